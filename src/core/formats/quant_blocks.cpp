@@ -108,6 +108,16 @@ void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block) {
     }
 }
 
+void scale_block(TensorType type, float deviation, float centring, std::byte* stored) {
+    const TypeTraits& layout = traits(type);
+    const float group_scale = type == TensorType::q6_k ? 74 : layout.groups() > 1 ? 36 : 1;
+    const auto codes = static_cast<float>(1 << layout.bits);
+    const float scale = deviation / (group_scale * codes / 3.5F);
+    const float middle = centring * codes / 2;
+    const std::array halves{float_to_f16(scale), float_to_f16(scale * (layout.groups() > 1 ? middle : -middle))};
+    std::memcpy(stored + (type == TensorType::q6_k ? 208 : 0), halves.data(), layout.has_minimum ? 4 : 2);
+}
+
 void decode_values(TensorType type, const std::byte* stored, std::span<float> values) {
     if (type == TensorType::f32) {
         std::memcpy(values.data(), stored, values.size_bytes());

@@ -21,6 +21,10 @@ struct QuantBlock {
 
 void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block);
 
+// Makes a valid block of any bytes, for checks. If they are random, its weights get about this deviation. A minimum
+// takes `centring` times half the codes' range off them.
+void scale_block(TensorType type, float deviation, float centring, std::byte* stored);
+
 // Any type to float32. `values` is whole blocks.
 void decode_values(TensorType type, const std::byte* stored, std::span<float> values);
 
