@@ -26,6 +26,7 @@ struct ProductInput {
     int columns;
     const float* norm;  // [columns], or null
     float norm_epsilon;
+    const int* column_order = nullptr;  // a MatrixSource's; `norm` is in that order already
 };
 
 enum class Combine {
