@@ -144,8 +144,9 @@ Settings::Value read_list(Cursor& cursor) {
     const auto type = cursor.read<ValueType>();
     const std::uint64_t length = cursor.list_length();
     if (type == ValueType::string) return read_items(length, [&] { return cursor.string(); });
-    if (type == ValueType::f32 || type == ValueType::f64) {
-        cursor.bytes(length * (type == ValueType::f32 ? sizeof(float) : sizeof(double)));
+    if (type == ValueType::f32) return read_items(length, [&] { return cursor.read<float>(); });
+    if (type == ValueType::f64) {
+        cursor.bytes(length * sizeof(double));
         return Settings::Compound{};
     }
     return read_items(length, [&] { return read_integer(cursor, type); });

@@ -151,6 +151,11 @@ std::vector<int> Settings::integers(std::string_view key) const {
     return {values->begin(), values->end()};
 }
 
+std::vector<float> Settings::floats(std::string_view key) const {
+    const auto* values = get<std::vector<float>>(key, "a list of floats");
+    return values != nullptr ? *values : std::vector<float>();
+}
+
 void Settings::check_compound(std::string_view key) const { get<Compound>(key, "an object"); }
 
 void Settings::reject(ErrorCode code, std::string_view key, std::string_view objection) const {

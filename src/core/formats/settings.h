@@ -23,7 +23,7 @@ public:
     struct Null {};
     struct Compound {};  // an object, or a list that no getter reads
     using Value = std::variant<Null, Compound, bool, std::int64_t, double, std::string, std::vector<std::string>,
-                               std::vector<std::int64_t>>;
+                               std::vector<std::int64_t>, std::vector<float>>;
 
     explicit Settings(std::string source) : source_(std::move(source)) {}
 
@@ -50,6 +50,7 @@ public:
     // Moves the list out, since a vocabulary is large.
     std::vector<std::string> take_texts(std::string_view key);
     [[nodiscard]] std::vector<int> integers(std::string_view key) const;
+    [[nodiscard]] std::vector<float> floats(std::string_view key) const;
     void check_compound(std::string_view key) const;
 
     // Throws "SOURCE: KEY is VALUE, but OBJECTION".
