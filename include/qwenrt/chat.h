@@ -45,6 +45,8 @@ public:
     /// The prompt as tokens. A control token typed in a message stays text.
     [[nodiscard]] std::vector<Token> encode(const std::vector<Message>& messages,
                                             const ChatOptions& options = {}) const;
+    /// Whether the template shows the model its tools, and has it call them in Qwen's <tool_call> blocks.
+    [[nodiscard]] bool supports_tools() const;
 
 private:
     std::shared_ptr<const Impl> impl_;

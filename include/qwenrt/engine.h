@@ -20,7 +20,10 @@ namespace qwenrt {
 
 struct EngineOptions {
     int threads = 0;    ///< 0 is the model's setting.
-    int parallel = 16;  ///< Most requests that run at once; the rest wait in order.
+    int parallel = 16;  ///< Most requests that run at once, up to 16; the rest wait in order.
+    /// Most prompt tokens in a step while other requests decode. 0 is the whole batch, which is fastest overall;
+    /// fewer keep the others' streams flowing.
+    int prefill_chunk = 0;
 };
 
 struct GenerateOptions {
@@ -35,12 +38,29 @@ struct GenerateOptions {
     bool ignore_eos = false;
     /// Check guesses from the prompt and the output so far, several tokens in a step. The text is the same either way.
     bool speculate = true;
+    /// Take a think block out of the text. When off, all that the model writes is answer.
+    bool split_reasoning = true;
+    /// Take Qwen's <tool_call> blocks out of the answer, and end after this many. 0 leaves them as text.
+    int max_tool_calls = 0;
+    /// Report each token's log-probability, and those of this many likeliest tokens.
+    std::optional<int> logprobs = {};
+};
+
+struct TokenLogprob {
+    Token token = 0;
+    float logprob = 0;  ///< The natural logarithm of the model's own probability, before any sampling setting.
+};
+
+/// A generated token. One that the reasoning budget forced counts as certain.
+struct ScoredToken : TokenLogprob {
+    std::vector<TokenLogprob> likeliest = {};  ///< By falling probability.
 };
 
 /// Whole UTF-8 characters, valid during the callback.
 struct Piece {
     std::string_view text;
     bool is_reasoning = false;
+    std::span<const ScoredToken> logprobs = {};  ///< Of the tokens since the last piece, if asked for.
 };
 using PieceCallback = std::function<void(const Piece&)>;
 
@@ -55,9 +75,12 @@ struct Timings {
 struct Result {
     std::string text;
     std::string reasoning;
-    std::vector<Token> tokens;  ///< The generated ids, without the end token.
+    std::vector<ToolCall> tool_calls;
+    std::vector<Token> tokens;          ///< The generated ids, without the end token.
+    std::vector<ScoredToken> logprobs;  ///< One for each of `tokens`, if asked for.
     int prompt_tokens = 0;
     int cached_tokens = 0;      ///< Prompt tokens that were already in the KV cache.
+    int reasoning_tokens = 0;   ///< Generated tokens that the model wrote inside its think block.
     int speculated_tokens = 0;  ///< Generated tokens that needed no step of their own.
     FinishReason finish_reason = FinishReason::stop;
     std::optional<Error> error;  ///< Set with FinishReason::error. The blocking calls throw it instead.
@@ -69,6 +92,13 @@ using RequestId = std::uint64_t;
 struct Finished {
     RequestId id = 0;
     Result result;
+};
+
+struct EngineStatus {
+    int running = 0;
+    int waiting = 0;
+    int used_tokens = 0;            ///< Room in the KV cache that running requests hold, in whole pages.
+    std::uint64_t preemptions = 0;  ///< How often a request gave up its pages because the cache was full.
 };
 
 struct OperationTime {
@@ -104,6 +134,7 @@ public:
     void cancel(RequestId id);
     /// Whether every submitted request has come back from step().
     [[nodiscard]] bool idle() const;
+    [[nodiscard]] EngineStatus status() const;
 
     /// Reports the logits of every position from `first` on, in order. Throws numerical on a non-finite one.
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,

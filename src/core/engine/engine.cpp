@@ -47,6 +47,10 @@ void check(const EngineOptions& options) {
     if (options.parallel < 1) {
         fail(ErrorCode::invalid_argument, "parallel is {}, but must be 1 or more", options.parallel);
     }
+    if (options.prefill_chunk < 0) {
+        fail(ErrorCode::invalid_argument, "prefill_chunk is {}, but must be 0 (the whole batch) or more",
+             options.prefill_chunk);
+    }
 }
 
 Result run_to_end(Runner& runner, RequestId id, const std::stop_token& stop) {
@@ -113,6 +117,8 @@ void Engine::cancel(RequestId id) {
 }
 
 bool Engine::idle() const { return impl_->runner.idle(); }
+
+EngineStatus Engine::status() const { return impl_->runner.status(); }
 
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {

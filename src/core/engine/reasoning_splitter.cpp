@@ -10,8 +10,6 @@ std::string_view trim_start(std::string_view text) {
     return text.substr(std::min(text.find_first_not_of(whitespace), text.size()));
 }
 
-std::string_view trim_end(std::string_view text) { return text.substr(0, text.find_last_not_of(whitespace) + 1); }
-
 }  // namespace
 
 ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view text) {

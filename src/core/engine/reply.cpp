@@ -15,19 +15,28 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     return tail.ends_with(think_open);
 }
 
-Reply::Reply(const Tokenizer& tokenizer, std::vector<std::string> stops, bool reasoning_opened)
-    : tokenizer_(tokenizer), splitter_(reasoning_opened), stops_(std::move(stops)) {}
+Reply::Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened)
+    : tokenizer_(tokenizer),
+      splits_reasoning_(options.split_reasoning),
+      keeps_logprobs_(options.logprobs.has_value()),
+      splitter_(splits_reasoning_ && reasoning_opened),
+      calls_(options.max_tool_calls),
+      stops_(options.stop) {}
 
-void Reply::append(Token token) {
-    const std::string_view bytes = tokenizer_.bytes(token);
+void Reply::append(ScoredToken token) {
+    const std::string_view bytes = tokenizer_.bytes(token.token);
     // Some vocabularies mark the think tags as control tokens.
-    const bool is_tag = !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open);
-    if (is_tag || !tokenizer_.is_control(token)) add(splitter_.push(decoder_.push(bytes)));
+    const bool is_tag = splits_reasoning_
+                            ? !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open)
+                            : bytes == think_open || bytes == think_close;
+    if (is_tag || !tokenizer_.is_control(token.token)) add(decoder_.push(bytes));
+    if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 
 void Reply::finish() {
-    add(splitter_.push(decoder_.finish()));
+    add(decoder_.finish());
     add(splitter_.finish());
+    answer_ += stops_.push(calls_.finish());
     answer_ += stops_.finish();
 }
 
@@ -35,7 +44,9 @@ void Reply::stream(const PieceCallback& on_piece) {
     if (!on_piece) return;
     const auto send = [&](std::string_view text, std::size_t& streamed, bool is_reasoning) {
         const std::string_view fresh = text.substr(std::exchange(streamed, text.size()));
-        if (!fresh.empty()) on_piece({fresh, is_reasoning});
+        if (fresh.empty()) return;
+        on_piece(
+            {fresh, is_reasoning, std::span(logprobs_).subspan(std::exchange(streamed_logprobs_, logprobs_.size()))});
     };
     send(reasoning_, streamed_reasoning_, true);
     send(answer_, streamed_answer_, false);
@@ -44,11 +55,17 @@ void Reply::stream(const PieceCallback& on_piece) {
 void Reply::move_into(Result& result) {
     result.reasoning = std::move(reasoning_);
     result.text = std::move(answer_);
+    result.tool_calls = std::move(calls_.calls());
+    result.logprobs = std::move(logprobs_);
+}
+
+void Reply::add(std::string text) {
+    add(splits_reasoning_ ? splitter_.push(text) : ReasoningSplitter::Parts{.answer = std::move(text)});
 }
 
 void Reply::add(const ReasoningSplitter::Parts& parts) {
     reasoning_ += parts.reasoning;
-    answer_ += stops_.push(parts.answer);
+    answer_ += stops_.push(calls_.push(parts.answer));
 }
 
 }  // namespace qwenrt

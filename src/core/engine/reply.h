@@ -7,6 +7,7 @@
 
 #include "core/engine/reasoning_splitter.h"
 #include "core/engine/stop_matcher.h"
+#include "core/engine/tool_call_splitter.h"
 #include "qwenrt/engine.h"
 #include "tokenizer/stream_decoder.h"
 
@@ -15,13 +16,14 @@ namespace qwenrt {
 // Whether a prompt ends with the opening of a think block. A tag that a message mentions is followed by more.
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
-// Bytes become whole characters, these are split into reasoning and answer, and a stop string ends the answer.
+// Bytes become whole characters, these are split into reasoning, tool calls and answer, and a stop string ends the
+// answer.
 class Reply {
 public:
     // `tokenizer` must outlive the reply.
-    Reply(const Tokenizer& tokenizer, std::vector<std::string> stops, bool reasoning_opened);
+    Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened);
 
-    void append(Token token);
+    void append(ScoredToken token);
     // For when we, and not the model, cut the text short: half a character is then no fault to show.
     void drop_unfinished_character() { decoder_ = {}; }
     // Releases all text that was held back.
@@ -31,19 +33,26 @@ public:
     void move_into(Result& result);
 
     [[nodiscard]] bool in_reasoning() const { return splitter_.in_reasoning(); }
-    [[nodiscard]] bool met_stop_string() const { return stops_.matched(); }
+    // Whether a stop string, or the last tool call allowed, has ended the reply.
+    [[nodiscard]] bool is_complete() const { return stops_.matched() || calls_.full(); }
 
 private:
+    void add(std::string text);
     void add(const ReasoningSplitter::Parts& parts);
 
     const Tokenizer& tokenizer_;
+    bool splits_reasoning_;
+    bool keeps_logprobs_;
     StreamDecoder decoder_;
     ReasoningSplitter splitter_;
+    ToolCallSplitter calls_;
     StopMatcher stops_;
     std::string reasoning_;
     std::string answer_;
+    std::vector<ScoredToken> logprobs_;
     std::size_t streamed_reasoning_ = 0;  // bytes
     std::size_t streamed_answer_ = 0;
+    std::size_t streamed_logprobs_ = 0;
 };
 
 }  // namespace qwenrt

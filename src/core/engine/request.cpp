@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/engine/logprobs.h"
 #include "core/fail.h"
 
 namespace qwenrt {
@@ -59,15 +60,31 @@ Request::Request(RequestId id, const Model& model, std::vector<Token> prompt, co
       id_(id),
       tokenizer_(model.tokenizer()),
       sampler_(make_sampler(model, options)),
-      reply_(tokenizer_, options.stop, opens_reasoning(tokenizer_, tokens)),
+      reply_(tokenizer_, options, opens_reasoning(tokenizer_, tokens)),
       on_piece_(std::move(on_piece)),
-      reasoning_budget_(options.reasoning_budget) {
+      reasoning_budget_(options.reasoning_budget),
+      logprobs_(options.logprobs) {
     check_count("max_tokens", options.max_tokens);
     check_count("reasoning_budget", options.reasoning_budget);
+    check_count("max_tool_calls", options.max_tool_calls);
+    check_count("logprobs", options.logprobs);
     if (options.speculate) drafter_.emplace();
     const int room = model.plan().context - size();
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
     result_.prompt_tokens = size();
+}
+
+CandidateQuery Request::query() const {
+    CandidateQuery query = sampler_.query();
+    if (logprobs_) query.count = 0;
+    return query;
+}
+
+std::optional<ScoredToken> Request::pick(std::span<const float> logits, int row) {
+    const std::optional<Token> token = sampler_.pick(logits, row);
+    if (!token) return std::nullopt;
+    return logprobs_ ? score_token(logits.first(sampler_.query().real_tokens), *token, *logprobs_)
+                     : ScoredToken{{*token}};
 }
 
 std::vector<Token> Request::draft(int most, double row_cost) {
@@ -85,23 +102,23 @@ void Request::record_step(const Segment& segment, Clock::duration time) {
     rate.time += time;
 }
 
-void Request::accept(Token token, bool was_speculated) {
+void Request::accept(ScoredToken token, bool was_speculated) {
     if (was_speculated) ++decode_.tokens;
     if (!std::exchange(is_generating, true)) {
         result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
     }
-    if (std::ranges::binary_search(tokenizer_.end_tokens(), token)) return finish(FinishReason::stop);
+    if (std::ranges::binary_search(tokenizer_.end_tokens(), token.token)) return finish(FinishReason::stop);
     if (was_speculated) ++result_.speculated_tokens;
-    if (reply_.in_reasoning()) ++reasoning_tokens_;
-    append(token);
-    if (reasoning_budget_ && reasoning_tokens_ >= *reasoning_budget_ && reply_.in_reasoning()) close_reasoning();
+    if (reply_.in_reasoning()) ++result_.reasoning_tokens;
+    append(std::move(token));
+    if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && reply_.in_reasoning()) close_reasoning();
 }
 
 void Request::finish(FinishReason reason) {
     if (std::exchange(finished_, true)) return;
     if (reason != FinishReason::stop) reply_.drop_unfinished_character();
     reply_.finish();
-    result_.finish_reason = reply_.met_stop_string() ? FinishReason::stop : reason;
+    result_.finish_reason = reply_.is_complete() ? FinishReason::stop : reason;
 }
 
 void Request::finish(const Error& error) {
@@ -121,18 +138,20 @@ double Request::Rate::per_second() const {
     return tokens == 0 ? 0 : tokens / std::chrono::duration<double>(time).count();
 }
 
-void Request::append(Token token) {
+void Request::append(ScoredToken token) {
     if (finished_) return;
-    tokens.push_back(token);
-    reply_.append(token);
-    if (reply_.met_stop_string()) finish(FinishReason::stop);
+    tokens.push_back(token.token);
+    reply_.append(std::move(token));
+    if (reply_.is_complete()) finish(FinishReason::stop);
     if (!wants_tokens()) finish(FinishReason::length);
 }
 
 void Request::close_reasoning() {
     reasoning_budget_.reset();
     reply_.drop_unfinished_character();
-    for (const Token token : closing_tokens(tokenizer_, reasoning_tokens_ == 0)) append(token);
+    for (const Token token : closing_tokens(tokenizer_, result_.reasoning_tokens == 0)) {
+        append({{token}, std::vector<TokenLogprob>(logprobs_ > 0 ? 1 : 0, {token})});
+    }
 }
 
 }  // namespace qwenrt

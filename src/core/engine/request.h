@@ -29,6 +29,10 @@ public:
     [[nodiscard]] bool wants_tokens() const { return size() < max_size_; }
     [[nodiscard]] bool finished() const { return finished_; }
     Sampler& sampler() { return sampler_; }
+    // What sampling needs of a row's logits. Log-probabilities need them all.
+    [[nodiscard]] CandidateQuery query() const;
+    // As Sampler::pick(), with the log-probabilities that were asked for.
+    std::optional<ScoredToken> pick(std::span<const float> logits, int row);
 
     // Guesses at the next tokens, as Drafter::propose() makes them.
     std::vector<Token> draft(int most, double row_cost);
@@ -36,7 +40,7 @@ public:
     // Counts a step in which `segment` was this request's share. It comes before the step's token is accepted.
     void record_step(const Segment& segment, Clock::duration time);
     // Appends a sampled token, and any that the reasoning budget then forces. A speculated one came from a drafted row.
-    void accept(Token token, bool was_speculated);
+    void accept(ScoredToken token, bool was_speculated);
     void finish(FinishReason reason);
     void finish(const Error& error);
     // Runs the caller's callback, which may throw anything.
@@ -51,7 +55,7 @@ private:
         [[nodiscard]] double per_second() const;
     };
 
-    void append(Token token);
+    void append(ScoredToken token);
     void close_reasoning();
 
     RequestId id_;
@@ -62,7 +66,7 @@ private:
     PieceCallback on_piece_;
     int max_size_ = 0;  // tokens, with the prompt
     std::optional<int> reasoning_budget_;
-    int reasoning_tokens_ = 0;
+    std::optional<int> logprobs_;
     bool finished_ = false;
     Result result_;
     Clock::time_point submitted_ = Clock::now();

@@ -46,7 +46,7 @@ Runner::Runner(Model model, const EngineOptions& options)
       uses_card_(std::ranges::any_of(model_.impl().stages, &Stage::on_card)),
       transformer_(model_.impl().stages, options.threads > 0 ? options.threads : model_.impl().threads),
       pages_(shape_.pages, [this](Page from, Page to) { transformer_.copy_page(from, to); }),
-      scheduler_(pages_, shape_.max_rows, std::min(options.parallel, shape_.max_outputs)) {}
+      scheduler_(pages_, shape_.max_rows, std::min(options.parallel, shape_.max_outputs), options.prefill_chunk) {}
 
 RequestId Runner::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
     const RequestId id = last_id_ + 1;
@@ -91,6 +91,12 @@ std::optional<Result> Runner::take_result(RequestId id) {
 }
 
 std::vector<Finished> Runner::take_results() { return std::exchange(results_, {}); }
+
+EngineStatus Runner::status() const {
+    const int running = static_cast<int>(scheduler_.running().size());
+    return {running, static_cast<int>(requests_.size()) - running, pages_.in_use() * page_tokens,
+            scheduler_.preemptions()};
+}
 
 std::vector<Request*> Runner::take_cancelled() {
     const std::scoped_lock lock(cancelled_mutex_);
@@ -157,7 +163,7 @@ void Runner::build_batch(Chunks chunks) {
         if (rows < request.pending() || !request.wants_tokens()) continue;
         request.sampler().observe(request.tokens);
         for (int row = 0; row <= std::ssize(guesses); ++row) {
-            batch_.outputs.push_back({last_known_row + row, request.sampler().query()});
+            batch_.outputs.push_back({last_known_row + row, request.query()});
         }
     }
 }
@@ -176,11 +182,15 @@ Runner::Picks Runner::sample(Request& request, const Segment& segment) {
     Picks picks;
     for (auto output = std::ranges::lower_bound(batch_.outputs, segment.first_row, {}, &Output::row);
          output != batch_.outputs.end() && output->row < end_row; ++output) {
-        if (!picks.empty() && picks.back() != batch_.tokens[output->row]) break;
+        if (!picks.empty() && (!picks.back() || picks.back()->token != batch_.tokens[output->row])) break;
         const int index = static_cast<int>(output - batch_.outputs.begin());
         const int row = static_cast<int>(picks.size());
-        picks.push_back(output->query.count > 0 ? request.sampler().pick(transformer_.candidates(index), row)
-                                                : request.sampler().pick(transformer_.logits(index), row));
+        if (output->query.count == 0) {
+            picks.push_back(request.pick(transformer_.logits(index), row));
+        } else {
+            const std::optional<Token> token = request.sampler().pick(transformer_.candidates(index), row);
+            picks.push_back(token ? std::optional(ScoredToken{{*token}}) : std::nullopt);
+        }
     }
     return picks;
 }

@@ -44,12 +44,13 @@ public:
     void clear_cache() { pages_.clear(); }
 
     [[nodiscard]] bool idle() const { return requests_.empty() && results_.empty(); }
+    [[nodiscard]] EngineStatus status() const;
     [[nodiscard]] const Model& model() const { return model_; }
     [[nodiscard]] const Transformer& transformer() const { return transformer_; }
 
 private:
     using Chunks = std::span<const Scheduler::Chunk>;
-    using Picks = std::vector<std::optional<Token>>;  // by row; empty where the logits are not finite
+    using Picks = std::vector<std::optional<ScoredToken>>;  // by row; empty where the logits are not finite
 
     std::vector<Request*> take_cancelled();
     bool all_cancelled(Chunks chunks);

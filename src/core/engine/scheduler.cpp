@@ -1,6 +1,7 @@
 #include "core/engine/scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace qwenrt {
 namespace {
@@ -8,10 +9,29 @@ namespace {
 // A shorter common prefix is cheaper to compute twice than to wait a step for.
 constexpr int prefix_worth_waiting_for = 16;
 
+// The shortest prompts go first, so that a question does not wait for a book. The oldest keeps half of the rows.
+void share_rows(std::vector<Sequence*> prompts, int rows, std::vector<Scheduler::Chunk>& chunks) {
+    if (prompts.empty()) return;
+    const Sequence* oldest = prompts.front();
+    const int kept = std::min(oldest->pending(), ceil_div(rows, 2));
+    rows -= kept;
+    std::stable_sort(prompts.begin(), prompts.end(),
+                     [](Sequence* a, Sequence* b) { return a->pending() < b->pending(); });
+    for (Sequence* sequence : prompts) {
+        if (sequence == oldest) rows += kept;
+        const int taken = std::min(sequence->pending(), rows);
+        if (taken > 0) chunks.push_back({sequence, taken});
+        rows -= taken;
+    }
+}
+
 }  // namespace
 
-Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running)
-    : pages_(pages), max_rows_(max_rows), max_running_(std::min(max_running, max_rows)) {}
+Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running, int prefill_chunk)
+    : pages_(pages),
+      max_rows_(max_rows),
+      max_running_(std::min(max_running, max_rows)),
+      prefill_chunk_(prefill_chunk > 0 ? prefill_chunk : max_rows) {}
 
 void Scheduler::add(Sequence& sequence) { waiting_.push_back(&sequence); }
 
@@ -24,21 +44,19 @@ void Scheduler::remove(Sequence& sequence) {
 
 std::vector<Scheduler::Chunk> Scheduler::next_step() {
     grow_running();
+    while (admit_next()) {
+    }
     std::vector<Chunk> chunks;
-    int rows_left = max_rows_;
-    const auto take = [&](Sequence* sequence) {
-        chunks.push_back({sequence, std::min(sequence->pending(), rows_left)});
-        rows_left -= chunks.back().rows;
-    };
-    for (const RowKind kind : {RowKind::decode, RowKind::prompt}) {
-        for (Sequence* sequence : running_) {
-            if (sequence->kind() == kind && rows_left > 0) take(sequence);
+    std::vector<Sequence*> prompts;
+    for (Sequence* sequence : running_) {
+        if (sequence->kind() == RowKind::decode) {
+            chunks.push_back({sequence, 1});
+        } else {
+            prompts.push_back(sequence);
         }
     }
-    while (rows_left > 0 && admit_next()) take(running_.back());
-    // A preempted sequence that finds all its pages still cached goes straight back to decoding.
-    std::stable_partition(chunks.begin(), chunks.end(),
-                          [](const Chunk& chunk) { return chunk.sequence->kind() == RowKind::decode; });
+    const int rows = max_rows_ - static_cast<int>(chunks.size());
+    share_rows(std::move(prompts), chunks.empty() ? rows : std::min(rows, prefill_chunk_), chunks);
     return chunks;
 }
 
@@ -59,6 +77,7 @@ void Scheduler::grow_running() {
 }
 
 void Scheduler::preempt_youngest() {
+    ++preemptions_;
     waiting_.push_front(running_.back());
     running_.pop_back();
     pages_.release(*waiting_.front());

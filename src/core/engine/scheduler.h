@@ -1,6 +1,7 @@
 // Which rows of which sequences run next.
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <vector>
 
@@ -9,8 +10,8 @@
 
 namespace qwenrt {
 
-// First come, first served. Every step advances each decoding sequence, and fills its other rows with prompts.
-// When the pages run out, the youngest sequence gives up its own and waits to be computed again.
+// Sequences start in order of arrival. Every step advances each decoding sequence, and fills its other rows with
+// prompts. When the pages run out, the youngest sequence gives up its own and waits to be computed again.
 class Scheduler {
 public:
     // The next `rows` pending tokens of a sequence.
@@ -19,7 +20,8 @@ public:
         int rows = 0;
     };
 
-    Scheduler(PageTable& pages, int max_rows, int max_running);
+    // A `prefill_chunk` above 0 bounds the prompt rows of a step in which anything decodes.
+    Scheduler(PageTable& pages, int max_rows, int max_running, int prefill_chunk = 0);
 
     // The sequence must fit the page table when alone, and stay where it is until it is removed.
     void add(Sequence& sequence);
@@ -31,6 +33,7 @@ public:
     void make_room(Sequence& sequence, int reusable);
 
     [[nodiscard]] const std::vector<Sequence*>& running() const { return running_; }
+    [[nodiscard]] std::uint64_t preemptions() const { return preemptions_; }
 
 private:
     void grow_running();
@@ -41,6 +44,8 @@ private:
     PageTable& pages_;
     int max_rows_;
     int max_running_;
+    int prefill_chunk_;
+    std::uint64_t preemptions_ = 0;
     std::vector<Sequence*> running_;  // oldest first
     std::deque<Sequence*> waiting_;   // oldest first, and younger than any that runs
 };

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cmath>
 #include <thread>
 
 #include "core/engine/helpers.h"
@@ -52,9 +53,50 @@ TEST_CASE("requests beyond `parallel` wait in order") {
     std::vector<RequestId> ids;
     for (int request = 0; request < 3; ++request) ids.push_back(engine.submit(some_tokens(5, request), sampled(1, 0)));
     CHECK(engine.step().size() == 2);
+    CHECK(engine.status().waiting == 1);
     CHECK(engine.step().at(0).id == ids[2]);
     CHECK(engine.idle());
     CHECK(engine.step().empty());
+}
+
+TEST_CASE("the status follows requests and their pages") {
+    Engine engine(load(tiny, {.context = 128}), {.prefill_chunk = 8});
+    const RequestId first = engine.submit(some_tokens(10), sampled(100, 0));
+    engine.step();
+    const RequestId second = engine.submit(some_tokens(60, 1), sampled(60, 1));
+    engine.step();
+    CHECK(engine.status().running == 2);
+    CHECK(engine.status().used_tokens == 128);
+    const auto results = drain(engine);
+    CHECK(engine.status().used_tokens == 0);
+    CHECK(engine.status().preemptions == 1);
+    CHECK(results.at(first).tokens == undisturbed(some_tokens(10), sampled(100, 0)));
+    CHECK(results.at(second).tokens == undisturbed(some_tokens(60, 1), sampled(60, 1)));
+}
+
+TEST_CASE("log-probabilities are the softmax of the raw logits, and change no token") {
+    Engine engine(load(tiny));
+    GenerateOptions options = sampled(40, GENERATE(0, 1));
+    std::vector<Token> tokens = some_tokens(5);
+    const Result plain = engine.generate(tokens, options);
+    options.logprobs = 3;
+    const Result result = engine.generate(tokens, options);
+    CHECK(plain.logprobs.empty());
+    REQUIRE(result.tokens == plain.tokens);
+
+    tokens.insert(tokens.end(), result.tokens.begin(), result.tokens.end() - 1);
+    engine.score(tokens, 4, [&](int position, std::span<const float> row) {
+        std::vector<float> logits(row.begin(), row.begin() + engine.model().tokenizer().size());
+        double total = 0;
+        for (const double logit : logits) total += std::exp(logit);
+        const ScoredToken& scored = result.logprobs.at(position - 4);
+        CHECK(scored.token == result.tokens[position - 4]);
+        CHECK(scored.logprob == Approx(row[scored.token] - std::log(total)).margin(1e-5));
+        std::ranges::sort(logits, std::greater{});
+        REQUIRE(scored.likeliest.size() == 3);
+        CHECK(row[scored.likeliest[2].token] == logits[2]);
+        CHECK(scored.likeliest[2].logprob == Approx(logits[2] - std::log(total)).margin(1e-5));
+    });
 }
 
 TEST_CASE("a lone request may fill the context, and a longer prompt is refused") {
@@ -82,6 +124,8 @@ TEST_CASE("bad arguments are refused by name") {
     CHECK_THROWS_WITH(engine.generate({1}, {.reasoning_budget = -1}), ContainsSubstring("reasoning_budget is -1"));
     CHECK_THROWS_WITH(all_logits(engine, some_tokens(4), 4), ContainsSubstring("from 0 to 3"));
     CHECK_THROWS_WITH(Engine(model, {.threads = -1}), ContainsSubstring("threads is -1"));
+    CHECK_THROWS_WITH(engine.generate({1}, {.logprobs = -1}), ContainsSubstring("logprobs is -1"));
+    CHECK_THROWS_WITH(Engine(model, {.prefill_chunk = -1}), ContainsSubstring("prefill_chunk is -1"));
     CHECK_THROWS_WITH(Engine(model, {.parallel = 0}), ContainsSubstring("parallel is 0"));
     CHECK(engine.idle());
 }

@@ -21,14 +21,14 @@ std::vector<Token> operator+(std::vector<Token> a, const std::vector<Token>& b) 
 
 // A backend in miniature. As a key does, a slot's value depends on every token up to its own.
 struct Cache {
-    explicit Cache(int pages, int max_rows = 512, int max_running = 16)
+    explicit Cache(int pages, int max_rows = 512, int max_running = 16, int prefill_chunk = 0)
         : slots(pages),
           table(pages,
                 [this](Page from, Page to) {
                     slots.at(to) = slots.at(from);
                     ++copies;
                 }),
-          scheduler(table, max_rows, max_running) {}
+          scheduler(table, max_rows, max_running, prefill_chunk) {}
 
     // Checks what the chunk would attend to, and writes its own slots.
     void compute(const Scheduler::Chunk& chunk, bool interrupted = false) {
@@ -120,7 +120,8 @@ TEST_CASE("the cache grows to hold prompts that keep coming back") {
 }
 
 TEST_CASE("a long prompt does not stall decoding") {
-    Cache cache(16, 32);
+    const int prefill_chunk = GENERATE(0, 4);
+    Cache cache(16, 32, 16, prefill_chunk);
     Sequence decoding{.tokens = counting(0, 5)};
     Sequence prompt{.tokens = counting(100, 200)};
     cache.scheduler.add(decoding);
@@ -132,16 +133,26 @@ TEST_CASE("a long prompt does not stall decoding") {
         const auto chunks = cache.scheduler.next_step();
         REQUIRE(chunks.size() == 2);
         CHECK(chunks[0].sequence == &decoding);
-        CHECK(chunks[1].rows == std::min(31, prompt.pending()));
+        CHECK(chunks[1].rows == std::min(prefill_chunk == 0 ? 31 : 4, prompt.pending()));
         for (const auto& chunk : chunks) cache.compute(chunk);
     }
+}
+
+TEST_CASE("short prompts overtake a long one, which keeps half of the rows") {
+    Cache cache(16, 32);
+    Sequence book{.tokens = counting(0, 200)};
+    Sequence page{.tokens = counting(1000, 100)};
+    Sequence question{.tokens = counting(2000, 10)};
+    for (Sequence* sequence : {&book, &page, &question}) cache.scheduler.add(*sequence);
+    for (const auto& chunk : cache.scheduler.next_step()) cache.compute(chunk);
+    CHECK(std::array{book.computed, page.computed, question.computed} == std::array{16, 6, 10});
 }
 
 TEST_CASE("any mix of requests sees the right cache entries, and ends") {
     const int pages = GENERATE(3, 5, 12, 100);
     const int max_rows = GENERATE(3, 50, 512);
     constexpr int max_running = 4;
-    Cache cache(pages, max_rows, max_running);
+    Cache cache(pages, max_rows, max_running, pages % 2 * 7);
     std::mt19937 random(pages * max_rows);
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
 

@@ -114,6 +114,46 @@ TEST_CASE("think tags may be control tokens") {
     CHECK(result.text == sky_answer);
 }
 
+TEST_CASE("unsplit, a think block is text like any other") {
+    Engine engine(load("data/tiny-qwen2"));
+    const Result result = engine.chat(sky, with({.stop = {"Blue"}, .split_reasoning = false}));
+    CHECK(result.text == "<think>\nLight scatters in the air. ");
+    CHECK(result.reasoning.empty());
+}
+
+TEST_CASE("tool calls leave the answer, and the last one allowed ends it") {
+    // The token with which the model opens its reasoning now spells a call.
+    Engine engine(edited_model("tokenizer.json", R"("<think>")", R"("<tool_call>{\"name\": \"look\"}</tool_call>")"));
+    const Result first = engine.chat(sky, with({.max_tool_calls = 1}));
+    REQUIRE(first.tool_calls.size() == 1);
+    CHECK(first.tool_calls[0].name == "look");
+    CHECK(first.tokens.size() == 1);
+    CHECK(first.finish_reason == FinishReason::stop);
+    CHECK(engine.chat(sky, with({.stop = {"look", " in"}, .max_tool_calls = 2})).text == "\nLight scatters");
+    CHECK(engine.chat(sky, greedy).text.starts_with("<tool_call>"));
+}
+
+TEST_CASE("a template supports tools if it lists them and asks for Qwen's format") {
+    const auto supports_tools = [](const std::string& added) {
+        return edited_model("tokenizer_config.json", "{% for", added + "{% for").chat_template().supports_tools();
+    };
+    CHECK(supports_tools("{{ tools | tojson }} <tool_call>"));
+    CHECK_FALSE(supports_tools("{{ tools | tojson }}"));
+    CHECK_FALSE(supports_tools("<tool_call>"));
+}
+
+TEST_CASE("log-probabilities stream with the text, forced tokens included") {
+    Engine engine(load("data/tiny-qwen2"));
+    std::vector<Token> streamed;
+    const Result result = engine.chat(sky, with({.reasoning_budget = 3, .logprobs = 1}), [&](const Piece& piece) {
+        for (const ScoredToken& scored : piece.logprobs) streamed.push_back(scored.likeliest.at(0).token);
+    });
+    CHECK(streamed == result.tokens);
+    CHECK(result.reasoning_tokens == 3);
+    CHECK(result.logprobs.at(3).logprob < 0);
+    CHECK(result.logprobs.at(4).logprob == 0);
+}
+
 TEST_CASE("a block opened and closed by ordinary tokens counts too") {
     Engine engine(load("data/tiny-llama"));
     const Tokenizer& tokenizer = engine.model().tokenizer();

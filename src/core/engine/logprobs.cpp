@@ -1,0 +1,27 @@
+#include "core/engine/logprobs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "core/candidates.h"
+#include "core/engine/row_weights.h"
+
+namespace qwenrt {
+
+ScoredToken score_token(std::span<const float> logits, Token token, int likeliest) {
+    const CandidateQuery query{.count = std::max(likeliest, 1), .real_tokens = static_cast<int>(logits.size())};
+    const std::vector<Candidate> best = select_candidates(logits, query).best;
+    RowWeights weights;
+    weights.assign(logits, best.front().logit, std::numbers::log2e_v<float>);
+    const double log_total = best.front().logit + std::log(weights.add_up());
+
+    const auto logprob_of = [&](Token one) { return TokenLogprob{one, static_cast<float>(logits[one] - log_total)}; };
+    ScoredToken scored{logprob_of(token)};
+    for (const Candidate& candidate : best) {
+        if (std::ssize(scored.likeliest) < likeliest) scored.likeliest.push_back(logprob_of(candidate.token));
+    }
+    return scored;
+}
+
+}  // namespace qwenrt
