@@ -75,8 +75,9 @@ void attention(benchmark::State& state, Isa isa) {
     const Step step(isa, layers, depth, rows);
     reference::Random random(1);
     step.executor->write(Buffer::qkv, reference::random_floats(random, std::size_t{1} * rows * model.qkv_width()));
+    const std::unique_ptr<AttentionWeights> weights = step.backend->load_attention({});
     const auto attend = [&] {
-        for (int layer = 0; layer < layers; ++layer) step.executor->attention(layer);
+        for (int layer = 0; layer < layers; ++layer) step.executor->attention(layer, *weights);
     };
     // Untouched pages would all be the system's one page of zeros.
     attend();

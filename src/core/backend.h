@@ -16,7 +16,10 @@ namespace qwenrt {
 inline constexpr int max_head_size = 256;
 inline constexpr int max_parts = 3;  // of a LinearSource
 
-// Everything that sizes a stage's memory.
+// Where each head's query and key pass through an RMSNorm.
+enum class QkNorm { none, before_rope, after_rope };
+
+// Everything that sizes a stage's memory, or that all its layers share.
 struct StageShape {
     int width = 0;         // a multiple of 32
     int feed_forward = 0;  // a multiple of 32
@@ -28,6 +31,7 @@ struct StageShape {
     int pages = 0;
     int max_rows = 0;
     int max_outputs = 0;  // 0 unless the stage holds the head
+    QkNorm qk_norm = QkNorm::none;
 
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
@@ -75,6 +79,20 @@ public:
     virtual ~Linear() = default;
 };
 
+// What attention needs of one layer.
+struct AttentionSource {
+    // RMSNorm's weights [head_size], which all heads share. Empty for QkNorm::none.
+    std::vector<float> query_norm;
+    std::vector<float> key_norm;
+    float norm_epsilon = 0;
+};
+
+// An AttentionSource in one backend's own memory. Immutable; it must not outlive that backend.
+class AttentionWeights {
+public:
+    virtual ~AttentionWeights() = default;
+};
+
 // A stage's KV cache, scratch, and threads or stream. One thread uses it at a time.
 // Work may be deferred until end_step().
 class Executor {
@@ -88,8 +106,9 @@ public:
     // Sets the step's rows from the host. `values` lives until the step ends.
     virtual void write(Buffer buffer, std::span<const float> values) = 0;
     virtual void linear(Buffer in, const Linear& weights, Buffer out) = 0;
-    // qkv -> heads: RoPE, the cache write, then causal attention over the cache. `layer` counts within the stage.
-    virtual void attention(int layer) = 0;
+    // qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
+    // stage, and always comes with the same weights.
+    virtual void attention(int layer, const AttentionWeights& weights) = 0;
     // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
     virtual void keep_output_rows() = 0;
     // Returns when all work is done.
@@ -111,6 +130,7 @@ public:
 
     // Reads, joins, repacks and uploads. Called from one thread at a time. Throws out_of_memory.
     virtual std::unique_ptr<Linear> load(const LinearSource& source) = 0;
+    virtual std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) = 0;
     // Thread-safe. A GPU backend reserves its first executor's memory when it is made.
     [[nodiscard]] virtual std::unique_ptr<Executor> make_executor(int threads) const = 0;
     // For the weights that a step reads. Empty if the backend has no way to tell.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 namespace qwenrt::cpu {
 namespace {
@@ -110,30 +111,45 @@ void AttentionRunner::cut_tiles(const Batch& batch) {
     }
 }
 
-void AttentionRunner::write_cache(const Tile& tile, int layer, const float* qkv) const {
+// QK-norm and RoPE, in the model's order, times `factor`.
+void AttentionRunner::turn_head(const float* head, int row, const std::vector<float>& norm, float epsilon, float factor,
+                                float* out) const {
+    const int head_size = shape_.head_size;
+    const auto normalize = [&](const float* in) {
+        const float squares = std::transform_reduce(in, in + head_size, in, 0.0F);
+        const float scale = factor / std::sqrt(squares / static_cast<float>(head_size) + epsilon);
+        for (int i = 0; i < head_size; ++i) out[i] = in[i] * scale * norm[i];
+        return out;
+    };
+    kernels_.rotate(shape_.qk_norm == QkNorm::before_rope ? normalize(head) : head, turn(row),
+                    shape_.qk_norm == QkNorm::none ? factor : 1, head_size, out);
+    if (shape_.qk_norm == QkNorm::after_rope) normalize(out);
+}
+
+void AttentionRunner::write_cache(const Tile& tile, const Layer& layer) const {
     const int head_size = shape_.head_size;
     for (int kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-        std::uint16_t* page = cache(tile.pages[tile.first_position / page_tokens], layer, kv_head);
+        std::uint16_t* page = cache(tile.pages[tile.first_position / page_tokens], layer.index, kv_head);
         for (int token = 0; token < tile.tokens; ++token) {
             const std::size_t row = tile.first_row + token;
-            const float* key = qkv + row * shape_.qkv_width() + shape_.query_width() + kv_head * head_size;
+            const float* key = layer.qkv + row * shape_.qkv_width() + shape_.query_width() + kv_head * head_size;
             float rotated[max_head_size];
-            kernels_.rotate(key, turn(tile.first_row + token), 1, head_size, rotated);
+            turn_head(key, tile.first_row + token, layer.weights.key_norm, layer.weights.norm_epsilon, 1, rotated);
             kernels_.write_slot(rotated, key + shape_.kv_width(), head_size, tile.first_position % page_tokens + token,
                                 page);
         }
     }
 }
 
-void AttentionRunner::rotate_queries(const Task& task, const float* qkv, float* queries) const {
+void AttentionRunner::rotate_queries(const Task& task, const Layer& layer, float* queries) const {
     const Tile& tile = tiles_[task.tile];
     const int head_size = shape_.head_size;
     const float factor = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(head_size));
     for (int row = tile.first_row; row < tile.first_row + tile.tokens; ++row) {
         const float* head =
-            qkv + static_cast<std::size_t>(row) * shape_.qkv_width() + task.kv_head * group() * head_size;
+            layer.qkv + static_cast<std::size_t>(row) * shape_.qkv_width() + task.kv_head * group() * head_size;
         for (int i = 0; i < group(); ++i, head += head_size, queries += head_size) {
-            kernels_.rotate(head, turn(row), factor, head_size, queries);
+            turn_head(head, row, layer.weights.query_norm, layer.weights.norm_epsilon, factor, queries);
         }
     }
 }
@@ -169,39 +185,38 @@ void AttentionRunner::finish(const Task& task, const float* partials, float* hea
     }
 }
 
-void AttentionRunner::run(int layer, const float* qkv, float* heads) {
-    pool_.run(static_cast<int>(tiles_.size()),
-              [&](int tile, int /*thread*/) { write_cache(tiles_[tile], layer, qkv); });
+void AttentionRunner::run(const Layer& layer) {
+    pool_.run(static_cast<int>(tiles_.size()), [&](int tile, int /*thread*/) { write_cache(tiles_[tile], layer); });
     if (span_tasks_.empty()) {
-        run_whole(layer, qkv, heads);
+        run_whole(layer);
     } else {
-        run_split(layer, qkv, heads);
+        run_split(layer);
     }
 }
 
-void AttentionRunner::run_whole(int layer, const float* qkv, float* heads) {
+void AttentionRunner::run_whole(const Layer& layer) {
     pool_.run(static_cast<int>(whole_tasks_.size()), [&](int index, int thread) {
         Task task = whole_tasks_[index];
         const Tile& tile = tiles_[task.tile];
         float* queries = thread_scratch(thread, 0);
         float* merged = thread_scratch(thread, 1);
         float* later = thread_scratch(thread, 2);
-        rotate_queries(task, qkv, queries);
-        attend_span(task, layer, queries, merged);
+        rotate_queries(task, layer, queries);
+        attend_span(task, layer.index, queries, merged);
         while (++task.span < span_count(tile.first_position)) {
-            attend_span(task, layer, queries, later);
+            attend_span(task, layer.index, queries, later);
             kernels_.merge_partials(merged, later, tile.tokens * group(), shape_.head_size);
         }
-        finish(task, merged, heads);
+        finish(task, merged, layer.heads);
     });
 }
 
-void AttentionRunner::run_split(int layer, const float* qkv, float* heads) {
+void AttentionRunner::run_split(const Layer& layer) {
     pool_.run(static_cast<int>(span_tasks_.size()), [&](int index, int thread) {
         const Task& task = span_tasks_[index];
         float* queries = thread_scratch(thread, 0);
-        rotate_queries(task, qkv, queries);
-        attend_span(task, layer, queries, shared_partials(task));
+        rotate_queries(task, layer, queries);
+        attend_span(task, layer.index, queries, shared_partials(task));
     });
     pool_.run(static_cast<int>(whole_tasks_.size()), [&](int index, int /*thread*/) {
         Task task = whole_tasks_[index];
@@ -210,7 +225,7 @@ void AttentionRunner::run_split(int layer, const float* qkv, float* heads) {
         while (++task.span < span_count(tile.first_position)) {
             kernels_.merge_partials(merged, shared_partials(task), tile.tokens * group(), shape_.head_size);
         }
-        finish(task, merged, heads);
+        finish(task, merged, layer.heads);
     });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/backend.h"
@@ -10,6 +11,12 @@
 #include "cpu/thread_pool.h"
 
 namespace qwenrt::cpu {
+
+struct HostAttention final : AttentionWeights {
+    explicit HostAttention(AttentionSource loaded) : source(std::move(loaded)) {}
+
+    AttentionSource source;
+};
 
 // Owns the KV cache, and spreads attention over the threads.
 //
@@ -21,8 +28,15 @@ public:
 
     static std::uint64_t scratch_bytes(const StageShape& shape);
 
+    struct Layer {
+        int index;
+        const AttentionSource& weights;
+        const float* qkv;
+        float* heads;
+    };
+
     void begin_step(const Batch& batch);
-    void run(int layer, const float* qkv, float* heads);
+    void run(const Layer& layer);
     void copy_page(Page from, Page to);
 
 private:
@@ -48,12 +62,14 @@ private:
     [[nodiscard]] float* thread_scratch(int thread, int index) const;
 
     void cut_tiles(const Batch& batch);
-    void write_cache(const Tile& tile, int layer, const float* qkv) const;
-    void rotate_queries(const Task& task, const float* qkv, float* queries) const;
+    void turn_head(const float* head, int row, const std::vector<float>& norm, float epsilon, float factor,
+                   float* out) const;
+    void write_cache(const Tile& tile, const Layer& layer) const;
+    void rotate_queries(const Task& task, const Layer& layer, float* queries) const;
     void attend_span(const Task& task, int layer, const float* queries, float* partials) const;
     void finish(const Task& task, const float* partials, float* heads) const;
-    void run_whole(int layer, const float* qkv, float* heads);
-    void run_split(int layer, const float* qkv, float* heads);
+    void run_whole(const Layer& layer);
+    void run_split(const Layer& layer);
 
     const StageShape& shape_;
     const Rope& rope_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cpu/attention_runner.h"
 #include "cpu/ceilings.h"
 #include "cpu/dispatch.h"
 #include "cpu/executor.h"
@@ -18,6 +19,10 @@ public:
     std::unique_ptr<Linear> load(const LinearSource& source) override {
         ThreadPool pool(threads_);
         return std::make_unique<PackedLinear>(source, weights_, pool);
+    }
+
+    std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
+        return std::make_unique<HostAttention>(source);
     }
 
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {

@@ -60,7 +60,10 @@ public:
                     buffer_width(shape_, out));
     }
 
-    void attention(int layer) override { attention_.run(layer, row(Buffer::qkv, 0), row(Buffer::heads, 0)); }
+    void attention(int layer, const AttentionWeights& weights) override {
+        attention_.run(
+            {layer, static_cast<const HostAttention&>(weights).source, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
+    }
 
     void keep_output_rows() override {
         rows_ = static_cast<int>(batch_->outputs.size());

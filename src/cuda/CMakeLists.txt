@@ -4,7 +4,8 @@ qwenrt_part(qwenrt_cuda footprint.cpp)
 set(sources
   attention.cpp blas.cpp candidate_finder.cpp cuda_backend.cpp executor.cpp graph.cpp hardware.cpp packed_matrix.cpp
   products.cpp runtime.cpp weights.cpp
-  kernels/attention.cu kernels/candidates.cu kernels/decode_product.cu kernels/prompt_product.cu kernels/rows.cu)
+  kernels/attention.cu kernels/candidates.cu kernels/decode_product.cu kernels/prompt_product.cu kernels/rope.cu
+  kernels/rows.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY QWENRT_CUDA_SOURCES ${sources})
 

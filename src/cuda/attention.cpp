@@ -6,6 +6,22 @@
 #include "core/numbers.h"
 
 namespace qwenrt::cuda {
+namespace {
+
+DeviceMemory upload(const std::vector<float>& values, const char* purpose, const Stream& stream) {
+    DeviceMemory memory(values.size() * sizeof(float), purpose);
+    stream.upload(memory.data(), std::span(values));
+    stream.wait();
+    return memory;
+}
+
+}  // namespace
+
+DeviceAttention::DeviceAttention(const AttentionSource& source, std::uint64_t new_id, const Stream& stream)
+    : id(new_id),
+      query_norm(upload(source.query_norm, "a norm", stream)),
+      key_norm(upload(source.key_norm, "a norm", stream)),
+      norm_epsilon(source.norm_epsilon) {}
 
 PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
                                const Stream& stream)
@@ -14,12 +30,9 @@ PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const 
       prompt_tile_queries_(prompt_tile_queries(tier, shape.head_size)),
       stream_(stream),
       cache_(shape.cache_bytes(), "the KV cache"),
-      frequencies_(rope.frequencies.size() * sizeof(float), "RoPE's frequencies"),
+      frequencies_(upload(rope.frequencies, "RoPE's frequencies", stream)),
       partials_(sizes.partial_heads, "partial attention"),
-      table_memory_(sizes.step_tables, "page tables") {
-    stream_.upload(frequencies_.data(), std::span(rope.frequencies));
-    stream_.wait();
-}
+      table_memory_(sizes.step_tables, "page tables") {}
 
 void PagedAttention::begin_step(const Batch& batch) {
     rows_.clear();
@@ -74,9 +87,13 @@ void PagedAttention::add_tiles(int first_row, int rows, int first_position, int 
     }
 }
 
-void PagedAttention::attend(const Queue& queue, int layer, RowCounts rows, const float* qkv, float* heads) const {
+void PagedAttention::attend(const Queue& queue, int layer, const DeviceAttention& weights, RowCounts rows,
+                            const float* qkv, float* heads) const {
     const Attention attention{tables_, heads, page_at(layer, 0), shape_.heads, shape_.kv_heads, shape_.head_size};
-    launch_rope(queue, attention, qkv, rows.all, frequencies_.data<float>(), rope_magnitude_);
+    const HeadTurns turns{
+        frequencies_.data<float>(),     rope_magnitude_,     shape_.qk_norm, weights.query_norm.data<float>(),
+        weights.key_norm.data<float>(), weights.norm_epsilon};
+    launch_rope(queue, attention, turns, qkv, rows.all);
     for (int first = 0; first < rows.decode; first += split_rows) {
         launch_decode_attention(queue, attention, first, std::min(split_rows, rows.decode - first),
                                 partials_.data<float>());

@@ -17,6 +17,15 @@ struct RowCounts {
     bool operator==(const RowCounts&) const = default;
 };
 
+struct DeviceAttention final : AttentionWeights {
+    DeviceAttention(const AttentionSource& source, std::uint64_t new_id, const Stream& stream);
+
+    std::uint64_t id;  // unlike an address, never used again
+    DeviceMemory query_norm;
+    DeviceMemory key_norm;
+    float norm_epsilon;
+};
+
 class PagedAttention {
 public:
     PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
@@ -26,7 +35,8 @@ public:
     void begin_step(const Batch& batch);
     [[nodiscard]] const RowEntry* row_entries() const { return tables_.rows; }
 
-    void attend(const Queue& queue, int layer, RowCounts rows, const float* qkv, float* heads) const;
+    void attend(const Queue& queue, int layer, const DeviceAttention& weights, RowCounts rows, const float* qkv,
+                float* heads) const;
     void copy_page(Page from, Page to) const;
 
 private:

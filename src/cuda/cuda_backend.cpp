@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "cuda/attention.h"
 #include "cuda/executor.h"
 #include "cuda/weights.h"
 
@@ -23,6 +24,11 @@ public:
         return weights_.load(source);
     }
 
+    std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
+        const DeviceScope scope(hardware_.ordinal);
+        return std::make_unique<DeviceAttention>(source, ++attentions_loaded_, stream_);
+    }
+
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int /*threads*/) const override {
         const std::lock_guard lock(mutex_);
         if (first_executor_) return std::move(first_executor_);
@@ -35,6 +41,8 @@ private:
     Hardware hardware_;
     Options options_;
     WeightStore weights_;
+    Stream stream_;
+    std::uint64_t attentions_loaded_ = 0;
     mutable std::mutex mutex_;
     // Made at once, so that a lack of memory shows while the model can still be planned again.
     mutable std::unique_ptr<Executor> first_executor_;

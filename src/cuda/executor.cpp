@@ -23,7 +23,8 @@ struct Operation {
 
     Kind kind;
     const DeviceLinear* weights = nullptr;
-    std::uint64_t weights_id = 0;
+    const DeviceAttention* attention = nullptr;
+    std::uint64_t weights_id = 0;  // of either
     Buffer in = Buffer::residual;
     Buffer out = Buffer::residual;
     int layer = 0;
@@ -94,13 +95,14 @@ public:
         wrote_logits_ = wrote_logits_ || out == Buffer::logits;
     }
 
-    void attention(int layer) override {
+    void attention(int layer, const AttentionWeights& weights) override {
         // The caller looks for a stop request between layers, which is of no use if it runs far ahead of the card.
         if (!decode_only_) {
             const DeviceScope scope(ordinal());
             stream_.wait();
         }
-        submit({.kind = Operation::Kind::attention, .layer = layer});
+        const auto& own = static_cast<const DeviceAttention&>(weights);
+        submit({.kind = Operation::Kind::attention, .attention = &own, .weights_id = own.id, .layer = layer});
     }
 
     void keep_output_rows() override {
@@ -201,7 +203,8 @@ private:
                 launch_linear(operation);
                 break;
             case Operation::Kind::attention:
-                attention_.attend(queue_, operation.layer, operation.rows, data(Buffer::qkv), data(Buffer::heads));
+                attention_.attend(queue_, operation.layer, *operation.attention, operation.rows, data(Buffer::qkv),
+                                  data(Buffer::heads));
                 break;
             case Operation::Kind::keep_output_rows:
                 launch_keep_rows(queue_, entries, rows, data(Buffer::residual), shape_.width);

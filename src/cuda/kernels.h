@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/backend.h"
 #include "cuda/packed_matrix.h"
 #include "cuda/queue.h"
 #include "cuda/step_tables.h"
@@ -85,9 +86,17 @@ struct Attention {
     int head_size;
 };
 
-// Rotates queries into attention.out and keys into the cache, and copies values there.
-void launch_rope(const Queue& queue, const Attention& attention, const float* qkv, int rows, const float* frequencies,
-                 float magnitude);
+struct HeadTurns {
+    const float* frequencies;  // RoPE's
+    float magnitude;
+    QkNorm qk_norm;
+    const float* query_norm;
+    const float* key_norm;
+    float norm_epsilon;
+};
+
+// Normalizes and rotates queries into attention.out and keys into the cache, and copies values there.
+void launch_rope(const Queue& queue, const Attention& attention, const HeadTurns& turns, const float* qkv, int rows);
 
 // At most split_rows rows. `partials` is scratch.
 void launch_decode_attention(const Queue& queue, const Attention& attention, int first_row, int rows, float* partials);

@@ -159,19 +159,40 @@ void add(Bounded& sum, const Array& term, Index other_terms) {
     sum.doubt += term.abs() * sum_error(other_terms);  // a kernel may start its sum from this term
 }
 
-// One row for each head.
-Bounded rotated(std::span<const float> heads, const Rope& rope, int position) {
+Bounded rotated(const Bounded& heads, const Rope& rope, int position) {
     const Index half = std::ssize(rope.frequencies);
-    const Array x = from_floats(heads, 2 * half) * double{rope.magnitude};
+    const Array x = heads.value * double{rope.magnitude};
+    const Array doubt = heads.doubt * double{rope.magnitude} + 3 * epsilon * x.abs();
     Bounded result{x, x};
     for (Index i = 0; i < half; ++i) {
         const double angle = static_cast<float>(position) * rope.frequencies[i];
         result.value.col(i) = x.col(i) * std::cos(angle) - x.col(i + half) * std::sin(angle);
         result.value.col(i + half) = x.col(i + half) * std::cos(angle) + x.col(i) * std::sin(angle);
-        result.doubt.col(i) = 3 * epsilon * (x.col(i).abs() + x.col(i + half).abs());
+        result.doubt.col(i) = doubt.col(i) + doubt.col(i + half);
         result.doubt.col(i + half) = result.doubt.col(i);
     }
     return result;
+}
+
+void normalize_heads(Bounded& heads, const std::vector<float>& norm, float norm_epsilon) {
+    const Index size = heads.value.cols();
+    scale_rows(heads, (heads.value.square().rowwise().mean() + norm_epsilon).rsqrt());
+    const Eigen::ArrayXd factor_doubt = (heads.value.abs() * heads.doubt).rowwise().mean() + sum_error(size);
+    heads.doubt += heads.value.abs().colwise() * factor_doubt;
+    const Row weights = from_floats(norm, size);
+    heads.value.rowwise() *= weights;
+    heads.doubt.rowwise() *= weights.abs();
+}
+
+// QK-norm and RoPE. The result has one row for each head.
+Bounded turned(std::span<const float> floats, const Rope& rope, int position, QkNorm place,
+               const std::vector<float>& norm, float norm_epsilon) {
+    const Array x = from_floats(floats, 2 * std::ssize(rope.frequencies));
+    Bounded heads{x, x * 0};
+    if (place == QkNorm::before_rope) normalize_heads(heads, norm, norm_epsilon);
+    heads = rotated(heads, rope, position);
+    if (place == QkNorm::after_rope) normalize_heads(heads, norm, norm_epsilon);
+    return heads;
 }
 
 // One KV head's queries [rows * group, head_size] over its keys and values [positions, head_size].
@@ -259,8 +280,8 @@ Candidates candidates(std::span<const float> logits, const CandidateQuery& query
     return {.best = all};
 }
 
-Cache::Cache(const StageShape& shape, Rope rope)
-    : shape_(shape), rope_(std::move(rope)), slots_(index(shape.layers, 0, 0)) {}
+Cache::Cache(const StageShape& shape, Rope rope, std::vector<AttentionSource> weights)
+    : shape_(shape), rope_(std::move(rope)), weights_(std::move(weights)), slots_(index(shape.layers, 0, 0)) {}
 
 std::size_t Cache::index(int layer, Page page, int position) const {
     return (static_cast<std::size_t>(layer) * shape_.pages + page) * page_tokens + position % page_tokens;
@@ -272,7 +293,8 @@ void Cache::write(int layer, const Batch& batch, std::span<const float> qkv) {
         for (int row = 0; row < segment.rows; ++row) {
             const int position = segment.first_position + row;
             const auto kv = qkv.subspan((segment.first_row + row) * width, width).subspan(shape_.query_width());
-            Bounded rotated_key = rotated(kv.first(shape_.kv_width()), rope_, position);
+            Bounded rotated_key = turned(kv.first(shape_.kv_width()), rope_, position, shape_.qk_norm,
+                                         weights_[layer].key_norm, weights_[layer].norm_epsilon);
             round_all(rotated_key, nearest_f16);
             const Expected key = to_expected(rotated_key);
             Slot& slot = slots_[index(layer, segment.pages[position / page_tokens], position)];
@@ -303,7 +325,8 @@ Expected Cache::attend(int layer, const Batch& batch, std::span<const float> qkv
             Bounded queries{Array(segment.rows * group, size), Array(segment.rows * group, size)};
             for (int row = 0; row < segment.rows; ++row) {
                 const Index first = Index{segment.first_row + row} * shape_.qkv_width() + first_column;
-                const Bounded query = rotated(qkv.subspan(first, group * size), rope_, segment.first_position + row);
+                const Bounded query = turned(qkv.subspan(first, group * size), rope_, segment.first_position + row,
+                                             shape_.qk_norm, weights_[layer].query_norm, weights_[layer].norm_epsilon);
                 queries.value.middleRows(row * group, group) = query.value;
                 queries.doubt.middleRows(row * group, group) = query.doubt;
             }

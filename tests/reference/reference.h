@@ -29,7 +29,8 @@ Candidates candidates(std::span<const float> logits, const CandidateQuery& query
 // A paged KV cache, and attention over it.
 class Cache {
 public:
-    Cache(const StageShape& shape, Rope rope);
+    // `weights` has one entry for each layer.
+    Cache(const StageShape& shape, Rope rope, std::vector<AttentionSource> weights);
 
     void write(int layer, const Batch& batch, std::span<const float> qkv);
     // After write() of the same batch.
@@ -49,6 +50,7 @@ private:
 
     StageShape shape_;
     Rope rope_;
+    std::vector<AttentionSource> weights_;
     std::vector<Slot> slots_;  // [layers, pages, page_tokens]
 };
 

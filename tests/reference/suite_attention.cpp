@@ -17,6 +17,7 @@ struct Heads {
     int kv_heads = 0;
     float key_bias = 0;
     float rope_magnitude = 1;
+    QkNorm qk_norm = QkNorm::none;
 };
 
 struct Sequence {
@@ -38,8 +39,10 @@ public:
           heads_(heads),
           shape_(shape_for(heads, pages)),
           rig_(device, shape_, make_rope(heads.size, heads.rope_magnitude)),
-          reference_(shape_, make_rope(heads.size, heads.rope_magnitude)),
+          sources_{random_source(), random_source()},
+          reference_(shape_, make_rope(heads.size, heads.rope_magnitude), sources_),
           free_pages_(pages) {
+        for (const AttentionSource& source : sources_) weights_.push_back(rig_.backend->load_attention(source));
         std::iota(free_pages_.begin(), free_pages_.end(), 0);
         std::ranges::shuffle(free_pages_, random_);
         const Batch batch = plain_batch(0, page_tokens);
@@ -101,13 +104,20 @@ private:
         shape.head_size = heads.size;
         shape.layers = 2;
         shape.pages = pages;
+        shape.qk_norm = heads.qk_norm;
         return shape;
+    }
+
+    // The epsilon is large enough to show.
+    AttentionSource random_source() {
+        if (heads_.qk_norm == QkNorm::none) return {};
+        return {random_floats(random_, heads_.size, 0.5F, 1), random_floats(random_, heads_.size, 0.5F, 1), 0.1F};
     }
 
     std::span<const float> run(int layer, const Batch& batch, std::span<const float> qkv) {
         rig_.executor->begin_step(batch);
         rig_.executor->write(Buffer::qkv, qkv);
-        rig_.executor->attention(layer);
+        rig_.executor->attention(layer, *weights_[layer]);
         rig_.executor->end_step();
         return rig_.executor->read(Buffer::heads);
     }
@@ -137,8 +147,10 @@ private:
     Heads heads_;
     StageShape shape_;
     Rig rig_;
-    Cache reference_;
     Random random_{3};
+    std::vector<AttentionSource> sources_;  // by layer
+    std::vector<std::unique_ptr<AttentionWeights>> weights_;
+    Cache reference_;
     std::vector<Page> free_pages_;
     std::size_t pages_taken_ = 0;
     std::vector<Page> full_pages_;
@@ -202,11 +214,24 @@ void check_far_positions(const DeviceUnderTest& device) {
     caches.extend({{&sequence, RowKind::decode, 1}});
 }
 
+// With a magnitude, RoPE changes a head's size too, which only a norm after it undoes.
+void check_qk_norm(const DeviceUnderTest& device) {
+    using enum QkNorm;
+    for (const Heads& heads : {Heads{128, 2, 2, 0, 1, before_rope}, Heads{128, 4, 1, 0, 1.14F, after_rope},
+                               Heads{96, 1, 2, 0, 1.14F, before_rope}, Heads{32, 3, 1, 0, 1, after_rope}}) {
+        TwinCaches caches(device, heads, 2);
+        Sequence sequence;
+        caches.extend({{&sequence, RowKind::prompt, 19}}, {0, 1});
+        caches.extend({{&sequence, RowKind::decode, 2}}, {0, 1});
+    }
+}
+
 }  // namespace
 
 void check_attention(const DeviceUnderTest& device) {
     (device.budget == Budget::small ? check_small : check_full)(device);
     check_far_positions(device);
+    check_qk_norm(device);
 }
 
 void check_copy_page(const DeviceUnderTest& device) {

@@ -35,7 +35,8 @@ public:
           output_(load(type, {shape_.width}, shape_.query_width(), Epilogue::add)),
           gate_up_(load(type, {shape_.feed_forward, shape_.feed_forward}, shape_.width, Epilogue::swiglu)),
           down_(load(type, {shape_.width}, shape_.feed_forward, Epilogue::add)),
-          head_(load(type, {shape_.vocabulary_rows}, shape_.width, Epilogue::store)) {}
+          head_(load(type, {shape_.vocabulary_rows}, shape_.width, Epilogue::store)),
+          attention_(backend_->load_attention({})) {}
 
     // The logits of every position of one fixed sequence, from a cold cache.
     [[nodiscard]] std::vector<float> logits(const Schedule& schedule, Setting setting) const {
@@ -93,7 +94,7 @@ private:
         executor.begin_step(batch);
         executor.embed(*head_);
         executor.linear(Buffer::residual, *qkv_, Buffer::qkv);
-        executor.attention(0);
+        executor.attention(0, *attention_);
         executor.keep_output_rows();
         executor.linear(Buffer::heads, *output_, Buffer::residual);
         executor.linear(Buffer::residual, *gate_up_, Buffer::hidden);
@@ -107,6 +108,7 @@ private:
     StageShape shape_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<Linear> qkv_, output_, gate_up_, down_, head_;
+    std::unique_ptr<AttentionWeights> attention_;
 };
 
 // Appends `length` rows in steps whose sizes go round `sizes`.

@@ -12,7 +12,8 @@
 namespace qwenrt {
 
 struct LayerWeights {
-    std::unique_ptr<Linear> qkv;      // norm before, bias after
+    std::unique_ptr<Linear> qkv;  // norm before, bias after
+    std::unique_ptr<AttentionWeights> attention;
     std::unique_ptr<Linear> output;   // adds into the residual
     std::unique_ptr<Linear> gate_up;  // norm before, SwiGLU after
     std::unique_ptr<Linear> down;     // adds into the residual

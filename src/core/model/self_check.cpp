@@ -64,6 +64,11 @@ MatrixSource noise_matrix(TensorType type, int rows, std::uint32_t seed) {
             }};
 }
 
+AttentionSource attention_source(const StageShape& shape) {
+    if (shape.qk_norm == QkNorm::none) return {};
+    return {noise_vector(shape.head_size, 3, 1.2F, 0.7F), noise_vector(shape.head_size, 4, 1.2F, 0.7F), 1e-6F};
+}
+
 Batch make_batch(RowKind kind, int rows, int first_position) {
     Batch batch{.segments = {{kind, 0, rows, first_position, pages}}};
     for (int row = 0; row < rows; ++row) batch.tokens.push_back((7 * row + 3) % vocabulary_rows);
@@ -81,6 +86,7 @@ public:
     Trial(const BackendMaker& make_backend, const StageShape& shape)
         : shape_(shape),
           backend_(make_backend(shape, make_rope({}, shape.head_size))),
+          attention_(backend_->load_attention(attention_source(shape))),
           executor_(backend_->make_executor(1)) {}
 
     std::vector<Reading> run(std::span<const TensorType> types) {
@@ -137,7 +143,7 @@ private:
         const std::vector<float> qkv = noise_vector(batch.rows() * shape_.qkv_width(), batch.rows(), 0, 2);
         executor_->begin_step(batch);
         executor_->write(Buffer::qkv, qkv);
-        executor_->attention(0);
+        executor_->attention(0, *attention_);
         executor_->end_step();
         record("attention", batch, batch.rows(), Buffer::heads);
     }
@@ -159,6 +165,7 @@ private:
     StageShape shape_;
     std::unique_ptr<Backend> backend_;
     std::vector<std::unique_ptr<Linear>> linears_;
+    std::unique_ptr<AttentionWeights> attention_;
     std::unique_ptr<Executor> executor_;
     std::vector<Reading> readings_;
 };
@@ -199,7 +206,8 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const S
                            .layers = 1,
                            .pages = pages.size(),
                            .max_rows = attention_rows,
-                           .max_outputs = 1};
+                           .max_outputs = 1,
+                           .qk_norm = model.qk_norm};
     const std::vector<Reading> actual = Trial(tested, shape).run(types);
     const std::vector<Reading> expected = Trial(trusted, shape).run(types);
     for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);

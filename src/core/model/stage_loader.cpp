@@ -74,6 +74,7 @@ Stage StageLoader::load(int index) {
     for (const LayerTensors& layer : std::span(weights_.layers).subspan(plan.first_layer, plan.shape.layers)) {
         LayerWeights& loaded = stage.layers.emplace_back();
         loaded.qkv = load_linear(backend, layer.qkv);
+        loaded.attention = backend.load_attention(attention_source(layer));
         loaded.output = load_linear(backend, layer.output);
         loaded.gate_up = load_linear(backend, layer.gate_up);
         loaded.down = load_linear(backend, layer.down);
@@ -93,6 +94,13 @@ std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearT
     done_bytes_ += matrix_bytes(tensors);
     report();
     return linear;
+}
+
+AttentionSource StageLoader::attention_source(const LayerTensors& layer) const {
+    AttentionSource source{.norm_epsilon = config_.norm_epsilon};
+    if (layer.query_norm) source.query_norm = load_norm(item_, *layer.query_norm);
+    if (layer.key_norm) source.key_norm = load_norm(item_, *layer.key_norm);
+    return source;
 }
 
 void StageLoader::report() const {

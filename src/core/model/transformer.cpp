@@ -33,7 +33,7 @@ void Transformer::run_layer(Executor& executor, const LayerWeights& layer, int i
                             bool is_last) {
     executor.linear(Buffer::residual, *layer.qkv, Buffer::qkv);
     profiler_.lap(Activity::qkv);
-    executor.attention(index);
+    executor.attention(index, *layer.attention);
     profiler_.lap(Activity::attention);
     if (is_last) {
         // The cache is complete, so from here on a row matters only if it wants logits.

@@ -21,6 +21,7 @@ struct LinearTensors {
 
 struct LayerTensors {
     LinearTensors qkv, output, gate_up, down;
+    std::optional<MatrixSource> query_norm = {}, key_norm = {};  // [head_size]; both, unless the shape has QkNorm::none
 
     [[nodiscard]] auto linears() const { return std::array{&qkv, &output, &gate_up, &down}; }
 };

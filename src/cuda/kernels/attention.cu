@@ -1,4 +1,4 @@
-// RoPE with the cache write, and attention.
+// Attention over the cache.
 #include <algorithm>
 
 #include "core/numbers.h"
@@ -8,36 +8,6 @@
 
 namespace qwenrt::cuda {
 namespace {
-
-// A block for each row and each head of qkv, and a thread for each pair.
-__global__ void rope(const Attention attention, const float* qkv, const float* frequencies, float magnitude) {
-    const int half = attention.head_size / 2;
-    const int row = static_cast<int>(blockIdx.x);
-    const int head = static_cast<int>(blockIdx.y);
-    const int kv_head = head - attention.heads;
-    const int i = thread_index();
-    const RowEntry entry = attention.tables.rows[row];
-    const float angle = static_cast<float>(entry.position) * frequencies[i];
-    const float cosine = cosf(angle) * magnitude;
-    const float sine = sinf(angle) * magnitude;
-    await_previous_kernel();
-
-    const float* in = qkv + (std::size_t{blockIdx.x} * gridDim.y + head) * attention.head_size;
-    float2 pair = make_float2(in[i], in[i + half]);
-    const bool is_value = kv_head >= attention.kv_heads;
-    if (!is_value) pair = make_float2(pair.x * cosine - pair.y * sine, pair.y * cosine + pair.x * sine);
-    if (kv_head < 0) {
-        float* out = head_of(attention, {row, head, entry.position});
-        out[i] = pair.x;
-        out[i + half] = pair.y;
-    } else {
-        std::uint16_t* out = cached_key(attention, entry.page, kv_head % attention.kv_heads, entry.position);
-        if (is_value) out += page_tokens * attention.head_size;
-        const std::uint32_t halves = pack_halves(pair.x, pair.y);
-        out[i] = static_cast<std::uint16_t>(halves);
-        out[i + half] = static_cast<std::uint16_t>(halves >> 16);
-    }
-}
 
 __global__ void __launch_bounds__(attention_threads, 2) float_attention(const Attention attention, int first_tile) {
     constexpr int count = float_prompt_queries / attention_warps;
@@ -146,12 +116,6 @@ auto tensor_kernel(int head_size) {
 }
 
 }  // namespace
-
-void launch_rope(const Queue& queue, const Attention& attention, const float* qkv, int rows, const float* frequencies,
-                 float magnitude) {
-    const dim3 blocks(rows, attention.heads + 2 * attention.kv_heads);
-    launch(queue, rope, {blocks, attention.head_size / 2}, attention, qkv, frequencies, magnitude);
-}
 
 void launch_decode_attention(const Queue& queue, const Attention& attention, int first_row, int rows, float* partials) {
     const int row_tiles = ceil_div(attention.heads / attention.kv_heads, decode_tile_queries);

@@ -28,9 +28,9 @@ public:
         ++spy_.linears;
         real_->linear(in, weights, out);
     }
-    void attention(int layer) override {
+    void attention(int layer, const AttentionWeights& weights) override {
         ++spy_.attentions;
-        real_->attention(layer);
+        real_->attention(layer, weights);
         spy_.after_attention(layer);
     }
     void embed(const Linear& table) override { real_->embed(table); }
@@ -51,6 +51,9 @@ public:
     SpyBackend(std::unique_ptr<Backend> real, Spy& spy) : real_(std::move(real)), spy_(spy) {}
 
     std::unique_ptr<Linear> load(const LinearSource& source) override { return real_->load(source); }
+    std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
+        return real_->load_attention(source);
+    }
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {
         return std::make_unique<SpyExecutor>(real_->make_executor(threads), spy_);
     }

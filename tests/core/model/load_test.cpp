@@ -171,6 +171,9 @@ public:
         fault_(changed);
         return sound_->load(changed);
     }
+    std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
+        return sound_->load_attention(source);
+    }
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {
         return sound_->make_executor(threads);
     }
