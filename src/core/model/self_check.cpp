@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/fail.h"
+#include "core/formats/quant_blocks.h"
 #include "core/model/rope.h"
 #include "core/numbers.h"
 
@@ -46,11 +47,7 @@ void write_block(const TypeTraits& type, std::uint32_t seed, std::byte* out) {
     if (type.type == TensorType::f16) return store(out, float_to_f16(noise(seed) / 8));
     if (type.type == TensorType::bf16) return store(out, float_to_bf16(noise(seed) / 8));
     for (int i = 0; i < type.block_bytes; ++i) out[i] = static_cast<std::byte>(static_cast<int>(noise(seed + i) * 128));
-    const bool has_groups = type.groups() > 1;
-    const float half_range = has_groups ? 1.0F / 512 : 1.0F / 8;
-    const float scale = std::ldexp(half_range, 1 - type.bits);
-    store(type.type == TensorType::q6_k ? out + type.block_bytes - 2 : out, float_to_f16(scale));
-    if (type.has_minimum) store(out + 2, float_to_f16(has_groups ? half_range : -half_range));
+    scale_block(type.type, 0.07F, 1, out);
 }
 
 MatrixSource noise_matrix(TensorType type, int rows, std::uint32_t seed) {
