@@ -52,8 +52,11 @@ Value message_value(const Message& message, ArgumentForm form, const std::string
 jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
                                 const ChatOptions& options, ArgumentForm form) {
     std::vector<Value> message_values;
-    for (const Message& message : messages) {
-        message_values.push_back(message_value(message, form, fmt::format("message {}", message_values.size() + 1)));
+    if (chat.default_system && messages.front().role != "system") {
+        message_values.push_back(message_value({"system", *chat.default_system}, form, "the model's system message"));
+    }
+    for (std::size_t index = 0; index < messages.size(); ++index) {
+        message_values.push_back(message_value(messages[index], form, fmt::format("message {}", index + 1)));
     }
     std::vector<Value> tools;
     for (const std::string& tool : options.tools) {
