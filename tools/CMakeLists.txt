@@ -3,8 +3,8 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 add_library(qwenrt_tools STATIC
-  common/arguments.cpp common/console.cpp common/interrupts.cpp common/json.cpp common/model_flags.cpp
-  common/progress_bar.cpp common/text_input.cpp common/values.cpp)
+  common/arguments.cpp common/console.cpp common/generation_flags.cpp common/interrupts.cpp common/json.cpp
+  common/model_flags.cpp common/progress_bar.cpp common/text_input.cpp common/values.cpp)
 target_include_directories(qwenrt_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_tools
   PUBLIC qwenrt::qwenrt fmt::fmt Threads::Threads
@@ -28,3 +28,4 @@ qwenrt_tool(qwen-cli cli/answer.cpp cli/chat.cpp cli/each.cpp cli/keyboard.cpp c
 qwenrt_tool(qwen-eval eval/main.cpp eval/npy.cpp eval/scores.cpp)
 qwenrt_tool(qwen-inspect inspect/main.cpp inspect/reports.cpp)
 target_link_libraries(qwen-cli PRIVATE PkgConfig::libedit)
+include(server/CMakeLists.txt)

@@ -43,10 +43,10 @@ std::string explain_cut(const Session& session, const Result& result) {
 std::vector<Token> encode_turns(const Session& session, std::span<const Message> turns) {
     const Settings& settings = session.settings;
     std::vector<Message> messages;
-    if (settings.system) messages.push_back({"system", *settings.system});
+    if (settings.generation.system) messages.push_back({"system", *settings.generation.system});
     messages.insert(messages.end(), turns.begin(), turns.end());
     ChatOptions options;
-    if (settings.generation.reasoning_budget == 0) options.enable_thinking = false;
+    if (settings.generation.options.reasoning_budget == 0) options.enable_thinking = false;
     return session.engine.model().chat_template().encode(messages, options);
 }
 
@@ -120,7 +120,7 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
     };
     Result result;
     try {
-        result = session.engine.generate(prompt, settings.generation, print, stop);
+        result = session.engine.generate(prompt, settings.generation.options, print, stop);
     } catch (const Error&) {
         printer.end_lines();
         throw;

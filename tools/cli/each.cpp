@@ -87,8 +87,8 @@ private:
             const auto collect = [&job](const Piece& piece) {
                 (piece.is_reasoning ? job.reasoning : job.text) += piece.text;
             };
-            job.id =
-                naming(part, [&] { return session_.engine.submit(prompt, session_.settings.generation, collect); });
+            job.id = naming(
+                part, [&] { return session_.engine.submit(prompt, session_.settings.generation.options, collect); });
         }
     }
 

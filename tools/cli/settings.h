@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "common/generation_flags.h"
 #include "common/model_flags.h"
-#include "qwenrt/engine.h"
 
 namespace qwenrt::tools {
 
@@ -13,10 +13,9 @@ enum class PartKind { line, paragraph };
 
 struct Settings {
     ModelFlags model;
-    GenerateOptions generation;
+    GenerationFlags generation;
     std::optional<std::string> prompt;
     std::optional<std::string> file;  // "-" for standard input, also when it is piped in with no flag
-    std::optional<std::string> system;
     std::optional<PartKind> each;
     bool raw = false;
     bool verbose_prompt = false;

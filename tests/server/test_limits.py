@@ -1,0 +1,164 @@
+"""Who gets in, and what happens to requests that are too large, too deep or too slow."""
+
+import contextlib
+import gzip
+import json
+import select
+import unittest
+from pathlib import Path
+
+from harness import QWEN
+from server_case import CHAT, TEXT, ServerCase, read_response, user
+
+SHORT = {"prompt": "x", "max_tokens": 1}
+MAX_BODY = 8 << 20
+
+
+class Access(ServerCase):
+    def test_it_listens_on_loopback_alone_and_shares_no_port(self):
+        server = self.serve()
+        listening = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines() if " 0A " in line]
+        self.assertEqual(
+            [one for one in listening if one.endswith(f":{server.port:04X}")], [f"0100007F:{server.port:04X}"]
+        )
+        self.run_tool("qwen-server", "-m", QWEN, "--port", server.port, status=1)
+        self.assert_says(server.port, "in use", "--port")
+
+    def test_unsafe_or_mistaken_flags_are_refused(self):
+        # With no model there, even a check that failed would serve nobody.
+        for flags, text in [
+            (["--host", "0.0.0.0"], "--api-key"),
+            (["--host", "::"], "--no-api-key"),
+            (["--api-key", ""], "empty"),
+            (["--api-key", "k", "--no-api-key"], "contradicts"),
+            (["--allow-origin", "app.test"], "https://"),
+            (["--allow-host", "http://app.test"], "host name"),
+        ]:
+            self.run_tool("qwen-server", "-m", self.folder / "absent", "--port", 0, *flags, status=2)
+            self.assert_says(text)
+
+    def test_the_key(self):
+        self.environment["QWENRT_API_KEY"] = "from-variable"
+        self.assertEqual(self.serve().fetch("/v1/models", Authorization="Bearer from-variable")[0], 200)
+        server = self.serve("--api-key", "sesame")
+        for wrong in [None, "Bearer", "Bearer sesam", "Bearer sesamesesame", "Basic sesame", "Bearer from-variable"]:
+            self.assert_refused(server.fetch(TEXT, SHORT, Authorization=wrong), 401, "API key")
+        self.assertEqual(server.fetch(TEXT, SHORT, Authorization="bearer sesame")[0], 200)
+        statuses = [server.fetch(path)[0] for path in ["/", "/health", "/metrics", "/v1/models"]]
+        self.assertEqual(statuses, [200, 200, 401, 401])
+
+    def test_origins(self):
+        server = self.serve("--allow-origin", "HTTPS://App.test:443/", "--api-key", "k")
+        for origin in [
+            "null",
+            "https://other.test",
+            "http://app.test",
+            "https://app.test.other.test",
+            "http://127.0.0.1:1",
+        ]:
+            for method in ["POST", "OPTIONS"]:
+                response = server.fetch(TEXT, SHORT, method, Origin=origin, Authorization="Bearer k")
+                self.assert_refused(response, 403, "--allow-origin")
+                self.assertNotIn("Access-Control-Allow-Origin", response[1])
+        for origin in ["https://app.test", f"http://127.0.0.1:{server.port}"]:
+            for key, expected in [("k", 200), ("wrong", 401)]:
+                status, headers, _ = server.fetch(TEXT, SHORT, Origin=origin, Authorization=f"Bearer {key}")
+                self.assertEqual((status, headers["Access-Control-Allow-Origin"]), (expected, origin))
+        status, headers, _ = server.fetch(
+            TEXT, method="OPTIONS", Origin="https://app.test", Access_Control_Request_Headers="authorization"
+        )
+        self.assertEqual((status, headers["Access-Control-Allow-Headers"]), (204, "authorization"))
+
+    def test_host_names(self):
+        server = self.serve("--allow-host", "Chat.test")
+        for host in ["rebound.test:8080", "localhost.rebound.test", "127.0.0.1.rebound.test"]:
+            self.assert_refused(server.fetch(TEXT, SHORT, Host=host, Origin=f"http://{host}"), 403, "--allow-host")
+            self.assert_refused(server.fetch("/health", Host=host), 403)
+        for host in ["chat.TEST.:443", "localhost:8080", "[::1]:8080", None]:
+            self.assertEqual(server.fetch(TEXT, SHORT, Host=host)[0], 200)
+
+    def test_a_refused_body_is_never_read_as_a_request(self):
+        server = self.serve()
+        with server.send(TEXT, b"GET /health HTTP/1.1\r\n\r\n" * 1000, Origin="https://other.test") as connection:
+            self.assertEqual(connection.makefile("rb").read().count(b"HTTP/1.1 "), 1)
+
+    def test_prompts_are_not_logged(self):
+        server = self.serve("-v", "--api-key", "sesame")
+        for body in [{"messages": user("a secret")}, {"messages": "a secret"}, b'{"a secret']:
+            server.fetch(CHAT, body, Authorization="Bearer sesame")
+        server.process.terminate()
+        server.process.wait()
+        self.assertNotRegex(server.log.read_text(), "secret|sesame")
+
+
+class Limits(ServerCase):
+    def test_the_size_of_a_body(self):
+        server = self.serve()
+        largest = json.dumps(SHORT).encode().ljust(MAX_BODY)
+        self.assertEqual(server.fetch(TEXT, largest)[0], 200)
+        self.assert_refused(server.fetch(TEXT, largest + b" "), 413, "8 MiB")
+        self.assert_refused(server.fetch(TEXT, method="POST", Content_Length=10**30), 413)
+        self.assert_refused(server.fetch(TEXT, gzip.compress(largest), Content_Encoding="gzip"), 415)
+        self.assert_refused(server.fetch(TEXT, method="POST"), 411)
+        self.assert_refused(server.fetch(TEXT, SHORT, "PUT"), 405)
+        for body, status in [(largest[:99], 200), (largest + b" ", 413)]:
+            chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+            self.assertEqual(server.fetch(TEXT, chunked, Content_Length=None, Transfer_Encoding="chunked")[0], status)
+
+    def test_the_shape_of_json(self):
+        server = self.serve()
+        for metadata, text in [
+            ("[" * 64 + "]" * 64, "64 levels"),
+            ("[" * 1000000, "64 levels"),
+            (json.dumps(dict.fromkeys(range(1025))), "1024 keys"),
+            (json.dumps([0] * 300000), "300000 values"),
+        ]:
+            self.assert_refused(server.fetch(TEXT, f'{{"prompt": "x", "metadata": {metadata}}}'.encode()), 400, text)
+        allowed = {"metadata": json.loads("[" * 63 + "]" * 63), "user": '\\"' + "[" * 100}
+        self.assertEqual(server.fetch(TEXT, SHORT | allowed)[0], 200)
+
+    def test_headers(self):
+        server = self.serve()
+        self.assert_refused(server.fetch("/" + "x" * 100000), 431)
+        self.assert_refused(server.fetch("/health", **{f"X_{number}": "y" for number in range(5000)}), 431)
+        with server.connect(b"nonsense\r\n\r\n") as connection:
+            self.assert_refused(read_response(connection), 400)
+        for ranges in ["0-" + "0" * 8000, ",".join(["0-"] * 2700)]:
+            self.assertEqual(server.fetch("/health", Range=f"bytes={ranges}")[2]["state"], "ready")
+
+    def test_a_connection_serves_many_requests(self):
+        with self.serve().connect() as connection:
+            for request in [
+                b"GET /health HTTP/1.1\r\n\r\n",
+                b'POST /v1/completions HTTP/1.1\r\nContent-Length: 14\r\n\r\n{"prompt":"x"}',
+            ] * 9:
+                connection.sendall(request)
+                self.assertEqual(read_response(connection)[0], 200)
+
+    def test_slow_clients_get_a_408_even_if_they_never_pause(self):
+        server = self.serve("--timeout", 1)
+        silent = server.connect()
+        trickling = [
+            server.connect(b"GET /"),
+            server.connect(b"GET / HTTP/1.1\r\nX: "),
+            server.send(TEXT, b"{", Content_Length=9999),
+        ]
+        while waiting := set(trickling) - set(select.select(trickling, [], [], 0)[0]):
+            for connection in waiting:
+                connection.sendall(b"x")
+            select.select(list(waiting), [], [], 0.1)
+        for connection in [silent, *trickling]:
+            with connection:
+                self.assert_refused(read_response(connection), 408, "--timeout")
+
+    def test_idle_connections_make_way(self):
+        server = self.serve("--parallel", 1, "--max-queue", 0, "--timeout", 600)
+        with contextlib.ExitStack() as stack:
+            idle = [stack.enter_context(server.connect(b"GET /")) for _ in range(300)]
+            self.assertEqual(server.health()["state"], "ready")
+            self.assertEqual(server.fetch(TEXT, SHORT)[0], 200)
+            self.assert_refused(read_response(idle[0]), 503, "connections")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,26 @@
+// The flags that say how a model answers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/arguments.h"
+#include "qwenrt/engine.h"
+
+namespace qwenrt::tools {
+
+struct GenerationFlags {
+    GenerateOptions options;
+    std::optional<std::string> system;
+    bool no_think = false;
+    bool no_speculation = false;
+
+    // Completes `options` after parsing. Throws for text that is not UTF-8.
+    void finish();
+};
+
+// --system, -n, --stop, and the flags for reasoning and speculation.
+void add_answer_flags(Arguments& arguments, GenerationFlags& flags);
+void add_sampling_flags(Arguments& arguments, Sampling& sampling);
+
+}  // namespace qwenrt::tools

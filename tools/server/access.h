@@ -1,0 +1,29 @@
+// Who may use the server. Each check takes headers' values, empty where absent, and throws ApiError.
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace qwenrt::tools {
+
+bool is_loopback(const std::string& host);
+
+struct AccessRules {
+    std::optional<std::string> api_key;
+    std::set<std::string> origins;  // "*" is any
+    std::set<std::string> hosts{"localhost"};
+
+    // These take what a user typed, and throw UsageError.
+    void allow_origin(std::string_view origin);
+    void allow_host(std::string_view host);
+
+    // A page's author can point a name of their own at this machine, but cannot do that with an address.
+    void check_host(std::string_view host) const;
+    // Browsers name the page that makes a request. Programs name none.
+    void check_origin(std::string_view origin, std::string_view host) const;
+    void check_key(std::string_view authorization) const;
+};
+
+}  // namespace qwenrt::tools

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <limits>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "common/json.h"
+#include "qwenrt/error.h"
+
+namespace qwenrt::tools {
+
+// JSON has no NaN, and writes null for it.
+inline Json json_null() { return std::numeric_limits<double>::quiet_NaN(); }
+
+// Ends a request with an HTTP status, and a body in OpenAI's shape.
+class ApiError : public std::runtime_error {
+public:
+    ApiError(int status, std::string code, const std::string& message, std::string parameter = "")
+        : std::runtime_error(message), status_(status), code_(std::move(code)), parameter_(std::move(parameter)) {}
+
+    static ApiError from(const Error& error) {
+        switch (error.code()) {
+            case ErrorCode::context_full:
+                return {400, "context_length_exceeded", error.what()};
+            case ErrorCode::invalid_argument:
+            case ErrorCode::chat_template:
+                return {400, "invalid_value", error.what()};
+            case ErrorCode::out_of_memory:
+                return {503, "out_of_memory", error.what()};
+            default:
+                return {500, "model_error", error.what()};
+        }
+    }
+
+    [[nodiscard]] int status() const { return status_; }
+    [[nodiscard]] std::string body() const {
+        const Json error = Json::object({{"message", what()},
+                                         {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
+                                         {"param", parameter_.empty() ? json_null() : Json(parameter_)},
+                                         {"code", code_}});
+        return Json::object({{"error", error}}).text();
+    }
+
+private:
+    int status_;
+    std::string code_;
+    std::string parameter_;
+};
+
+}  // namespace qwenrt::tools

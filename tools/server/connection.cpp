@@ -1,0 +1,122 @@
+#include "server/connection.h"
+
+#include <algorithm>
+
+#include "common/console.h"
+
+namespace qwenrt::tools {
+namespace {
+
+constexpr std::chrono::microseconds patience_per_byte{100};  // so 10 kB/s is fast enough
+
+int milliseconds_in(Connection::Clock::duration time) {
+    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
+}
+
+ApiError head_too_large() {
+    return {431, "headers_too_large", fmt::format("the headers exceed the limit of {} KiB", max_head_bytes >> 10)};
+}
+
+}  // namespace
+
+ApiError body_too_large() {
+    return {413, "body_too_large", fmt::format("the request body exceeds the limit of {} MiB", max_body_bytes >> 20)};
+}
+
+bool Connection::await_request(const Wake& closing) {
+    const bool is_first = !is_reusable_;
+    const Clock::time_point start = Clock::now();
+    if (!is_first) idle_since_ = start;
+    patience_ = timeout_;
+    if (unread_.empty() && !closing.wait_beside(socket_, POLLIN, milliseconds_in(timeout_))) {
+        if (is_first && Clock::now() - start >= timeout_) refusal_ = too_slow();
+        return false;
+    }
+    // Between two requests, either side may simply close.
+    if (!is_first && evicted_) return false;
+    allowed_bytes_ = max_head_bytes;
+    in_body_ = is_reusable_ = false;
+    return true;
+}
+
+void Connection::begin_body() {
+    allowed_bytes_ = max_body_bytes;
+    in_body_ = true;
+}
+
+void Connection::end() {
+    if (refusal_) {
+        const std::string body = refusal_->body();
+        patience_ = timeout_;
+        send_some(
+            fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nContent-Type: application/json\r\n"
+                        "Content-Length: {}\r\n\r\n{}",
+                        refusal_->status(), body.size(), body));
+    }
+    if (is_reusable_) return;
+    // Closing with bytes unread resets the connection, and a client that is still sending would lose the response.
+    shutdown(socket_, SHUT_WR);
+    const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
+    do {
+        patience_ = deadline - Clock::now();
+    } while (!evicted_ && wait_for(POLLIN) && recv(socket_, buffer_.data(), buffer_.size(), 0) > 0);
+}
+
+void Connection::evict() {
+    evicted_ = true;
+    hold();
+    shutdown(socket_, SHUT_RD);
+}
+
+ssize_t Connection::read(char* data, std::size_t size) {
+    if (allowed_bytes_ == 0) refusal_ = in_body_ ? body_too_large() : head_too_large();
+    if (refusal_ || (unread_.empty() && !receive())) return -1;
+    const std::size_t count = unread_.copy(data, std::min(size, allowed_bytes_));
+    unread_.remove_prefix(count);
+    allowed_bytes_ -= count;
+    return static_cast<ssize_t>(count);
+}
+
+// cpp-httplib would answer a failed read with a bare 400. The refusal that end() sends says why it failed.
+ssize_t Connection::write(const char* data, std::size_t size) { return refusal_ ? -1 : send_some({data, size}); }
+
+bool Connection::wait_for(short event) {
+    if (patience_ <= Clock::duration::zero()) return false;
+    const Clock::time_point start = Clock::now();
+    pollfd entry{socket_, event};
+    const bool is_ready = poll(&entry, 1, milliseconds_in(patience_)) > 0;
+    if (!is_ready) patience_ = {};
+    patience_ -= Clock::now() - start;
+    return is_ready;
+}
+
+void Connection::earn_patience(ssize_t bytes) {
+    if (bytes > 0) patience_ = std::min<Clock::duration>(patience_ + bytes * patience_per_byte, timeout_);
+}
+
+bool Connection::receive() {
+    if (!wait_for(POLLIN)) refusal_ = too_slow();
+    if (evicted_) refusal_.emplace(503, "too_many_connections", "the server has too many connections; try again");
+    if (refusal_) return false;
+    const ssize_t count = recv(socket_, buffer_.data(), buffer_.size(), MSG_DONTWAIT);
+    if (count <= 0) return false;
+    earn_patience(count);
+    unread_ = {buffer_.data(), static_cast<std::size_t>(count)};
+    return true;
+}
+
+ssize_t Connection::send_some(std::string_view bytes) {
+    ssize_t count = 0;
+    do {
+        count = send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    } while (count < 0 && errno == EAGAIN && wait_for(POLLOUT));
+    earn_patience(count);
+    return count;
+}
+
+ApiError Connection::too_slow() const {
+    return {408, "request_timeout",
+            fmt::format("the request did not arrive within {} s (--timeout)", timeout_.count())};
+}
+
+}  // namespace qwenrt::tools

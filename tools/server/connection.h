@@ -1,0 +1,82 @@
+// One client's socket, with limits on the time and the bytes that a request may take.
+#pragma once
+
+#include <httplib.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/api_error.h"
+#include "server/wake.h"
+
+namespace qwenrt::tools {
+
+inline constexpr std::size_t max_head_bytes = std::size_t{32} << 10;
+inline constexpr std::size_t max_body_bytes = std::size_t{8} << 20;
+
+ApiError body_too_large();
+
+// cpp-httplib's own stream times each read alone, so a trickle would never end, and it takes lines of any length.
+// Here waiting uses up a client's patience, and the bytes that it moves earn some back.
+class Connection : public httplib::Stream {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    // The caller closes the socket.
+    Connection(int socket, std::chrono::seconds timeout) : socket_(socket), timeout_(timeout) {}
+
+    // False if the client sends no further request in time, or before `closing` is set.
+    bool await_request(const Wake& closing);
+    void begin_body();
+    // The request has been read to its end, so whatever follows is another one.
+    void end_request() { is_reusable_ = true; }
+    // Protects the connection from eviction until the next request.
+    void hold() { idle_since_ = Clock::time_point::max(); }
+    // Sends the refusal of a request that broke a limit, if any, and lets the client finish.
+    void end();
+
+    // These two are for any thread.
+    void evict();
+    [[nodiscard]] Clock::time_point idle_since() const { return idle_since_; }
+
+    [[nodiscard]] bool is_reusable() const { return is_reusable_; }
+    [[nodiscard]] const std::optional<ApiError>& refusal() const { return refusal_; }
+
+    ssize_t read(char* data, std::size_t size) override;
+    ssize_t write(const char* data, std::size_t size) override;
+    [[nodiscard]] socket_t socket() const override { return socket_; }
+    // Reads and writes do their own waiting, and no handler looks at an address.
+    [[nodiscard]] bool is_readable() const override { return true; }
+    [[nodiscard]] bool is_writable() const override { return true; }
+    void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+    void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+    // Later versions of cpp-httplib ask for these too.
+    [[nodiscard]] bool wait_readable() const { return true; }
+    [[nodiscard]] bool wait_writable() const { return true; }
+    [[nodiscard]] time_t duration() const { return 0; }
+
+private:
+    bool wait_for(short event);
+    void earn_patience(ssize_t bytes);
+    bool receive();
+    ssize_t send_some(std::string_view bytes);
+    [[nodiscard]] ApiError too_slow() const;
+
+    int socket_;
+    std::chrono::seconds timeout_;
+    Clock::duration patience_{};
+    std::array<char, 16384> buffer_;
+    std::string_view unread_;  // of `buffer_`
+    std::size_t allowed_bytes_ = 0;
+    bool in_body_ = false;
+    bool is_reusable_ = false;
+    std::optional<ApiError> refusal_;
+    std::atomic<Clock::time_point> idle_since_ = Clock::now();
+    std::atomic<bool> evicted_ = false;
+};
+
+}  // namespace qwenrt::tools

@@ -1,0 +1,196 @@
+#include "server/http_server.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/console.h"
+#include "common/values.h"
+
+namespace qwenrt::tools {
+namespace {
+
+thread_local Connection* current_connection = nullptr;
+
+void respond(httplib::Response& response, const ApiError& error) {
+    response.status = error.status();
+    response.set_content(error.body(), "application/json");
+    if (error.status() == 401) response.set_header("WWW-Authenticate", "Bearer");
+    if (error.status() == 503) response.set_header("Retry-After", "1");
+}
+
+void respond_to_exception(const httplib::Request& /*request*/, httplib::Response& response, std::exception_ptr thrown) {
+    try {
+        std::rethrow_exception(std::move(thrown));
+    } catch (const ApiError& error) {
+        respond(response, error);
+    } catch (const Error& error) {
+        respond(response, ApiError::from(error));
+    } catch (const std::exception& error) {
+        respond(response, {500, "internal_error", error.what()});
+    }
+}
+
+// Gives cpp-httplib's own refusals a body.
+httplib::Server::HandlerResponse explain_status(const httplib::Request& request, httplib::Response& response) {
+    if (!response.body.empty()) return httplib::Server::HandlerResponse::Unhandled;
+    if (response.status == 404) {
+        respond(response, {404, "unknown_url", fmt::format("there is no {} {:.200}", request.method, request.path)});
+    } else {
+        respond(response,
+                {response.status, "malformed_request", "the request is not valid HTTP, or has a line over 8 KiB"});
+    }
+    return httplib::Server::HandlerResponse::Handled;
+}
+
+// Every body is JSON, whatever `curl -d` calls it, and every response is whole and uncompressed.
+void simplify(httplib::Request& request) {
+    request.headers.erase("Content-Type");
+    request.headers.erase("Accept-Encoding");
+    request.ranges.clear();
+}
+
+bool has_body(const httplib::Request& request) {
+    const bool has_length = request.has_header("Content-Length") && request.get_header_value("Content-Length") != "0";
+    return has_length || request.has_header("Transfer-Encoding");
+}
+
+// Refuses a body whose end is unclear, or whose size is.
+void check_framing(const httplib::Request& request) {
+    if (request.method != "POST") {
+        if (request.method == "GET" || request.method == "HEAD" || request.method == "OPTIONS") return;
+        throw ApiError(405, "method_not_allowed", fmt::format("{} is not supported; use GET or POST", request.method));
+    }
+    if (request.has_header("Content-Encoding") && request.get_header_value("Content-Encoding") != "identity") {
+        throw ApiError(415, "unsupported_encoding", "Content-Encoding is not supported; send the body uncompressed");
+    }
+    const std::string length = request.get_header_value("Content-Length");
+    const bool is_sized = !length.empty() && length.find_first_not_of("0123456789") == std::string::npos;
+    const bool is_chunked = lower_case(request.get_header_value("Transfer-Encoding")) == "chunked";
+    if (request.headers.count("Content-Length") + request.headers.count("Transfer-Encoding") != 1 ||
+        is_sized == is_chunked) {
+        throw ApiError(411, "length_required", "a POST needs either one Content-Length or chunked Transfer-Encoding");
+    }
+    if (std::strtoull(length.c_str(), nullptr, 10) > max_body_bytes) throw body_too_large();
+}
+
+}  // namespace
+
+HttpServer::HttpServer(int max_connections, std::chrono::seconds timeout)
+    : max_connections_(max_connections), timeout_(timeout) {
+    set_tcp_nodelay(true);
+    // The default is SO_REUSEPORT, with which a second server would silently share the port.
+    set_socket_options([](socket_t socket) {
+        const int on = 1;
+        setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    });
+    set_default_headers({{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}});
+    set_exception_handler(respond_to_exception);
+    set_error_handler(HandlerWithResponse(explain_status));
+    set_post_routing_handler([this](const httplib::Request& /*request*/, httplib::Response& response) {
+        if (!connection().refusal()) count_response(response.status);
+        response.headers.erase("Keep-Alive");
+        if (response.has_header("Connection")) return;
+        if (!connection().is_reusable() || stop_.stop_requested()) response.set_header("Connection", "close");
+    });
+}
+
+void HttpServer::screen(Handler check) {
+    set_pre_routing_handler([check = std::move(check)](const httplib::Request& request, httplib::Response& response) {
+        // Otherwise the connection ends unless a handler takes the body, which could be written to look like a request.
+        if (request.method != "POST" && !has_body(request)) connection().end_request();
+        check(request, response);
+        check_framing(request);
+        connection().begin_body();
+        return HandlerResponse::Unhandled;
+    });
+}
+
+int HttpServer::bind(const std::string& host, int port) {
+    errno = 0;
+    const int bound = port == 0 ? bind_to_any_port(host) : bind_to_port(host, port) ? port : -1;
+    if (bound < 0) {
+        const bool is_known = errno == EADDRINUSE || errno == EADDRNOTAVAIL || errno == EACCES;
+        fail("cannot listen on {} port {}: {}; change --host or --port", host, port,
+             is_known ? std::strerror(errno) : "no such address");
+    }
+    ::listen(svr_sock_, SOMAXCONN);  // cpp-httplib's backlog of 5 makes a burst of clients wait for seconds
+    return bound;
+}
+
+void HttpServer::serve(const std::stop_token& stop) {
+    stop_ = stop;
+    const std::stop_callback on_stop(stop, [this] { closing_.set(); });
+    while (!stop.stop_requested()) {
+        if (!closing_.wait_beside(svr_sock_, POLLIN)) continue;
+        if (const int socket = accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
+            add_client(socket);
+        } else {
+            std::this_thread::sleep_for(std::chrono::milliseconds(10));  // out of descriptors, until a client leaves
+        }
+    }
+    // Server::stop() would also cut the streams short.
+    ::close(svr_sock_);
+    clients_.clear();
+}
+
+Connection& HttpServer::connection() { return *current_connection; }
+
+std::map<int, std::uint64_t> HttpServer::responses_by_status() const {
+    const std::scoped_lock lock(mutex_);
+    return responses_;
+}
+
+void HttpServer::add_client(int socket) {
+    const std::scoped_lock lock(mutex_);
+    clients_.remove_if([](const Client& client) { return client.is_closed; });
+    Client& client = clients_.emplace_back(socket, timeout_);
+    make_room();
+    try {
+        client.thread = std::jthread([this, &client] { converse(client); });
+    } catch (const std::system_error&) {
+        ::close(socket);
+        clients_.pop_back();
+    }
+}
+
+void HttpServer::make_room() {
+    if (std::ranges::count(clients_, false, &Client::is_evicted) <= max_connections_) return;
+    Client& idlest =
+        *std::ranges::min_element(clients_, {}, [](const Client& one) { return one.connection.idle_since(); });
+    idlest.is_evicted = true;
+    idlest.connection.evict();
+}
+
+// Whether the connection may stay open. cpp-httplib 0.18 added the addresses to the call.
+bool HttpServer::answer(auto& stream) {
+    bool wants_close = false;
+    if constexpr (requires { process_request(stream, false, wants_close, simplify); }) {
+        return process_request(stream, false, wants_close, simplify) && !wants_close;
+    } else {
+        return process_request(stream, "", 0, "", 0, false, wants_close, simplify) && !wants_close;
+    }
+}
+
+void HttpServer::converse(Client& client) {
+    Connection& connection = client.connection;
+    current_connection = &connection;
+    try {
+        while (connection.await_request(closing_) && answer(connection) && connection.is_reusable() &&
+               !stop_.stop_requested()) {
+        }
+        if (connection.refusal()) count_response(connection.refusal()->status());
+        connection.end();
+    } catch (const std::exception& error) {
+        notice("warning: a connection failed: {}", error.what());
+    }
+    const std::scoped_lock lock(mutex_);
+    ::close(connection.socket());
+    client.is_closed = true;
+}
+
+void HttpServer::count_response(int status) {
+    const std::scoped_lock lock(mutex_);
+    ++responses_[status];
+}
+
+}  // namespace qwenrt::tools

@@ -1,0 +1,63 @@
+// qwen-server: OpenAI's API and a chat page.
+#include <csignal>
+#include <thread>
+
+#include "common/console.h"
+#include "server/http_server.h"
+#include "server/routes.h"
+#include "server/service.h"
+#include "server/settings.h"
+
+namespace qwenrt::tools {
+namespace {
+
+constexpr int spare_connections = 128;  // beyond one for each request that may run or wait
+
+// Call it before any thread starts: they inherit the mask, so only sigwait() sees these signals.
+sigset_t block_stop_signals() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    return signals;
+}
+
+// The first signal lets the requests in hand finish. The second ends them.
+void obey_signals(const std::stop_token& closing, sigset_t signals, std::stop_source listening,
+                  std::stop_source working) {
+    const std::stop_callback wake_up(closing, [] { kill(getpid(), SIGTERM); });
+    int number = 0;
+    sigwait(&signals, &number);
+    if (closing.stop_requested()) return;
+    listening.request_stop();
+    notice("finishing the requests in hand; a second signal ends them");
+    sigwait(&signals, &number);
+    working.request_stop();
+}
+
+void run(Words words) {
+    const std::optional<ServerSettings> settings = parse_server_settings(words);
+    if (!settings) return;
+    const sigset_t signals = block_stop_signals();
+    Service service(*settings);
+    HttpServer server(settings->max_requests() + spare_connections, settings->timeout);
+    add_routes(server, service, *settings);
+    const int port = server.bind(settings->host, settings->port);
+
+    std::stop_source working;
+    std::jthread listener([&](const std::stop_token& stop) {
+        server.serve(stop);
+        working.request_stop();
+    });
+    const std::jthread watcher(obey_signals, signals, listener.get_stop_source(), working);
+    service.run(working.get_token(), [&] {
+        const bool is_ipv6 = settings->host.find(':') != std::string::npos;
+        notice("listening on http://{}:{}", is_ipv6 ? "[" + settings->host + "]" : settings->host, port);
+    });
+}
+
+}  // namespace
+}  // namespace qwenrt::tools
+
+int main(int argc, char** argv) { return qwenrt::tools::run_tool("qwen-server", argc, argv, qwenrt::tools::run); }

@@ -1,0 +1,142 @@
+#include "server/parameters.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "common/console.h"
+#include "server/api_error.h"
+
+namespace qwenrt::tools {
+namespace {
+
+constexpr std::size_t max_depth = 64;
+constexpr int max_keys = 1024;  // in one object; the parser searches them one by one
+constexpr int max_values = 300'000;
+
+void check_limit(bool holds, std::size_t limit, std::string_view what) {
+    if (!holds)
+        throw ApiError(400, "json_too_complex", fmt::format("the JSON exceeds the limit of {} {}", limit, what));
+}
+
+// One pass that builds nothing, so that a refusal is quick. The parser finds the faults of syntax.
+void check_size(std::string_view json) {
+    std::vector<int> keys{0};  // of each open container, after one for the top level
+    int values = 0;
+    bool in_string = false;
+    for (std::size_t at = 0; at < json.size(); ++at) {
+        const char letter = json[at];
+        if (letter == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            if (letter == '\\') ++at;
+        } else if (letter == '{' || letter == '[') {
+            check_limit(keys.size() <= max_depth, max_depth, "levels of nesting");
+            check_limit(++values <= max_values, max_values, "values");
+            keys.push_back(0);
+        } else if ((letter == '}' || letter == ']') && keys.size() > 1) {
+            keys.pop_back();
+        } else if (letter == ':') {
+            check_limit(++keys.back() <= max_keys, max_keys, "keys in an object");
+        } else if (letter == ',') {
+            check_limit(++values <= max_values, max_values, "values");
+        }
+    }
+}
+
+}  // namespace
+
+Parameter Parameter::parse(std::string_view body) {
+    check_size(body);
+    try {
+        return {std::make_shared<const Document>(Document::parse(body)), ""};
+    } catch (const Document::exception& error) {
+        throw ApiError(400, "invalid_json", fmt::format("the request body is not JSON: {:.300}", error.what()));
+    }
+}
+
+std::optional<Parameter> Parameter::find(const std::string& name) {
+    if (!value_->is_object()) reject("an object");
+    asked_.insert(name);
+    const auto field = value_->find(name);
+    if (field == value_->end() || field->is_null()) return std::nullopt;
+    return Parameter({value_, &*field}, path_to(name));
+}
+
+Parameter Parameter::at(const std::string& name) {
+    if (std::optional<Parameter> field = find(name)) return std::move(*field);
+    throw ApiError(400, "missing_required_parameter", fmt::format("'{}' is required", path_to(name)), path_to(name));
+}
+
+void Parameter::allow_only(const std::string& name, std::string_view neutral) {
+    const std::optional<Parameter> field = find(name);
+    if (!field || *field->value_ == Document::parse(neutral)) return;
+    field->unsupported(fmt::format("leave it out, or send {}", neutral));
+}
+
+void Parameter::refuse_others(std::initializer_list<std::string_view> harmless) const {
+    for (const auto& [name, field] : value_->items()) {
+        if (field.is_null() || asked_.contains(name) || std::ranges::count(harmless, name) > 0) continue;
+        Parameter({value_, &field}, path_to(name)).unsupported("leave it out");
+    }
+}
+
+bool Parameter::is_text() const { return value_->is_string(); }
+bool Parameter::is_list() const { return value_->is_array(); }
+bool Parameter::is_integer() const { return value_->is_number_integer(); }
+
+const std::string& Parameter::text() const {
+    if (!is_text()) reject("a string");
+    return value_->get_ref<const std::string&>();
+}
+
+bool Parameter::flag() const {
+    if (!value_->is_boolean()) reject("true or false");
+    return value_->get<bool>();
+}
+
+// Some languages write every number with a point.
+int Parameter::integer(int least, int most) const {
+    const double value = value_->is_number() ? value_->get<double>() : 0.5;
+    if (value != std::floor(value) || value < least || value > most) {
+        reject(fmt::format("a whole number from {} to {}", least, most));
+    }
+    return static_cast<int>(value);
+}
+
+std::uint64_t Parameter::bits() const {
+    if (!is_integer()) reject("a whole number of at most 64 bits");
+    return value_->get<std::uint64_t>();
+}
+
+float Parameter::number(float least, float most) const {
+    if (!value_->is_number() || value_->get<float>() < least || value_->get<float>() > most) {
+        reject(fmt::format("a number from {} to {}", least, most));
+    }
+    return value_->get<float>();
+}
+
+std::vector<Parameter> Parameter::items() const {
+    if (!is_list()) reject("an array");
+    std::vector<Parameter> items;
+    for (const Document& item : *value_) items.push_back({{value_, &item}, fmt::format("{}[{}]", path_, items.size())});
+    return items;
+}
+
+std::string Parameter::json() const { return value_->dump(); }
+
+void Parameter::reject(std::string_view requirement) const {
+    const std::string name = path_.empty() ? "the request body" : "'" + path_ + "'";
+    throw ApiError(400, "invalid_value", fmt::format("{} is {:.60}, but must be {}", name, json(), requirement), path_);
+}
+
+void Parameter::unsupported(std::string_view remedy) const {
+    throw ApiError(400, "unsupported_parameter",
+                   fmt::format("'{}' of {:.60} is not supported: {}", path_, json(), remedy), path_);
+}
+
+std::string Parameter::path_to(std::string_view name) const {
+    return fmt::format("{}{}{:.100}", path_, path_.empty() ? "" : ".", name);
+}
+
+}  // namespace qwenrt::tools

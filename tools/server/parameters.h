@@ -1,0 +1,57 @@
+// Typed access to a request's JSON. Everything here throws an ApiError that names the parameter.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qwenrt::tools {
+
+// A value inside a request, with its path such as "messages[2].role".
+class Parameter {
+public:
+    static Parameter parse(std::string_view body);
+
+    // Nothing for a field that is absent or null.
+    std::optional<Parameter> find(const std::string& name);
+    Parameter at(const std::string& name);
+    // Refuses the field unless it is absent, or the JSON text `neutral`.
+    void allow_only(const std::string& name, std::string_view neutral);
+    // Refuses any field that has not been asked for, and is not one of `harmless`.
+    void refuse_others(std::initializer_list<std::string_view> harmless = {}) const;
+
+    [[nodiscard]] bool is_text() const;
+    [[nodiscard]] bool is_list() const;
+    [[nodiscard]] bool is_integer() const;
+    [[nodiscard]] const std::string& text() const;
+    [[nodiscard]] bool flag() const;
+    [[nodiscard]] int integer(int least, int most) const;
+    // Any 64-bit integer; a negative one wraps around.
+    [[nodiscard]] std::uint64_t bits() const;
+    [[nodiscard]] float number(float least, float most) const;
+    [[nodiscard]] std::vector<Parameter> items() const;
+    [[nodiscard]] std::string json() const;
+
+    // `requirement` follows "must be".
+    [[noreturn]] void reject(std::string_view requirement) const;
+    [[noreturn]] void unsupported(std::string_view remedy) const;
+
+private:
+    using Document = nlohmann::ordered_json;
+
+    Parameter(std::shared_ptr<const Document> value, std::string path)
+        : value_(std::move(value)), path_(std::move(path)) {}
+    [[nodiscard]] std::string path_to(std::string_view name) const;
+
+    std::shared_ptr<const Document> value_;  // owns the whole body
+    std::string path_;
+    std::set<std::string> asked_;
+};
+
+}  // namespace qwenrt::tools

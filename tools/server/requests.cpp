@@ -1,0 +1,205 @@
+#include "server/requests.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "server/parameters.h"
+
+namespace qwenrt::tools {
+namespace {
+
+constexpr int any_count = std::numeric_limits<int>::max();
+constexpr int most_logprobs = 20;
+constexpr std::size_t most_stops = 16;
+constexpr std::size_t most_stop_bytes = 1024;
+constexpr int default_text_tokens = 16;  // OpenAI's
+
+// As on the command line, -1 is no limit.
+std::optional<int> read_limit(const Parameter& limit) {
+    const int value = limit.integer(-1, any_count);
+    return value < 0 ? std::nullopt : std::optional(value);
+}
+
+void read_sampling(Parameter& body, Sampling& sampling) {
+    if (const auto value = body.find("temperature")) sampling.temperature = value->number(0, 100);
+    if (const auto value = body.find("top_k")) sampling.top_k = read_limit(*value).value_or(0);
+    if (const auto value = body.find("top_p")) sampling.top_p = value->number(0, 1);
+    if (const auto value = body.find("min_p")) sampling.min_p = value->number(0, 1);
+    for (const char* name : {"repeat_penalty", "repetition_penalty"}) {
+        if (const auto value = body.find(name)) sampling.repeat_penalty = value->number(0.01F, 100);
+    }
+    if (const auto seed = body.find("seed"))
+        sampling.seed = seed->json() == "-1" ? std::nullopt : std::optional(seed->bits());
+    body.allow_only("frequency_penalty", "0");
+    body.allow_only("presence_penalty", "0");
+    body.allow_only("logit_bias", "{}");
+    body.allow_only("n", "1");
+}
+
+std::vector<std::string> read_stops(const Parameter& given) {
+    std::vector<std::string> stops;
+    for (const Parameter& stop : given.is_text() ? std::vector{given} : given.items()) {
+        if (stop.text().size() > most_stop_bytes) stop.reject(fmt::format("at most {} bytes", most_stop_bytes));
+        if (!stop.text().empty()) stops.push_back(stop.text());
+    }
+    if (stops.size() > most_stops) given.reject(fmt::format("at most {} strings", most_stops));
+    return stops;
+}
+
+void read_thinking(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
+    if (const auto enable = body.find("enable_thinking")) chat.enable_thinking = enable->flag();
+    if (auto variables = body.find("chat_template_kwargs")) {
+        if (const auto enable = variables->find("enable_thinking")) chat.enable_thinking = enable->flag();
+        variables->refuse_others();
+    }
+    if (const auto effort = body.find("reasoning_effort")) {
+        if (effort->text() != "none") effort->unsupported("send \"none\", or a number of tokens as reasoning_budget");
+        chat.enable_thinking = false;
+    }
+    if (chat.enable_thinking == true && options.reasoning_budget == 0) options.reasoning_budget.reset();
+    if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
+    if (chat.enable_thinking == false) options.reasoning_budget = 0;
+    if (options.reasoning_budget == 0) chat.enable_thinking = false;
+}
+
+std::string read_content(const Parameter& content) {
+    if (!content.is_list()) return content.text();
+    std::string text;
+    for (Parameter& part : content.items()) {
+        part.allow_only("type", R"("text")");
+        text += part.at("text").text();
+    }
+    return text;
+}
+
+ToolCall read_tool_call(Parameter& call) {
+    call.allow_only("type", R"("function")");
+    Parameter function = call.at("function");
+    const Parameter given = function.at("arguments");
+    const std::string arguments = given.is_text() ? given.text() : given.json();
+    return {function.at("name").text(), arguments.empty() ? "{}" : arguments};
+}
+
+// Clients send back whatever fields they were given, so unknown ones pass here.
+Message read_message(Parameter& entry) {
+    const Parameter role = entry.at("role");
+    Message message{role.text() == "developer" ? "system" : role.text()};
+    if (std::ranges::count(std::array{"system", "user", "assistant", "tool"}, message.role) == 0) {
+        role.reject("system, developer, user, assistant or tool");
+    }
+    const auto content = message.role == "assistant" ? entry.find("content") : entry.at("content");
+    if (content) message.content = read_content(*content);
+    if (const auto calls = entry.find("tool_calls")) {
+        for (Parameter& call : calls->items()) message.tool_calls.push_back(read_tool_call(call));
+    }
+    for (const char* name : {"audio", "function_call"}) entry.allow_only(name, "null");
+    return message;
+}
+
+void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
+    const auto choice = body.find("tool_choice");
+    const auto parallel = body.find("parallel_tool_calls");
+    const auto tools = body.find("tools");
+    if (choice && choice->json() == R"("none")") return;
+    if (choice && choice->json() != R"("auto")") choice->unsupported(R"(send "auto" or "none")");
+    if (!tools) return;
+    for (Parameter& tool : tools->items()) {
+        tool.allow_only("type", R"("function")");
+        Parameter function = tool.at("function");
+        if (const Parameter name = function.at("name"); name.text().empty()) name.reject("a name");
+        function.allow_only("strict", "false");
+        chat.tools.push_back(tool.json());
+        options.max_tool_calls = !parallel || parallel->flag() ? any_count : 1;
+    }
+}
+
+void read_chat(Parameter& body, const std::optional<std::string>& system, ApiRequest& request) {
+    auto& [messages, chat] = request.prompt.emplace<Conversation>();
+    const Parameter entries = body.at("messages");
+    for (Parameter& entry : entries.items()) messages.push_back(read_message(entry));
+    if (messages.empty()) entries.reject("at least one message");
+    if (system && messages.front().role != "system") messages.insert(messages.begin(), {"system", *system});
+
+    GenerateOptions& options = request.options;
+    read_thinking(body, options, chat);
+    read_tools(body, options, chat);
+    if (const auto limit = body.find("max_completion_tokens")) options.max_tokens = read_limit(*limit);
+    if (const auto wanted = body.find("logprobs"); wanted && wanted->flag()) options.logprobs = 0;
+    if (const auto top = body.find("top_logprobs"); top && top->integer(0, most_logprobs) > 0) {
+        if (!options.logprobs) top->reject("sent with \"logprobs\": true");
+        options.logprobs = top->integer(0, most_logprobs);
+    }
+    body.allow_only("response_format", R"({"type": "text"})");
+    body.allow_only("modalities", R"(["text"])");
+}
+
+void read_text_prompt(Parameter& body, ApiRequest& request) {
+    Parameter prompt = body.at("prompt");
+    if (prompt.is_list()) {
+        const std::vector<Parameter> batch = prompt.items();
+        if (batch.empty()) prompt.reject("a string, or an array of tokens");
+        if (!batch.front().is_integer() && batch.size() > 1) prompt.unsupported("send one prompt in each request");
+        if (!batch.front().is_integer()) prompt = batch.front();
+    }
+    if (prompt.is_list()) {
+        auto& tokens = request.prompt.emplace<std::vector<Token>>();
+        for (const Parameter& token : prompt.items()) tokens.push_back(token.integer(0, any_count));
+    } else {
+        request.prompt = prompt.text();
+    }
+    request.options.split_reasoning = false;
+    request.options.reasoning_budget.reset();
+    if (const auto top = body.find("logprobs")) request.options.logprobs = top->integer(0, most_logprobs);
+    body.allow_only("best_of", "1");
+    body.allow_only("echo", "false");
+    body.allow_only("suffix", R"("")");
+}
+
+std::vector<Token> encode_conversation(const Conversation& conversation, const ChatTemplate& chat_template) {
+    const auto& [messages, chat] = conversation;
+    const bool has_calls = std::ranges::any_of(messages, [](const Message& one) { return !one.tool_calls.empty(); });
+    if ((has_calls || !chat.tools.empty()) && !chat_template.supports_tools()) {
+        const std::string name = chat.tools.empty() ? "tool_calls" : "tools";
+        throw ApiError(
+            400, "unsupported_parameter",
+            fmt::format("'{}' is not supported: this model's chat template has no tools in Qwen's format", name), name);
+    }
+    return chat_template.encode(messages, chat);
+}
+
+}  // namespace
+
+ApiRequest parse_request(Endpoint endpoint, std::string_view json, const GenerationFlags& defaults) {
+    Parameter body = Parameter::parse(json);
+    ApiRequest request{.endpoint = endpoint, .options = defaults.options};
+    GenerateOptions& options = request.options;
+    if (endpoint == Endpoint::text && !options.max_tokens) options.max_tokens = default_text_tokens;
+    if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit);
+    if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
+    if (const auto ignore = body.find("ignore_eos")) options.ignore_eos = ignore->flag();
+    if (const auto stream = body.find("stream")) request.streams = stream->flag();
+    if (auto stream_options = body.find("stream_options")) {
+        if (const auto usage = stream_options->find("include_usage")) request.streams_usage = usage->flag();
+    }
+    read_sampling(body, options.sampling);
+    if (endpoint == Endpoint::chat) {
+        read_chat(body, defaults.system, request);
+    } else {
+        read_text_prompt(body, request);
+    }
+    body.refuse_others({"cache_prompt", "metadata", "model", "prediction", "prompt_cache_key", "prompt_cache_retention",
+                        "safety_identifier", "service_tier", "store", "user"});
+    return request;
+}
+
+std::vector<Token> encode_prompt(const ApiRequest& request, const TextSide& model) {
+    if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
+        return encode_conversation(*conversation, model.chat_template);
+    }
+    if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+        return model.tokenizer.encode(*text, {.parse_control = true, .add_bos = true});
+    }
+    return std::get<std::vector<Token>>(request.prompt);
+}
+
+}  // namespace qwenrt::tools

@@ -1,0 +1,179 @@
+#include "server/responses.h"
+
+#include <algorithm>
+#include <ctime>
+#include <random>
+#include <utility>
+
+#include "common/console.h"
+
+namespace qwenrt::tools {
+namespace {
+
+// Random, since replicas share no counter.
+std::string new_id(std::string_view prefix) {
+    std::random_device random;
+    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+// A call before the limit does not make up for the one that the limit cut.
+std::string_view finish_reason(const Result& result) {
+    if (result.finish_reason == FinishReason::length) return "length";
+    return result.tool_calls.empty() ? "stop" : "tool_calls";
+}
+
+Json tool_calls(const Result& result, bool numbered) {
+    std::vector<Json> calls;
+    for (const auto& [name, arguments] : result.tool_calls) {
+        Json::Fields fields{{"id", new_id("call_")},
+                            {"type", "function"},
+                            {"function", Json::object({{"name", name}, {"arguments", arguments}})}};
+        if (numbered) fields.emplace_back("index", calls.size());
+        calls.push_back(Json::object(fields));
+    }
+    return calls;
+}
+
+Json usage(const Result& result) {
+    return Json::object({
+        {"prompt_tokens", result.prompt_tokens},
+        {"completion_tokens", result.tokens.size()},
+        {"total_tokens", result.prompt_tokens + result.tokens.size()},
+        {"prompt_tokens_details", Json::object({{"cached_tokens", result.cached_tokens}})},
+        {"completion_tokens_details", Json::object({{"reasoning_tokens", result.reasoning_tokens}})},
+    });
+}
+
+Json timings(const Result& result) {
+    return Json::object({
+        {"first_token_ms", result.timings.first_token_ms},
+        {"prefill_tokens_per_s", result.timings.prefill_tokens_per_s},
+        {"decode_tokens_per_s", result.timings.decode_tokens_per_s},
+    });
+}
+
+}  // namespace
+
+std::string server_sent_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+
+Completion::Completion(const ApiRequest& request, std::string model_name, Tokenizer tokenizer)
+    : is_chat_(request.endpoint == Endpoint::chat),
+      streams_(request.streams),
+      streams_usage_(request.streams_usage),
+      has_logprobs_(request.options.logprobs.has_value()),
+      model_name_(std::move(model_name)),
+      tokenizer_(std::move(tokenizer)),
+      id_(new_id(is_chat_ ? "chatcmpl-" : "cmpl-")),
+      created_(std::time(nullptr)) {}
+
+std::string Completion::whole(const Result& result) {
+    Json::Fields content{{"text", result.text}};
+    if (is_chat_) {
+        const bool has_calls = !result.tool_calls.empty();
+        Json::Fields message{{"role", "assistant"},
+                             {"content", has_calls && result.text.empty() ? json_null() : Json(result.text)}};
+        if (!result.reasoning.empty()) message.emplace_back("reasoning_content", result.reasoning);
+        if (has_calls) message.emplace_back("tool_calls", tool_calls(result, /*numbered=*/false));
+        content = {{"message", Json::object(message)}};
+    }
+    return envelope({choice(content, result.logprobs, &result)},
+                    {{"usage", usage(result)}, {"timings", timings(result)}});
+}
+
+std::string Completion::events(const Update& update) {
+    std::string events;
+    if (is_chat_ && !std::exchange(has_begun_, true)) events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
+    for (const Delta& delta : update.deltas) {
+        events +=
+            chunk(delta.text, {{delta.is_reasoning ? "reasoning_content" : "content", delta.text}}, delta.logprobs);
+    }
+    return update.result ? events + last_events(*update.result) : events;
+}
+
+std::string Completion::last_events(const Result& result) {
+    std::string events;
+    if (!result.tool_calls.empty()) events += chunk("", {{"tool_calls", tool_calls(result, /*numbered=*/true)}}, {});
+    events += chunk("", {}, Tokens(result.logprobs).subspan(sent_tokens_), &result);
+    if (streams_usage_) events += server_sent_event(envelope({}, {{"usage", usage(result)}}));
+    return events + server_sent_event("[DONE]");
+}
+
+// A chat's chunk carries `delta`, and the other kind `text`.
+std::string Completion::chunk(std::string_view text, const Json::Fields& delta, Tokens tokens, const Result* result) {
+    const Json::Fields content = is_chat_ ? Json::Fields{{"delta", Json::object(delta)}} : Json::Fields{{"text", text}};
+    Json::Fields more;
+    if (streams_usage_) more.emplace_back("usage", json_null());
+    if (result != nullptr) more.emplace_back("timings", timings(*result));
+    sent_tokens_ += tokens.size();
+    return server_sent_event(envelope({choice(content, tokens, result)}, more));
+}
+
+Json Completion::choice(Json::Fields content, Tokens tokens, const Result* result) {
+    const bool shows_logprobs = has_logprobs_ && !(streams_ && tokens.empty());
+    content.insert(content.begin(), {"index", 0});
+    content.emplace_back("logprobs", !shows_logprobs ? json_null()
+                                     : is_chat_      ? chat_logprobs(tokens)
+                                                     : text_logprobs(tokens));
+    content.emplace_back("finish_reason", result != nullptr ? Json(finish_reason(*result)) : json_null());
+    return Json::object(content);
+}
+
+std::string Completion::envelope(const std::vector<Json>& choices, const Json::Fields& more) const {
+    const char* chat_object = streams_ ? "chat.completion.chunk" : "chat.completion";
+    Json::Fields fields{{"id", id_},
+                        {"object", is_chat_ ? chat_object : "text_completion"},
+                        {"created", created_},
+                        {"model", model_name_},
+                        {"choices", choices}};
+    fields.insert(fields.end(), more.begin(), more.end());
+    return Json::object(fields).text();
+}
+
+Json Completion::chat_logprobs(Tokens tokens) const {
+    const auto describe = [&](const TokenLogprob& one) -> Json::Fields {
+        const std::string_view bytes = tokenizer_.bytes(one.token);
+        return {{"token", spelling(one.token)},
+                {"logprob", one.logprob},
+                {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
+    };
+    std::vector<Json> entries;
+    for (const ScoredToken& scored : tokens) {
+        std::vector<Json> likeliest;
+        for (const TokenLogprob& other : scored.likeliest) likeliest.push_back(Json::object(describe(other)));
+        Json::Fields fields = describe(scored);
+        fields.emplace_back("top_logprobs", likeliest);
+        entries.push_back(Json::object(fields));
+    }
+    return Json::object({{"content", entries}, {"refusal", json_null()}});
+}
+
+Json Completion::text_logprobs(Tokens tokens) {
+    std::vector<std::string> spellings;
+    std::vector<float> logprobs;
+    std::vector<Json> likeliest;
+    std::vector<std::size_t> offsets;
+    for (const ScoredToken& scored : tokens) {
+        spellings.push_back(spelling(scored.token));
+        logprobs.push_back(scored.logprob);
+        Json::Fields others;
+        for (const TokenLogprob& other : scored.likeliest) others.emplace_back(spelling(other.token), other.logprob);
+        likeliest.push_back(Json::object(others));
+        offsets.push_back(sent_characters_);
+        if (tokenizer_.is_control(scored.token)) continue;
+        sent_characters_ +=
+            std::ranges::count_if(tokenizer_.bytes(scored.token), [](char byte) { return (byte & 0xC0) != 0x80; });
+    }
+    return Json::object(
+        {{"tokens", spellings}, {"token_logprobs", logprobs}, {"top_logprobs", likeliest}, {"text_offset", offsets}});
+}
+
+// A token that is part of a character is written as OpenAI does: bytes:\xe4\xbd
+std::string Completion::spelling(Token token) const {
+    const std::string_view bytes = tokenizer_.bytes(token);
+    if (Json(bytes).plain_text() == bytes) return std::string(bytes);
+    std::string escaped = "bytes:";
+    for (const char byte : bytes) escaped += fmt::format("\\x{:02x}", static_cast<std::uint8_t>(byte));
+    return escaped;
+}
+
+}  // namespace qwenrt::tools

@@ -1,0 +1,107 @@
+#include "server/settings.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "common/values.h"
+
+namespace qwenrt::tools {
+namespace {
+
+constexpr int most_parallel = 16;  // the engine's own limit
+constexpr int most_queue = 256;    // a request takes two file descriptors, and cpp-httplib serves those below 1,024
+constexpr int seconds_in_a_week = 7 * 24 * 3600;
+
+void add_network_flags(Arguments& arguments, ServerSettings& settings, bool& no_api_key) {
+    arguments.group("Network");
+    arguments.option("--host", "ADDRESS", "The address to listen on (default: 127.0.0.1)",
+                     [&](const std::string& value) {
+                         if (value.empty()) fail<UsageError>("the address is empty");
+                         settings.host = lower_case(value);
+                     });
+    arguments.option("--port", "N", "0 takes a free one (default: 8080)",
+                     [&](const std::string& value) { settings.port = parse_int(value, 0, 65535); });
+    arguments.option("--api-key", "KEY", "What clients must send as their bearer token (default: QWENRT_API_KEY)",
+                     [&](const std::string& value) { settings.access.api_key = value; });
+    arguments.flag("--no-api-key", "Serve other machines without a key", no_api_key);
+    arguments.option("--allow-origin", "ORIGIN", "Let pages from here call the server; may be repeated",
+                     [&](const std::string& value) {
+                         for (const std::string& one : split_list(value)) settings.access.allow_origin(one);
+                     });
+    arguments.option("--allow-host", "NAME", "A host name by which clients reach the server; may be repeated",
+                     [&](const std::string& value) {
+                         for (const std::string& one : split_list(value)) settings.access.allow_host(one);
+                     });
+    arguments.option(
+        "-to,--timeout", "SECONDS", "How long a client may keep the server waiting (default: 10)",
+        [&](const std::string& value) { settings.timeout = std::chrono::seconds(parse_int(value, 1, 3600)); });
+}
+
+void add_serving_flags(Arguments& arguments, ServerSettings& settings) {
+    arguments.group("Serving");
+    arguments.option("-a,--alias", "NAME", "The model's name in the API (default: its file's)",
+                     [&](const std::string& value) { settings.model_name = value; });
+    arguments.option("-np,--parallel", "N", "Requests that run at once, sharing the context (default: 16)",
+                     [&](const std::string& value) { settings.parallel = parse_int(value, 1, most_parallel); });
+    arguments.option("--max-queue", "N", "Requests that may wait; further ones get a 503 (default: 128)",
+                     [&](const std::string& value) { settings.max_queue = parse_int(value, 0, most_queue); });
+    arguments.option("--prefill-chunk", "N", "Prompt tokens a step while others stream (default: 16 a thread; GPU: -b)",
+                     [&](const std::string& value) { settings.prefill_chunk = parse_int(value, 1, most_batch); });
+    arguments.flag("--lazy-load", "Load the model at the first request", settings.lazy_load);
+    arguments.option("--idle-unload", "SECONDS", "Free the model after this long without a request",
+                     [&](const std::string& value) {
+                         settings.idle_unload = std::chrono::seconds(parse_int(value, 1, seconds_in_a_week));
+                     });
+}
+
+void check_key(const ServerSettings& settings, bool no_api_key) {
+    const std::optional<std::string>& key = settings.access.api_key;
+    if (key && no_api_key) fail<UsageError>("--no-api-key contradicts --api-key or QWENRT_API_KEY; drop one of them");
+    if (!key && !no_api_key && !is_loopback(settings.host)) {
+        fail<UsageError>("other machines can reach --host {}: set --api-key, or --no-api-key to let anyone in",
+                         settings.host);
+    }
+    // cpp-httplib decodes percent signs in headers.
+    const auto is_plain = [](char letter) { return letter > ' ' && letter <= '~' && letter != '%'; };
+    if (key && (key->empty() || !std::ranges::all_of(*key, is_plain))) {
+        fail<UsageError>("--api-key or QWENRT_API_KEY must be ASCII, with no space or %, and not empty");
+    }
+}
+
+std::string name_of(const ModelFlags& model) {
+    if (!model.repository.empty()) return model.repository;
+    std::filesystem::path path = std::filesystem::absolute(model.path).lexically_normal();
+    if (!path.has_filename() || path.extension() == ".safetensors") path = path.parent_path();
+    return path.extension() == ".gguf" ? path.stem() : path.filename();
+}
+
+}  // namespace
+
+std::optional<ServerSettings> parse_server_settings(Words words) {
+    ServerSettings settings;
+    bool no_api_key = false;
+    if (const char* key = std::getenv("QWENRT_API_KEY")) settings.access.api_key = key;
+    Arguments arguments("qwen-server",
+                        "Serves OpenAI's API at /v1, and a chat page at /.\n\n"
+                        "  qwen-server -hf Qwen/Qwen2.5-1.5B-Instruct-GGUF\n"
+                        "  qwen-server -m model.gguf --host 0.0.0.0 --api-key KEY");
+    add_network_flags(arguments, settings, no_api_key);
+    add_serving_flags(arguments, settings);
+    arguments.group("Answers, unless a request says otherwise");
+    add_answer_flags(arguments, settings.defaults);
+    add_sampling_flags(arguments, settings.defaults.options.sampling);
+    add_source_flags(arguments, settings.model);
+    add_speed_flags(arguments, settings.model.options);
+    add_placement_flags(arguments, settings.model.options, "the model's, shrunk to fit");
+    if (!arguments.parse(words)) return std::nullopt;
+
+    require_model(settings.model);
+    check_key(settings, no_api_key);
+    settings.defaults.finish();
+    settings.access.hosts.insert(settings.host);
+    if (settings.model_name.empty()) settings.model_name = name_of(settings.model);
+    return settings;
+}
+
+}  // namespace qwenrt::tools
