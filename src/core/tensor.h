@@ -3,17 +3,34 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace qwenrt {
 
-enum class TensorType { f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k };
+// GGUF's types, then those that hold GPTQ's and AWQ's weights. A block of the latter is a float16 scale, a uint16 zero
+// point from 0 to 256, and then the codes in order, from the low bits up. A weight is exactly scale * (code - zero).
+// clang-format off
+enum class TensorType {
+    f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1, q4_k, q5_k, q6_k, q2_k, q3_k, iq4_nl, iq4_xs,
+    u4_g32, u4_g128, u8_g32, u8_g128,
+};
+// clang-format on
+
+enum class Mapping {
+    plain,
+    levels,      // a code stands for its entry in iq4_levels
+    zero_point,  // the minimum is the scale, and each group's is offset - zero point
+};
+
+inline constexpr std::array<std::uint8_t, 16> iq4_levels{1,   24,  45,  63,  79,  93,  106, 118,
+                                                         129, 141, 153, 166, 181, 197, 217, 241};
 
 // A quantized weight is  scale * group_scale * (code - offset) + minimum * group_minimum,
 // with a float16 scale and minimum for each block, and small integers for each group of a block.
-// Where the block is one group, both integers are 1.
 struct TypeTraits {
     TensorType type;
     std::string_view name;
@@ -23,12 +40,16 @@ struct TypeTraits {
     int group;  // weights
     int offset;
     bool has_minimum;
+    int group_bits = 0;  // of each of a group's integers. With none they are 1, unless `mapping` says otherwise.
+    Mapping mapping = Mapping::plain;
 
     [[nodiscard]] constexpr bool quantized() const { return block > 1; }
     [[nodiscard]] constexpr int groups() const { return block / group; }
+    [[nodiscard]] constexpr bool has_levels() const { return mapping == Mapping::levels; }
+    [[nodiscard]] constexpr bool has_zero_point() const { return mapping == Mapping::zero_point; }
 };
 
-inline constexpr std::array<TypeTraits, 11> tensor_types{{
+inline constexpr std::array<TypeTraits, 19> tensor_types{{
     {TensorType::f32, "F32", 1, 4, 32, 1, 0, false},
     {TensorType::f16, "F16", 1, 2, 16, 1, 0, false},
     {TensorType::bf16, "BF16", 1, 2, 16, 1, 0, false},
@@ -37,12 +58,27 @@ inline constexpr std::array<TypeTraits, 11> tensor_types{{
     {TensorType::q4_1, "Q4_1", 32, 20, 4, 32, 0, true},
     {TensorType::q5_0, "Q5_0", 32, 22, 5, 32, 16, false},
     {TensorType::q5_1, "Q5_1", 32, 24, 5, 32, 0, true},
-    {TensorType::q4_k, "Q4_K", 256, 144, 4, 32, 0, true},
-    {TensorType::q5_k, "Q5_K", 256, 176, 5, 32, 0, true},
-    {TensorType::q6_k, "Q6_K", 256, 210, 6, 16, 32, false},
+    {TensorType::q4_k, "Q4_K", 256, 144, 4, 32, 0, true, 6},
+    {TensorType::q5_k, "Q5_K", 256, 176, 5, 32, 0, true, 6},
+    {TensorType::q6_k, "Q6_K", 256, 210, 6, 16, 32, false, 8},
+    {TensorType::q2_k, "Q2_K", 256, 84, 2, 16, 0, true, 4},
+    {TensorType::q3_k, "Q3_K", 256, 110, 3, 16, 4, false, 6},
+    {TensorType::iq4_nl, "IQ4_NL", 32, 18, 4, 32, 128, false, 0, Mapping::levels},
+    {TensorType::iq4_xs, "IQ4_XS", 256, 136, 4, 32, 128, false, 6, Mapping::levels},
+    {TensorType::u4_g32, "U4_G32", 32, 20, 4, 32, 8, true, 0, Mapping::zero_point},
+    {TensorType::u4_g128, "U4_G128", 128, 68, 4, 32, 8, true, 0, Mapping::zero_point},
+    {TensorType::u8_g32, "U8_G32", 32, 36, 8, 32, 128, true, 0, Mapping::zero_point},
+    {TensorType::u8_g128, "U8_G128", 128, 132, 8, 32, 128, true, 0, Mapping::zero_point},
 }};
 
 constexpr const TypeTraits& traits(TensorType type) { return tensor_types[static_cast<std::size_t>(type)]; }
+
+// For codes of 4 or 8 bits, of which each `group`, a multiple of 32, share a scale and a zero point.
+// Each block of a longer group repeats the two.
+constexpr TensorType zero_point_type(int bits, int group) {
+    if (group % 128 == 0) return bits == 4 ? TensorType::u4_g128 : TensorType::u8_g128;
+    return bits == 4 ? TensorType::u4_g32 : TensorType::u8_g32;
+}
 
 struct MatrixShape {
     TensorType type = TensorType::f32;
@@ -59,8 +95,10 @@ struct MatrixShape {
 struct MatrixSource {
     std::string name;
     MatrixShape shape;
-    // Fills `out` with `count` rows in GGUF's block layout. Thread-safe; may throw.
+    // Fills `out` with `count` rows of the type's blocks. Thread-safe; may throw.
     std::function<void(int first_row, int count, std::byte* out)> read_rows;
+    // Stored column i multiplies input column_order[i]; empty if that is i. Not for float types or embedding tables.
+    std::vector<int> column_order = {};
 };
 
 }  // namespace qwenrt

@@ -1,6 +1,7 @@
 // How the CPU backend lays out weights, inputs and the KV cache. It is the same for every tier, prefill and decode.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,16 +25,25 @@ inline constexpr std::size_t half_plane_bytes = 2 * strip_rows;
 // Float types: a plane per column for F32, a half plane per column for F16, a plane per pair of columns for BF16.
 //
 // Quantized types: a slab is its blocks' headers, then `bits` planes for each chunk.
-//   A header is a half plane of scales, one of minimums if the type has them, then the K types' group numbers:
+//   A header is a half plane of scales, one of minimums or of negated zero points, then the groups' numbers:
 //     Q4_K, Q5_K  3 planes. Numbers 0-7 are scales and 8-15 minimums, 6 bits each. A word holds five of them,
 //                 and on top 2 bits of the last.
+//     Q3_K        The same, but all are signed scales.
+//     IQ4_XS      Eight such scales, in a plane and a half. The second word's 18 bits are 16 in the half plane, where
+//                 rows r and r + 16 are neighbours, and 2 on top of the first word.
 //     Q6_K        4 planes of four signed bytes.
+//     Q2_K        4 planes of four bytes, each a scale below a minimum.
 //   Step s of a chunk is its columns 4s to 4s+3, one in each byte of a word:
 //     8 bits      plane s
 //     4 bits      nibble s % 2 of plane s / 2
 //     5 bits      the same, and bit s of plane 4
 //     6 bits      the same, and bit pair s % 4 of plane 4 + s / 4
+//     2 bits      bit pair s % 4 of plane s / 4
+//     3 bits      the same, and bit s of plane 2
 inline constexpr int chunk_steps = chunk_columns / 4;
+
+// A code lies in one field, or in two: these low bits, and the rest.
+constexpr int low_bits(int bits) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(bits))); }
 
 constexpr std::size_t chunk_bytes(int bits) { return bits * plane_bytes; }
 
@@ -51,11 +61,13 @@ constexpr std::size_t packed_bytes(const MatrixShape& shape) {
 }
 
 // 32 inputs of one token, for quantized weights: input = scale * code.
-struct Int8Chunk {
+struct alignas(16) Int8Chunk {
     std::int8_t codes[chunk_columns];
     float scale;
-    float sum;               // of the rounded inputs, for weights with a minimum
-    std::int32_t starts[2];  // for weights with an offset: -offset * the sum of each group's codes
+    union {
+        float sums[2];           // for weights with a minimum: the sum of each group's rounded inputs
+        std::int32_t starts[2];  // for weights with an offset: -offset * the sum of each group's codes
+    };
 };
 
 // A product's inputs, as [slab][token][the slab's columns], so that a sweep over the tokens reads memory in order.

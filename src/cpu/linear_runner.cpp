@@ -19,7 +19,10 @@ int most_columns(const StageShape& shape) { return std::max({shape.width, shape.
 }  // namespace
 
 LinearRunner::LinearRunner(const StageShape& shape, const Kernels& kernels, ThreadPool& pool)
-    : kernels_(kernels), pool_(pool), memory_(input_forms * scratch_bytes(shape)) {}
+    : kernels_(kernels),
+      pool_(pool),
+      memory_(input_forms * scratch_bytes(shape)),
+      gathered_(form_bytes(pool.threads(), most_columns(shape))) {}
 
 std::uint64_t LinearRunner::scratch_bytes(const StageShape& shape) {
     return form_bytes(shape.max_rows, most_columns(shape));
@@ -41,12 +44,17 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const PackedLinea
     }
 
     const float* norm = weights.norm.empty() ? nullptr : weights.norm.data();
-    pool_.run(tokens, [&](int token, int /*thread*/) {
+    pool_.run(tokens, [&](int token, int thread) {
         const float* row = in + static_cast<std::size_t>(token) * columns;
         float factor = 1;
         if (norm != nullptr) {
             factor /=
                 std::sqrt(kernels_.sum_of_squares(row, columns) / static_cast<float>(columns) + weights.norm_epsilon);
+        }
+        if (!weights.column_order.empty()) {
+            float* gathered = gathered_.as<float>() + static_cast<std::size_t>(thread) * columns;
+            std::ranges::transform(weights.column_order, gathered, [row](int input) { return row[input]; });
+            row = gathered;
         }
         for (int form = 0; form < used; ++form) forms[form](row, norm, factor, inputs_of(form), token);
     });

@@ -26,6 +26,7 @@ private:
     const Kernels& kernels_;
     ThreadPool& pool_;
     Pages memory_;
+    Pages gathered_;              // a row for each thread, in the order of the weights' columns
     std::vector<Inputs> inputs_;  // of each part; parts that want the same form share it
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/column_order.h"
 #include "cpu/repack.h"
 
 namespace qwenrt::cpu {
@@ -24,7 +25,11 @@ void pack_matrix(const MatrixSource& source, const PackedMatrix& packed, ThreadP
 }  // namespace
 
 PackedLinear::PackedLinear(const LinearSource& source, PageArena& arena, ThreadPool& pool)
-    : epilogue(source.epilogue), norm(source.norm), norm_epsilon(source.norm_epsilon), bias(source.bias) {
+    : epilogue(source.epilogue),
+      column_order(shared_column_order(source)),
+      norm(ordered_norm(source)),
+      norm_epsilon(source.norm_epsilon),
+      bias(source.bias) {
     bias.resize(round_up<std::size_t>(bias.size(), strip_rows));
     std::size_t bytes = 0;
     for (const MatrixSource& part : source.parts) bytes += packed_bytes(part.shape);

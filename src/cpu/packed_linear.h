@@ -25,7 +25,8 @@ struct PackedLinear final : Linear {
 
     std::vector<PackedMatrix> parts;
     Epilogue epilogue;
-    std::vector<float> norm;
+    std::vector<int> column_order;
+    std::vector<float> norm;  // in that order
     float norm_epsilon;
     std::vector<float> bias;  // padded to whole strips
     std::span<std::byte> memory;

@@ -25,42 +25,56 @@ void pack_floats(std::size_t row_bytes, const std::byte* rows, std::byte* strip)
     }
 }
 
+// Five to a word. The last of sixteen goes on top of the three words.
+std::array<std::uint32_t, 4> six_bit_words(const TypeTraits& type, const QuantBlock& block) {
+    const auto number = [&](int index) -> std::uint32_t {
+        if (index < 8 || type.group == 16) return block.group_scales[index] & 63;
+        return type.has_minimum ? block.group_minimums[index - 8] : 0;
+    };
+    std::array<std::uint32_t, 4> words{};
+#pragma GCC unroll 15
+    for (int index = 0; index < 15; ++index) words[index / 5] |= number(index) << (index % 5 * 6);
+    for (int word = 0; word < 3; ++word) words[word] |= number(15) >> (2 * word) << 30;
+    return words;
+}
+
 void pack_header(const TypeTraits& type, const QuantBlock& block, int row, std::byte* header) {
     put(header, 0, row, block.scale);
+    if (type.has_zero_point()) return put(header, 1, row, negated_zero_point(type, block));
     if (type.has_minimum) put(header, 1, row, block.minimum);
-    if (type.groups() == 1) return;
+    if (type.group_bits == 0) return;
 
     std::array<std::uint32_t, 4> words{};
-    if (type.has_minimum) {
-#pragma GCC unroll 15
-        for (int index = 0; index < 15; ++index) {
-            const std::uint32_t number = index < 8 ? block.group_scales[index] & 63 : block.group_minimums[index - 8];
-            words[index / 5] |= number << (index % 5 * 6);
-        }
-        for (int word = 0; word < 3; ++word) words[word] |= std::uint32_t{block.group_minimums[7]} >> (2 * word) << 30;
+    if (type.group_bits == 6) {
+        words = six_bit_words(type, block);
     } else {
-        std::memcpy(words.data(), block.group_scales.data(), sizeof words);
+        std::array<std::int8_t, 16> bytes = block.group_scales;
+        for (int group = 0; type.has_minimum && group < 16; ++group) {
+            bytes[group] = static_cast<std::int8_t>(bytes[group] | block.group_minimums[group] << 4);
+        }
+        std::memcpy(words.data(), bytes.data(), sizeof words);
     }
     std::byte* planes = header + (type.has_minimum ? 2 : 1) * half_plane_bytes;
-    for (int plane = 0; plane < (type.has_minimum ? 3 : 4); ++plane) put(planes, plane, row, words[plane]);
+    if (type.type == TensorType::iq4_xs) {
+        put(planes, 0, row, words[0] | words[1] >> 16 << 30);
+        put(planes + plane_bytes, 0, row % 16 * 2 + row / 16, static_cast<std::uint16_t>(words[1]));
+        return;
+    }
+    for (int plane = 0; plane < (type.group_bits == 6 ? 3 : 4); ++plane) put(planes, plane, row, words[plane]);
 }
 
 template <int Bits>
 void pack_chunk(const std::uint8_t* codes, int row, std::byte* chunk) {
+    constexpr int low = low_bits(Bits);
+    constexpr int high = Bits - low;
+    constexpr std::uint32_t low_mask = 0x01010101U * ((1 << low) - 1);
     std::array<std::uint32_t, Bits> words{};
 #pragma GCC unroll 8
     for (int step = 0; step < chunk_steps; ++step) {
         std::uint32_t four = 0;
         std::memcpy(&four, codes + 4 * step, sizeof four);
-        if constexpr (Bits == 8) {
-            words[step] = four;
-        } else if constexpr (Bits == 4) {
-            words[step / 2] |= four << (step % 2 * 4);
-        } else {
-            const int bit = step * (Bits - 4);
-            words[step / 2] |= (four & 0x0f0f0f0f) << (step % 2 * 4);
-            words[4 + bit / 8] |= (four >> 4 & 0x03030303) << (bit % 8);
-        }
+        words[step * low / 8] |= (high > 0 ? four & low_mask : four) << (step * low % 8);
+        if constexpr (high > 0) words[low + step * high / 8] |= (four & ~low_mask) >> low << (step * high % 8);
     }
     for (int plane = 0; plane < Bits; ++plane) put(chunk, plane, row, words[plane]);
 }
@@ -95,6 +109,10 @@ void pack_strip(TensorType type, int columns, const std::byte* rows, std::byte* 
     const std::size_t row_bytes = MatrixShape{type, 1, columns}.row_bytes();
     if (type == TensorType::f16) return pack_floats<std::uint16_t>(row_bytes, rows, strip);
     switch (traits(type).bits) {
+        case 2:
+            return pack_quantized<2>(traits(type), columns, rows, strip);
+        case 3:
+            return pack_quantized<3>(traits(type), columns, rows, strip);
         case 4:
             return pack_quantized<4>(traits(type), columns, rows, strip);
         case 5:

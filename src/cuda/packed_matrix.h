@@ -6,13 +6,16 @@
 // A code is stored as the signed byte (code << (8 - bits)) ^ 0x80, so that masks alone unpack it. With a group's 32
 // such bytes as eight words:
 //   codes         16 bytes a group. Word i has word 2i's top nibbles in place, and word 2i + 1's moved down.
-//                 Q8_0: words 0 to 3.
-//   more_codes    5 bits: one word, whose bytes have word j's remaining bit at bit j.
+//                 8 bits: words 0 to 3.
+//                 2 and 3 bits: two words, whose bytes have word j's top pair moved down by 2 * (j % 4).
+//                 Q2_K's codes are not flipped. The IQ4 types' codes are plain nibbles, in order.
+//   more_codes    3 and 5 bits: one word, whose bytes have word j's remaining bit at bit j.
 //                 6 bits: two words, whose bytes have word j's remaining pair at bit 2 * (j % 4).
-//                 Q8_0: words 4 to 7.
-//   block_scales  The block's float16 scale, then its minimum. Q4_K and Q5_K go on with 12 bits for each group, its
-//                 6-bit scale below its 6-bit minimum: eight low bytes, then eight high nibbles.
-//   group_scales  Q6_K only: a signed byte for each 16 weights.
+//                 8 bits: words 4 to 7.
+//   block_scales  The block's float16 scale, then its minimum or negated zero point. Q3_K, Q4_K and Q5_K go on with 12
+//                 bits for each group: eight low bytes, then eight high nibbles. They are its 6-bit scale below its
+//                 minimum, or the signed scales of its halves. IQ4_XS goes on with its eight signed 6-bit scales.
+//   group_scales  A byte for each 16 weights: Q6_K's signed scale, or Q2_K's scale below its minimum.
 #pragma once
 
 #include <cstddef>
@@ -22,6 +25,9 @@
 namespace qwenrt::cuda {
 
 inline constexpr int group_size = 32;
+
+// How many of a code's bits are in the first plane. Of 8 bits, half of the codes are.
+constexpr int top_bits(int bits) { return bits < 4 ? 2 : 4; }
 
 namespace plane {
 inline constexpr int codes = 0;
@@ -46,7 +52,7 @@ struct PackedMatrix {
 // Places the planes in the shape.bytes() bytes at `memory`, which kernels need to be 16-byte aligned.
 PackedMatrix lay_out(const MatrixShape& shape, std::byte* memory);
 
-// Fills `matrix`, which is in host memory, from rows in GGUF's block layout.
+// Fills `matrix`, which is in host memory, from rows of the type's blocks.
 void pack(const std::byte* stored, const PackedMatrix& matrix);
 
 }  // namespace qwenrt::cuda

@@ -12,7 +12,12 @@ bool round_alike(const PackedMatrix& a, const PackedMatrix& b) {
 }
 
 ProductInput input_of(const DeviceLinear& weights, const RowRange& rows) {
-    return {rows.in, rows.count, weights.columns(), weights.norm.data<float>(), weights.norm_epsilon};
+    return {rows.in,
+            rows.count,
+            weights.columns(),
+            weights.norm.data<float>(),
+            weights.norm_epsilon,
+            weights.column_order.data<int>()};
 }
 
 Destination advance(Destination out, int outputs) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 
+#include "core/column_order.h"
 #include "core/fail.h"
 #include "core/numbers.h"
 #include "cuda/kernels.h"
@@ -52,7 +53,8 @@ std::unique_ptr<DeviceLinear> WeightStore::load(const LinearSource& source) {
     auto linear = std::make_unique<DeviceLinear>();
     linear->id = next_id_++;
     linear->epilogue = source.epilogue;
-    linear->norm = upload(source.norm);
+    linear->column_order = upload(shared_column_order(source));
+    linear->norm = upload(ordered_norm(source));
     linear->norm_epsilon = source.norm_epsilon;
     linear->bias = upload(source.bias);
 
@@ -96,8 +98,9 @@ void WeightStore::upload(const MatrixSource& source, const PackedMatrix& target,
     });
 }
 
-DeviceMemory WeightStore::upload(const std::vector<float>& values) const {
-    DeviceMemory memory(values.size() * sizeof(float), "a norm or bias");
+template <class T>
+DeviceMemory WeightStore::upload(const std::vector<T>& values) const {
+    DeviceMemory memory(values.size() * sizeof(T), "a norm, bias or column order");
     stream_.upload(memory.data(), std::span(values));
     stream_.wait();
     return memory;

@@ -13,7 +13,8 @@ struct DeviceLinear final : Linear {
     std::uint64_t id = 0;             // unlike an address, never used again
     std::vector<PackedMatrix> parts;  // neighbours of one type are joined, except a gate and what it gates
     Epilogue epilogue = Epilogue::store;
-    DeviceMemory norm;
+    DeviceMemory column_order;
+    DeviceMemory norm;  // in that order
     float norm_epsilon = 0;
     DeviceMemory bias;
     std::vector<DeviceMemory> own_memory;  // of parts that the store's reserve had no room for
@@ -31,7 +32,8 @@ public:
 private:
     std::byte* allocate(std::size_t bytes, DeviceLinear& owner);
     void upload(const MatrixSource& source, const PackedMatrix& target, int first_row) const;
-    DeviceMemory upload(const std::vector<float>& values) const;
+    template <class T>
+    DeviceMemory upload(const std::vector<T>& values) const;
 
     Hardware hardware_;
     int threads_;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 
+#include "core/formats/quant_blocks.h"
 #include "core/numbers.h"
 
 namespace qwenrt::reference {
@@ -14,12 +15,6 @@ namespace {
 template <class T>
 void store(std::byte* out, T value) {
     std::memcpy(out, &value, sizeof value);
-}
-
-// Of a block with random bytes whose scale is 1.
-float unscaled_deviation(const TypeTraits& type) {
-    const float group_scale = type.type == TensorType::q6_k ? 74 : type.groups() > 1 ? 36 : 1;
-    return group_scale * static_cast<float>(1 << type.bits) / 3.5F;
 }
 
 // Sets each block's float16 fields, or each weight of a float type, to about `deviation`.
@@ -33,11 +28,9 @@ void set_scales(Random& random, const TypeTraits& type, std::span<std::byte> blo
         } else if (!type.quantized()) {
             store(block, type.type == TensorType::f16 ? float_to_f16(value) : float_to_bf16(value));
         } else {
-            const float scale = value / unscaled_deviation(type);
-            store(type.type == TensorType::q6_k ? block + type.block_bytes - 2 : block, float_to_f16(scale));
-            // Roughly centres the codes. K types subtract their minimum.
-            const float middle = static_cast<float>(1 << (type.bits - 1)) * (1 + uniform(random) / 8);
-            if (type.has_minimum) store(block + 2, float_to_f16(scale * (type.groups() > 1 ? middle : -middle)));
+            // Zero points take both ends of their range too, and minimums only roughly centre the codes.
+            const float centring = 1 + uniform(random) / (type.has_zero_point() ? 1.0F : 8.0F);
+            scale_block(type.type, value, std::clamp(centring, 0.0F, 2.0F), block);
         }
     }
 }
@@ -85,7 +78,9 @@ MatrixSource extreme_matrix(Random& random, const MatrixShape& shape) {
             set_scales(random, type, row(index), unit_deviation(shape));
             index += 2;
         }
-        for (const float deviation : {0.0F, type.quantized() ? 1e-6F * unscaled_deviation(type) : 1e-6F, 500.0F}) {
+        const int code_bits = type.has_levels() ? 8 : type.bits;
+        const float subnormal = type.quantized() ? std::ldexp(2e-7F, code_bits + type.group_bits) : 1e-6F;
+        for (const float deviation : {0.0F, subnormal, 500.0F}) {
             set_scales(random, type, row(index), deviation);
             index += 2;
         }

@@ -13,7 +13,7 @@ using Random = std::mt19937_64;
 
 std::vector<float> random_floats(Random& random, std::size_t count, float deviation = 1, float mean = 0);
 
-// Rows in GGUF's layout, with any codes, and scales that keep a product about as large as its input.
+// Rows of the type's blocks, with any codes, and scales that keep a product about as large as its input.
 std::vector<std::byte> random_rows(Random& random, const MatrixShape& shape);
 
 MatrixSource random_matrix(Random& random, const MatrixShape& shape);

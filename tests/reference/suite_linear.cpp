@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "core/numbers.h"
+#include "qwenrt/error.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
 
@@ -20,6 +22,7 @@ struct LinearCase {
     Epilogue epilogue = Epilogue::store;
     bool norm = false;
     bool bias = false;
+    bool shuffled = false;  // the columns
 
     [[nodiscard]] int columns() const { return parts[0].columns; }
     [[nodiscard]] int outputs() const {
@@ -39,8 +42,8 @@ std::string describe(const LinearCase& test, RowCounts counts) {
     for (const MatrixShape& part : test.parts) {
         text += fmt::format(" {} [{}, {}]", traits(part.type).name, part.rows, part.columns);
     }
-    return fmt::format("{}{}{}, {} decode and {} prompt rows", text, test.norm ? ", norm" : "",
-                       test.bias ? ", bias" : "", counts.decode, counts.prompt);
+    return fmt::format("{}{}{}{}, {} decode and {} prompt rows", text, test.norm ? ", norm" : "",
+                       test.bias ? ", bias" : "", test.shuffled ? ", shuffled" : "", counts.decode, counts.prompt);
 }
 
 StageShape shape_for(const LinearCase& test, int max_rows) {
@@ -60,14 +63,28 @@ LinearSource source_for(Random& random, const LinearCase& test) {
     return source;
 }
 
+std::vector<int> random_order(Random& random, int columns) {
+    std::vector<int> order(columns);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, random);
+    return order;
+}
+
+// Moves column i of each row to order[i], where a matrix with that order looks for it.
+std::vector<float> scattered(const std::vector<float>& rows, const std::vector<int>& order) {
+    std::vector<float> result(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) result[i - i % order.size() + order[i % order.size()]] = rows[i];
+    return result;
+}
+
 void run(const DeviceUnderTest& device, const LinearCase& test, const std::vector<RowCounts>& batches) {
     int max_rows = 0;
     for (const RowCounts counts : batches) max_rows = std::max(max_rows, counts.decode + counts.prompt);
     const std::size_t columns = test.columns();
     const std::size_t outputs = test.outputs();
     Random random(columns * 1000 + outputs);
-    const LinearSource source = source_for(random, test);
-    const std::vector<float> in = extreme_activations(random, max_rows, test.columns());
+    LinearSource source = source_for(random, test);
+    std::vector<float> in = extreme_activations(random, max_rows, test.columns());
     const std::vector<float> before = random_floats(random, max_rows * outputs);
     const auto expected_as = [&](RowKind kind) {
         std::vector<Rounding> roundings;
@@ -76,6 +93,12 @@ void run(const DeviceUnderTest& device, const LinearCase& test, const std::vecto
     };
     const Expected as_decode = expected_as(RowKind::decode);
     const Expected as_prompt = expected_as(RowKind::prompt);
+    if (test.shuffled) {
+        const std::vector<int> order = random_order(random, test.columns());
+        for (MatrixSource& part : source.parts) part.column_order = order;
+        source.norm = scattered(source.norm, order);
+        in = scattered(in, order);
+    }
 
     Rig rig(device, shape_for(test, max_rows));
     const Linear& weights = rig.load(source);
@@ -155,6 +178,28 @@ void check_widths(const DeviceUnderTest& device, TensorType type) {
     if (!small) run(device, {{{type, 32, 18944}}, Epilogue::add}, {{1, 0}, {8, 0}, {0, 70}});
 }
 
+void check_column_orders(const DeviceUnderTest& device) {
+    const MatrixShape part{TensorType::u4_g128, 32, 384};
+    const MatrixShape other{TensorType::u8_g32, 32, 384};
+    run(device, {.parts = {part, other, part}, .norm = true, .bias = true, .shuffled = true}, few_batches(device));
+    run(device, {.parts = {part, part}, .epilogue = Epilogue::swiglu, .norm = true, .shuffled = true},
+        few_batches(device));
+    run(device, {.parts = {{TensorType::u4_g32, 32, 4128}}, .epilogue = Epilogue::add, .shuffled = true},
+        few_batches(device));
+
+    const LinearCase test{{part, part}};
+    Random random(1);
+    LinearSource source = source_for(random, test);
+    source.parts[1].name = "the odd one";
+    source.parts[1].column_order = random_order(random, part.columns);
+    try {
+        Rig(device, shape_for(test, 1)).load(source);
+    } catch (const Error& error) {
+        if (std::string_view(error.what()).find("the odd one") != std::string_view::npos) return;
+    }
+    mismatch(device, "parts whose column orders differ", "were not refused by name");
+}
+
 }  // namespace
 
 void check_linear(const DeviceUnderTest& device, TensorType type) {
@@ -166,10 +211,13 @@ void check_linear(const DeviceUnderTest& device, TensorType type) {
 
 void check_mixed_linear(const DeviceUnderTest& device) {
     using enum TensorType;
-    // What Q4_K_M and Q5_K_M files hold at two widths, then parts whose inputs are rounded differently.
+    check_column_orders(device);
+    // What Q4_K_M and Q5_K_M files hold at two widths, smaller files' types, then parts whose inputs are rounded
+    // differently.
     for (const auto [first, second, third] :
          {std::array{q4_k, q4_k, q6_k}, std::array{q5_0, q5_0, q8_0}, std::array{q5_k, q5_1, q6_k},
-          std::array{q4_0, q4_1, f16}, std::array{bf16, q8_0, f32}, std::array{f32, f16, bf16}}) {
+          std::array{iq4_xs, q2_k, q3_k}, std::array{q4_0, q4_1, f16}, std::array{bf16, q8_0, f32},
+          std::array{f32, f16, bf16}}) {
         run(device, {{{first, 96, 256}, {second, 32, 256}, {third, 32, 256}}, Epilogue::store, true, true},
             few_batches(device));
         run(device, {{{first, 32, 256}, {third, 64, 256}}, Epilogue::add}, few_batches(device));

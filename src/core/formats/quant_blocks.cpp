@@ -36,7 +36,7 @@ void set_codes(QuantBlock& block, int count, EightCodes eight_codes) {
     }
 }
 
-// Q8_0, Q4_0, Q4_1, Q5_0, Q5_1: scale, [minimum], [fifth bits], codes.
+// Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL: scale, [minimum], [fifth bits], codes.
 void unpack_small(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
     block.scale = load<std::uint16_t>(stored);
     block.minimum = type.has_minimum ? load<std::uint16_t>(stored + 2) : 0;
@@ -60,9 +60,9 @@ void unpack_k(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& bl
     const std::uint8_t* six = stored + 4;
     for (int group = 0; group < 4; ++group) {
         block.group_scales[group] = static_cast<std::int8_t>(six[group] & 63);
-        block.group_minimums[group] = six[group + 4] & 63;
+        block.group_minimums[group] = static_cast<std::int16_t>(six[group + 4] & 63);
         block.group_scales[group + 4] = static_cast<std::int8_t>((six[group + 8] & 15) | six[group] >> 6 << 4);
-        block.group_minimums[group + 4] = six[group + 8] >> 4 | six[group + 4] >> 6 << 4;
+        block.group_minimums[group + 4] = static_cast<std::int16_t>(six[group + 8] >> 4 | six[group + 4] >> 6 << 4);
     }
     const std::uint8_t* nibbles = stored + type.block_bytes - 128;
     const auto low = [&](int i) { return fields(nibbles + i / 64 * 32 + i % 32, i / 32 % 2 * 4, 4); };
@@ -84,13 +84,78 @@ void unpack_q6_k(const std::uint8_t* stored, QuantBlock& block) {
     block.minimum = 0;
 }
 
+// The low bit pairs of eight of Q2_K's or Q3_K's codes, from code i on.
+std::uint64_t bit_pairs(const std::uint8_t* pairs, int i) {
+    return fields(pairs + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2);
+}
+
+// A byte for each group's scale and minimum, bit pairs, scale, minimum.
+void unpack_q2_k(const std::uint8_t* stored, QuantBlock& block) {
+    for (int group = 0; group < 16; ++group) {
+        block.group_scales[group] = static_cast<std::int8_t>(stored[group] & 15);
+        block.group_minimums[group] = static_cast<std::int16_t>(stored[group] >> 4);
+    }
+    set_codes(block, 256, [&](int i) { return bit_pairs(stored + 16, i); });
+    block.scale = load<std::uint16_t>(stored + 80);
+    block.minimum = load<std::uint16_t>(stored + 82) ^ 0x8000;
+}
+
+// Each argument has its bits at the bottom, under anything.
+std::int8_t centred_scale(unsigned nibble, unsigned top_pair) {
+    return static_cast<std::int8_t>(((nibble & 15) | (top_pair & 3) << 4) - 32);
+}
+
+// Third bits, bit pairs, the group scales' nibbles and top pairs, scale.
+void unpack_q3_k(const std::uint8_t* stored, QuantBlock& block) {
+    set_codes(block, 256, [&](int i) { return bit_pairs(stored + 32, i) | fields(stored + i % 32, i / 32, 1) << 2; });
+    for (int group = 0; group < 16; ++group) {
+        block.group_scales[group] =
+            centred_scale(stored[96 + group % 8] >> (group / 8 * 4), stored[104 + group % 4] >> (group / 4 * 2));
+    }
+    block.scale = load<std::uint16_t>(stored + 108);
+    block.minimum = 0;
+}
+
+// Scale, the group scales' top pairs and nibbles, each group's nibbles.
+void unpack_iq4_xs(const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = 0;
+    for (int group = 0; group < 8; ++group) {
+        block.group_scales[group] = centred_scale(load<std::uint32_t>(stored + 4) >> (4 * group),
+                                                  load<std::uint16_t>(stored + 2) >> (2 * group));
+    }
+    set_codes(block, 256, [&](int i) { return fields(stored + 8 + i / 32 * 16 + i % 16, i / 16 % 2 * 4, 4); });
+}
+
+void unpack_zero_point(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = block.scale;
+    block.group_scales.fill(1);
+    block.group_minimums.fill(static_cast<std::int16_t>(type.offset - load<std::uint16_t>(stored + 2)));
+    if (type.bits == 8) {
+        std::memcpy(block.codes.data(), stored + 4, type.block);
+        return;
+    }
+    for (int i = 0; i < type.block / 2; ++i) {
+        block.codes[2 * i] = stored[4 + i] & 15;
+        block.codes[2 * i + 1] = stored[4 + i] >> 4;
+    }
+}
+
+// Where a block has its scale. A minimum or zero point follows it.
+int scale_position(TensorType type) {
+    const bool comes_last = traits(type).group == 16;
+    return comes_last ? traits(type).block_bytes - (traits(type).has_minimum ? 4 : 2) : 0;
+}
+
 void decode_block(const TypeTraits& type, const QuantBlock& block, float* values) {
     for (int group = 0; group < type.groups(); ++group) {
         const float scale = f16_to_float(block.scale) * static_cast<float>(block.group_scales[group]);
         const float minimum =
             type.has_minimum ? f16_to_float(block.minimum) * static_cast<float>(block.group_minimums[group]) : 0;
         for (int i = group * type.group; i < (group + 1) * type.group; ++i) {
-            values[i] = scale * static_cast<float>(block.codes[i] - type.offset) + minimum;
+            const int code = type.has_levels() ? iq4_levels[block.codes[i]] : block.codes[i];
+            values[i] = scale * static_cast<float>(code - type.offset) + minimum;
         }
     }
 }
@@ -99,23 +164,39 @@ void decode_block(const TypeTraits& type, const QuantBlock& block, float* values
 
 void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block) {
     const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored);
-    if (type == TensorType::q6_k) {
-        unpack_q6_k(bytes, block);
-    } else if (traits(type).block == 256) {
-        unpack_k(traits(type), bytes, block);
-    } else {
-        unpack_small(traits(type), bytes, block);
+    switch (type) {
+        case TensorType::q2_k:
+            return unpack_q2_k(bytes, block);
+        case TensorType::q3_k:
+            return unpack_q3_k(bytes, block);
+        case TensorType::q4_k:
+        case TensorType::q5_k:
+            return unpack_k(traits(type), bytes, block);
+        case TensorType::q6_k:
+            return unpack_q6_k(bytes, block);
+        case TensorType::iq4_xs:
+            return unpack_iq4_xs(bytes, block);
+        default:
+            if (traits(type).has_zero_point()) return unpack_zero_point(traits(type), bytes, block);
+            return unpack_small(traits(type), bytes, block);
     }
+}
+
+std::uint16_t negated_zero_point(const TypeTraits& type, const QuantBlock& block) {
+    return float_to_f16(static_cast<float>(block.group_minimums[0] - type.offset));
 }
 
 void scale_block(TensorType type, float deviation, float centring, std::byte* stored) {
     const TypeTraits& layout = traits(type);
-    const float group_scale = type == TensorType::q6_k ? 74 : layout.groups() > 1 ? 36 : 1;
-    const auto codes = static_cast<float>(1 << layout.bits);
-    const float scale = deviation / (group_scale * codes / 3.5F);
-    const float middle = centring * codes / 2;
-    const std::array halves{float_to_f16(scale), float_to_f16(scale * (layout.groups() > 1 ? middle : -middle))};
-    std::memcpy(stored + (type == TensorType::q6_k ? 208 : 0), halves.data(), layout.has_minimum ? 4 : 2);
+    // Random group scales are signed, unless there is a minimum.
+    const auto group_range = static_cast<float>(1 << layout.group_bits);
+    const float group_scale = layout.group_bits == 0 ? 1 : group_range / (layout.has_minimum ? 1.75F : 3.5F);
+    const auto code_range = static_cast<float>(layout.has_levels() ? 256 : 1 << layout.bits);
+    const float scale = deviation / (group_scale * code_range / 3.5F);
+    const float middle = centring * code_range / 2;
+    const std::uint16_t minimum = float_to_f16(scale * (layout.group_bits > 0 ? middle : -middle));
+    const std::array words{float_to_f16(scale), layout.has_zero_point() ? static_cast<std::uint16_t>(middle) : minimum};
+    std::memcpy(stored + scale_position(type), words.data(), layout.has_minimum ? 4 : 2);
 }
 
 void decode_values(TensorType type, const std::byte* stored, std::span<float> values) {

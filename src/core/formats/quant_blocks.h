@@ -1,4 +1,4 @@
-// GGUF's quantized blocks, taken apart into the one form that TypeTraits describes.
+// Quantized blocks, taken apart into the one form that TypeTraits describes.
 #pragma once
 
 #include <array>
@@ -14,15 +14,18 @@ namespace qwenrt {
 struct QuantBlock {
     std::array<std::uint8_t, 256> codes;  // unsigned, in the weights' order
     std::array<std::int8_t, 16> group_scales;
-    std::array<std::uint8_t, 8> group_minimums;
+    std::array<std::int16_t, 16> group_minimums;
     std::uint16_t scale;    // float16
     std::uint16_t minimum;  // float16; always added, so a K type's stored one is negated
 };
 
 void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block);
 
+// As float16, which holds it exactly.
+std::uint16_t negated_zero_point(const TypeTraits& type, const QuantBlock& block);
+
 // Makes a valid block of any bytes, for checks. If they are random, its weights get about this deviation. A minimum
-// takes `centring` times half the codes' range off them.
+// or zero point takes `centring`, from 0 to 2, times half the codes' range off them.
 void scale_block(TensorType type, float deviation, float centring, std::byte* stored);
 
 // Any type to float32. `values` is whole blocks.

@@ -31,6 +31,14 @@ inline void store_int8(I32 values, void* bytes) {
     _mm_storeu_si128(static_cast<__m128i*>(bytes), _mm512_maskz_cvtepi32_epi8(all_lanes, __m512i(values)));
 }
 
+inline I32 look_up(const void* table, I32 indices) {
+    std::int32_t words[4];
+    std::memcpy(words, table, sizeof words);
+    const auto [a, b, c, d] = words;
+    const I32 entries{a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d};
+    return I32(_mm512_shuffle_epi8(__m512i(entries), __m512i(indices)));
+}
+
 template <int Bits>
 struct Dot {
     static constexpr bool removes_offset = false;

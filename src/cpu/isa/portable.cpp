@@ -38,6 +38,16 @@ void store_int8(I32 values, void* bytes) {
     }
 }
 
+// SSE2 cannot shuffle bytes.
+I32 look_up(const std::uint8_t* table, I32 indices) {
+    for (int lane = 0; lane < lanes; ++lane) {
+        const int four = indices[lane];
+        indices[lane] =
+            table[four & 15] | table[four >> 8 & 15] << 8 | table[four >> 16 & 15] << 16 | table[four >> 24] << 24;
+    }
+    return indices;
+}
+
 template <int Bits>
 struct Dot {
     // Two products of 8-bit codes fit 16 bits only when the codes are centred.

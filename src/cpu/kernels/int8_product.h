@@ -27,7 +27,7 @@ void quantize_chunk(const F32 (&values)[chunk_columns / lanes], Int8Chunk& chunk
             sums += codes;
         }
         if constexpr (Offset == 0) {
-            chunk.sum = chunk.scale * static_cast<float>(lane_sum(sums));
+            chunk.sums[first / Group] = chunk.scale * static_cast<float>(lane_sum(sums));
         } else {
             chunk.starts[first / Group] = -Offset * lane_sum(sums);
         }
@@ -46,8 +46,9 @@ void prepare_int8(const float* row, const float* norm, float factor, const Input
 
 // All that a tile needs to know of a type. Types that agree here share their tiles.
 struct Coding {
-    int bits;
-    int stored_bits;  // `bits`, or 8 once expanded
+    int bits;         // for Dot
+    int stored_bits;  // the type's, or 8 once expanded
+    bool has_levels;  // that are still to be looked up
     int group;
     bool has_minimum;  // or else an offset
 };
@@ -64,7 +65,7 @@ struct Int8Product {
 template <int Bits, std::size_t Bytes>
 [[gnu::always_inline]] inline void request_ahead(const std::byte* now, int tokens) {
     if (wants_several_streams) return prefetch_across_pages<Bytes>(now);
-    constexpr bool planes_in_order = Bits % 4 == 0;
+    constexpr bool planes_in_order = Bits == low_bits(Bits);
     // The hardware follows an ordered stream with no pauses best when left alone.
     if (planes_in_order && tile_rows == strip_rows && tokens == 1) return;
     // Bursts of requests from memory into L1 are slower than none.
@@ -89,8 +90,8 @@ template <Coding Code, int Tokens>
     }
     QWENRT_UNROLL
     for (int step = group * steps; step < (group + 1) * steps; ++step) {
-        const I32 low = load_codes<Code.stored_bits>(codes, step, row);
-        const I32 high = load_codes<Code.stored_bits>(codes, step, row + lanes);
+        const I32 low = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row);
+        const I32 high = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row + lanes);
         QWENRT_UNROLL
         for (int token = 0; token < Tokens; ++token) {
             const I32 four = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * step));
@@ -99,14 +100,15 @@ template <Coding Code, int Tokens>
         }
     }
 
-    const float* scales = &product.scales->scales[chunk * (chunk_columns / Code.group) + group][row];
-    const float* minimums = &product.scales->minimums[chunk][row];
+    const int slab_group = chunk * (chunk_columns / Code.group) + group;
+    const float* scales = &product.scales->scales[slab_group][row];
+    const float* minimums = &product.scales->minimums[slab_group][row];
     const F32 scale[] = {load<F32>(scales), load<F32>(scales + lanes)};
     const F32 minimum[] = {load<F32>(minimums), load<F32>(minimums + lanes)};
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
         const F32 input_scale = splat(inputs[token * slab_chunks].scale);
-        const F32 input_sum = splat(inputs[token * slab_chunks].sum);
+        const F32 input_sum = Code.has_minimum ? splat(inputs[token * slab_chunks].sums[group]) : F32{};
         QWENRT_UNROLL
         for (int vector = 0; vector < tile_vectors; ++vector) {
             float* place = product.sums + token * strip_rows + row + vector * lanes;
@@ -130,7 +132,8 @@ template <Coding Code, int Tokens, bool Streams>
     }
     for (int chunk = 0; chunk < product.chunks; ++chunk) {
         if constexpr (Streams) {
-            request_ahead<Code.bits, chunk_bytes(Code.bits)>(product.codes + chunk * chunk_bytes(Code.bits), Tokens);
+            constexpr std::size_t bytes = chunk_bytes(Code.stored_bits);
+            request_ahead<Code.stored_bits, bytes>(product.codes + chunk * bytes, Tokens);
         } else {
             const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
             prefetch<Tokens * sizeof(Int8Chunk)>(next_tile + Tokens * chunk);
@@ -160,8 +163,8 @@ void packed_tile(const Int8Product& product, int tokens) {
 template <TensorType Type>
 void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_token, int tokens, float* sums) {
     constexpr TypeTraits type = traits(Type);
-    constexpr Coding packed{type.bits, type.bits, type.group, type.has_minimum};
-    constexpr Coding expanded{type.bits, 8, type.group, type.has_minimum};
+    constexpr Coding packed{dot_bits(type), type.bits, type.has_levels(), type.group, type.has_minimum};
+    constexpr Coding expanded{dot_bits(type), 8, false, type.group, type.has_minimum};
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
     const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), int8_tile_tokens);
     SlabScales scales;
@@ -176,7 +179,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         packed_tile<packed>({codes, &scales, chunks, slab_inputs, sums}, first_tile);
 
         if (type.bits != 8 && tokens > first_tile) {
-            expand_codes<type.bits>(codes, chunks, bytes);
+            expand_codes<type.bits, type.has_levels()>(codes, chunks, bytes);
             codes = bytes;
         }
         for (int token = first_tile; token < tokens; token += int8_tile_tokens) {

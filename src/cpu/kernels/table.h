@@ -15,17 +15,23 @@ constexpr ProductKernels float_kernels{prepare_floats, multiply_floats<Format>, 
                                        peak_floats<Format>};
 
 template <TensorType Type>
-constexpr ProductKernels quantized_kernels{prepare_int8<traits(Type).group, traits(Type).offset>,
-                                           multiply_quantized<Type>, read_quantized_row<Type>,
-                                           peak_int8<traits(Type).bits>};
+constexpr ProductKernels product_kernels{prepare_int8<traits(Type).group, start_offset(traits(Type))>,
+                                         multiply_quantized<Type>, read_quantized_row<Type>,
+                                         peak_int8<dot_bits(traits(Type))>};
+template <>
+constexpr ProductKernels product_kernels<TensorType::f32> = float_kernels<F32Columns>;
+template <>
+constexpr ProductKernels product_kernels<TensorType::f16> = float_kernels<F16Columns>;
+template <>
+constexpr ProductKernels product_kernels<TensorType::bf16> = float_kernels<Bf16Columns>;
+
+template <std::size_t... Type>
+constexpr auto all_product_kernels(std::index_sequence<Type...> /*types*/) {
+    return std::array{product_kernels<static_cast<TensorType>(Type)>...};
+}
 
 constexpr Kernels kernel_table{
-    // In TensorType's order.
-    .products = {float_kernels<F32Columns>, float_kernels<F16Columns>, float_kernels<Bf16Columns>,
-                 quantized_kernels<TensorType::q8_0>, quantized_kernels<TensorType::q4_0>,
-                 quantized_kernels<TensorType::q4_1>, quantized_kernels<TensorType::q5_0>,
-                 quantized_kernels<TensorType::q5_1>, quantized_kernels<TensorType::q4_k>,
-                 quantized_kernels<TensorType::q5_k>, quantized_kernels<TensorType::q6_k>},
+    .products = all_product_kernels(std::make_index_sequence<tensor_types.size()>()),
     .sum_of_squares = sum_of_squares,
     .finish_strip = finish_strip,
     .rotate = rotate,

@@ -6,67 +6,100 @@
 namespace qwenrt::cpu {
 namespace {
 
-// One step's four codes for each of `lanes` rows, as unsigned bytes.
-template <int Bits>
+// The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
+constexpr int dot_bits(const TypeTraits& type) {
+    return type.has_levels() ? 8 : type.group == 16 ? std::max(type.bits, 5) : type.bits;
+}
+
+// One step's four codes, or their levels, for each of `lanes` rows, as unsigned bytes.
+template <int Bits, bool Levels>
 [[gnu::always_inline]] inline I32 load_codes(const std::byte* chunk, int step, int row) {
     if constexpr (Bits == 8) {
         return load_words(chunk + step * plane_bytes, row);
     } else {
-        const I32 nibbles = load_words(chunk + step / 2 * plane_bytes, row) >> (step % 2 * 4) & 0x0f0f0f0f;
-        if constexpr (Bits == 4) {
-            return nibbles;
+        constexpr int low = low_bits(Bits);
+        constexpr int high = Bits - low;
+        const I32 words = load_words(chunk + step * low / 8 * plane_bytes, row);
+        const I32 codes = words >> (step * low % 8) & 0x01010101 * ((1 << low) - 1);
+        if constexpr (high == 0) {
+            return Levels ? look_up(iq4_levels.data(), codes) : codes;
         } else {
-            const int bit = step * (Bits - 4);
-            const I32 tops = load_words(chunk + (4 + bit / 8) * plane_bytes, row);
-            const I32 placed = bit % 8 <= 4 ? tops << (4 - bit % 8) : tops >> (bit % 8 - 4);
-            return nibbles | (placed & (Bits == 5 ? 0x10101010 : 0x30303030));
+            const int bit = step * high % 8;
+            const I32 tops = load_words(chunk + (low + step * high / 8) * plane_bytes, row);
+            const I32 placed = bit <= low ? tops << (low - bit) : tops >> (bit - low);
+            return codes | (placed & 0x01010101 * ((1 << Bits) - (1 << low)));
         }
     }
 }
 
 // Rewrites chunks in the 8-bit layout.
-template <int Bits>
+template <int Bits, bool Levels>
 void expand_codes(const std::byte* codes, int chunks, std::byte* expanded) {
     for (int chunk = 0; chunk < chunks; ++chunk, codes += chunk_bytes(Bits), expanded += chunk_bytes(8)) {
         for (int row = 0; row < strip_rows; row += lanes) {
             QWENRT_UNROLL
             for (int step = 0; step < chunk_steps; ++step) {
-                store(load_codes<Bits>(codes, step, row), expanded + step * plane_bytes + 4 * row);
+                store(load_codes<Bits, Levels>(codes, step, row), expanded + step * plane_bytes + 4 * row);
             }
         }
     }
 }
 
-// For each group and row of a slab: weight = scale * (code - offset) + minimum. Both are exact in float32.
+// What the integer sums take off each code. A minimum holds the offset too, unless this tier's Dot centres the codes.
+constexpr int start_offset(const TypeTraits& type) { return type.has_minimum ? 0 : type.offset; }
+template <TensorType Type>
+constexpr int code_offset = Dot<dot_bits(traits(Type))>::removes_offset ? 128 : start_offset(traits(Type));
+
+// For each group and row of a slab: weight = scale * (code - code_offset) + minimum. Both are exact in float32.
 struct alignas(64) SlabScales {
     float scales[slab_columns / 16][strip_rows];
-    float minimums[slab_chunks][strip_rows];
+    float minimums[slab_columns / 16][strip_rows];
 };
 
-[[gnu::always_inline]] inline I32 six_bit_number(const std::byte* planes, int index, int row) {
-    if (index < 15) return load_words(planes + index / 5 * plane_bytes, row) >> (index % 5 * 6) & 63;
-    return (load_words(planes, row) >> 30 & 3) | (load_words(planes + plane_bytes, row) >> 28 & 12) |
-           (load_words(planes + 2 * plane_bytes, row) >> 26 & 48);
+template <bool Signed>
+[[gnu::always_inline]] inline I32 bit_field(I32 words, int first, int bits) {
+    return Signed ? words << (32 - first - bits) >> (32 - bits) : words >> first & ((1 << bits) - 1);
+}
+
+// A group's scale, or from groups() on its minimum.
+template <TensorType Type>
+[[gnu::always_inline]] inline F32 group_number(const std::byte* planes, int index, int row) {
+    constexpr TypeTraits type = traits(Type);
+    constexpr bool is_signed = !type.has_minimum;
+    if constexpr (type.group_bits != 6) {
+        const I32 bytes = load_words(planes + index % 16 / 4 * plane_bytes, row);
+        return to_float(bit_field<is_signed>(bytes, index % 4 * 8 + index / 16 * 4, type.group_bits));
+    } else if (Type == TensorType::iq4_xs && index >= 5) {
+        const I32 half = load_words(planes + plane_bytes, row % 16) >> (row / 16 * 16) & 0xffff;
+        return to_float(bit_field<is_signed>(index < 7 ? half : half | (load_words(planes, row) >> 14 & 0x30000),
+                                             index % 5 * 6, 6));
+    } else if (index < 15) {
+        return to_float(bit_field<is_signed>(load_words(planes + index / 5 * plane_bytes, row), index % 5 * 6, 6));
+    } else {
+        const I32 last = (load_words(planes, row) >> 30 & 3) | (load_words(planes + plane_bytes, row) >> 28 & 12) |
+                         (load_words(planes + 2 * plane_bytes, row) >> 26 & 48);
+        return to_float(is_signed ? bit_field<true>(last, 0, 6) : last);
+    }
 }
 
 template <TensorType Type>
-[[gnu::always_inline]] inline void unpack_header(const std::byte* header, int first_group, int row, SlabScales& out) {
+[[gnu::always_inline]] inline void unpack_header(const std::byte* header, int block, int row, SlabScales& out) {
     constexpr TypeTraits type = traits(Type);
     constexpr int groups = type.groups();
     const F32 scale = load_f16(header + 2 * row);
-    const F32 minimum = type.has_minimum ? load_f16(header + half_plane_bytes + 2 * row) : F32{};
+    F32 minimum = type.has_minimum ? load_f16(header + half_plane_bytes + 2 * row) : F32{};
+    if constexpr (type.has_zero_point()) minimum = scale * (minimum + float{code_offset<Type>});
     const std::byte* numbers = header + (type.has_minimum ? 2 : 1) * half_plane_bytes;
     QWENRT_UNROLL
     for (int group = 0; group < groups; ++group) {
-        if constexpr (groups == 1) {
-            store(scale, &out.scales[first_group][row]);
-            if constexpr (type.has_minimum) store(minimum, &out.minimums[first_group][row]);
-        } else if constexpr (type.has_minimum) {
-            store(scale * to_float(six_bit_number(numbers, group, row)), &out.scales[group][row]);
-            store(minimum * to_float(six_bit_number(numbers, 8 + group, row)), &out.minimums[group][row]);
+        float* scales = &out.scales[block * groups + group][row];
+        float* minimums = &out.minimums[block * groups + group][row];
+        if constexpr (type.group_bits == 0) {
+            store(scale, scales);
+            if constexpr (type.has_minimum) store(minimum, minimums);
         } else {
-            const I32 bytes = load_words(numbers + group / 4 * plane_bytes, row);
-            store(scale * to_float(bytes << (24 - group % 4 * 8) >> 24), &out.scales[group][row]);
+            store(scale * group_number<Type>(numbers, group, row), scales);
+            if constexpr (type.has_minimum) store(minimum * group_number<Type>(numbers, groups + group, row), minimums);
         }
     }
 }
@@ -90,11 +123,13 @@ void read_quantized_row(const std::byte* strip, int columns, int row, float* val
         const std::byte* codes = unpack_scales<Type>(strip, chunks, slab);
         for (int column = 0; column < chunks * chunk_columns; column += 4) {
             const std::byte* chunk = codes + column / chunk_columns * chunk_bytes(type.bits);
-            const int four = load_codes<type.bits>(chunk, column / 4 % chunk_steps, row / lanes * lanes)[row % lanes];
+            const I32 words =
+                load_codes<type.bits, type.has_levels()>(chunk, column / 4 % chunk_steps, row / lanes * lanes);
             const float scale = slab.scales[column / type.group][row];
-            const float minimum = type.has_minimum ? slab.minimums[column / chunk_columns][row] : 0;
+            const float minimum = type.has_minimum ? slab.minimums[column / type.group][row] : 0;
             for (int i = 0; i < 4; ++i) {
-                values[first + column + i] = scale * static_cast<float>((four >> 8 * i & 0xff) - type.offset) + minimum;
+                const int code = words[row % lanes] >> 8 * i & 0xff;
+                values[first + column + i] = scale * static_cast<float>(code - code_offset<Type>) + minimum;
             }
         }
         strip = codes + chunks * chunk_bytes(type.bits);

@@ -1,7 +1,8 @@
 // Helpers over a tier's vector type. The headers in this folder are compiled once per tier: see isa/target.h.
 //
-// A tier defines `lanes`, its tile sizes, F32, I32, multiply_add, load_f16, store_f16, store_int8, and Dot<Bits>,
-// which adds to each lane the products of four unsigned codes and four signed inputs, step by step.
+// A tier defines `lanes`, its tile sizes, F32, I32, multiply_add, load_f16, store_f16, store_int8, look_up,
+// which replaces each byte by its entry in a table of 16, and Dot<Bits>, which adds to each lane the products of four
+// unsigned codes and four signed inputs, step by step.
 #pragma once
 
 namespace qwenrt::cpu {

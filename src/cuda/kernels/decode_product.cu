@@ -82,9 +82,13 @@ __device__ __forceinline__ void add_groups(const RawGroup (&raw)[2], const Produ
 #pragma unroll
         for (int w = 0; w < 2; ++w) {
             constexpr bool apart = Format<type>::has_half_scales;
-            const int first = add_half_dot(dot_start, weights[w], codes, 0);
-            const int second = add_half_dot(apart ? dot_start : first, weights[w], codes, 1);
-            sums[row][w] = add_group<type>(sums[row][w], apart ? first : second, second, scales[w], input_scales);
+            const int first =
+                apart ? add_half_dot(dot_start, weights[w], codes, 0) : add_whole_dot(dot_start, weights[w], codes);
+            int second = 0;
+            if constexpr (apart) second = add_half_dot(dot_start, weights[w], codes, 1);
+            if constexpr (Format<type>::has_half_minimums)
+                second = add_whole_dot(dot_start, minimum_codes(scales[w]), codes);
+            sums[row][w] = add_group<type>(sums[row][w], first, second, scales[w], input_scales);
         }
     }
 }

@@ -12,6 +12,16 @@ __device__ __forceinline__ Eight load_input(const ProductInput& input, int row, 
     return load_eight(input.values + static_cast<std::size_t>(row) * input.columns + column);
 }
 
+// The inputs that eight stored columns multiply.
+__device__ __forceinline__ Eight gather_input(const ProductInput& input, int row, int column) {
+    if (input.column_order == nullptr) return load_input(input, row, column);
+    const float* values = input.values + static_cast<std::size_t>(row) * input.columns;
+    const int4 low = element<int4>(input.column_order + column, 0);
+    const int4 high = element<int4>(input.column_order + column, 1);
+    return {{values[low.x], values[low.y], values[low.z], values[low.w], values[high.x], values[high.y], values[high.z],
+             values[high.w]}};
+}
+
 // Applies the norm's weights. Its division waits for the finished sum, so that one pass over the row is enough.
 __device__ __forceinline__ Eight weigh(const ProductInput& input, int column, Eight values) {
     if (input.norm == nullptr) return values;
@@ -66,12 +76,12 @@ __device__ __forceinline__ float scan_row(const ProductInput& input, int row, co
     const int start = warp_index() * warp_size * 8;
     const int stride = block_warps() * warp_size * 8;
     float squares = 0;
-    Eight next = load_input(input, row, column_from(start));
+    Eight next = gather_input(input, row, column_from(start));
     for (int first = start; first < input.columns; first += stride) {
         const int column = column_from(first);
         const bool valid = first + lane_index() * 8 < input.columns;
         const Eight values = next;
-        next = load_input(input, row, column_from(first + stride));
+        next = gather_input(input, row, column_from(first + stride));
         if (valid) squares = add_products(squares, values, values);
         use(column, weigh(input, column, values), valid);
     }
@@ -97,15 +107,25 @@ __device__ __forceinline__ float2 product_scales(const RawGroup& raw, int group)
     return scales;
 }
 
-// Adds one group's product. `second_dot` is used only where the halves have a scale each.
+// Adds one group's product. Where its halves have a scale each, `second_dot` is the second half's. Where they have a
+// minimum each, it is the product of minimum_codes().
 template <TensorType type>
 __device__ __forceinline__ float add_group(float sum, int dot, int second_dot, float2 weight_scales,
                                            float2 input_scales) {
     sum = fmaf(scale_dot(dot, weight_scales.x), input_scales.x, sum);
     if constexpr (Format<type>::has_half_scales)
         sum = fmaf(scale_dot(second_dot, weight_scales.y), input_scales.x, sum);
+    if constexpr (Format<type>::has_half_minimums)
+        sum = fmaf(scale_dot(second_dot, block_minimum(weight_scales)), input_scales.x, sum);
     if constexpr (Format<type>::has_minimum) sum = fmaf(weight_scales.y, input_scales.y, sum);
     return sum;
+}
+
+// The integer minimum of each weight of a group whose halves have one each.
+__device__ __forceinline__ Codes minimum_codes(float2 scales) {
+    const std::uint32_t first = half_minimum(scales, 0);
+    const std::uint32_t second = half_minimum(scales, 1);
+    return {{first, first, first, first, second, second, second, second}};
 }
 
 __device__ __forceinline__ int add_half_dot(int dot, const Codes& a, const Codes& b, int half) {
@@ -114,6 +134,10 @@ __device__ __forceinline__ int add_half_dot(int dot, const Codes& a, const Codes
         dot = __dp4a(static_cast<int>(a.words[j]), static_cast<int>(b.words[j]), dot);
     }
     return dot;
+}
+
+__device__ __forceinline__ int add_whole_dot(int dot, const Codes& a, const Codes& b) {
+    return add_half_dot(add_half_dot(dot, a, b, 0), a, b, 1);
 }
 
 // --- Output ---

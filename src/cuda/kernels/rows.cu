@@ -33,6 +33,10 @@ __device__ __forceinline__ void decode_group(const PackedMatrix& table, unsigned
             for (int i = 0; i < 8; ++i) {
                 const float code = static_cast<std::int8_t>(codes.words[(first + i) / 4] >> (i % 4 * 8));
                 values.at[i] = F::has_minimum ? fmaf(scale, code + 128, scales.y) : scale * code;
+                if constexpr (F::has_half_minimums) {
+                    const auto minimum = static_cast<float>(half_minimum(scales, first / 16) & 15);
+                    values.at[i] += block_minimum(scales) * minimum;
+                }
             }
             store_eight(out + first, values);
         }

@@ -49,6 +49,12 @@ public:
         load_matrices(weights_, &tile.values[row][2 * piece + lane_index() / 16]);
     }
 
+    // Takes minimum_codes() as the weights. `scales` are those of this lane's two rows.
+    __device__ __forceinline__ void load_minimums(const float2 (&scales)[2]) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) weights_[i] = half_minimum(scales[i % 2], i / 2);
+    }
+
     __device__ __forceinline__ void add_half(int (&dots)[4], int j, int half) const {
         if constexpr (tier == Tier::ampere) {
             mma_s8_m16n8k16(dots, weights_[2 * half], weights_[2 * half + 1], input(j, half));
@@ -88,6 +94,11 @@ public:
         weights_[1] = load(tile, weight_row(i, 2), piece);
     }
 
+    __device__ __forceinline__ void load_minimums(const float2 (&scales)[2]) {
+        weights_[0] = minimum_codes(scales[0]);
+        weights_[1] = minimum_codes(scales[1]);
+    }
+
     __device__ __forceinline__ void add_half(int (&dots)[4], int j, int half) const {
 #pragma unroll
         for (int e = 0; e < 4; ++e) dots[e] = add_half_dot(dots[e], weights_[e / 2], inputs_[2 * j + e % 2], half);
@@ -123,6 +134,11 @@ __device__ __forceinline__ void multiply_group(const Tile& tile, int piece, Tile
         fragments.load_weights(tile.weights, piece, i);
         const float2 scales[2] = {tile.weights.scales[piece][weight_row(i, 0)],
                                   tile.weights.scales[piece][weight_row(i, 2)]};
+        [[maybe_unused]] GroupFragments<tier> minimums;
+        if constexpr (Format<type>::has_half_minimums) {
+            minimums = fragments;
+            minimums.load_minimums(scales);
+        }
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
             int dots[4] = {dot_start, dot_start, dot_start, dot_start};
@@ -132,6 +148,7 @@ __device__ __forceinline__ void multiply_group(const Tile& tile, int piece, Tile
                 fragments.add_half(second_dots, j, 1);
             } else {
                 fragments.add_whole(dots, j);
+                if constexpr (Format<type>::has_half_minimums) minimums.add_whole(second_dots, j);
             }
 #pragma unroll
             for (int e = 0; e < 4; ++e) {

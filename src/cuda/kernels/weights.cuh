@@ -12,9 +12,15 @@ template <TensorType type>
 struct Format {
     static constexpr bool quantized = traits(type).quantized();
     static constexpr int bits = traits(type).bits;
-    static constexpr bool has_minimum = traits(type).has_minimum;
+    static constexpr int top_bits = cuda::top_bits(bits);
+    static constexpr int group_bits = traits(type).group_bits;
     static constexpr int block_groups = traits(type).block / group_size;
-    static constexpr bool has_half_scales = quantized && traits(type).group < group_size;
+    static constexpr bool has_levels = traits(type).has_levels();
+    static constexpr bool has_zero_point = traits(type).has_zero_point();
+    // At most one of these holds. They say what a group has besides one scale.
+    static constexpr bool has_minimum = traits(type).has_minimum && traits(type).group == group_size;
+    static constexpr bool has_half_minimums = traits(type).has_minimum && !has_minimum;
+    static constexpr bool has_half_scales = quantized && traits(type).group < group_size && !has_half_minimums;
 };
 
 // Calls `visit` with the type as a compile-time constant.
@@ -75,7 +81,13 @@ template <TensorType type>
 __device__ __forceinline__ RawGroup load_group(const PackedMatrix& matrix, unsigned index) {
     using F = Format<type>;
     RawGroup raw{};
-    raw.codes = load_streaming(&element<uint4>(matrix.planes[plane::codes].data, index));
+    const std::byte* codes = matrix.planes[plane::codes].data;
+    if constexpr (F::top_bits == 4) {
+        raw.codes = load_streaming(&element<uint4>(codes, index));
+    } else {
+        const uint2 words = element<uint2>(codes, index);
+        raw.codes = make_uint4(words.x, words.y, 0, 0);
+    }
 
     const std::byte* more_codes = matrix.planes[plane::more_codes].data;
     if constexpr (F::bits == 8) {
@@ -83,19 +95,28 @@ __device__ __forceinline__ RawGroup load_group(const PackedMatrix& matrix, unsig
     } else if constexpr (F::bits == 6) {
         const uint2 words = element<uint2>(more_codes, index);
         raw.more_codes = make_uint4(words.x, words.y, 0, 0);
-    } else if constexpr (F::bits == 5) {
+    } else if constexpr (F::bits == 5 || F::bits == 3) {
         raw.more_codes.x = element<std::uint32_t>(more_codes, index);
     }
 
     const std::byte* scales = matrix.planes[plane::block_scales].data;
-    if constexpr (F::has_minimum && F::block_groups > 1) {
-        raw.scales = element<uint4>(scales, index / F::block_groups);
-    } else if constexpr (F::has_minimum) {
-        raw.scales.x = element<std::uint32_t>(scales, index);
+    const unsigned block = index / F::block_groups;
+    if constexpr (F::has_minimum && F::group_bits > 0) {
+        raw.scales = element<uint4>(scales, block);
+    } else if constexpr (F::has_minimum || F::has_half_minimums) {
+        raw.scales.x = element<std::uint32_t>(scales, block);
+    } else if constexpr (type == TensorType::iq4_xs) {
+        const uint2 words = element<uint2>(scales, block);
+        raw.scales = make_uint4(words.x, words.y, 0, 0);
+    } else if constexpr (type == TensorType::q3_k) {
+        const std::byte* header = scales + std::size_t{block} * 14;
+        const unsigned place = index % F::block_groups;
+        raw.scales = make_uint4(element<std::uint16_t>(header), element<std::uint8_t>(header + 2, place),
+                                element<std::uint8_t>(header + 10, place / 2), 0);
     } else {
-        raw.scales.x = element<std::uint16_t>(scales, index / F::block_groups);
+        raw.scales.x = element<std::uint16_t>(scales, block);
     }
-    if constexpr (F::has_half_scales) {
+    if constexpr (type == TensorType::q6_k || type == TensorType::q2_k) {
         raw.scales.y = element<std::uint16_t>(matrix.planes[plane::group_scales].data, index);
     }
     return raw;
@@ -116,6 +137,21 @@ __device__ __forceinline__ std::uint32_t move_bit(std::uint32_t word, int from, 
     return from < to ? word << (to - from) : word >> (from - to);
 }
 
+// Levels 4 * word to 4 * word + 3, as signed bytes.
+template <int word>
+inline constexpr std::uint32_t four_levels = (iq4_levels[4 * word] | iq4_levels[4 * word + 1] << 8 |
+                                              iq4_levels[4 * word + 2] << 16 |
+                                              std::uint32_t{iq4_levels[4 * word + 3]} << 24) ^
+                                             0x80808080;
+
+// The levels of the four lowest nibbles. A byte permutation reads three bits of each; the fourth chooses between two.
+__device__ __forceinline__ std::uint32_t look_up_levels(std::uint32_t nibbles) {
+    const std::uint32_t low = __byte_perm(four_levels<0>, four_levels<1>, nibbles & 0x7777);
+    const std::uint32_t high = __byte_perm(four_levels<2>, four_levels<3>, nibbles & 0x7777);
+    return __byte_perm(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
+}
+
+// Q2_K's codes come multiplied by the 4-bit scale of their half.
 template <TensorType type>
 __device__ __forceinline__ Codes unpack_codes(const RawGroup& raw) {
     constexpr int bits = Format<type>::bits;
@@ -123,35 +159,67 @@ __device__ __forceinline__ Codes unpack_codes(const RawGroup& raw) {
     Codes codes;
 #pragma unroll
     for (int j = 0; j < 8; ++j) {
-        codes.words[j] = bits == 8 ? stored.words[j] : (stored.words[j / 2] << (j % 2 * 4)) & 0xf0f0f0f0;
-        if constexpr (bits == 5) codes.words[j] |= move_bit(stored.words[4], j, 3) & 0x08080808;
-        if constexpr (bits == 6) codes.words[j] |= move_bit(stored.words[4 + j / 4], j % 4 * 2, 2) & 0x0c0c0c0c;
+        std::uint32_t& word = codes.words[j];
+        if constexpr (Format<type>::has_levels) {
+            word = look_up_levels(stored.words[j / 2] >> (j % 2 * 16));
+        } else if constexpr (bits == 2) {
+            word = (stored.words[j / 4] >> (6 - j % 4 * 2) & 0x03030303) * (raw.scales.y >> (j / 4 * 8) & 15);
+        } else if constexpr (bits == 3) {
+            word = (stored.words[j / 4] << (j % 4 * 2) & 0xc0c0c0c0) | (move_bit(stored.words[4], j, 5) & 0x20202020);
+        } else {
+            word = bits == 8 ? stored.words[j] : (stored.words[j / 2] << (j % 2 * 4)) & 0xf0f0f0f0;
+            if constexpr (bits == 5) word |= move_bit(stored.words[4], j, 3) & 0x08080808;
+            if constexpr (bits == 6) word |= move_bit(stored.words[4 + j / 4], j % 4 * 2, 2) & 0x0c0c0c0c;
+        }
     }
     return codes;
 }
 
+__device__ __forceinline__ float signed_six_bits(std::uint32_t bits) {
+    return static_cast<float>(static_cast<int>(bits << 26) >> 26);
+}
+
 // With c a signed byte of the codes, a weight is
-//   x * (c + 128) + y    where the type has a minimum,
-//   x * c, or y * c      in the first and the second half of a Q6_K group,
+//   x * (c + 128) + y    where a group has a minimum,
+//   x * c, or y * c      where its halves have a scale each,
+//   x * c + y * m        where they have a minimum m each, which half_minimum() and block_minimum() take apart from y,
 //   x * c                otherwise.
 // Both numbers are exact. `group` counts from the start of a row.
 template <TensorType type>
 __device__ __forceinline__ float2 unpack_scales(const RawGroup& raw, int group) {
     using F = Format<type>;
-    constexpr float code_unit = 1.0F / (1 << (8 - F::bits));
+    constexpr float code_unit = F::has_levels || F::has_half_minimums ? 1 : 1.0F / (1 << (8 - F::bits));
     const float2 block = unpack_halves(raw.scales.x);
     const float scale = block.x * code_unit;
-    if constexpr (F::has_half_scales) {
+    [[maybe_unused]] const unsigned place = static_cast<unsigned>(group) % F::block_groups;
+    if constexpr (type == TensorType::q6_k) {
         return make_float2(scale * static_cast<std::int8_t>(raw.scales.y),
                            scale * static_cast<std::int8_t>(raw.scales.y >> 8));
-    } else if constexpr (F::block_groups > 1) {
-        const unsigned place = static_cast<unsigned>(group) % F::block_groups;
+    } else if constexpr (type == TensorType::q3_k) {
+        const std::uint32_t both = raw.scales.y | raw.scales.z >> (place % 2 * 4) << 8;
+        return make_float2(scale * signed_six_bits(both), scale * signed_six_bits(both >> 6));
+    } else if constexpr (type == TensorType::q2_k) {
+        // A float that was a float16 has room for them in its lowest 13 bits.
+        return make_float2(scale, __uint_as_float(__float_as_uint(block.y) | (raw.scales.y >> 4 & 0x0f0f)));
+    } else if constexpr (type == TensorType::iq4_xs) {
+        const std::uint64_t all = std::uint64_t{raw.scales.y} << 32 | raw.scales.x;
+        return make_float2(scale * signed_six_bits(static_cast<std::uint32_t>(all >> (16 + 6 * place))), 0);
+    } else if constexpr (F::group_bits > 0) {
         const std::uint32_t low = __byte_perm(raw.scales.y, raw.scales.z, place) & 0xff;
         const std::uint32_t both = low | (raw.scales.w >> (4 * place) & 15) << 8;
         return make_float2(scale * static_cast<float>(both & 63), block.y * static_cast<float>(both >> 6));
     } else {
-        return make_float2(scale, block.y);
+        return make_float2(scale, F::has_zero_point ? block.x * block.y : block.y);
     }
+}
+
+// In each byte.
+__device__ __forceinline__ std::uint32_t half_minimum(float2 scales, int half) {
+    return (__float_as_uint(scales.y) >> (8 * half) & 15) * 0x01010101;
+}
+
+__device__ __forceinline__ float block_minimum(float2 scales) {
+    return __uint_as_float(__float_as_uint(scales.y) & ~0x0f0fU);
 }
 
 }  // namespace qwenrt::cuda

@@ -36,8 +36,9 @@ std::vector<std::byte> rows_of(const MatrixSource& matrix, int first_row, int co
     return bytes;
 }
 
-TEST_CASE("every type decodes to exactly the gguf package's values") {
+TEST_CASE("every GGUF type decodes to exactly the gguf package's values") {
     for (const TypeTraits& type : tensor_types) {
+        if (type.has_zero_point()) continue;
         const std::string name(type.name);
         INFO(name);
         const auto expected = fixture<float>(name + ".decoded");
@@ -47,6 +48,26 @@ TEST_CASE("every type decodes to exactly the gguf package's values") {
         decode_values(type.type, stored.data(), values);
         CHECK(values == expected);
     }
+}
+
+TEST_CASE("a block with a zero point decodes to exactly scale * (code - zero)") {
+    const int bits = GENERATE(4, 8);
+    const int group = GENERATE(32, 128);
+    const int zero = GENERATE(0, 7, 16, 255, 256);
+    const std::uint16_t scale = GENERATE(0x0001, 0x2bff, 0xfbff);
+    const TensorType type = zero_point_type(bits, group);
+    std::vector<std::uint32_t> words{scale | static_cast<std::uint32_t>(zero) << 16};
+    std::vector<double> expected;
+    for (int i = 0; i < group; ++i) {
+        const std::uint32_t code = (37 * i + i / 16) % (1 << bits);
+        if (i * bits % 32 == 0) words.push_back(0);
+        words.back() |= code << (i * bits % 32);
+        expected.push_back(double{f16_to_float(scale)} * (static_cast<int>(code) - zero));
+    }
+    REQUIRE(4 * words.size() == MatrixShape{type, 1, group}.bytes());
+    std::vector<float> values(group);
+    decode_values(type, std::as_bytes(std::span(words)).data(), values);
+    CHECK(std::vector<double>(values.begin(), values.end()) == expected);
 }
 
 TEST_CASE("floats round to 16 bits as numpy and the gguf package round them") {
