@@ -30,7 +30,7 @@ std::size_t head_halves(const StageShape& shape) { return std::size_t{2} * page_
 AttentionRunner::AttentionRunner(const StageShape& shape, const Rope& rope, const Kernels& kernels, ThreadPool& pool)
     : shape_(shape),
       rope_(rope),
-      kernels_(kernels),
+      kernels_(kernels.attention),
       pool_(pool),
       layout_{shape.head_size},
       cache_(shape.cache_bytes()),

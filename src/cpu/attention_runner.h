@@ -73,7 +73,7 @@ private:
 
     const StageShape& shape_;
     const Rope& rope_;
-    const Kernels& kernels_;
+    const AttentionKernels& kernels_;
     ThreadPool& pool_;
     PartialLayout layout_;
     Pages cache_;  // [page][layer][KV head], so that memory is committed as pages fill

@@ -1,4 +1,4 @@
-// How the CPU backend lays out weights, inputs and the KV cache. It is the same for every tier, prefill and decode.
+// How the CPU backend lays out weights and inputs. It is the same for every tier, prefill and decode.
 #pragma once
 
 #include <bit>
@@ -83,16 +83,5 @@ struct Inputs {
         return reinterpret_cast<Item*>(data) + (row * slab_columns + column % slab_columns) / ItemColumns;
     }
 };
-
-// One KV head's share of a page is its keys, then its values, each as F16 strips. Attention is then two ordinary
-// products: keys are [page_tokens / strip_rows][head_size][strip_rows] and values [head_size / strip_rows][page_tokens]
-// [strip_rows].
-constexpr std::size_t key_index(int head_size, int slot, int dimension) {
-    return (slot / strip_rows * head_size + dimension) * strip_rows + slot % strip_rows;
-}
-
-constexpr std::size_t value_index(int head_size, int slot, int dimension) {
-    return (head_size + dimension / strip_rows * strip_rows) * page_tokens + slot * strip_rows + dimension % strip_rows;
-}
 
 }  // namespace qwenrt::cpu

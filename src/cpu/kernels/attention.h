@@ -104,5 +104,7 @@ inline void finish_partial(const float* partial, int head_size, float* out) {
     for (int i = 0; i < head_size; i += lanes) store(load<F32>(partial + i) * factor, out + i);
 }
 
+constexpr AttentionKernels attention_kernels{rotate, write_slot, visit_page, merge_partials, finish_partial};
+
 }  // namespace
 }  // namespace qwenrt::cpu

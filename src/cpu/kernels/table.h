@@ -34,11 +34,7 @@ constexpr Kernels kernel_table{
     .products = all_product_kernels(std::make_index_sequence<tensor_types.size()>()),
     .sum_of_squares = sum_of_squares,
     .finish_strip = finish_strip,
-    .rotate = rotate,
-    .write_slot = write_slot,
-    .visit_page = visit_page,
-    .merge_partials = merge_partials,
-    .finish_partial = finish_partial,
+    .attention = attention_kernels,
     .read_streams = read_streams,
 };
 
