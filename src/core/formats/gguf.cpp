@@ -21,7 +21,7 @@ constexpr std::uint64_t max_list_items = 1 << 22;  // over all lists
 constexpr std::uint64_t max_records = 1 << 16;
 constexpr std::uint64_t max_rank = 4;
 
-enum class ValueType : std::uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+using ValueType = GgufValueType;
 
 // By id. The gaps are ids that were withdrawn.
 constexpr std::array<std::string_view, 40> type_names{
@@ -201,6 +201,10 @@ void locate_data(Gguf& gguf, std::uint64_t header_bytes) {
 
 }  // namespace
 
+std::uint32_t gguf_type_id(TensorType type) {
+    return static_cast<std::uint32_t>(std::ranges::find(type_names, traits(type).name) - type_names.begin());
+}
+
 Gguf read_gguf_file(const std::filesystem::path& path) {
     const auto file = std::make_shared<const File>(path);
     reject_placeholder(*file);
@@ -211,8 +215,10 @@ Gguf read_gguf_file(const std::filesystem::path& path) {
 
     Gguf gguf{Settings(file->name())};
     for (std::uint64_t i = 0; i < keys; ++i) {
+        const std::uint64_t start = cursor.position();
         const std::string key = cursor.string();
         if (!gguf.metadata.add(key, read_value(cursor))) cursor.damaged("it repeats the key " + excerpt(key));
+        gguf.records.push_back({key, start, cursor.position() - start});
     }
     gguf.tensors = read_items(tensors, [&] { return read_tensor(cursor, file); });
     locate_data(gguf, cursor.position());

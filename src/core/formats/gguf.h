@@ -9,9 +9,22 @@
 
 namespace qwenrt {
 
+enum class GgufValueType : std::uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
+
+// For one of GGUF's own types.
+std::uint32_t gguf_type_id(TensorType type);
+
+// Where a key and its value lie in their file.
+struct GgufRecord {
+    std::string key;
+    std::uint64_t offset = 0;
+    std::uint64_t bytes = 0;
+};
+
 struct Gguf {
     Settings metadata;
     std::vector<StoredTensor> tensors;
+    std::vector<GgufRecord> records;
 };
 
 // The header of one file, which may be a shard.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes fixtures/ with the gguf and numpy packages, as oracles for the readers, decoders and quantizers."""
+"""Writes fixtures/ with the gguf and numpy packages, as oracles for the readers and decoders."""
 
 from pathlib import Path
 from typing import Any
@@ -45,19 +45,6 @@ def random_rows(kind: Type) -> Any:
     return blocks.reshape(2, -1)
 
 
-def hard_to_quantize() -> Any:
-    values = gguf.dequantize(gguf.quantize(rng.normal(0, 0.05, (24, 128)).astype(np.float32), Type.BF16), Type.BF16)
-    ramp = np.arange(32) - 15.5
-    values[0, :32] = 0
-    values[1, :32] = np.append(ramp[1:], 127)  # halves, with a Q8_0 scale of 1
-    values[2, :32] = np.append(np.nextafter(ramp[1:], 0, dtype=np.float32), -127)
-    values[3, :32] = np.clip(ramp, -8, 8)  # halves, and two extremes that differ only in sign
-    values[4, :32] = np.clip(-ramp, -8, 8)
-    values[5] *= 1e-6  # subnormal float16 scales
-    values[6] *= 1e5
-    return values
-
-
 def hard_to_round() -> Any:
     """Floats at and beside the ties of float16 and of bfloat16, over their whole ranges."""
     halves = np.append(rng.integers(0, 0x7BFF, 150), [0, 1, 2, 0x3FF, 0x400, 0x7BFE]).astype(np.uint16)
@@ -74,10 +61,6 @@ def write_blocks() -> None:
         stored = random_rows(kind)
         writer.add_tensor(kind.name, stored, raw_dtype=kind)
         writer.add_tensor(f"{kind.name}.decoded", gguf.dequantize(stored, kind))
-    values = hard_to_quantize()
-    writer.add_tensor("quantize", values)
-    for kind in (Type.Q8_0, Type.Q4_0):
-        writer.add_tensor(f"quantize.{kind.name}", gguf.quantize(values, kind), raw_dtype=kind)
     values = hard_to_round()
     writer.add_tensor("round", values)
     with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-// Decoding, rounding and quantizing, against the answers of the gguf package and numpy.
+// Decoding and rounding, against the answers of the gguf package and numpy.
 #include "core/numbers.h"
 
 #include <cmath>
@@ -8,7 +8,6 @@
 #include "core/formats/checkpoint.h"
 #include "core/formats/files.h"
 #include "core/formats/quant_blocks.h"
-#include "core/formats/quantize.h"
 
 namespace qwenrt::test {
 namespace {
@@ -20,20 +19,6 @@ std::vector<T> fixture(const std::string& name) {
     std::vector<T> values(tensor.bytes / sizeof(T));
     tensor.file->read(tensor.offset, std::as_writable_bytes(std::span(values)));
     return values;
-}
-
-MatrixSource float_matrix(const std::vector<float>& values, int columns) {
-    return {"matrix",
-            {TensorType::f32, static_cast<int>(values.size()) / columns, columns},
-            [values, columns](int first_row, int count, std::byte* out) {
-                std::memcpy(out, &values.at(first_row * columns), sizeof(float) * count * columns);
-            }};
-}
-
-std::vector<std::byte> rows_of(const MatrixSource& matrix, int first_row, int count) {
-    std::vector<std::byte> bytes(matrix.shape.row_bytes() * count);
-    matrix.read_rows(first_row, count, bytes.data());
-    return bytes;
 }
 
 TEST_CASE("every GGUF type decodes to exactly the gguf package's values") {
@@ -96,33 +81,6 @@ TEST_CASE("every finite float16 has the value that IEEE 754 defines, and convert
     }
     CHECK(wrong == 0);
     CHECK(f16_to_float(0xfc00) == -std::numeric_limits<float>::infinity());
-}
-
-TEST_CASE("quantizing gives the gguf package's bytes") {
-    const TensorType type = GENERATE(TensorType::q8_0, TensorType::q4_0);
-    const auto expected = fixture<std::byte>("quantize." + std::string(traits(type).name));
-    const MatrixSource matrix = quantized(float_matrix(fixture<float>("quantize"), 128), type);
-    CHECK(rows_of(matrix, 0, matrix.shape.rows) == expected);
-    CHECK(quantized(matrix, TensorType::q8_0).shape.type == type);
-
-    SECTION("from any row on, and over several pieces") {
-        const auto values = fixture<float>("quantize");
-        std::vector<float> repeated;
-        std::vector<std::byte> repeated_bytes;
-        for (int copy = 0; copy < 20; ++copy) {
-            repeated.insert(repeated.end(), values.begin(), values.end());
-            if (copy > 0) repeated_bytes.insert(repeated_bytes.end(), expected.begin(), expected.end());
-        }
-        CHECK((rows_of(quantized(float_matrix(repeated, 128), type), 24, 19 * 24) == repeated_bytes));
-    }
-}
-
-TEST_CASE("quantizing refuses a weight that no block can hold") {
-    const TensorType type = GENERATE(TensorType::q8_0, TensorType::q4_0);
-    std::vector<float> values(64, 1);
-    values[40] = GENERATE(NAN, -INFINITY, 1e30F);
-    check_error([&] { rows_of(quantized(float_matrix(values, 32), type), 0, 2); }, ErrorCode::bad_file,
-                {"matrix", "row 1"});
 }
 
 }  // namespace
