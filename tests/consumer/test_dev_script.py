@@ -14,6 +14,8 @@ STAND_INS = {
     "dpkg-query": 'if [[ " $MISSING " == *" ${*: -1} "* ]]; then echo not-installed; else echo installed; fi',
     "cmake": 'echo "cmake $*" >>"$LOG"; echo chatter; cat; [[ -z $BROKEN ]]',
     "ctest": 'echo "ctest $*" >>"$LOG"',
+    "python3": "",
+    "nginx": "",
 }
 
 
@@ -28,6 +30,7 @@ class DevScript(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
         self.clone, self.bin = self.folder / "a clone", self.folder / "bin"
         write_program(self.clone / "build/bin/qwen-cli", 'printf "%s|" "$PWD" "$@"; cat; exit 7')
+        write_program(self.clone / "build/server-tests/bin/pip", 'echo "pip $*" >>"$LOG"')
         (self.clone / "tools").mkdir()
         shutil.copy(SCRIPT, self.clone / "tools")
         for name, body in STAND_INS.items():
@@ -66,8 +69,9 @@ class DevScript(unittest.TestCase):
         self.assertNotIn("sudo", self.calls)
         self.dev("test", MISSING="catch2", USER_ID="1000")
         self.assertRegex(self.calls, "sudo\napt-get install .* catch2\n")
+        self.assertRegex(self.calls, "pip install .* openai==")
         self.dev("test", USER_ID="1000")
-        self.assertNotIn("apt-get", self.calls)
+        self.assertNotRegex(self.calls, "apt-get|pip")
 
     def test_cmake_configures_only_for_a_change(self):
         self.configured_with("QWENRT_BUILD_TESTS:BOOL=ON", "QWENRT_CUDA:STRING=AUTO")
