@@ -25,11 +25,7 @@ Reply::Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool re
 
 void Reply::append(ScoredToken token) {
     const std::string_view bytes = tokenizer_.bytes(token.token);
-    // Some vocabularies mark the think tags as control tokens.
-    const bool is_tag = splits_reasoning_
-                            ? !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open)
-                            : bytes == think_open || bytes == think_close;
-    if (is_tag || !tokenizer_.is_control(token.token)) add(decoder_.push(bytes));
+    if (is_tag(bytes) || !tokenizer_.is_control(token.token)) add(decoder_.push(bytes));
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 
@@ -57,6 +53,13 @@ void Reply::move_into(Result& result) {
     result.text = std::move(answer_);
     result.tool_calls = std::move(calls_.calls());
     result.logprobs = std::move(logprobs_);
+}
+
+// Some vocabularies mark the tags as control tokens, which are otherwise left out.
+bool Reply::is_tag(std::string_view bytes) const {
+    if (calls_.looks_for(bytes)) return true;
+    if (!splits_reasoning_) return bytes == think_open || bytes == think_close;
+    return !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open);
 }
 
 void Reply::add(std::string text) {

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/engine/reasoning_splitter.h"
@@ -37,6 +38,7 @@ public:
     [[nodiscard]] bool is_complete() const { return stops_.matched() || calls_.full(); }
 
 private:
+    [[nodiscard]] bool is_tag(std::string_view bytes) const;
     void add(std::string text);
     void add(const ReasoningSplitter::Parts& parts);
 

@@ -11,9 +11,6 @@
 namespace qwenrt {
 namespace {
 
-constexpr std::string_view call_open = "<tool_call>";
-constexpr std::string_view call_close = "</tool_call>";
-
 // The templates' own JSON keeps the order of keys and every digit of an integer.
 std::optional<ToolCall> parse_call(std::string_view json) {
     try {

@@ -8,6 +8,9 @@
 
 namespace qwenrt {
 
+inline constexpr std::string_view call_open = "<tool_call>";
+inline constexpr std::string_view call_close = "</tool_call>";
+
 // Takes  <tool_call> {"name": ..., "arguments": {...}} </tool_call>  out of an answer, with the whitespace before it.
 // A block that holds anything else stays text, so that nothing the model wrote is lost.
 class ToolCallSplitter {
@@ -20,6 +23,9 @@ public:
     // The text that was held back. A whole call counts even without its closing tag.
     std::string finish();
 
+    [[nodiscard]] bool looks_for(std::string_view tag) const {
+        return most_ > 0 && (tag == call_open || tag == call_close);
+    }
     // Whether `most` calls have been taken. Later text is dropped.
     [[nodiscard]] bool full() const { return most_ > 0 && std::ssize(calls_) == most_; }
     std::vector<ToolCall>& calls() { return calls_; }

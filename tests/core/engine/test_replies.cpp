@@ -133,6 +133,13 @@ TEST_CASE("tool calls leave the answer, and the last one allowed ends it") {
     CHECK(engine.chat(sky, greedy).text.starts_with("<tool_call>"));
 }
 
+TEST_CASE("the tags of tool calls may be control tokens") {
+    const std::string flags = R"(>","single_word":false,"lstrip":false,"rstrip":false,"normalized":false,"special":)";
+    Engine engine(edited_model("tokenizer.json", "<think" + flags + "false", "<tool_call" + flags + "true"));
+    CHECK(engine.chat(sky, with({.max_tool_calls = 1})).text.starts_with("<tool_call>\nLight"));
+    CHECK(engine.chat(sky, greedy).text.starts_with("\nLight"));
+}
+
 TEST_CASE("a template supports tools if it lists them and asks for Qwen's format") {
     const auto supports_tools = [](const std::string& added) {
         return edited_model("tokenizer_config.json", "{% for", added + "{% for").chat_template().supports_tools();
