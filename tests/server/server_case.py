@@ -80,11 +80,11 @@ class Server:
 
 
 class ServerCase(ToolCase):
-    def serve(self, *arguments, model=QWEN):
+    def serve(self, *arguments, model=QWEN, **options):
         log = self.folder / f"server-{time.monotonic_ns()}.log"
         with log.open("wb") as output:
             flags = ["-m", model, "--port", 0, "-t", 1, "--temp", 0, *arguments]
-            process = self.start("qwen-server", *flags, stdout=output, stderr=output)
+            process = self.start("qwen-server", *flags, stdout=output, stderr=output, **options)
         wait_until(lambda: "listening on" in log.read_text() or process.poll() is not None)
         self.assertIsNone(process.poll(), log.read_text())
         return Server(int(re.search(r"listening on http://.*:(\d+)", log.read_text())[1]), process, log)

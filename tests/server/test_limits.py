@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import resource
 import select
 import unittest
 from pathlib import Path
@@ -118,7 +119,7 @@ class Limits(ServerCase):
         self.assertEqual(server.fetch(TEXT, SHORT | allowed)[0], 200)
 
     def test_headers(self):
-        server = self.serve()
+        server = self.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (2 << 20, 2 << 20)))
         self.assert_refused(server.fetch("/" + "x" * 100000), 431)
         self.assert_refused(server.fetch("/health", **{f"X_{number}": "y" for number in range(5000)}), 431)
         with server.connect(b"nonsense\r\n\r\n") as connection:

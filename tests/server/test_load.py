@@ -1,7 +1,6 @@
 """Many clients, clients that leave, and the life of the model and the process."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -80,7 +79,7 @@ class Crowds(ServerCase):
         report = json.loads(done.stdout)
         self.assertEqual((report["requests"], report["failures"]), (5000, []))
         self.assertTrue(report["cancelled"] > 0 and report["preemptions"] > 0, report)
-        if "ASAN_OPTIONS" not in os.environ:  # which holds freed memory back
+        if b"__asan_init" not in (BIN / "qwen-server").read_bytes():  # which holds freed memory back
             self.assertLess(report["resident_mib"][-1], report["resident_mib"][1] + 2, report)
 
 

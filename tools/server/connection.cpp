@@ -83,8 +83,8 @@ ssize_t Connection::write(const char* data, std::size_t size) { return refusal_ 
 bool Connection::wait_for(short event) {
     if (patience_ <= Clock::duration::zero()) return false;
     const Clock::time_point start = Clock::now();
-    pollfd entry{socket_, event};
-    const bool is_ready = poll(&entry, 1, milliseconds_in(patience_)) > 0;
+    pollfd entry{socket_, static_cast<short>(event | POLLRDHUP)};  // which eviction raises too
+    const bool is_ready = poll(&entry, 1, milliseconds_in(patience_)) > 0 && (entry.revents & event) != 0;
     if (!is_ready) patience_ = {};
     patience_ -= Clock::now() - start;
     return is_ready;

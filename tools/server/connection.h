@@ -39,8 +39,9 @@ public:
     // Sends the refusal of a request that broke a limit, if any, and lets the client finish.
     void end();
 
-    // These two are for any thread.
+    // These three are for any thread.
     void evict();
+    [[nodiscard]] bool is_evicted() const { return evicted_; }
     [[nodiscard]] Clock::time_point idle_since() const { return idle_since_; }
 
     [[nodiscard]] bool is_reusable() const { return is_reusable_; }
@@ -51,10 +52,10 @@ public:
     [[nodiscard]] socket_t socket() const override { return socket_; }
     // Reads and writes do their own waiting, and no handler looks at an address.
     [[nodiscard]] bool is_readable() const override { return true; }
-    [[nodiscard]] bool is_writable() const override { return true; }
     void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
     void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
-    // Later versions of cpp-httplib ask for these too.
+    // Some versions of cpp-httplib ask for these too.
+    [[nodiscard]] bool is_writable() const { return true; }  // NOLINT(modernize-use-override)
     [[nodiscard]] bool wait_readable() const { return true; }
     [[nodiscard]] bool wait_writable() const { return true; }
     [[nodiscard]] time_t duration() const { return 0; }

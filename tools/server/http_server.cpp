@@ -1,5 +1,7 @@
 #include "server/http_server.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -10,6 +12,16 @@ namespace qwenrt::tools {
 namespace {
 
 thread_local Connection* current_connection = nullptr;
+
+// cpp-httplib matches a Range header with std::regex, which recurses for each character. The longest one overflows the
+// 2 MiB that a thread gets under `ulimit -s unlimited`.
+void enlarge_thread_stacks() {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, std::size_t{16} << 20);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
 
 void respond(httplib::Response& response, const ApiError& error) {
     response.status = error.status();
@@ -77,6 +89,7 @@ void check_framing(const httplib::Request& request) {
 
 HttpServer::HttpServer(int max_connections, std::chrono::seconds timeout)
     : max_connections_(max_connections), timeout_(timeout) {
+    enlarge_thread_stacks();
     set_tcp_nodelay(true);
     // The default is SO_REUSEPORT, with which a second server would silently share the port.
     set_socket_options([](socket_t socket) {
@@ -154,10 +167,10 @@ void HttpServer::add_client(int socket) {
 }
 
 void HttpServer::make_room() {
-    if (std::ranges::count(clients_, false, &Client::is_evicted) <= max_connections_) return;
+    const auto stays = [](const Client& one) { return !one.connection.is_evicted(); };
+    if (std::ranges::count_if(clients_, stays) <= max_connections_) return;
     Client& idlest =
         *std::ranges::min_element(clients_, {}, [](const Client& one) { return one.connection.idle_since(); });
-    idlest.is_evicted = true;
     idlest.connection.evict();
 }
 

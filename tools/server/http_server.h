@@ -39,7 +39,6 @@ private:
         Client(int socket, std::chrono::seconds timeout) : connection(socket, timeout) {}
 
         Connection connection;
-        bool is_evicted = false;
         bool is_closed = false;
         std::jthread thread;
     };

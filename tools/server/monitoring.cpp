@@ -36,7 +36,7 @@ private:
 };
 
 void add_first_token_times(Exposition& metrics, const Totals& totals) {
-    metrics.declare("histogram", "qwenrt_first_token_seconds", "From entering the queue to the first token.");
+    metrics.declare("histogram", "qwenrt_first_token_seconds", "Time to the first token, waiting included.");
     std::uint64_t count = 0;
     for (std::size_t index = 0; index < totals.first_tokens.size(); ++index) {
         const auto& bounds = Totals::first_token_bounds;
