@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/settings.h"
 #include "core/platform/host.h"
@@ -21,9 +22,8 @@ std::optional<std::string> variable(const char* name) {
 // `names` are in the enumeration's order.
 template <class Choice>
 Choice choice_from_environment(const char* name, std::initializer_list<std::string_view> names) {
-    std::string value = variable(name).value_or("");
+    const std::string value = ascii_lower(variable(name).value_or(""));
     if (value.empty()) return Choice::automatic;
-    std::ranges::transform(value, value.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? char(c | 0x20) : c; });
     const auto* found = std::ranges::find(names, value);
     if (found != names.end()) return static_cast<Choice>(found - names.begin());
     std::string choices;

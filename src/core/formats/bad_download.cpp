@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 
 namespace qwenrt {
@@ -13,8 +14,7 @@ namespace {
 std::string opening_text(const File& file) {
     std::string text = file.read_up_to(0, 512);
     text.erase(0, text.find_first_not_of("\xEF\xBB\xBF \t\r\n"));
-    std::ranges::transform(text, text.begin(), [](char c) { return c >= 'A' && c <= 'Z' ? char(c | 0x20) : c; });
-    return text;
+    return ascii_lower(text);
 }
 
 std::string_view promised_size(std::string_view pointer) {

@@ -6,6 +6,7 @@
 #include <array>
 #include <exception>
 
+#include "core/ascii.h"
 #include "core/hub/names.h"
 
 namespace qwenrt::hub {
@@ -62,7 +63,7 @@ struct Transfer {
         response.status = static_cast<int>(status);
         response.url = request.url;
         for (curl_header* h = nullptr; (h = curl_easy_nextheader(curl, CURLH_HEADER, -1, h)) != nullptr;) {
-            response.headers.emplace(lower(h->name), h->value);
+            response.headers.emplace(ascii_lower(h->name), h->value);
         }
     }
 
@@ -151,8 +152,8 @@ std::string Response::header(const std::string& name) const {
 
 std::string origin_of(const std::string& url) {
     const Url parsed = parse_url({&url});
-    return lower(fmt::format("{}://{}:{}", part_of(parsed, CURLUPART_SCHEME), part_of(parsed, CURLUPART_HOST),
-                             part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT)));
+    return ascii_lower(fmt::format("{}://{}:{}", part_of(parsed, CURLUPART_SCHEME), part_of(parsed, CURLUPART_HOST),
+                                   part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT)));
 }
 
 std::string resolve_url(const std::string& base, const std::string& reference) {

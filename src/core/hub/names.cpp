@@ -36,14 +36,6 @@ ModelName ModelName::parse(std::string_view text) {
     return name;
 }
 
-std::string lower(std::string_view text) {
-    std::string result(text);
-    for (char& c : result) {
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-    }
-    return result;
-}
-
 bool is_inner_path(std::string_view name) {
     if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7f || c == '\\'; })) return false;
     const std::string fenced = fmt::format("/{}/", name);

@@ -13,9 +13,6 @@ struct ModelName {
     static ModelName parse(std::string_view text);
 };
 
-// ASCII only, whatever the locale.
-std::string lower(std::string_view text);
-
 // Whether `name` is relative, and stays inside the folder that it is joined to.
 bool is_inner_path(std::string_view name);
 

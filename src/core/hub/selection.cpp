@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 
 namespace qwenrt::hub {
@@ -40,7 +41,7 @@ GgufModel model_of(const std::string& file) {
 
 // Vision projectors and importance matrices are GGUF files too.
 bool is_gguf_model(const std::string& file) {
-    const std::string name = lower(file.substr(file.rfind('/') + 1));
+    const std::string name = ascii_lower(file.substr(file.rfind('/') + 1));
     return name.ends_with(gguf_extension) && name.find("mmproj") == std::string::npos &&
            (name.find("imatrix") == std::string::npos || !quant_of(name).empty());
 }
@@ -64,10 +65,10 @@ std::vector<GgufModel> gguf_models(const Listing& listing) {
 
 // `quant` is a type, or the end of a file's name, as in "UD-Q4_K_XL".
 bool fits(const GgufModel& model, std::string_view quant) {
-    std::string wanted = lower(quant);
+    std::string wanted = ascii_lower(quant);
     if (wanted.ends_with(gguf_extension)) wanted.resize(wanted.size() - gguf_extension.size());
-    if (lower(quant_of(model.stem)) == wanted) return true;
-    const std::string path = "/" + lower(model.stem);
+    if (ascii_lower(quant_of(model.stem)) == wanted) return true;
+    const std::string path = "/" + ascii_lower(model.stem);
     return std::ranges::any_of(separators, [&](char separator) { return path.ends_with(separator + wanted); });
 }
 
@@ -110,7 +111,8 @@ Selection select_folder(const Listing& listing) {
         }
     };
     add({"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-         "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "tokenizer.json"});
+         "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "tokenizer.json", "tokenizer.model",
+         "quantize_config.json"});
     if (!listing.contains("tokenizer.json")) add({"vocab.json", "merges.txt", "added_tokens.json"});
     add({selection.has_index ? shard_index : "model.safetensors"});
     return selection;
@@ -125,7 +127,7 @@ bool has_folder(const Listing& listing) {
 
 std::string quant_of(std::string_view file) {
     constexpr std::array starts{"q#", "iq#", "tq#", "f16", "f32", "fp16", "fp32", "bf16", "mxfp#"};
-    const std::string name = "/" + lower(file);
+    const std::string name = "/" + ascii_lower(file);
     for (std::size_t at = name.size() - 1; at > 0; --at) {
         if (name[at - 1] != '_' && separators.find(name[at - 1]) == std::string_view::npos) continue;
         const std::string_view rest = std::string_view(name).substr(at);

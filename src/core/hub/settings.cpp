@@ -6,6 +6,7 @@
 #include <fstream>
 #include <initializer_list>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/hub/names.h"
 
@@ -56,7 +57,7 @@ std::string find_token(const fs::path& file) {
 std::string find_endpoint() {
     std::string endpoint = trimmed(variable({"HF_ENDPOINT"}));
     if (endpoint.empty()) return std::string(public_endpoint);
-    if (!lower(endpoint).starts_with("https://") && !lower(endpoint).starts_with("http://")) {
+    if (!ascii_lower(endpoint).starts_with("https://") && !ascii_lower(endpoint).starts_with("http://")) {
         fail(ErrorCode::invalid_argument, "HF_ENDPOINT is '{}'; it must start with https:// or http://", endpoint);
     }
     while (endpoint.ends_with('/')) endpoint.pop_back();
@@ -77,7 +78,7 @@ std::chrono::seconds parse_timeout(const std::string& text) {
 Settings Settings::from_environment() {
     const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
     const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
-    const std::string offline = lower(variable({"HF_HUB_OFFLINE"}));
+    const std::string offline = ascii_lower(variable({"HF_HUB_OFFLINE"}));
     Settings settings{
         .endpoint = find_endpoint(),
         .token = find_token(path_variable({"HF_TOKEN_PATH"}, home / "token")),
