@@ -63,17 +63,30 @@ SplitRules rules_of_class(const Settings& settings) {
     return *rules;
 }
 
+void read_added_tokens_file(const Settings& settings, Vocabulary& vocabulary) {
+    const json added = read_if_present(settings.folder / "added_tokens.json");
+    for (const auto& [text, id] : added.items()) {
+        if (!id.is_number_integer()) fail(ErrorCode::bad_file, "added_tokens.json: token '{}' has no valid id", text);
+        vocabulary.set_added(id.get<std::int64_t>(), text, false);
+    }
+}
+
 TokenizerParts read_vocab_and_merges(const Settings& settings) {
     const fs::path path = settings.folder / "vocab.json";
     TokenizerParts parts{.vocabulary = Vocabulary(path.string()), .rules = rules_of_class(settings)};
     stream_vocab_json(path, parts);
     parts.merges = read_text_file(settings.folder / "merges.txt");
     if (parts.merges.starts_with("#version")) parts.merges.erase(0, parts.merges.find('\n'));
+    read_added_tokens_file(settings, parts.vocabulary);
+    return parts;
+}
 
-    const json added = read_if_present(settings.folder / "added_tokens.json");
-    for (const auto& [text, id] : added.items()) {
-        if (!id.is_number_integer()) fail(ErrorCode::bad_file, "added_tokens.json: token '{}' has no valid id", text);
-        parts.vocabulary.set_added(id.get<std::int64_t>(), text, false);
+TokenizerParts read_sentencepiece(const Settings& settings) {
+    TokenizerParts parts = read_tokenizer_model(settings.folder / "tokenizer.model");
+    read_added_tokens_file(settings, parts.vocabulary);
+    if (parts.pieces && parts.pieces->prefix != SpacePrefix::never) {
+        if (member(settings.tokenizer, "legacy") == false) parts.pieces->prefix = SpacePrefix::first;
+        if (member(settings.tokenizer, "add_prefix_space") == false) parts.pieces->prefix = SpacePrefix::never;
     }
     return parts;
 }
@@ -82,12 +95,10 @@ TokenizerParts read_vocabulary(const Settings& settings) {
     const fs::path& folder = settings.folder;
     if (is_present(folder / "tokenizer.json")) return read_tokenizer_json(folder / "tokenizer.json");
     if (is_present(folder / "vocab.json")) return read_vocab_and_merges(settings);
-    if (is_present(folder / "tokenizer.model")) {
-        fail(ErrorCode::unsupported, "{} is a sentencepiece model; only byte-level BPE is supported",
-             (folder / "tokenizer.model").string());
-    }
+    if (is_present(folder / "tokenizer.model")) return read_sentencepiece(settings);
     fail(ErrorCode::not_found,
-         "{} has no tokenizer: copy the model's tokenizer.json, or vocab.json and merges.txt, there", folder.string());
+         "{} has no tokenizer: copy the model's tokenizer.json, tokenizer.model, or vocab.json and merges.txt there",
+         folder.string());
 }
 
 // Repeats tokenizer.json's added tokens as a rule, but some models have more here.
@@ -120,7 +131,10 @@ void mark_special_tokens(const Settings& settings, Vocabulary& vocabulary) {
 // The ids in config.json are not asked: R1's is wrong, and Qwen's is never added.
 void read_bos(const Settings& settings, TokenizerParts& parts) {
     const auto text = special_token(settings, "bos_token");
-    if (parts.added_bos || !text || member(settings.tokenizer, "add_bos_token") != true) return;
+    const json& wanted = member(settings.tokenizer, "add_bos_token");
+    // LlamaTokenizer adds one by default, which tokenizer.json would have said itself.
+    const bool by_default = parts.pieces && wanted.is_null() && !is_present(settings.folder / "tokenizer.json");
+    if (parts.added_bos || !text || (wanted != true && !by_default)) return;
     parts.added_bos = parts.vocabulary.find(*text);
     if (!parts.added_bos) {
         fail(ErrorCode::bad_file, "{}: bos_token '{}' is not in the vocabulary", settings.folder.string(), *text);

@@ -1,4 +1,5 @@
 // A model's text side from GGUF metadata.
+#include <algorithm>
 #include <memory>
 
 #include "core/fail.h"
@@ -9,43 +10,47 @@
 namespace qwenrt {
 namespace {
 
-enum class GgufTokenType : int { normal = 1, unknown, control, user_defined, unused, byte };
+bool is_sentencepiece(const GgufVocabulary& file) { return file.model == "llama"; }
 
 SplitRules split_rules(const GgufVocabulary& file) {
+    if (is_sentencepiece(file)) return {};
     if (file.model != "gpt2") {
-        fail(ErrorCode::unsupported, "{}: tokenizer.ggml.model is '{}'{}; only byte-level BPE ('gpt2') is supported",
-             file.source, file.model, file.model == "llama" ? ", a sentencepiece model" : "");
+        fail(ErrorCode::unsupported,
+             "{}: tokenizer.ggml.model is '{}'; supported are byte-level BPE ('gpt2') and sentencepiece ('llama')",
+             file.source, file.model);
     }
     if (auto rules = named_split_rules(file.pre)) return *rules;
     fail(ErrorCode::unsupported,
-         "{}: tokenizer.ggml.pre is {}; supported are qwen2, deepseek-r1-qwen, llama-bpe, smollm and gpt-2. Use a "
-         "newer conversion of the model, or its Hugging Face folder",
+         "{}: tokenizer.ggml.pre is {}; supported are qwen2, deepseek-r1-qwen, hunyuan, hunyuan-dense, llama-bpe, "
+         "smollm and gpt-2. Use a newer conversion of the model, or its Hugging Face folder",
          file.source, file.pre.empty() ? "missing" : "'" + file.pre + "'");
 }
 
-GgufTokenType token_type(const GgufVocabulary& file, std::size_t id) {
+PieceType token_type(const GgufVocabulary& file, std::size_t id) {
     const std::string& text = file.tokens[id];
     // Some converters mark the spare rows as user-defined.
-    if (text.starts_with("[PAD") && text == fmt::format("[PAD{}]", id)) return GgufTokenType::unused;
-    if (file.token_types.empty()) return has_control_shape(text) ? GgufTokenType::control : GgufTokenType::normal;
+    if (text.starts_with("[PAD") && text == fmt::format("[PAD{}]", id)) return PieceType::unused;
+    if (file.token_types.empty()) return has_control_shape(text) ? PieceType::control : PieceType::normal;
     const int type = file.token_types[id];
     if (type < 1 || type > 6) fail(ErrorCode::bad_file, "{}: token {} has the unknown type {}", file.source, id, type);
-    return static_cast<GgufTokenType>(type);
+    return static_cast<PieceType>(type);
 }
 
 Vocabulary read_vocabulary(const GgufVocabulary& file) {
-    if (!file.token_types.empty() && file.token_types.size() != file.tokens.size()) {
+    if ((is_sentencepiece(file) || !file.token_types.empty()) && file.token_types.size() != file.tokens.size()) {
         fail(ErrorCode::bad_file, "{}: tokenizer.ggml.token_type has {} entries for {} tokens", file.source,
              file.token_types.size(), file.tokens.size());
     }
     Vocabulary vocabulary(file.source);
     for (std::size_t i = 0; i < file.tokens.size(); ++i) {
-        const auto id = static_cast<std::int64_t>(i);
-        const GgufTokenType type = token_type(file, i);
-        if (type == GgufTokenType::normal || type == GgufTokenType::byte) {
+        const auto id = static_cast<Token>(i);
+        const PieceType type = token_type(file, i);
+        if (is_sentencepiece(file)) {
+            set_piece(vocabulary, id, file.tokens[i], type);
+        } else if (type == PieceType::normal || type == PieceType::byte) {
             vocabulary.set_normal(id, file.tokens[i]);
-        } else if (type != GgufTokenType::unused) {
-            vocabulary.set_added(id, file.tokens[i], type != GgufTokenType::user_defined);
+        } else if (type != PieceType::unused) {
+            vocabulary.set_added(id, file.tokens[i], type != PieceType::user_defined);
         }
     }
     vocabulary.finish();
@@ -62,6 +67,21 @@ std::string merge_lines(const GgufVocabulary& file, const Vocabulary& vocabulary
     std::string lines;
     for (const std::string& merge : file.merges) lines.append(merge).push_back('\n');
     return lines;
+}
+
+PieceRules piece_rules(const GgufVocabulary& file) {
+    if (file.scores.size() != file.tokens.size()) {
+        fail(ErrorCode::bad_file, "{}: tokenizer.ggml.scores has {} entries for {} tokens", file.source,
+             file.scores.size(), file.tokens.size());
+    }
+    if (file.remove_extra_whitespaces == true) {
+        fail(ErrorCode::unsupported, "{}: tokenizer.ggml.remove_extra_whitespaces is not supported", file.source);
+    }
+    PieceRules rules{.scores = file.scores,
+                     .prefix = file.add_space_prefix == false ? SpacePrefix::never : SpacePrefix::always};
+    const auto unknown = std::ranges::find(file.token_types, static_cast<int>(PieceType::unknown));
+    if (unknown != file.token_types.end()) rules.unknown = static_cast<Token>(unknown - file.token_types.begin());
+    return rules;
 }
 
 Token checked_id(const Vocabulary& vocabulary, Token token, std::string_view name) {
@@ -86,16 +106,22 @@ std::optional<Token> bos_token(const GgufVocabulary& file, const Vocabulary& voc
 TextModel load_text_model(const GgufVocabulary& vocabulary) {
     SplitRules rules = split_rules(vocabulary);
     TokenizerParts parts{.vocabulary = read_vocabulary(vocabulary), .rules = std::move(rules)};
-    parts.merges = merge_lines(vocabulary, parts.vocabulary);
+    if (is_sentencepiece(vocabulary)) {
+        parts.pieces = piece_rules(vocabulary);
+    } else {
+        parts.merges = merge_lines(vocabulary, parts.vocabulary);
+    }
 
     if (vocabulary.eos) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eos, "eos"));
     if (vocabulary.eot) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eot, "eot"));
     if (vocabulary.eom) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eom, "eom"));
     const std::optional<Token> bos = bos_token(vocabulary, parts.vocabulary);
-    if (vocabulary.add_bos.value_or(vocabulary.pre.starts_with("llama"))) parts.added_bos = bos;
+    if (vocabulary.add_bos.value_or(is_sentencepiece(vocabulary) || vocabulary.pre.starts_with("llama")))
+        parts.added_bos = bos;
 
     const Tokenizer tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
     ChatTemplate::Impl chat{.tokenizer = tokenizer, .source = vocabulary.source, .text = vocabulary.chat_template};
+    chat.default_system = vocabulary.default_system;
     if (bos) chat.special_tokens["bos_token"] = tokenizer.bytes(*bos);
     if (vocabulary.eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*vocabulary.eos);
     return {tokenizer, ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)))};

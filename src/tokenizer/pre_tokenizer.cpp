@@ -18,6 +18,11 @@ constexpr std::size_t max_patterns = 16;
 // Qwen and Llama 3 differ only in how many digits make a word.
 constexpr std::string_view one_digit = R"(\p{N})", three_digits = R"(\p{N}{1,3})";
 
+// Spelled as in the models' tokenizer.json, where line breaks are the characters themselves.
+constexpr std::string_view hunyuan_word_pattern =
+    R"([!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|)"
+    "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+";
+
 std::string word_pattern(std::string_view digits) {
     return R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|)" + std::string(digits) +
            R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
@@ -61,11 +66,15 @@ std::shared_ptr<pcre2_code> compile(const std::string& pattern, std::string_view
 }  // namespace
 
 std::optional<SplitRules> named_split_rules(std::string_view name) {
-    if (name == "qwen2" || name == "deepseek-r1-qwen") {
+    if (name == "qwen2" || name == "deepseek-r1-qwen" || name == "hunyuan") {
         return SplitRules{.nfc = true, .patterns = {word_pattern(one_digit)}};
     }
     if (name == "llama-bpe" || name == "llama3" || name == "llama-v3") {
         return SplitRules{.patterns = {word_pattern(three_digits)}, .whole_words = true};
+    }
+    if (name == "hunyuan-dense") {
+        return SplitRules{.patterns = {std::string(three_digits), "[\u4E00-\u9FA5\u3040-\u309F\u30A0-\u30FF]+",
+                                       std::string(hunyuan_word_pattern)}};
     }
     if (name == "smollm") return SplitRules{.patterns = {std::string(digit_pattern), std::string(gpt2_pattern)}};
     if (name == "gpt-2") return SplitRules{.patterns = {std::string(gpt2_pattern)}};

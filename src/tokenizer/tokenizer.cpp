@@ -80,7 +80,8 @@ private:
     }
 
     void add_raw_text(std::string_view raw) {
-        const std::string text = tokenizer_->rules.nfc ? to_nfc(raw) : std::string(raw);
+        std::string text = tokenizer_->rules.nfc ? to_nfc(raw) : std::string(raw);
+        if (tokenizer_->pieces) text = tokenizer_->pieces->prepare(text, /*is_first=*/tokens_.empty());
         split_at(tokenizer_->added_after_nfc, text, std::string(text.size(), 1), &Encoder::add_words);
     }
 
@@ -104,6 +105,8 @@ private:
         const auto whole = tokenizer_->rules.whole_words ? vocabulary.find(word) : std::nullopt;
         if (whole && vocabulary.kind(*whole) == TokenKind::normal) {
             tokens_.push_back(*whole);
+        } else if (tokenizer_->pieces) {
+            tokenizer_->pieces->append_tokens(word, tokens_);
         } else {
             merger_.append_tokens(word, tokens_);
         }
@@ -132,7 +135,8 @@ Tokenizer::Impl::Impl(TokenizerParts parts)
     : vocabulary(std::move(parts.vocabulary)),
       merges(vocabulary, parts.merges),
       rules(std::move(parts.rules)),
-      pre_tokenizer(rules.patterns, vocabulary.source()),
+      pieces(parts.pieces ? std::optional(PieceEncoder(vocabulary, std::move(*parts.pieces))) : std::nullopt),
+      pre_tokenizer(pieces ? pieces->word_patterns() : rules.patterns, vocabulary.source()),
       added_before_nfc(collect_added(vocabulary, parts.matched_after_nfc, false, rules.nfc)),
       added_after_nfc(collect_added(vocabulary, parts.matched_after_nfc, true, rules.nfc)),
       added_bos(parts.added_bos),
@@ -160,6 +164,8 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
         StreamDecoder decoder;
         std::string text;
         for (const Token token : tokens) text += decoder.push(bytes(token));
+        const bool had_prefix = impl_->pieces && impl_->pieces->rules().prefix != SpacePrefix::never;
+        if (had_prefix && text.starts_with(' ')) text.erase(0, 1);
         return text + decoder.finish();
     });
 }

@@ -9,6 +9,7 @@
 #include "tokenizer/added_tokens.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/sentencepiece.h"
 #include "tokenizer/vocabulary.h"
 
 namespace qwenrt {
@@ -18,6 +19,7 @@ struct TokenizerParts {
     Vocabulary vocabulary;
     std::string merges = {};  // lines, as in merges.txt
     SplitRules rules = {};
+    std::optional<PieceRules> pieces = {};      // a sentencepiece model has these instead of the two above
     std::vector<Token> matched_after_nfc = {};  // added tokens marked "normalized"
     std::optional<Token> added_bos = {};        // empty if the model wants none
     std::vector<Token> end_tokens = {};         // those that the files declare
@@ -33,6 +35,7 @@ struct Tokenizer::Impl {
     Vocabulary vocabulary;
     MergeTable merges;
     SplitRules rules;
+    std::optional<PieceEncoder> pieces;
     PreTokenizer pre_tokenizer;
     AddedTokens added_before_nfc;
     AddedTokens added_after_nfc;

@@ -14,7 +14,7 @@ using nlohmann::json;
 
 [[noreturn]] void refuse(const TokenizerParts& parts, std::string_view setting, const json& value) {
     fail(ErrorCode::unsupported,
-         "{}: {} {} is not supported; qwenrt implements the byte-level BPE of Qwen2 and Llama 3",
+         "{}: {} {} is not supported; qwenrt implements the tokenizers of Qwen, Hunyuan and Llama",
          parts.vocabulary.source(), setting, value.dump(-1, ' ', true).substr(0, 200));
 }
 
@@ -38,9 +38,6 @@ std::vector<const json*> steps_of(const json& component, std::string_view list_k
 void read_model(const json& model, TokenizerParts& parts) {
     const std::string& source = parts.vocabulary.source();
     if (!model.is_object()) fail(ErrorCode::bad_file, "{} has no \"model\": it is not a tokenizer", source);
-    if (member(model, "type") == "Unigram" || is_set(member(model, "byte_fallback"))) {
-        fail(ErrorCode::unsupported, "{} is a sentencepiece model; only byte-level BPE is supported", source);
-    }
     if (model.contains("type") && model["type"] != "BPE") refuse(parts, "model.type", model["type"]);
     for (const std::string key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
         if (is_set(member(model, key))) refuse(parts, "model." + key, model[key]);
@@ -104,6 +101,28 @@ void read_pre_tokenizer(const json& pre_tokenizer, bool model_maps_bytes, Tokeni
     if (member(byte_level, "use_regex") != false) parts.rules.patterns.emplace_back(gpt2_pattern);
 }
 
+// Older conversions from sentencepiece add the space in the normalizer, and newer ones in the pre-tokenizer.
+void read_space_prefix(const json& file, PieceRules& rules, const TokenizerParts& parts) {
+    const json mark = "\u2581";
+    rules.prefix = SpacePrefix::never;
+    for (const json* step : steps_of(member(file, "normalizer"), "normalizers")) {
+        if (member(*step, "prepend") == mark) {
+            rules.prefix = SpacePrefix::always;
+        } else if (member(member(*step, "pattern"), "String") != " " || member(*step, "content") != mark) {
+            refuse(parts, "the normalizer", *step);
+        }
+    }
+    for (const json* step : steps_of(member(file, "pre_tokenizer"), "pretokenizers")) {
+        if (member(*step, "replacement") != mark || member(*step, "split") != false) {
+            refuse(parts, "the pre_tokenizer", *step);
+        }
+        const json& scheme = member(*step, "prepend_scheme");
+        if (scheme == "never" || rules.prefix != SpacePrefix::never) continue;
+        rules.prefix = scheme == "first" ? SpacePrefix::first : SpacePrefix::always;
+        rules.prefixes_spaces = false;
+    }
+}
+
 // The one form that is supported: the text, perhaps after a BOS.
 void read_template_processing(const json& step, TokenizerParts& parts) {
     const json& single = member(step, "single");
@@ -148,7 +167,21 @@ void read_added_token(std::int64_t id, const json& entry, TokenizerParts& parts)
         if (is_set(member(entry, key))) refuse(parts, key + " on the added token", content);
     }
     parts.vocabulary.set_added(id, content.get<std::string>(), is_set(member(entry, "special")));
-    if (is_set(member(entry, "normalized"))) parts.matched_after_nfc.push_back(static_cast<Token>(id));
+    if (is_set(member(entry, "normalized")) && !parts.pieces) parts.matched_after_nfc.push_back(static_cast<Token>(id));
+}
+
+TokenizerParts read_tokenizer_model(const std::filesystem::path& path) {
+    const PieceModel model = read_piece_model(path);
+    TokenizerParts parts{.vocabulary = Vocabulary(path.string())};
+    PieceRules rules{.prefix = model.adds_space ? SpacePrefix::always : SpacePrefix::never};
+    for (const StoredPiece& piece : model.pieces) {
+        const auto token = static_cast<Token>(rules.scores.size());
+        set_piece(parts.vocabulary, token, piece.text, piece.type);
+        rules.scores.push_back(piece.score);
+        if (piece.type == PieceType::unknown) rules.unknown = token;
+    }
+    parts.pieces = std::move(rules);
+    return parts;
 }
 
 // "truncation" and "padding" are left over from training: transformers sets both anew for each call.
@@ -156,10 +189,21 @@ TokenizerParts read_tokenizer_json(const std::filesystem::path& path) {
     TokenizerParts parts{.vocabulary = Vocabulary(path.string())};
     const json file = stream_tokenizer_json(path, parts);
     read_model(member(file, "model"), parts);
-    read_normalizer(member(file, "normalizer"), parts);
     if (is_set(member(file, "piece_normalizer"))) refuse(parts, "the piece_normalizer", file["piece_normalizer"]);
-    read_pre_tokenizer(member(file, "pre_tokenizer"), is_set(member(file["model"], "byte_level")), parts);
-    check_unknown_token(member(file["model"], "unk_token"), parts);
+    if (is_set(member(file["model"], "byte_fallback"))) {
+        const std::filesystem::path original = path.parent_path() / "tokenizer.model";
+        if (!std::filesystem::exists(original)) {
+            fail(ErrorCode::not_found, "{} was converted from sentencepiece; put the model's tokenizer.model beside it",
+                 path.string());
+        }
+        TokenizerParts pieces = read_tokenizer_model(original);
+        if (pieces.pieces) read_space_prefix(file, *pieces.pieces, parts);
+        parts = std::move(pieces);
+    } else {
+        read_normalizer(member(file, "normalizer"), parts);
+        read_pre_tokenizer(member(file, "pre_tokenizer"), is_set(member(file["model"], "byte_level")), parts);
+        check_unknown_token(member(file["model"], "unk_token"), parts);
+    }
     for (const json& entry : member(file, "added_tokens")) {
         const json& id = member(entry, "id");
         if (!id.is_number_integer()) fail(ErrorCode::bad_file, "{}: an added token has no \"id\"", path.string());

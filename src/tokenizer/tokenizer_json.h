@@ -1,4 +1,4 @@
-// Reading the JSON files of a Hugging Face tokenizer.
+// Reading the files of a Hugging Face tokenizer.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,11 @@
 namespace qwenrt {
 
 // tokenizer.json, with the vocabulary not yet finished. Throws unsupported for a setting that would change the ids.
+// One that was converted from sentencepiece takes its pieces from the tokenizer.model beside it.
 TokenizerParts read_tokenizer_json(const std::filesystem::path& path);
+
+// tokenizer.model, likewise.
+TokenizerParts read_tokenizer_model(const std::filesystem::path& path);
 
 // One entry of "added_tokens", or of tokenizer_config.json's "added_tokens_decoder".
 void read_added_token(std::int64_t id, const nlohmann::json& entry, TokenizerParts& parts);

@@ -42,6 +42,12 @@ bool has_control_shape(std::string_view text) {
     return (text.starts_with("<|") && text.ends_with("|>")) || (text.starts_with("<｜") && text.ends_with("｜>"));
 }
 
+void Vocabulary::set(std::int64_t id, std::string_view bytes, TokenKind kind) {
+    const std::size_t offset = bytes_.size();
+    bytes_ += bytes;
+    set_entry(id, offset, kind);
+}
+
 void Vocabulary::set_normal(std::int64_t id, std::string_view spelling) {
     const std::size_t offset = bytes_.size();
     const bool spelled = append_spelled_bytes(spelling, bytes_);
@@ -57,9 +63,7 @@ void Vocabulary::set_added(std::int64_t id, std::string_view text, bool special)
         }
         rest.remove_prefix(character.size);
     }
-    const std::size_t offset = bytes_.size();
-    bytes_ += text;
-    set_entry(id, offset, special || has_control_shape(text) ? TokenKind::control : TokenKind::user_defined);
+    set(id, text, special || has_control_shape(text) ? TokenKind::control : TokenKind::user_defined);
 }
 
 void Vocabulary::set_entry(std::int64_t id, std::size_t offset, TokenKind kind) {
@@ -84,6 +88,7 @@ void Vocabulary::finish() {
     bytes_.shrink_to_fit();
     entries_.shrink_to_fit();
     by_bytes_ = IndexTable(entries_.size());
+    index(TokenKind::byte);
     index(TokenKind::control);
     index(TokenKind::user_defined);
     index(TokenKind::normal);

@@ -14,6 +14,7 @@ namespace qwenrt {
 enum class TokenKind : std::uint8_t {
     unused,        // no text encodes to it
     normal,        // made by merges
+    byte,          // sentencepiece's stand-in for a byte that no normal token covers
     user_defined,  // matched wherever its text occurs
     control,       // matched only in trusted text
 };
@@ -29,6 +30,7 @@ public:
 
     explicit Vocabulary(std::string source) : source_(std::move(source)) {}
 
+    void set(std::int64_t id, std::string_view bytes, TokenKind kind);
     void set_normal(std::int64_t id, std::string_view spelling);
     // Text shaped like <|...|> is a control token whether or not it is marked special.
     void set_added(std::int64_t id, std::string_view text, bool special);

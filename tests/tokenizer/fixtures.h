@@ -19,7 +19,7 @@ inline const std::string eos_text = "<｜end▁of▁sentence｜>";
 std::string fixture_text(const std::string& name);
 nlohmann::json fixture_json(const std::string& name);
 
-// `pre` is qwen2, smollm or llama-bpe.
+// `pre` is qwen2, smollm, llama-bpe or hunyuan-dense.
 Files with_tokenizer_json(const std::string& pre, Files others = {});
 Files qwen_vocab_and_merges();
 GgufVocabulary as_gguf(const std::string& pre);

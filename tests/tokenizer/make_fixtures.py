@@ -17,6 +17,12 @@ DATA = Path(__file__).parent / "data"
 WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+HUNYUAN_SPLITS = [
+    r"\p{N}{1,3}",
+    "[一-龥\u3040-ゟ゠-ヿ]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|"""
+    "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+]
 BOS = "<｜begin▁of▁sentence｜>"
 EOS = "<｜end▁of▁sentence｜>"
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", BOS, EOS, "<sep>"]
@@ -89,13 +95,11 @@ def make_tokenizer(name: str, vocabulary: dict[str, int], merges: list[tuple[str
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=name == "llama-bpe"))
     tokenizer.decoder = decoders.ByteLevel()
     digits = r"\p{N}" if name == "qwen2" else r"\p{N}{1,3}"
-    first = (
-        pre_tokenizers.Digits(individual_digits=True)
-        if name == "smollm"
-        else pre_tokenizers.Split(Regex(WORDS.replace("DIGITS", digits)), "isolated")
-    )
+    patterns = HUNYUAN_SPLITS if name == "hunyuan-dense" else [WORDS.replace("DIGITS", digits)]
+    splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
+    first = [pre_tokenizers.Digits(individual_digits=True)] if name == "smollm" else splits
     last = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=name == "smollm")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([first, last])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*first, last])
     tokenizer.add_special_tokens(SPECIAL)
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in NOT_SPECIAL])
     if name == "qwen2":
@@ -147,7 +151,9 @@ def chat_cases(tokenizer: Tokenizer) -> dict[str, object]:
 
 def main() -> None:
     vocabulary, merges = train()
-    tokenizers = {name: make_tokenizer(name, vocabulary, merges) for name in ("qwen2", "smollm", "llama-bpe")}
+    tokenizers = {
+        name: make_tokenizer(name, vocabulary, merges) for name in ("qwen2", "smollm", "llama-bpe", "hunyuan-dense")
+    }
     for name, tokenizer in tokenizers.items():
         write(f"{name}.json", json.loads(tokenizer.to_str()))
     write("token_cases.json", token_cases(tokenizers))

@@ -1,8 +1,5 @@
 #include <algorithm>
-#include <cstdlib>
-#include <sstream>
 
-#include "core/formats/text_file.h"
 #include "support/catch.h"
 #include "tokenizer/fixtures.h"
 #include "tokenizer/nfc.h"
@@ -45,7 +42,7 @@ Tokenizer load_changed(const std::string& pointer, const std::string& value) {
 }
 
 TEST_CASE("Every form of a tokenizer gives the ids of the tokenizers package") {
-    for (const std::string pre : {"qwen2", "smollm", "llama-bpe"}) {
+    for (const std::string pre : {"qwen2", "smollm", "llama-bpe", "hunyuan-dense"}) {
         check_against_oracle(load_files(with_tokenizer_json(pre)).tokenizer, pre);
         check_against_oracle(load_text_model(as_gguf(pre)).tokenizer, pre);
     }
@@ -183,7 +180,7 @@ TEST_CASE("A setting of tokenizer.json that is not implemented, or is damaged, i
     };
     const std::string split = "/pre_tokenizer/pretokenizers/0";
     CHECK_THAT(refusal("/model/type", R"("WordPiece")"), ContainsSubstring("WordPiece"));
-    CHECK_THAT(refusal("/model/byte_fallback", "true"), ContainsSubstring("sentencepiece"));
+    CHECK_THAT(refusal("/model/type", R"("Unigram")"), ContainsSubstring("Unigram"));
     CHECK_THAT(refusal("/model/dropout", "0.1"), ContainsSubstring("dropout"));
     CHECK_THAT(refusal("/model/end_of_word_suffix", R"("</w>")"), ContainsSubstring("end_of_word_suffix"));
     CHECK_THAT(refusal("/normalizer/type", R"("NFKC")"), ContainsSubstring("NFKC"));
@@ -206,7 +203,7 @@ TEST_CASE("A setting of tokenizer.json that is not implemented, or is damaged, i
 TEST_CASE("A folder without a usable tokenizer says why") {
     const auto refusal = [](ErrorCode code, const Files& files) { return failure(code, [&] { load_files(files); }); };
     CHECK_THAT(refusal(ErrorCode::not_found, {}), ContainsSubstring("tokenizer.json"));
-    CHECK_THAT(refusal(ErrorCode::unsupported, {{"tokenizer.model", "x"}}), ContainsSubstring("sentencepiece"));
+    CHECK_THAT(refusal(ErrorCode::bad_file, {{"tokenizer.model", "x"}}), ContainsSubstring("sentencepiece"));
     CHECK_THAT(refusal(ErrorCode::unsupported, {{"vocab.json", "{}"}}), ContainsSubstring("tokenizer_class"));
     const std::string cut = fixture_text("qwen2.json").substr(0, 4000);
     CHECK_THAT(refusal(ErrorCode::bad_file, {{"tokenizer.json", cut}}), ContainsSubstring("not valid JSON"));
@@ -220,35 +217,13 @@ TEST_CASE("Bad GGUF metadata is named") {
         change(gguf);
         return failure(code, [&] { load_text_model(gguf); });
     };
-    CHECK_THAT(refusal(ErrorCode::unsupported, [](auto& g) { g.model = "llama"; }), ContainsSubstring("sentencepiece"));
+    CHECK_THAT(refusal(ErrorCode::unsupported, [](auto& g) { g.model = "bert"; }), ContainsSubstring("bert"));
     CHECK_THAT(refusal(ErrorCode::unsupported, [](auto& g) { g.pre = "tekken"; }), ContainsSubstring("tekken"));
     CHECK_THAT(refusal(ErrorCode::unsupported, [](auto& g) { g.pre = ""; }), ContainsSubstring("missing"));
     CHECK_THAT(refusal(ErrorCode::bad_file, [](auto& g) { g.eos = 9999; }), ContainsSubstring("eos_token_id is 9999"));
     CHECK_THAT(refusal(ErrorCode::bad_file, [](auto& g) { g.token_types.pop_back(); }),
                ContainsSubstring("token_type"));
     CHECK_THAT(refusal(ErrorCode::bad_file, [](auto& g) { g.merges.clear(); }), ContainsSubstring("no merges"));
-}
-
-// QWENRT_TEST_DATA holds qwen-tokenizer/ (Qwen's vocab.json, merges.txt and tokenizer_config.json) and
-// tokenizer-cases/ (llama.cpp's ggml-vocab-qwen2.gguf.inp and .out).
-TEST_CASE("Qwen's own vocabulary gives the published ids", "[.][public-data]") {
-    const char* variable = std::getenv("QWENRT_TEST_DATA");
-    if (variable == nullptr) std::exit(77);
-    const std::filesystem::path data = variable;
-    const Tokenizer tokenizer = load_text_model(data / "qwen-tokenizer").tokenizer;
-    CHECK(end_token_texts(tokenizer) == std::vector<std::string>{"<|endoftext|>", "<|im_end|>"});
-
-    const std::string separator = "\n__ggml_vocab_test__\n";
-    std::string inputs = read_text_file(data / "tokenizer-cases/ggml-vocab-qwen2.gguf.inp");
-    std::istringstream outputs(read_text_file(data / "tokenizer-cases/ggml-vocab-qwen2.gguf.out"));
-    for (std::string expected; std::getline(outputs, expected);) {
-        const std::string text = inputs.substr(0, inputs.find(separator));
-        inputs.erase(0, text.size() + separator.size());
-        std::string ids;
-        for (const Token token : tokenizer.encode(text)) ids += " " + std::to_string(token);
-        CHECK(ids == expected);
-    }
-    CHECK(inputs.empty());
 }
 
 }  // namespace

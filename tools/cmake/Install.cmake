@@ -59,7 +59,7 @@ endif()
 
 qwenrt_install_library(qwenrt qwenrt
   TARGETS fmt::fmt PkgConfig::qwenrt_text ${cuda_targets} Threads::Threads
-  FLAGS -lfmt -lpcre2-8 -lutf8proc ${cuda_flags} -pthread)
+  FLAGS -lfmt -lpcre2-8 -lsentencepiece -lutf8proc ${cuda_flags} -pthread)
 if(QWENRT_BUILD_HUB)
   qwenrt_install_library(qwenrt_hub qwenrt-hub
     TARGETS fmt::fmt CURL::libcurl OpenSSL::Crypto Threads::Threads
