@@ -18,6 +18,23 @@ namespace qwenrt {
 
 enum class Quantize { none, q8_0, q4_0 };
 
+enum class RopeScaling { none, linear, yarn };
+
+/// Changes to the model's rotary position embedding. An empty field keeps the model's own value.
+struct RopeOptions {
+    /// A factor alone scales linearly, unless the model uses YaRN.
+    std::optional<RopeScaling> scaling = {};
+    /// How many times longer the context becomes.
+    std::optional<float> factor = {};
+    std::optional<float> base = {};
+    /// The context that the model was trained for, before any scaling.
+    std::optional<int> original_context = {};
+    /// YaRN's: a multiplier of its own magnitude, and the two ends of its ramp.
+    std::optional<float> attention_factor = {}, beta_fast = {}, beta_slow = {};
+
+    bool operator==(const RopeOptions&) const = default;
+};
+
 struct ModelOptions {
     static constexpr int automatic = -1;
     static constexpr int all_layers = 1 << 30;
@@ -33,6 +50,7 @@ struct ModelOptions {
     /// When automatic, these two follow the variables QWENRT_DEVICE and QWENRT_ISA.
     Device device = Device::automatic;
     Isa isa = Isa::automatic;
+    RopeOptions rope = {};
 
     int gpu_layers = automatic;
     /// Most bytes to use on each card; 0 is its free memory less a margin.
@@ -88,7 +106,8 @@ struct ModelInfo {
 };
 
 /// Packed weights, tokenizer and template. Immutable, cheap to copy, and safe to share between threads.
-/// A path is a GGUF file, any shard of one, a Hugging Face folder, or a .safetensors file in such a folder.
+/// A path is a GGUF file, any shard of one, a Hugging Face folder, a .safetensors file in such a folder, or
+/// "ollama:NAME[:TAG]" for a model in the local Ollama store.
 class QWENRT_API Model {
 public:
     struct Impl;

@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Writes the tiny test models beside this script, with the logits that transformers computes for them.
 
-Needs the Python packages torch, transformers, tokenizers and gguf.
+Arguments choose among the models. Needs the Python packages torch, transformers, tokenizers and gguf.
 """
 
 import itertools
 import json
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ import torch
 from gguf import GGMLQuantizationType as Type
 from safetensors.torch import save_file
 from tiny_gguf import Stored, encode, write_gguf
-from tiny_text import LLAMA_TEXT, PASSAGE, QWEN_TEXT, TextSide, lessons, make_tokenizer, write_text_files
+from tiny_packed import Recipe, pack
+from tiny_text import HUNYUAN_TEXT, LLAMA_TEXT, PASSAGE, QWEN_TEXT, TextSide, lessons, make_tokenizer, write_text_files
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
 
@@ -59,6 +61,36 @@ LLAMA = {
     },
     "tie_word_embeddings": False,
     "dtype": "float16",
+}
+QWEN3 = {
+    **QWEN2,
+    "architectures": ["Qwen3ForCausalLM"],
+    "model_type": "qwen3",
+    "num_hidden_layers": 2,
+    "attention_bias": False,
+    "sliding_window": None,
+    "use_sliding_window": False,
+    "torch_dtype": "float16",
+}
+# With the settings of Hunyuan-MT-7B that say what it does not do.
+HUNYUAN = {
+    **QWEN3,
+    "architectures": ["HunYuanDenseV1ForCausalLM"],
+    "model_type": "hunyuan_v1_dense",
+    "head_dim": 32,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 10000.0,
+    "rope_scaling": {"type": "dynamic", "alpha": 1e5, "beta_fast": 32, "beta_slow": 1, "factor": 1.0, "mscale": 1.0},
+    "norm_type": "rms",
+    "use_cla": False,
+    "use_qk_norm": True,
+    "use_rotary_pos_emb": True,
+}
+PACKED = {**QWEN2, "hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "head_dim": 32}
+RECIPES = {
+    "tiny-gptq4": Recipe("gptq", bits=4, group=32, desc_act=True),
+    "tiny-gptq8": Recipe("gptq_v2", bits=8, group=-1),
+    "tiny-awq": Recipe("awq", bits=4, group=128),
 }
 MIXED = {
     **QWEN2,
@@ -137,30 +169,70 @@ def write_expected(name: str, model: Any, tokenizer: Tokenizer) -> None:
     np.save(HERE / f"{name}.logits.npy", logits.detach().numpy())
 
 
+def write_folder(folder: Path, settings: dict[str, Any], tensors: dict[str, Any]) -> None:
+    folder.mkdir(exist_ok=True)
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
+
+
 def write_both_formats(name: str, settings: dict[str, Any], model: Any, side: TextSide, kind: Type) -> None:
     tokenizer, folder = make_tokenizer(side), HERE / name
     dtype = {Type.BF16: torch.bfloat16, Type.F16: torch.float16}[kind]
     tensors = {key: parameter.detach().to(dtype) for key, parameter in model.named_parameters()}
     for key, parameter in model.named_parameters():
         parameter.data = tensors[key].float()
-    folder.mkdir(exist_ok=True)
-    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
-    (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
+    write_folder(folder, settings, tensors)
     write_text_files(side, tokenizer, folder)
     write_gguf(HERE / f"{name}.gguf", model, store(model, itertools.repeat(kind)), side, tokenizer)
     write_expected(name, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenizer)
 
 
+def write_packed(name: str, recipe: Recipe) -> None:
+    model, tokenizer, folder = random_model(PACKED), make_tokenizer(QWEN_TEXT), HERE / name
+    tensors = {}
+    for key, parameter in model.named_parameters():
+        if key.endswith("proj.weight"):
+            parts, values = pack(key.removesuffix(".weight"), parameter.detach().numpy(), recipe)
+            tensors |= {part: torch.from_numpy(data) for part, data in parts.items()}
+            parameter.data = torch.from_numpy(values)
+        else:
+            tensors[key] = parameter.detach().half()
+            parameter.data = tensors[key].float()
+    if recipe.layout == "gptq":  # as AutoGPTQ writes
+        tensors["model.layers.0.mlp.down_proj.bias"] = torch.zeros(128, dtype=torch.float16)
+    write_folder(folder, PACKED | {"quantization_config": recipe.settings()}, tensors)
+    write_text_files(QWEN_TEXT, tokenizer, folder)
+    write_expected(name, model, tokenizer)
+    np.save(HERE / f"{name}.down.npy", model.model.layers[1].mlp.down_proj.weight.detach().numpy()[:40])
+
+
+def write_qwen2() -> None:
+    model = random_model(QWEN2)
+    teach_dialogues(model, make_tokenizer(QWEN_TEXT))
+    write_both_formats("tiny-qwen2", QWEN2, model, QWEN_TEXT, Type.BF16)
+
+
+def write_mixed() -> None:
+    model, tokenizer = random_model(MIXED), make_tokenizer(QWEN_TEXT)
+    write_gguf(HERE / "tiny-mixed.gguf", model, store(model, MIXED_TYPES), QWEN_TEXT, tokenizer)
+    write_expected("tiny-mixed", model, tokenizer)
+
+
 def main() -> None:
     torch.set_num_threads(1)
-    tokenizer = make_tokenizer(QWEN_TEXT)
-    qwen2 = random_model(QWEN2)
-    teach_dialogues(qwen2, tokenizer)
-    write_both_formats("tiny-qwen2", QWEN2, qwen2, QWEN_TEXT, Type.BF16)
-    write_both_formats("tiny-llama", LLAMA, random_model(LLAMA), LLAMA_TEXT, Type.F16)
-    mixed = random_model(MIXED)
-    write_gguf(HERE / "tiny-mixed.gguf", mixed, store(mixed, MIXED_TYPES), QWEN_TEXT, tokenizer)
-    write_expected("tiny-mixed", mixed, tokenizer)
+    plain = {
+        "tiny-llama": (LLAMA, LLAMA_TEXT),
+        "tiny-qwen3": (QWEN3, QWEN_TEXT),
+        "tiny-hunyuan": (HUNYUAN, HUNYUAN_TEXT),
+    }
+    for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *RECIPES]:
+        if name in plain:
+            settings, side = plain[name]
+            write_both_formats(name, settings, random_model(settings), side, Type.F16)
+        elif name in RECIPES:
+            write_packed(name, RECIPES[name])
+        else:
+            {"tiny-qwen2": write_qwen2, "tiny-mixed": write_mixed}[name]()
 
 
 if __name__ == "__main__":

@@ -47,7 +47,10 @@ def add_shape(writer: gguf.GGUFWriter, model: Any) -> None:
     writer.add_key_length(config.head_dim)
     writer.add_value_length(config.head_dim)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(rope["rope_theta"])
+    writer.add_rope_freq_base(rope["rope_theta"] * rope.get("alpha", 1) ** (config.head_dim / (config.head_dim - 2)))
+    if "alpha" in rope:
+        writer.add_rope_scaling_type(gguf.RopeScalingType.NONE)
+        writer.add_rope_scaling_factor(1)
     if rope["rope_type"] == "yarn":
         writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
         writer.add_rope_scaling_factor(rope["factor"])
@@ -65,11 +68,11 @@ def add_text(writer: gguf.GGUFWriter, side: TextSide, tokenizer: Tokenizer, rows
         **dict.fromkeys(tokens[tokenizer.get_vocab_size() :], gguf.TokenType.UNUSED),
     }
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("qwen2")
+    writer.add_tokenizer_pre(side.pre)
     writer.add_token_list(tokens)
     writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
-    writer.add_eos_token_id(tokenizer.token_to_id("<|im_end|>"))
+    writer.add_eos_token_id(tokenizer.token_to_id(side.end_of_turn))
     writer.add_add_bos_token(side.bos is not None)
     writer.add_bos_token_id(tokenizer.token_to_id(side.bos or "<|endoftext|>"))
     writer.add_chat_template(side.template)
@@ -78,13 +81,12 @@ def add_text(writer: gguf.GGUFWriter, side: TextSide, tokenizer: Tokenizer, rows
 def write_gguf(path: Path, model: Any, stored: Stored, side: TextSide, tokenizer: Tokenizer) -> None:
     config = model.config
     is_llama = config.model_type == "llama"
-    writer = gguf.GGUFWriter(path, config.model_type)
+    architecture = gguf.MODEL_ARCH[config.model_type.replace("_v1", "").upper()]
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(path.stem)
     add_shape(writer, model)
     add_text(writer, side, tokenizer, config.vocab_size)
-    names = gguf.get_tensor_name_map(
-        gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.QWEN2, config.num_hidden_layers
-    )
+    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for name, (kind, data) in stored.items():
         reordered = is_llama and name.endswith(("q_proj.weight", "k_proj.weight"))
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))

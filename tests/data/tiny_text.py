@@ -43,6 +43,8 @@ class TextSide:
     user_defined: tuple[str, ...]
     template: str
     bos: str | None = None
+    end_of_turn: str = "<|im_end|>"
+    pre: str = "qwen2"
 
 
 QWEN_TEXT = TextSide(
@@ -56,6 +58,18 @@ LLAMA_TEXT = TextSide(
     user_defined=(),
     template="{{ bos_token }}" + TURNS + "{% endif %}",
     bos="<|begin_of_text|>",
+)
+# Hunyuan-MT's turns. The user's ends by opening the assistant's.
+HUNYUAN_TEXT = TextSide(
+    control=("<|endoftext|>", "<|startoftext|>", "<|eos|>", "<|extra_0|>", "<|extra_4|>"),
+    user_defined=(),
+    template="{% set ends = {'system': '<|extra_4|>', 'user': '<|extra_0|>', 'assistant': '<|eos|>'} %}"
+    "{% for message in messages %}"
+    "{% if loop.first or loop.previtem.role == 'assistant' %}<|startoftext|>{% endif %}"
+    "{{ message.content + ends[message.role] }}"
+    "{% endfor %}",
+    end_of_turn="<|eos|>",
+    pre="hunyuan",
 )
 
 
@@ -104,8 +118,10 @@ def make_tokenizer(side: TextSide) -> Tokenizer:
 def write_text_files(side: TextSide, tokenizer: Tokenizer, folder: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     files = {
-        "tokenizer_config.json": {"bos_token": side.bos, "eos_token": "<|im_end|>", "chat_template": side.template},
-        "generation_config.json": {"eos_token_id": [tokenizer.token_to_id(t) for t in ("<|im_end|>", "<|endoftext|>")]},
+        "tokenizer_config.json": {"bos_token": side.bos, "eos_token": side.end_of_turn, "chat_template": side.template},
+        "generation_config.json": {
+            "eos_token_id": [tokenizer.token_to_id(t) for t in (side.end_of_turn, "<|endoftext|>")]
+        },
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content, indent=2) + "\n")

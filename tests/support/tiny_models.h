@@ -17,8 +17,9 @@
 
 namespace qwenrt::test {
 
-inline constexpr std::array tiny_models{"data/tiny-qwen2", "data/tiny-qwen2.gguf", "data/tiny-llama",
-                                        "data/tiny-llama.gguf", "data/tiny-mixed.gguf"};
+inline constexpr std::array tiny_models{"data/tiny-qwen2",      "data/tiny-qwen2.gguf", "data/tiny-llama",
+                                        "data/tiny-llama.gguf", "data/tiny-mixed.gguf", "data/tiny-qwen3",
+                                        "data/tiny-qwen3.gguf", "data/tiny-hunyuan",    "data/tiny-hunyuan.gguf"};
 
 struct ExpectedLogits {
     std::vector<Token> tokens;
@@ -30,19 +31,22 @@ struct ExpectedLogits {
     }
 };
 
-// `model` is one of tiny_models.
-inline ExpectedLogits expected_logits(std::filesystem::path model) {
-    std::ifstream ids(model.replace_extension().string() + ".ids.json");
-    std::ifstream array(model.string() + ".logits.npy", std::ios::binary);
-    if (!ids || !array) throw std::runtime_error("no expected logits for " + model.string());
-
-    ExpectedLogits expected;
-    char separator = 0;
-    for (Token token = 0; ids >> separator >> token;) expected.tokens.push_back(token);
+inline std::vector<float> read_npy(const std::filesystem::path& path) {
+    std::ifstream array(path, std::ios::binary);
+    if (!array) throw std::runtime_error("cannot read " + path.string());
     array.ignore(std::numeric_limits<std::streamsize>::max(), '\n');  // the header is one line
     const std::string bytes(std::istreambuf_iterator<char>(array), {});
-    expected.logits.resize(bytes.size() / sizeof(float));
-    std::memcpy(expected.logits.data(), bytes.data(), bytes.size());
+    std::vector<float> values(bytes.size() / sizeof(float));
+    std::memcpy(values.data(), bytes.data(), bytes.size());
+    return values;
+}
+
+// `model` is one in tests/data.
+inline ExpectedLogits expected_logits(std::filesystem::path model) {
+    std::ifstream ids(model.replace_extension().string() + ".ids.json");
+    ExpectedLogits expected{.logits = read_npy(model.string() + ".logits.npy")};
+    char separator = 0;
+    for (Token token = 0; ids >> separator >> token;) expected.tokens.push_back(token);
     return expected;
 }
 

@@ -36,11 +36,32 @@ LogCallback show_log(ProgressBar& bar, LogLevel least) {
     };
 }
 
+void add_rope_flags(Arguments& arguments, RopeOptions& rope) {
+    const auto number = [](std::optional<float>& field) {
+        return [&field](const std::string& value) { field = parse_float(value, 1e-6F, 1e15F); };
+    };
+    arguments.option(
+        "--rope-scaling", "none|linear|yarn", "How to lengthen the context (default: the model's way)",
+        [&](const std::string& value) {
+            using enum RopeScaling;
+            rope.scaling = parse_choice<RopeScaling>(value, {{"none", none}, {"linear", linear}, {"yarn", yarn}});
+        });
+    arguments.option("--rope-scale", "N", "Make the context N times as long", number(rope.factor));
+    arguments.option("--rope-freq-scale", "N", "The same as --rope-scale 1/N",
+                     [&](const std::string& value) { rope.factor = 1 / parse_float(value, 1e-6F, 1e6F); });
+    arguments.option("--rope-freq-base", "N", "RoPE's base", number(rope.base));
+    arguments.option("--yarn-orig-ctx", "N", "The context that the model was trained for",
+                     [&](const std::string& value) { rope.original_context = parse_int(value, 1, most_context); });
+    arguments.option("--yarn-attn-factor", "N", "Multiplies YaRN's magnitude", number(rope.attention_factor));
+    arguments.option("--yarn-beta-fast", "N", "Where YaRN's ramp begins (default: 32)", number(rope.beta_fast));
+    arguments.option("--yarn-beta-slow", "N", "Where it ends (default: 1)", number(rope.beta_slow));
+}
+
 }  // namespace
 
 void add_source_flags(Arguments& arguments, ModelFlags& flags) {
     arguments.group("Model");
-    arguments.option("-m,--model", "PATH", "A GGUF file, or a Hugging Face folder",
+    arguments.option("-m,--model", "PATH", "A GGUF file, a Hugging Face folder, or ollama:NAME",
                      [&](const std::string& value) { flags.path = value; });
     arguments.option("-hf,--hf-repo", "ORG/NAME[:QUANT]", "Download from Hugging Face, or find in its cache",
                      [&](const std::string& value) { flags.repository = value; });
@@ -89,6 +110,7 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
                      [&](const std::string& value) { options.main_gpu = parse_int(value, 0); });
     arguments.option("-ctk,--cache-type-k", "f16", "The type of cached keys", require_f16_cache);
     arguments.option("-ctv,--cache-type-v", "f16", "The type of cached values", require_f16_cache);
+    add_rope_flags(arguments, options.rope);
 }
 
 int parse_gpu_layers(std::string_view text) {

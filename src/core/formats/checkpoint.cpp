@@ -104,6 +104,10 @@ Checkpoint make_checkpoint(const Location& location, Settings settings, const st
 
 Location locate_model(const fs::path& path) {
     if (path.empty()) fail(ErrorCode::invalid_argument, "the model's path is empty");
+    if (path.native().starts_with(ollama_prefix)) {
+        const OllamaModel model = find_ollama_model(path.native().substr(ollama_prefix.size()));
+        return {format_of(model.weights), model.weights.parent_path(), model.weights, model};
+    }
     std::error_code left_to_open;
     if (fs::is_directory(path, left_to_open)) return locate_in_folder(path);
     return {format_of(path), path.has_parent_path() ? path.parent_path() : ".", path};
@@ -124,6 +128,15 @@ Checkpoint open_checkpoint(const fs::path& path) {
         fail(ErrorCode::not_found, "{} is missing: safetensors weights need the model's whole folder", config.string());
     }
     return make_checkpoint(location, Settings::from_json_file(config), tensors);
+}
+
+const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name) {
+    const auto found = checkpoint.tensors.find(name);
+    if (found == checkpoint.tensors.end()) {
+        fail(ErrorCode::bad_file, "{} lacks the tensor \"{}\": its {} tensors are not a whole language model",
+             checkpoint.name(), name, checkpoint.tensors.size());
+    }
+    return found->second;
 }
 
 }  // namespace qwenrt

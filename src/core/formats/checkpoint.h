@@ -3,8 +3,10 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
+#include "core/formats/ollama.h"
 #include "core/formats/settings.h"
 #include "core/formats/stored_tensor.h"
 
@@ -17,6 +19,7 @@ struct Location {
     Format format = Format::gguf;
     std::filesystem::path folder;
     std::filesystem::path file;  // empty where a safetensors model was given by its folder
+    std::optional<OllamaModel> ollama;
 };
 
 Location locate_model(const std::filesystem::path& path);
@@ -34,5 +37,8 @@ struct Checkpoint {
 
 // Reads headers only.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
+
+// Throws bad_file if there is none.
+const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name);
 
 }  // namespace qwenrt

@@ -8,9 +8,24 @@
 #include "core/formats/settings.h"
 
 namespace qwenrt {
+namespace {
+
+std::string shape_text(const std::vector<std::uint64_t>& shape) {
+    std::string text;
+    for (const std::uint64_t length : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", length);
+    return "[" + text + "]";
+}
+
+}  // namespace
 
 void reject_tensor(const StoredTensor& tensor, std::string_view problem) {
     fail(ErrorCode::bad_file, "{}: tensor {} {}", tensor.file->name(), excerpt(tensor.name), problem);
+}
+
+void require_shape(const StoredTensor& tensor, const std::vector<std::uint64_t>& shape) {
+    if (tensor.shape == shape) return;
+    reject_tensor(tensor, fmt::format("has shape {}, but the model's settings call for {}", shape_text(tensor.shape),
+                                      shape_text(shape)));
 }
 
 std::uint64_t stored_bytes(const StoredTensor& tensor, TensorType type) {

@@ -28,6 +28,8 @@ inline constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 48;
 // Throws "FILE: tensor NAME PROBLEM".
 [[noreturn]] void reject_tensor(const StoredTensor& tensor, std::string_view problem);
 
+void require_shape(const StoredTensor& tensor, const std::vector<std::uint64_t>& shape);
+
 // What the tensor's shape takes in `type`. Throws unless its rows are whole blocks.
 std::uint64_t stored_bytes(const StoredTensor& tensor, TensorType type);
 

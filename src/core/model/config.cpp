@@ -63,11 +63,13 @@ void require_flag(const Settings& settings, const std::string& key, bool impleme
     }
 }
 
-const Architecture* find_architecture(const Settings& settings, std::string_view key) {
-    const auto* found = std::ranges::find(architectures, settings.required_text(key), &Architecture::name);
+const Architecture* find_architecture(const Settings& settings, std::string_view key,
+                                      std::string_view Architecture::*name) {
+    const auto* found = std::ranges::find(architectures, settings.required_text(key), name);
     if (found != architectures.end()) return found;
     std::string names;
-    for (const Architecture& known : architectures) names += fmt::format("{}{}", names.empty() ? "" : ", ", known.name);
+    for (const Architecture& known : architectures)
+        names += fmt::format("{}{}", names.empty() ? "" : ", ", known.*name);
     settings.reject(ErrorCode::unsupported, key, "qwenrt runs only these architectures: " + names);
 }
 
@@ -77,8 +79,9 @@ int read_width(const Settings& settings, const std::string& key) {
     return width;
 }
 
-void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config) {
+void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config, int default_head_size = 0) {
     StageShape& shape = config.shape;
+    shape.qk_norm = config.architecture->qk_norm;
     shape.layers = settings.required_integer(keys.layers, 1, max_layers);
     shape.width = read_width(settings, keys.width);
     shape.feed_forward = read_width(settings, keys.feed_forward);
@@ -87,7 +90,8 @@ void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config)
     if (shape.heads % shape.kv_heads != 0) {
         settings.reject(ErrorCode::bad_file, keys.kv_heads, fmt::format("it must divide the {} heads", shape.heads));
     }
-    shape.head_size = settings.integer(keys.head_size, 1, max_width).value_or(shape.width / shape.heads);
+    shape.head_size = settings.integer(keys.head_size, 1, max_width)
+                          .value_or(default_head_size > 0 ? default_head_size : shape.width / shape.heads);
     if (shape.head_size == 0 || shape.head_size % 32 != 0 || shape.head_size > max_head_size) {
         fail(ErrorCode::unsupported, "{}: the head size is {}, but qwenrt needs a multiple of 32 up to {}",
              settings.source(), shape.head_size, max_head_size);
@@ -111,19 +115,18 @@ bool has_sliding_layer(const Settings& settings, int layers) {
     return types.empty() ? settings.integer("max_window_layers", 0, 1 << 30).value_or(28) < layers : sliding > 0;
 }
 
-void reject_unimplemented_json(const Settings& settings) {
-    if (settings.has("quantization_config") || settings.has("quantization")) {
-        fail(ErrorCode::unsupported,
-             "{} has a quantization_config (method {}), which qwenrt cannot run; use a GGUF file, or the unquantized "
-             "model with --quantize",
-             settings.source(), excerpt(settings.text("quantization_config.quant_method").value_or("unnamed")));
-    }
+void reject_unimplemented_json(const Settings& settings, const Architecture& architecture) {
     if (const auto activation = settings.text("hidden_act");
         activation && activation != "silu" && activation != "swish") {
         settings.reject(ErrorCode::unsupported, "hidden_act", "qwenrt implements only silu");
     }
-    for (const char* key : {"mlp_bias", "rope_interleaved", "use_mrope"}) require_flag(settings, key, false);
-    require_flag(settings, "is_causal", true);
+    for (const char* key : {"mlp_bias", "rope_interleaved", "use_mrope", "use_cla", "use_mla"})
+        require_flag(settings, key, false);
+    for (const char* key : {"is_causal", "use_rotary_pos_emb"}) require_flag(settings, key, true);
+    require_flag(settings, "use_qk_norm", architecture.qk_norm != QkNorm::none);
+    if (settings.text("norm_type").value_or("rms").find("rms") == std::string::npos) {
+        settings.reject(ErrorCode::unsupported, "norm_type", "qwenrt implements only RMSNorm");
+    }
 }
 
 // A default stands in for a key that is left out. Here a null would hide a value that was lost.
@@ -137,16 +140,19 @@ void reject_nulls(const Settings& settings) {
 // Defaults are transformers'.
 Config read_json_config(const Checkpoint& checkpoint) {
     const Settings& settings = checkpoint.settings;
-    Config config{.architecture = find_architecture(settings, "model_type")};
-    reject_unimplemented_json(settings);
+    Config config{.architecture = find_architecture(settings, "model_type", &Architecture::model_type)};
+    reject_unimplemented_json(settings, *config.architecture);
     reject_nulls(settings);
+    config.packing = read_packing(checkpoint);
     read_shape(settings,
                {"num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads",
                 "head_dim", "max_position_embeddings"},
-               config);
+               config, config.architecture->head_size);
     config.shape.vocabulary_rows = settings.required_integer("vocab_size", 1, max_vocabulary_rows);
-    config.norm_epsilon = static_cast<float>(settings.number("rms_norm_eps", 0, 1).value_or(1e-6));
-    config.rope = read_json_rope(settings, config.trained_context);
+    config.norm_epsilon =
+        static_cast<float>(settings.number("rms_norm_eps", 0, 1).value_or(config.architecture->norm_epsilon));
+    config.rope = read_json_rope(settings, config.trained_context,
+                                 config.architecture->has_rope_alpha ? config.shape.head_size : 0);
     config.window = config.architecture->has_sliding_window && has_sliding_layer(settings, config.shape.layers)
                         ? read_window(settings, "sliding_window", 4096)
                         : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings");
@@ -187,7 +193,7 @@ int gguf_vocabulary_rows(const Checkpoint& checkpoint) {
 
 Config read_gguf_config(const Checkpoint& checkpoint) {
     const Settings& settings = checkpoint.settings;
-    Config config{.architecture = find_architecture(settings, "general.architecture")};
+    Config config{.architecture = find_architecture(settings, "general.architecture", &Architecture::name)};
     config.shape.vocabulary_rows = gguf_vocabulary_rows(checkpoint);
     const std::string prefix = fmt::format("{}.", config.architecture->name);
     const std::string attention = prefix + "attention.";
@@ -207,6 +213,23 @@ Config read_gguf_config(const Checkpoint& checkpoint) {
     return config;
 }
 
+int stretched_context(const RopeConfig& rope) {
+    return static_cast<int>(std::clamp<double>(rope.factor * rope.original_context, 1, max_context));
+}
+
+void apply_rope_options(const Checkpoint& checkpoint, const RopeOptions& options, Config& config) {
+    if (config.rope.scaling == Stretch::llama3 ||
+        checkpoint.tensors.contains(weight_name(Format::gguf, Role::rope_divisors))) {
+        fail(ErrorCode::invalid_argument, "{} has llama3 RoPE scaling, which cannot be changed; drop the RoPE options",
+             checkpoint.name());
+    }
+    const int original = config.rope.original_context > 0 ? config.rope.original_context : config.trained_context;
+    config.rope = with_options(config.rope, options, original);
+    if (options.scaling || options.factor || options.original_context) {
+        config.trained_context = config.rope.scaling == Stretch::none ? original : stretched_context(config.rope);
+    }
+}
+
 }  // namespace
 
 void require_number(const Settings& settings, const std::string& key, double implemented) {
@@ -220,9 +243,21 @@ Config read_config(const Checkpoint& checkpoint) {
     Config config =
         checkpoint.location.format == Format::gguf ? read_gguf_config(checkpoint) : read_json_config(checkpoint);
     // Qwen's instructions for YaRN leave max_position_embeddings as it was.
-    if (config.rope.scaling == RopeScaling::yarn) {
-        const double stretched = std::min<double>(config.rope.factor * config.rope.original_context, max_context);
-        config.trained_context = std::max(config.trained_context, static_cast<int>(stretched));
+    if (config.rope.scaling == Stretch::yarn) {
+        config.trained_context = std::max(config.trained_context, stretched_context(config.rope));
+    }
+    return config;
+}
+
+Config read_config(const Checkpoint& checkpoint, const ModelOptions& options) {
+    Config config = read_config(checkpoint);
+    if (options.rope != RopeOptions{}) apply_rope_options(checkpoint, options.rope, config);
+    const std::optional<AttentionWindow>& window = config.window;
+    if (options.context == 0 && window && window->key.ends_with("sliding_window") &&
+        window->tokens < config.trained_context) {
+        checkpoint.settings.reject(
+            ErrorCode::unsupported, window->key,
+            fmt::format("qwenrt has only full attention, which gives the same results up to -c {}", window->tokens));
     }
     return config;
 }

@@ -7,6 +7,7 @@
 
 #include "core/backend.h"
 #include "core/formats/checkpoint.h"
+#include "core/formats/packed_weights.h"
 #include "core/model/architecture.h"
 #include "core/model/rope.h"
 
@@ -31,11 +32,14 @@ struct Config {
     bool qkv_bias = false;
     bool output_bias = false;
     bool tied_head = false;
+    std::optional<Packing> packing;
     std::vector<std::string> warnings;
 };
 
 // Throws unsupported for a setting that would change the arithmetic in a way that qwenrt lacks.
 Config read_config(const Checkpoint& checkpoint);
+// The model as it is to run.
+Config read_config(const Checkpoint& checkpoint, const ModelOptions& options);
 
 // Throws unsupported if `key` is there with another value.
 void require_number(const Settings& settings, const std::string& key, double implemented);

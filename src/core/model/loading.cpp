@@ -34,7 +34,7 @@ public:
     Loading(const std::filesystem::path& path, const ModelOptions& options)
         : options_(options),
           checkpoint_(open_checkpoint(path)),
-          config_(read_config(checkpoint_)),
+          config_(read_config(checkpoint_, options)),
           weights_(find_weights(checkpoint_, config_, options.quantize)),
           info_(describe_model(checkpoint_, config_, weights_)),
           machine_(find_machine(options, /*may_imagine=*/false)) {}

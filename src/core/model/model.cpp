@@ -46,7 +46,7 @@ Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options)
     return with_errors(path, [&] {
         const ModelOptions settled = settle(options);
         const Checkpoint checkpoint = open_checkpoint(path);
-        const Config config = read_config(checkpoint);
+        const Config config = read_config(checkpoint, settled);
         return decide_placement(checkpoint, config, find_machine(settled, /*may_imagine=*/true), settled).plan;
     });
 }

@@ -1,5 +1,7 @@
 #include "core/model/model_info.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -18,6 +20,7 @@ std::string folder_name(const std::filesystem::path& given) {
 
 std::string model_name(const Checkpoint& checkpoint) {
     const Location& location = checkpoint.location;
+    if (location.ollama) return location.ollama->name;
     const std::string bytes = location.format == Format::gguf
                                   ? checkpoint.settings.text("general.name").value_or(location.file.stem().string())
                                   : folder_name(location.folder);
@@ -27,11 +30,12 @@ std::string model_name(const Checkpoint& checkpoint) {
 }
 
 // Only general.file_type tells these mixtures apart. Any other model goes by the type of most of its layers' weights.
-std::string quantization_name(const Checkpoint& checkpoint, const Weights& weights) {
-    constexpr int first_mixture = 14;
-    constexpr std::array<std::string_view, 5> mixtures{"Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"};
-    const int mixture = checkpoint.settings.integer("general.file_type", 0, 1 << 16).value_or(0) - first_mixture;
-    if (mixture >= 0 && mixture < std::ssize(mixtures)) return std::string(mixtures.at(mixture));
+std::string quantization_name(const Checkpoint& checkpoint, const Config& config, const Weights& weights) {
+    const std::map<int, std::string> mixtures{{10, "Q2_K"},   {11, "Q3_K_S"}, {12, "Q3_K_M"}, {13, "Q3_K_L"},
+                                              {14, "Q4_K_S"}, {15, "Q4_K_M"}, {16, "Q5_K_S"}, {17, "Q5_K_M"},
+                                              {18, "Q6_K"},   {21, "Q2_K_S"}, {30, "IQ4_XS"}};
+    const auto mixture = mixtures.find(checkpoint.settings.integer("general.file_type", 0, 1 << 16).value_or(0));
+    if (mixture != mixtures.end()) return mixture->second;
 
     std::map<TensorType, std::int64_t> counts;
     for (const LayerTensors& layer : weights.layers) {
@@ -41,8 +45,10 @@ std::string quantization_name(const Checkpoint& checkpoint, const Weights& weigh
             }
         }
     }
-    return std::string(
-        traits(std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first).name);
+    const TypeTraits& type =
+        traits(std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first);
+    if (!type.has_zero_point()) return std::string(type.name);
+    return fmt::format("{}-Int{}", config.packing == Packing::awq ? "AWQ" : "GPTQ", type.bits);
 }
 
 void add_tensor(ModelInfo& info, const MatrixSource& source) {
@@ -68,7 +74,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .name = model_name(checkpoint),
         .architecture = std::string(config.architecture->name),
         .format = checkpoint.location.format == Format::gguf ? "gguf" : "safetensors",
-        .quantization = quantization_name(checkpoint, weights),
+        .quantization = quantization_name(checkpoint, config, weights),
         .layers = config.shape.layers,
         .width = config.shape.width,
         .feed_forward = config.shape.feed_forward,
@@ -84,6 +90,8 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
     add_tensors(info, weights.embedding);
     for (const LayerTensors& layer : weights.layers) {
         for (const LinearTensors* linear : layer.linears()) add_tensors(info, *linear);
+        if (layer.query_norm) add_tensor(info, *layer.query_norm);
+        if (layer.key_norm) add_tensor(info, *layer.key_norm);
     }
     add_tensors(info, config.tied_head ? LinearTensors{.norm = weights.head.norm} : weights.head);
     info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : weights.embedding.parts.front().shape.bytes());

@@ -38,22 +38,23 @@ bool is_r1_distill(const Checkpoint& checkpoint) {
 Sampling family_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (is_r1_distill(checkpoint))
         return {.temperature = 0.6F, .top_k = 50, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
-    if (config.architecture->name == "qwen2") {
-        const bool is_small = config.shape.width <= 1536;  // 0.5B and 1.5B
-        return {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .min_p = 0, .repeat_penalty = is_small ? 1.1F : 1.05F};
-    }
-    Sampling greedy = transformers_defaults;
-    greedy.temperature = 0;
-    return greedy;
+    Sampling sampling = config.architecture->sampling;
+    // Qwen2.5-0.5B and 1.5B ship a higher penalty than their larger siblings.
+    if (config.architecture->name == "qwen2" && config.shape.width <= 1536) sampling.repeat_penalty = 1.1F;
+    return sampling;
 }
 
 }  // namespace
 
 Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (checkpoint.location.format == Format::gguf) {
-        return overlay(family_sampling(checkpoint, config), checkpoint.settings,
-                       {"general.sampling.temp", "general.sampling.top_k", "general.sampling.top_p",
-                        "general.sampling.min_p", "general.sampling.penalty_repeat"});
+        const Sampling sampling = overlay(family_sampling(checkpoint, config), checkpoint.settings,
+                                          {"general.sampling.temp", "general.sampling.top_k", "general.sampling.top_p",
+                                           "general.sampling.min_p", "general.sampling.penalty_repeat"});
+        const std::optional<OllamaModel>& ollama = checkpoint.location.ollama;
+        if (!ollama || ollama->parameters.empty()) return sampling;
+        return overlay(sampling, Settings::from_json_file(ollama->parameters),
+                       {"temperature", "top_k", "top_p", "min_p", "repeat_penalty"});
     }
     const std::filesystem::path path = checkpoint.location.folder / "generation_config.json";
     if (!std::filesystem::exists(path)) return family_sampling(checkpoint, config);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/fail.h"
 #include "core/model/config.h"
 
 namespace qwenrt {
@@ -25,13 +26,13 @@ std::optional<double> positive(const Settings& settings, const std::string& key)
 
 double yarn_magnitude(double factor, double weight = 1) { return factor > 1 ? 1 + 0.1 * weight * std::log(factor) : 1; }
 
-RopeScaling read_scaling(const Settings& settings, const std::string& key, RopeScaling otherwise) {
+Stretch read_scaling(const Settings& settings, const std::string& key, Stretch otherwise) {
     const auto name = settings.text(key);
     if (!name) return otherwise;
-    if (name == "default" || name == "none") return RopeScaling::none;
-    if (name == "linear") return RopeScaling::linear;
-    if (name == "yarn") return RopeScaling::yarn;
-    if (name == "llama3") return RopeScaling::llama3;
+    if (name == "default" || name == "none") return Stretch::none;
+    if (name == "linear") return Stretch::linear;
+    if (name == "yarn") return Stretch::yarn;
+    if (name == "llama3") return Stretch::llama3;
     settings.reject(ErrorCode::unsupported, key, "qwenrt implements only linear, yarn and llama3 RoPE scaling");
 }
 
@@ -78,9 +79,24 @@ double llama3_share(const RopeConfig& rope, float frequency) {
     return turns <= rope.slow_turns ? 1 : (rope.fast_turns - turns) / (rope.fast_turns - rope.slow_turns);
 }
 
+template <class T>
+double option_or(const std::optional<T>& option, double otherwise, std::string_view flag, double least, double most) {
+    if (!option) return otherwise;
+    if (!(*option >= least && *option <= most)) {
+        fail(ErrorCode::invalid_argument, "{} is {}, but it must be from {:g} to {:g}", flag, *option, least, most);
+    }
+    return *option;
+}
+
+Stretch chosen_scaling(const RopeConfig& rope, const RopeOptions& options) {
+    if (!options.scaling) return options.factor && rope.scaling == Stretch::none ? Stretch::linear : rope.scaling;
+    if (options.scaling == RopeScaling::none) return Stretch::none;
+    return options.scaling == RopeScaling::yarn ? Stretch::yarn : Stretch::linear;
+}
+
 }  // namespace
 
-RopeConfig read_json_rope(const Settings& settings, int context) {
+RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size) {
     for (const char* key : {"rope_parameters", "rope_scaling"}) settings.check_compound(key);
     // Model cards tell users to add rope_scaling, whichever version of transformers wrote the file.
     const std::string name = settings.keys_after("rope_scaling.").empty() ? "rope_parameters" : "rope_scaling";
@@ -90,15 +106,21 @@ RopeConfig read_json_rope(const Settings& settings, int context) {
         rope.base = settings.number(key, least_base, most_base).value_or(rope.base);
     }
     const std::string type_key = section + (settings.has(section + "rope_type") ? "rope_type" : "type");
-    rope.scaling = read_scaling(settings, type_key, RopeScaling::none);
+    const bool has_alpha =
+        alpha_head_size > 0 && settings.text(type_key) == "dynamic" && settings.has(section + "alpha");
+    if (!has_alpha) rope.scaling = read_scaling(settings, type_key, Stretch::none);
     for (const std::string& field : settings.keys_after(section)) {
-        if (std::ranges::count(known_json_fields, field) == 0) {
+        if (std::ranges::count(known_json_fields, field) == 0 && !(has_alpha && field == "alpha")) {
             settings.reject(ErrorCode::unsupported, section + field, "qwenrt implements no such RoPE field");
         }
     }
     require_number(settings, "partial_rotary_factor", 1);
     require_number(settings, section + "partial_rotary_factor", 1);
-    if (rope.scaling == RopeScaling::none) {
+    if (has_alpha) {
+        const double alpha = settings.required_number(section + "alpha", 1, 1e9);
+        rope.base *= std::pow(alpha, alpha_head_size / (alpha_head_size - 2.0));
+    }
+    if (rope.scaling == Stretch::none) {
         if (positive(settings, section + "factor").value_or(1) == 1) return rope;
         settings.reject(ErrorCode::bad_file, type_key, "a factor needs one of linear, yarn and llama3");
     }
@@ -108,11 +130,11 @@ RopeConfig read_json_rope(const Settings& settings, int context) {
         rope.original_context = settings.integer(place + "original_max_position_embeddings", 1, max_context)
                                     .value_or(rope.original_context);
     }
-    rope.factor = rope.scaling == RopeScaling::yarn && !settings.has(section + "factor")
+    rope.factor = rope.scaling == Stretch::yarn && !settings.has(section + "factor")
                       ? static_cast<double>(context) / rope.original_context
                       : settings.required_number(section + "factor", 1e-6, 1e6);
-    if (rope.scaling == RopeScaling::yarn) read_json_yarn(settings, section, rope);
-    if (rope.scaling == RopeScaling::llama3) read_json_llama3(settings, section, rope);
+    if (rope.scaling == Stretch::yarn) read_json_yarn(settings, section, rope);
+    if (rope.scaling == Stretch::llama3) read_json_llama3(settings, section, rope);
     return rope;
 }
 
@@ -120,18 +142,44 @@ RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, i
     const std::string section = prefix + "rope.scaling.";
     RopeConfig rope;
     rope.base = settings.number(prefix + "rope.freq_base", least_base, most_base).value_or(rope.base);
-    rope.scaling = read_scaling(settings, section + "type", RopeScaling::linear);
-    if (rope.scaling == RopeScaling::llama3) {
+    rope.scaling = read_scaling(settings, section + "type", Stretch::linear);
+    if (rope.scaling == Stretch::llama3) {
         settings.reject(ErrorCode::unsupported, section + "type", "GGUF states that scaling as a rope_freqs tensor");
     }
     const std::string factor_key = settings.has(section + "factor") ? section + "factor" : prefix + "rope.scale_linear";
     // A factor of 0 stands for none.
-    if (rope.scaling != RopeScaling::none && settings.number(factor_key, 0, 1e6).value_or(0) != 0) {
+    if (rope.scaling != Stretch::none && settings.number(factor_key, 0, 1e6).value_or(0) != 0) {
         rope.factor = *positive(settings, factor_key);
     }
     rope.original_context = settings.integer(section + "original_context_length", 1, max_context).value_or(context);
-    if (rope.scaling == RopeScaling::yarn) read_gguf_yarn(settings, section, rope);
+    if (rope.scaling == Stretch::yarn) read_gguf_yarn(settings, section, rope);
     rope.magnitude *= positive(settings, section + "attn_factor").value_or(1);
+    return rope;
+}
+
+RopeConfig with_options(RopeConfig rope, const RopeOptions& options, int context) {
+    const Stretch scaling = chosen_scaling(rope, options);
+    rope.base = option_or(options.base, rope.base, "--rope-freq-base", least_base, most_base);
+    if (scaling != Stretch::yarn &&
+        (options.original_context || options.attention_factor || options.beta_fast || options.beta_slow)) {
+        fail(ErrorCode::invalid_argument, "the --yarn options need --rope-scaling yarn");
+    }
+    if (scaling == Stretch::none) {
+        if (options.factor.value_or(1) != 1) fail(ErrorCode::invalid_argument, "--rope-scaling none takes no factor");
+        return {.base = rope.base};
+    }
+    if (options.scaling && !options.factor && rope.factor == 1) {
+        fail(ErrorCode::invalid_argument, "--rope-scaling needs a factor, and the model has none; add --rope-scale");
+    }
+    rope.factor = option_or(options.factor, rope.factor, "--rope-scale", 1e-6, 1e6);
+    if (scaling != rope.scaling || options.factor)
+        rope.magnitude = scaling == Stretch::yarn ? yarn_magnitude(rope.factor) : 1;
+    rope.scaling = scaling;
+    rope.magnitude *= option_or(options.attention_factor, 1, "--yarn-attn-factor", 1e-6, 1e6);
+    rope.fast_turns = option_or(options.beta_fast, rope.fast_turns, "--yarn-beta-fast", 1e-6, 1e6);
+    rope.slow_turns = option_or(options.beta_slow, rope.slow_turns, "--yarn-beta-slow", 1e-6, 1e6);
+    rope.original_context =
+        static_cast<int>(option_or(options.original_context, context, "--yarn-orig-ctx", 1, max_context));
     return rope;
 }
 
@@ -142,8 +190,8 @@ Rope make_rope(const RopeConfig& config, int head_size, std::span<const float> d
         const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
         const float frequency = 1 / static_cast<float>(std::pow(config.base, double{exponent}));
         double share = 1;
-        if (config.scaling == RopeScaling::yarn) share = yarn_share(config, head_size, pair);
-        if (config.scaling == RopeScaling::llama3) share = llama3_share(config, frequency);
+        if (config.scaling == Stretch::yarn) share = yarn_share(config, head_size, pair);
+        if (config.scaling == Stretch::llama3) share = llama3_share(config, frequency);
         const double scaled = frequency * (1 - share + share / config.factor);
         rope.frequencies.push_back(static_cast<float>(divisors.empty() ? scaled : scaled / divisors[pair]));
     }

@@ -5,14 +5,15 @@
 
 #include "core/backend.h"
 #include "core/formats/settings.h"
+#include "qwenrt/model.h"
 
 namespace qwenrt {
 
-enum class RopeScaling { none, linear, yarn, llama3 };
+enum class Stretch { none, linear, yarn, llama3 };
 
 struct RopeConfig {
     double base = 10000;
-    RopeScaling scaling = RopeScaling::none;
+    Stretch scaling = Stretch::none;
     double factor = 1;
     int original_context = 0;
     // A pair that turns more often than the first over the original context keeps its frequency.
@@ -24,8 +25,13 @@ struct RopeConfig {
 };
 
 // `context` is the model's own, which serves where no original context is stated.
-RopeConfig read_json_rope(const Settings& settings, int context);
+// `alpha_head_size` is 0 unless the architecture knows dynamic scaling with an alpha.
+RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size);
 RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, int context);
+
+// `context` is the one before any scaling. Throws invalid_argument for an option that is out of range or would have no
+// effect.
+RopeConfig with_options(RopeConfig rope, const RopeOptions& options, int context);
 
 // `divisors` is empty, or GGUF's rope_freqs [head_size / 2].
 Rope make_rope(const RopeConfig& config, int head_size, std::span<const float> divisors = {});

@@ -16,11 +16,12 @@ std::uint64_t matrix_bytes(const LinearTensors& tensors) {
 }
 
 // A backend reads in small pieces, so even the largest matrix stops promptly.
-MatrixSource cancellable(const MatrixSource& source, const std::stop_token& stop) {
-    return {source.name, source.shape, [source, stop](int first_row, int count, std::byte* out) {
-                throw_if_cancelled(stop);
-                source.read_rows(first_row, count, out);
-            }};
+MatrixSource cancellable(MatrixSource source, const std::stop_token& stop) {
+    source.read_rows = [read_rows = std::move(source.read_rows), stop](int first_row, int count, std::byte* out) {
+        throw_if_cancelled(stop);
+        read_rows(first_row, count, out);
+    };
+    return source;
 }
 
 // Downloaders that reserve the whole file first leave zeros where they did not get to.

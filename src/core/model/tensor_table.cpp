@@ -1,14 +1,14 @@
 #include "core/model/tensor_table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-
-#include "core/fail.h"
 
 namespace qwenrt {
 namespace {
 
-enum Extent { none, width, feed_forward, queries, keys, vocabulary, pairs };
+enum Extent { none, width, feed_forward, queries, keys, vocabulary, head, pairs };
 
 struct Entry {
     Role role;
@@ -16,6 +16,7 @@ struct Entry {
     std::string_view safetensors;
     Extent rows;
     Extent columns;
+    std::string_view other_safetensors = {};
 };
 
 // clang-format off
@@ -26,6 +27,10 @@ constexpr auto table = std::to_array<Entry>({
     {Role::key,               "blk.{}.attn_k",      "model.layers.{}.self_attn.k_proj",         keys,         width},
     {Role::value,             "blk.{}.attn_v",      "model.layers.{}.self_attn.v_proj",         keys,         width},
     {Role::output,            "blk.{}.attn_output", "model.layers.{}.self_attn.o_proj",         width,        queries},
+    {Role::query_norm,        "blk.{}.attn_q_norm", "model.layers.{}.self_attn.q_norm",         head,         none,
+                                                    "model.layers.{}.self_attn.query_layernorm"},
+    {Role::key_norm,          "blk.{}.attn_k_norm", "model.layers.{}.self_attn.k_norm",         head,         none,
+                                                    "model.layers.{}.self_attn.key_layernorm"},
     {Role::feed_forward_norm, "blk.{}.ffn_norm",    "model.layers.{}.post_attention_layernorm", width,        none},
     {Role::gate,              "blk.{}.ffn_gate",    "model.layers.{}.mlp.gate_proj",            feed_forward, width},
     {Role::up,                "blk.{}.ffn_up",      "model.layers.{}.mlp.up_proj",              feed_forward, width},
@@ -49,6 +54,7 @@ std::uint64_t length(Extent extent, const StageShape& shape) {
                              shape.query_width(),
                              shape.kv_width(),
                              shape.vocabulary_rows,
+                             shape.head_size,
                              shape.head_size / 2};
     return lengths.at(extent);
 }
@@ -57,21 +63,17 @@ std::uint64_t length(Extent extent, const StageShape& shape) {
 
 std::string weight_name(Format format, Role role, int layer) { return stem(format, role, layer) + ".weight"; }
 
+std::string weight_name(const Checkpoint& checkpoint, Role role, int layer) {
+    std::string other = fmt::format(fmt::runtime(entry(role).other_safetensors), layer) + ".weight";
+    return checkpoint.tensors.contains(other) ? other : weight_name(checkpoint.location.format, role, layer);
+}
+
 std::string bias_name(Format format, Role role, int layer) { return stem(format, role, layer) + ".bias"; }
 
 std::vector<std::uint64_t> weight_shape(Role role, const StageShape& shape) {
     const Entry& tensor = entry(role);
     if (tensor.columns == none) return {length(tensor.rows, shape)};
     return {length(tensor.rows, shape), length(tensor.columns, shape)};
-}
-
-const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name) {
-    const auto found = checkpoint.tensors.find(name);
-    if (found == checkpoint.tensors.end()) {
-        fail(ErrorCode::bad_file, "{} lacks the tensor \"{}\": its {} tensors are not a whole language model",
-             checkpoint.name(), name, checkpoint.tensors.size());
-    }
-    return found->second;
 }
 
 }  // namespace qwenrt

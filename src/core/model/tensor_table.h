@@ -17,6 +17,8 @@ enum class Role {
     key,
     value,
     output,
+    query_norm,
+    key_norm,
     feed_forward_norm,
     gate,
     up,
@@ -27,12 +29,11 @@ enum class Role {
 };
 
 std::string weight_name(Format format, Role role, int layer = 0);
+// The name in `checkpoint`, where architectures differ in it.
+std::string weight_name(const Checkpoint& checkpoint, Role role, int layer = 0);
 std::string bias_name(Format format, Role role, int layer);
 
 // [rows, columns], or [length]. A bias is as long as its matrix has rows.
 std::vector<std::uint64_t> weight_shape(Role role, const StageShape& shape);
-
-// Throws bad_file if there is none.
-const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name);
 
 }  // namespace qwenrt

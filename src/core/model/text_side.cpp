@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/formats/gguf.h"
+#include "core/formats/text_file.h"
 
 namespace qwenrt {
 namespace {
@@ -15,7 +16,7 @@ std::optional<Token> read_token(const Settings& metadata, const std::string& nam
     return metadata.integer(key, 0, std::numeric_limits<Token>::max());
 }
 
-TextModel take_from_gguf(Settings& metadata) {
+TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& ollama) {
     return load_text_model(GgufVocabulary{
         .source = metadata.source(),
         .model = metadata.required_text("tokenizer.ggml.model"),
@@ -23,12 +24,17 @@ TextModel take_from_gguf(Settings& metadata) {
         .tokens = metadata.take_texts("tokenizer.ggml.tokens"),
         .token_types = metadata.integers("tokenizer.ggml.token_type"),
         .merges = metadata.take_texts("tokenizer.ggml.merges"),
+        .scores = metadata.floats("tokenizer.ggml.scores"),
         .add_bos = metadata.flag("tokenizer.ggml.add_bos_token"),
+        .add_space_prefix = metadata.flag("tokenizer.ggml.add_space_prefix"),
+        .remove_extra_whitespaces = metadata.flag("tokenizer.ggml.remove_extra_whitespaces"),
         .bos = read_token(metadata, "bos"),
         .eos = read_token(metadata, "eos"),
         .eot = read_token(metadata, "eot"),
         .eom = read_token(metadata, "eom"),
         .chat_template = metadata.text("tokenizer.chat_template"),
+        .default_system =
+            ollama && !ollama->system.empty() ? std::optional(read_text_file(ollama->system)) : std::nullopt,
     });
 }
 
@@ -36,14 +42,15 @@ TextModel take_from_gguf(Settings& metadata) {
 
 TextModel take_text_model(Checkpoint& checkpoint) {
     const Location& location = checkpoint.location;
-    return location.format == Format::gguf ? take_from_gguf(checkpoint.settings) : load_text_model(location.folder);
+    return location.format == Format::gguf ? take_from_gguf(checkpoint.settings, location.ollama)
+                                           : load_text_model(location.folder);
 }
 
 TextModel read_text_model(const std::filesystem::path& path) {
     const Location location = locate_model(path);
     if (location.format != Format::gguf) return load_text_model(location.folder);
     Gguf gguf = read_gguf_file(first_gguf_shard(location.file));
-    return take_from_gguf(gguf.metadata);
+    return take_from_gguf(gguf.metadata, location.ollama);
 }
 
 }  // namespace qwenrt

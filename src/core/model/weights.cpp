@@ -1,5 +1,6 @@
 #include "core/model/weights.h"
 
+#include <algorithm>
 #include <cstring>
 #include <set>
 
@@ -10,12 +11,6 @@
 
 namespace qwenrt {
 namespace {
-
-std::string shape_text(const std::vector<std::uint64_t>& shape) {
-    std::string text;
-    for (const std::uint64_t length : shape) text += fmt::format("{}{}", text.empty() ? "" : ", ", length);
-    return "[" + text + "]";
-}
 
 [[noreturn]] void reject_type(const StoredTensor& tensor, Format format) {
     std::string names;
@@ -55,6 +50,13 @@ MatrixSource unpaired(const MatrixSource& source, int head_size) {
     return {source.name, source.shape, read_rows};
 }
 
+// AutoGPTQ gave every matrix a bias.
+bool is_zero_bias(const StoredTensor& tensor) {
+    constexpr std::uint64_t most_bytes = 1 << 24;
+    if (!tensor.name.ends_with(".bias") || tensor.bytes > most_bytes) return false;
+    return tensor.file->read_up_to(tensor.offset, tensor.bytes).find_first_not_of('\0') == std::string::npos;
+}
+
 class Finder {
 public:
     Finder(const Checkpoint& checkpoint, const Config& config, Quantize quantize)
@@ -84,6 +86,10 @@ private:
         };
         tensors.qkv.norm = weight(Role::attention_norm, index);
         tensors.gate_up.norm = weight(Role::feed_forward_norm, index);
+        if (config_.shape.qk_norm != QkNorm::none) {
+            tensors.query_norm = weight(Role::query_norm, index);
+            tensors.key_norm = weight(Role::key_norm, index);
+        }
         return tensors;
     }
 
@@ -96,21 +102,33 @@ private:
                     take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()}));
             }
         }
+        // A backend reorders the input once for all parts. GPTQ gives matrices with the same input the same order.
+        const auto differs = [&](const MatrixSource& part) {
+            return part.column_order != tensors.parts[0].column_order;
+        };
+        if (std::ranges::any_of(tensors.parts, differs)) {
+            for (MatrixSource& part : tensors.parts) part = in_input_order(part);
+        }
         return tensors;
     }
 
     MatrixSource weight(Role role, int index) {
-        return take(role, weight_name(format_, role, index), weight_shape(role, config_.shape));
+        const std::string name = weight_name(checkpoint_, role, index);
+        const std::vector<std::uint64_t> shape = weight_shape(role, config_.shape);
+        const std::string stem = name.substr(0, name.rfind('.'));
+        const bool may_be_packed = config_.packing && shape.size() == 2 && role != Role::embedding;
+        if (!may_be_packed || !checkpoint_.tensors.contains(stem + ".qweight")) return take(role, name, shape);
+        PackedMatrix packed = find_packed_matrix(checkpoint_, *config_.packing, stem, static_cast<int>(shape.front()),
+                                                 static_cast<int>(shape.back()));
+        used_.insert(packed.tensors.begin(), packed.tensors.end());
+        return std::move(packed.source);
     }
 
     MatrixSource take(Role role, const std::string& name, const std::vector<std::uint64_t>& shape) {
         const StoredTensor& tensor = find_tensor(checkpoint_, name);
         used_.insert(&tensor);
         if (!tensor.type) reject_type(tensor, format_);
-        if (tensor.shape != shape) {
-            reject_tensor(tensor, fmt::format("has shape {}, but the model's settings call for {}",
-                                              shape_text(tensor.shape), shape_text(shape)));
-        }
+        require_shape(tensor, shape);
         if (shape.size() == 1 && traits(*tensor.type).quantized()) {
             reject_tensor(tensor, fmt::format("is {}, but a vector must be F32, F16 or BF16", tensor.type_name));
         }
@@ -130,6 +148,7 @@ private:
         for (const auto& [name, tensor] : checkpoint_.tensors) {
             // Older checkpoints saved RoPE's frequencies, which transformers too computes afresh.
             if (used_.contains(&tensor) || name.ends_with(".rotary_emb.inv_freq")) continue;
+            if (config_.packing && is_zero_bias(tensor)) continue;
             fail(ErrorCode::unsupported,
                  "{}: tensor {} has no place in the {} model that its settings describe, and ignoring it would change "
                  "the results",

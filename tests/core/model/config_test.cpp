@@ -1,5 +1,6 @@
 #include "core/model/config.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/formats/text_file.h"
@@ -62,15 +63,57 @@ TEST_CASE("YaRN added as Qwen's model cards say keeps the base and lengthens the
     CHECK(info.trained_context == 16384);
 }
 
+TEST_CASE("RoPE options do what the same settings in config.json do") {
+    const ModelCopy copy("data/tiny-qwen2");
+    const auto with = [&](const std::string& scaling, const RopeOptions& options) {
+        const Config config =
+            read_config(open_checkpoint(copy.with_config(R"("rope_scaling": )" + scaling)), {.rope = options});
+        const Rope rope = make_rope(config.rope, 64);
+        return std::tuple(rope.frequencies, rope.magnitude, config.trained_context);
+    };
+    using enum RopeScaling;
+    const std::string stated = R"({"type": "yarn", "factor": 4, "original_max_position_embeddings": 2048})";
+    CHECK(with("null", {.scaling = yarn, .factor = 4, .original_context = 2048}) == with(stated, {}));
+    CHECK(with(R"({"type": "yarn", "factor": 2})", {.factor = 4}) == with(R"({"type": "yarn", "factor": 4})", {}));
+    CHECK(with(R"({"type": "yarn", "factor": 4})", {.scaling = none}) == with("null", {}));
+    CHECK(with("null", {.scaling = yarn, .factor = 2, .beta_fast = 8, .beta_slow = 2}) ==
+          with(R"({"type": "yarn", "factor": 2, "beta_fast": 8, "beta_slow": 2})", {}));
+    CHECK(with("null", {.factor = 2}) ==
+          with(R"({"type": "linear", "factor": 2}, "max_position_embeddings": 8192)", {}));
+    CHECK(with("null", {.base = 500}) == with(R"(null, "rope_theta": 500)", {}));
+    CHECK(std::get<1>(with(stated, {.attention_factor = 2})) == 2 * std::get<1>(with(stated, {})));
+
+    const auto check_refused = [](const fs::path& path, const RopeOptions& options, const std::string& words) {
+        check_error([&] { Model::plan(path, {.rope = options}); }, ErrorCode::invalid_argument, {words});
+    };
+    check_refused("data/tiny-qwen2.gguf", {.scaling = yarn}, "--rope-scale");
+    check_refused("data/tiny-qwen2.gguf", {.factor = 2, .original_context = 9}, "--rope-scaling yarn");
+    check_refused("data/tiny-qwen2.gguf", {.scaling = none, .factor = 2}, "no factor");
+    check_refused("data/tiny-qwen2.gguf", {.factor = NAN}, "--rope-scale is nan");
+    check_refused("data/tiny-llama.gguf", {.factor = 2}, "llama3");
+    check_refused("data/tiny-llama", {.factor = 2}, "llama3");
+}
+
+TEST_CASE("Hunyuan's alpha gives the base that its GGUF files store") {
+    const ModelCopy copy("data/tiny-hunyuan");
+    const Config config =
+        config_of(copy.with_config(R"("head_dim": 128, "rope_scaling": {"type": "dynamic", "alpha": 1000})"));
+    CHECK(static_cast<float>(config.rope.base) == 11158840);
+}
+
 TEST_CASE("a config.json field that qwenrt cannot honour is named") {
     const ModelCopy copy("data/tiny-llama");
     const auto check = [&](const std::string& members, const std::string& words,
                            ErrorCode code = ErrorCode::unsupported) {
         check_refusal(copy.with_config(members), code, {words});
     };
-    check(R"("model_type": "gemma2")", R"("gemma2", but qwenrt runs only these architectures: qwen2, llama)");
+    check(R"("model_type": "gemma2")",
+          R"("gemma2", but qwenrt runs only these architectures: qwen2, qwen3, hunyuan_v1_dense, llama)");
     check(R"("hidden_act": "gelu")", "gelu");
-    check(R"("quantization_config": {"quant_method": "awq"})", "awq");
+    check(R"("use_cla": true)", "use_cla");
+    check(R"("use_qk_norm": true)", "use_qk_norm");
+    check(R"("norm_type": "fused")", "norm_type");
+    check(R"("rope_scaling": {"type": "dynamic", "alpha": 1000})", "dynamic");
     check(R"("mlp_bias": true)", "mlp_bias");
     check(R"("rope_interleaved": true)", "rope_interleaved");
     check(R"("is_causal": false)", "is_causal");
@@ -134,7 +177,7 @@ TEST_CASE("a GGUF key that qwenrt does not know gives a warning") {
     CHECK_THAT(config.warnings.front(), ContainsSubstring("qwen2.novelty"));
 }
 
-TEST_CASE("a sliding window limits the context only where a layer uses it") {
+TEST_CASE("a sliding window that a layer uses is refused, unless the context is within it") {
     const ModelCopy copy("data/tiny-qwen2");
     const auto context = [&](const std::string& members, int wanted = 0) {
         return Model::plan(copy.with_config(R"("sliding_window": 128, )" + members),
@@ -145,8 +188,11 @@ TEST_CASE("a sliding window limits the context only where a layer uses it") {
     CHECK(context(R"("use_sliding_window": false, "max_window_layers": 0)") == 4096);
     CHECK(context(on + R"("max_window_layers": 3)") == 4096);
     CHECK(context(on + R"("max_window_layers": 0, "sliding_window": null)") == 4096);
-    CHECK(context(on + R"("max_window_layers": 2)") == 128);
-    CHECK(context(on + R"("layer_types": ["full_attention", "full_attention", "sliding_attention"])") == 128);
+    CHECK(context(on + R"("max_window_layers": 2, "sliding_window": 4096)") == 4096);
+    for (const char* layers :
+         {R"("max_window_layers": 2)", R"("layer_types": ["full_attention", "sliding_attention"])"}) {
+        check_error([&] { context(on + layers); }, ErrorCode::unsupported, {"sliding_window", "-c 128"});
+    }
     CHECK(context(on + R"("max_window_layers": 2)", 128) == 128);
     check_error([&] { context(on + R"("max_window_layers": 2)", 129); }, ErrorCode::unsupported,
                 {"sliding_window", "128"});
