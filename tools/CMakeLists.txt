@@ -27,5 +27,6 @@ qwenrt_tool(qwen-cli cli/answer.cpp cli/chat.cpp cli/each.cpp cli/keyboard.cpp c
   cli/parts.cpp cli/settings.cpp)
 qwenrt_tool(qwen-eval eval/main.cpp eval/npy.cpp eval/scores.cpp)
 qwenrt_tool(qwen-inspect inspect/main.cpp inspect/reports.cpp)
+qwenrt_tool(qwen-quantize quantize/main.cpp)
 target_link_libraries(qwen-cli PRIVATE PkgConfig::libedit)
 include(server/CMakeLists.txt)

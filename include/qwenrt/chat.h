@@ -48,6 +48,8 @@ public:
     /// Whether the template shows the model its tools, and has it call them in Qwen's <tool_call> blocks.
     [[nodiscard]] bool supports_tools() const;
 
+    [[nodiscard]] const Impl& impl() const { return *impl_; }
+
 private:
     std::shared_ptr<const Impl> impl_;
 };

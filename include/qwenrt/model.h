@@ -16,7 +16,8 @@
 
 namespace qwenrt {
 
-enum class Quantize { none, q8_0, q4_0 };
+/// Mixtures of tensor types, named as llama.cpp names them, from the largest to the smallest.
+enum class Quantize { none, q8_0, q6_k, q5_k_m, q4_k_m, q4_0 };
 
 enum class RopeScaling { none, linear, yarn };
 

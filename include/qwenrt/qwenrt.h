@@ -7,4 +7,5 @@
 #include "qwenrt/engine.h"
 #include "qwenrt/error.h"
 #include "qwenrt/model.h"
+#include "qwenrt/quantize.h"
 #include "qwenrt/tokenizer.h"

@@ -23,6 +23,7 @@ public:
     // IndexTable::none for a pair that does not merge.
     [[nodiscard]] std::int32_t rank(Token left, Token right) const;
     [[nodiscard]] const Merge& merge(std::int32_t rank) const { return merges_[static_cast<std::size_t>(rank)]; }
+    [[nodiscard]] const std::vector<Merge>& all() const { return merges_; }
     // IndexTable::none for a byte that the vocabulary lacks.
     [[nodiscard]] Token byte_token(char byte) const { return byte_tokens_[static_cast<unsigned char>(byte)]; }
     // rank() of two bytes' tokens. Half of all lookups are these, and their table stays in the cache.

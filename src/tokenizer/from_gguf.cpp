@@ -121,6 +121,7 @@ TextModel load_text_model(const GgufVocabulary& vocabulary) {
 
     const Tokenizer tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
     ChatTemplate::Impl chat{.tokenizer = tokenizer, .source = vocabulary.source, .text = vocabulary.chat_template};
+    chat.text_with_tools = vocabulary.tool_template;
     chat.default_system = vocabulary.default_system;
     if (bos) chat.special_tokens["bos_token"] = tokenizer.bytes(*bos);
     if (vocabulary.eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*vocabulary.eos);

@@ -22,7 +22,7 @@ struct GgufVocabulary {
     std::vector<float> scores;
     std::optional<bool> add_bos, add_space_prefix, remove_extra_whitespaces;
     std::optional<Token> bos, eos, eot, eom;
-    std::optional<std::string> chat_template;
+    std::optional<std::string> chat_template, tool_template;
     std::optional<std::string> default_system;  // not the file's own, but Ollama's
 };
 

@@ -24,6 +24,14 @@ constexpr auto byte_of_code = [] {
     return table;
 }();
 
+constexpr auto code_of_byte = [] {
+    std::array<char32_t, 256> table{};
+    for (char32_t code = 0; code < byte_of_code.size(); ++code) {
+        if (byte_of_code[code] >= 0) table[byte_of_code[code]] = code;
+    }
+    return table;
+}();
+
 std::uint64_t hash_of(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
 
 }  // namespace
@@ -36,6 +44,12 @@ bool append_spelled_bytes(std::string_view spelling, std::string& bytes) {
         spelling.remove_prefix(character.size);
     }
     return true;
+}
+
+std::string spelling_of(std::string_view bytes) {
+    std::string spelling;
+    for (const char byte : bytes) append_utf8(spelling, code_of_byte[static_cast<unsigned char>(byte)]);
+    return spelling;
 }
 
 bool has_control_shape(std::string_view text) {

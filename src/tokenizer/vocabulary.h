@@ -22,6 +22,7 @@ enum class TokenKind : std::uint8_t {
 // Files spell the bytes of normal tokens with GPT-2's 256 printable characters. Appends the bytes that `spelling`
 // stands for, or returns false.
 bool append_spelled_bytes(std::string_view spelling, std::string& bytes);
+std::string spelling_of(std::string_view bytes);
 
 // Every token's bytes in one block. Fill it with the setters, in any order, then call finish().
 class Vocabulary {

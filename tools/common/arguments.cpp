@@ -41,6 +41,7 @@ struct Arguments::Impl {
     Flags flags;
     CLI::App app;
     std::string group = "Options";
+    std::vector<std::string>* operands = nullptr;
     bool wants_help = false;
     bool wants_version = false;
 
@@ -59,6 +60,10 @@ struct Arguments::Impl {
     [[nodiscard]] std::vector<std::string> with_long_names(Words words) const {
         std::vector<std::string> result;
         for (auto word = words.begin(); word != words.end(); ++word) {
+            if (operands != nullptr && !word->starts_with('-')) {
+                operands->push_back(*word);
+                continue;
+            }
             if (!word->starts_with('-')) fail<UsageError>("unexpected '{}': quote a value that has spaces", *word);
             const std::size_t equals = word->find('=');
             const std::string name = word->substr(0, equals);
@@ -109,6 +114,11 @@ void Arguments::option(std::string_view names, const std::string& value_name, co
             fail<UsageError>("{}: {}", label, error.what());
         }
     });
+}
+
+void Arguments::operands(const std::string& names, std::vector<std::string>& given) {
+    impl_->operands = &given;
+    impl_->app.name(impl_->app.get_name() + " " + names);
 }
 
 bool Arguments::parse(Words words) {

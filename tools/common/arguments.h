@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/console.h"
 
@@ -27,6 +28,8 @@ public:
     // `on_value` runs each time the option occurs. The next word is its value, whatever that looks like.
     void option(std::string_view names, const std::string& value_name, const std::string& help,
                 const ValueCallback& on_value);
+    // Takes the words that are neither flags nor their values. `names` are for the usage line.
+    void operands(const std::string& names, std::vector<std::string>& given);
 
     // False if --help or --version has been answered, and nothing is left to do.
     [[nodiscard]] bool parse(Words words);

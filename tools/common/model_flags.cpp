@@ -21,21 +21,6 @@ std::vector<float> parse_tensor_split(std::string_view text) {
     return shares;
 }
 
-ProgressCallback show_progress(ProgressBar& bar) {
-    return [&bar](const Progress& progress) {
-        bar.show(progress.item, progress.done_bytes, progress.total_bytes,
-                 fmt::format("{} of {}", format_bytes(progress.done_bytes), format_bytes(progress.total_bytes)));
-    };
-}
-
-LogCallback show_log(ProgressBar& bar, LogLevel least) {
-    return [&bar, least](LogLevel level, std::string_view line) {
-        if (level < least) return;
-        bar.clear();
-        notice("{}{}", level == LogLevel::warning ? "warning: " : "", line);
-    };
-}
-
 void add_rope_flags(Arguments& arguments, RopeOptions& rope) {
     const auto number = [](std::optional<float>& field) {
         return [&field](const std::string& value) { field = parse_float(value, 1e-6F, 1e15F); };
@@ -59,6 +44,21 @@ void add_rope_flags(Arguments& arguments, RopeOptions& rope) {
 
 }  // namespace
 
+ProgressCallback show_progress(ProgressBar& bar) {
+    return [&bar](const Progress& progress) {
+        bar.show(progress.item, progress.done_bytes, progress.total_bytes,
+                 fmt::format("{} of {}", format_bytes(progress.done_bytes), format_bytes(progress.total_bytes)));
+    };
+}
+
+LogCallback show_log(ProgressBar& bar, LogLevel least) {
+    return [&bar, least](LogLevel level, std::string_view line) {
+        if (level < least) return;
+        bar.clear();
+        notice("{}{}", level == LogLevel::warning ? "warning: " : "", line);
+    };
+}
+
 void add_source_flags(Arguments& arguments, ModelFlags& flags) {
     arguments.group("Model");
     arguments.option("-m,--model", "PATH", "A GGUF file, a Hugging Face folder, or ollama:NAME",
@@ -81,11 +81,10 @@ void add_speed_flags(Arguments& arguments, ModelOptions& options) {
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context) {
     arguments.option("-c,--ctx-size", "N", fmt::format("Context in tokens (default: {})", default_context),
                      [&](const std::string& value) { options.context = parse_int(value, 0, most_context); });
-    arguments.option(
-        "--quantize", "q8_0|q4_0", "Convert 16- and 32-bit weights while loading", [&](const std::string& value) {
-            using enum Quantize;
-            options.quantize = parse_choice<Quantize>(value, {{"q8_0", q8_0}, {"q4_0", q4_0}, {"none", none}});
-        });
+    arguments.option("--quantize", "TYPE", "Convert float weights while loading: q8_0, q6_k, q5_k_m, q4_k_m or q4_0",
+                     [&](const std::string& value) {
+                         options.quantize = lower_case(value) == "none" ? Quantize::none : parse_quantize(value);
+                     });
     arguments.option(
         "-dev,--device", "auto|cpu|cuda", "cuda fails rather than fall back (default: QWENRT_DEVICE)",
         [&](const std::string& value) {
@@ -117,6 +116,12 @@ int parse_gpu_layers(std::string_view text) {
     if (lower_case(text) == "auto") return ModelOptions::automatic;
     if (lower_case(text) == "all") return ModelOptions::all_layers;
     return parse_int(text, ModelOptions::automatic);
+}
+
+Quantize parse_quantize(std::string_view text) {
+    using enum Quantize;
+    return parse_choice<Quantize>(
+        text, {{"q8_0", q8_0}, {"q6_k", q6_k}, {"q5_k_m", q5_k_m}, {"q4_k_m", q4_k_m}, {"q4_0", q4_0}});
 }
 
 void require_model(const ModelFlags& flags) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/arguments.h"
+#include "common/progress_bar.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt::tools {
@@ -30,6 +31,10 @@ void add_speed_flags(Arguments& arguments, ModelOptions& options);
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context);
 
 int parse_gpu_layers(std::string_view text);
+Quantize parse_quantize(std::string_view text);
+
+ProgressCallback show_progress(ProgressBar& bar);
+LogCallback show_log(ProgressBar& bar, LogLevel least);
 
 // Throws UsageError unless exactly one of -m and -hf was given.
 void require_model(const ModelFlags& flags);

@@ -50,7 +50,9 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Bud
         return fmt::format("-ngl auto would fit, with {} layers on the GPU and -c {}", automatic.gpu_layers(),
                            automatic.context);
     }
-    for (const auto& [type, name] : {std::pair(Quantize::q8_0, "q8_0"), std::pair(Quantize::q4_0, "q4_0")}) {
+    using enum Quantize;
+    for (const auto& [type, name] : std::initializer_list<std::pair<Quantize, std::string_view>>{
+             {q8_0, "q8_0"}, {q6_k, "q6_k"}, {q5_k_m, "q5_k_m"}, {q4_k_m, "q4_k_m"}, {q4_0, "q4_0"}}) {
         if (const Placement smaller = place(sizes_of(checkpoint, config, type), budgets, looser); smaller.fits()) {
             return fmt::format("--quantize {} would fit, with a context of up to {}", name, smaller.context);
         }

@@ -79,6 +79,22 @@ double llama3_share(const RopeConfig& rope, float frequency) {
     return turns <= rope.slow_turns ? 1 : (rope.fast_turns - turns) / (rope.fast_turns - rope.slow_turns);
 }
 
+// Each step rounds to float32, as it did in training.
+float plain_frequency(const RopeConfig& rope, int head_size, int pair) {
+    const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
+    return 1 / static_cast<float>(std::pow(rope.base, double{exponent}));
+}
+
+// In float32, so that a folder and the GGUF file made from it give the same logits.
+RopeConfig as_gguf_holds(RopeConfig rope) {
+    const float extra = extra_magnitude(rope);
+    for (double* number : {&rope.base, &rope.factor, &rope.fast_turns, &rope.slow_turns}) {
+        *number = static_cast<float>(*number);
+    }
+    if (rope.scaling == Stretch::yarn) rope.magnitude = yarn_magnitude(rope.factor) * extra;
+    return rope;
+}
+
 template <class T>
 double option_or(const std::optional<T>& option, double otherwise, std::string_view flag, double least, double most) {
     if (!option) return otherwise;
@@ -121,7 +137,7 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
         rope.base *= std::pow(alpha, alpha_head_size / (alpha_head_size - 2.0));
     }
     if (rope.scaling == Stretch::none) {
-        if (positive(settings, section + "factor").value_or(1) == 1) return rope;
+        if (positive(settings, section + "factor").value_or(1) == 1) return as_gguf_holds(rope);
         settings.reject(ErrorCode::bad_file, type_key, "a factor needs one of linear, yarn and llama3");
     }
 
@@ -135,7 +151,7 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
                       : settings.required_number(section + "factor", 1e-6, 1e6);
     if (rope.scaling == Stretch::yarn) read_json_yarn(settings, section, rope);
     if (rope.scaling == Stretch::llama3) read_json_llama3(settings, section, rope);
-    return rope;
+    return as_gguf_holds(rope);
 }
 
 RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, int context) {
@@ -183,16 +199,27 @@ RopeConfig with_options(RopeConfig rope, const RopeOptions& options, int context
     return rope;
 }
 
+float extra_magnitude(const RopeConfig& yarn) {
+    return static_cast<float>(yarn.magnitude / yarn_magnitude(yarn.factor));
+}
+
+std::vector<float> llama3_divisors(const RopeConfig& llama3, int head_size) {
+    std::vector<float> divisors;
+    for (int pair = 0; pair < head_size / 2; ++pair) {
+        const double share = llama3_share(llama3, plain_frequency(llama3, head_size, pair));
+        divisors.push_back(static_cast<float>(1 / (1 - share + share / llama3.factor)));
+    }
+    return divisors;
+}
+
 Rope make_rope(const RopeConfig& config, int head_size, std::span<const float> divisors) {
+    if (config.scaling == Stretch::llama3) {
+        return make_rope({.base = config.base}, head_size, llama3_divisors(config, head_size));
+    }
     Rope rope{.magnitude = static_cast<float>(config.magnitude)};
     for (int pair = 0; pair < head_size / 2; ++pair) {
-        // Each step rounds to float32, as it did in training.
-        const float exponent = static_cast<float>(2 * pair) / static_cast<float>(head_size);
-        const float frequency = 1 / static_cast<float>(std::pow(config.base, double{exponent}));
-        double share = 1;
-        if (config.scaling == Stretch::yarn) share = yarn_share(config, head_size, pair);
-        if (config.scaling == Stretch::llama3) share = llama3_share(config, frequency);
-        const double scaled = frequency * (1 - share + share / config.factor);
+        const double share = config.scaling == Stretch::yarn ? yarn_share(config, head_size, pair) : 1;
+        const double scaled = plain_frequency(config, head_size, pair) * (1 - share + share / config.factor);
         rope.frequencies.push_back(static_cast<float>(divisors.empty() ? scaled : scaled / divisors[pair]));
     }
     return rope;

@@ -33,6 +33,11 @@ RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, i
 // effect.
 RopeConfig with_options(RopeConfig rope, const RopeOptions& options, int context);
 
+// How GGUF states what it has no keys for: a magnitude other than YaRN's own, as attn_factor, and llama3 scaling, as
+// the tensor rope_freqs.
+float extra_magnitude(const RopeConfig& yarn);
+std::vector<float> llama3_divisors(const RopeConfig& llama3, int head_size);
+
 // `divisors` is empty, or GGUF's rope_freqs [head_size / 2].
 Rope make_rope(const RopeConfig& config, int head_size, std::span<const float> divisors = {});
 

@@ -33,6 +33,7 @@ TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& o
         .eot = read_token(metadata, "eot"),
         .eom = read_token(metadata, "eom"),
         .chat_template = metadata.text("tokenizer.chat_template"),
+        .tool_template = metadata.text("tokenizer.chat_template.tool_use"),
         .default_system =
             ollama && !ollama->system.empty() ? std::optional(read_text_file(ollama->system)) : std::nullopt,
     });

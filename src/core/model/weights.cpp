@@ -6,8 +6,8 @@
 
 #include "core/fail.h"
 #include "core/formats/quant_blocks.h"
-#include "core/formats/quantize.h"
 #include "core/model/tensor_table.h"
+#include "core/quantize/recipe.h"
 
 namespace qwenrt {
 namespace {
@@ -59,8 +59,8 @@ bool is_zero_bias(const StoredTensor& tensor) {
 
 class Finder {
 public:
-    Finder(const Checkpoint& checkpoint, const Config& config, Quantize quantize)
-        : checkpoint_(checkpoint), config_(config), format_(checkpoint.location.format), quantize_(quantize) {}
+    Finder(const Checkpoint& checkpoint, const Config& config)
+        : checkpoint_(checkpoint), config_(config), format_(checkpoint.location.format) {}
 
     Weights find_all() {
         // A tied pair may be saved under either name.
@@ -96,7 +96,7 @@ private:
     LinearTensors linear(std::initializer_list<Role> roles, int index, Epilogue epilogue, bool biased = false) {
         LinearTensors tensors{.epilogue = epilogue};
         for (const Role role : roles) {
-            tensors.parts.push_back(converted(weight(role, index), role));
+            tensors.parts.push_back(weight(role, index));
             if (biased) {
                 tensors.biases.push_back(
                     take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()}));
@@ -137,13 +137,6 @@ private:
         return is_paired ? unpaired(stored_source(tensor), config_.shape.head_size) : stored_source(tensor);
     }
 
-    // Four bits in the embedding or the head cost much accuracy, so Q4_0 files keep more there too.
-    [[nodiscard]] MatrixSource converted(MatrixSource matrix, Role role) const {
-        if (quantize_ == Quantize::none) return matrix;
-        const bool four_bits = quantize_ == Quantize::q4_0 && role != Role::embedding && role != Role::head;
-        return quantized(std::move(matrix), four_bits ? TensorType::q4_0 : TensorType::q8_0);
-    }
-
     void reject_unused() const {
         for (const auto& [name, tensor] : checkpoint_.tensors) {
             // Older checkpoints saved RoPE's frequencies, which transformers too computes afresh.
@@ -159,14 +152,15 @@ private:
     const Checkpoint& checkpoint_;
     const Config& config_;
     Format format_;
-    Quantize quantize_;
     std::set<const StoredTensor*> used_;
 };
 
 }  // namespace
 
 Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantize quantize) {
-    return Finder(checkpoint, config, quantize).find_all();
+    Weights weights = Finder(checkpoint, config).find_all();
+    apply_recipe(quantize, config.tied_head, weights);
+    return weights;
 }
 
 std::vector<float> read_vector(const MatrixSource& vector) {

@@ -73,14 +73,13 @@ TEST_CASE("a stop request ends a load at the next matrix") {
     CHECK(reports == 3);
 }
 
-TEST_CASE("quantizing to 4 bits keeps the embedding and the head at 8") {
+TEST_CASE("quantizing to 4 bits keeps more in the head") {
     ModelOptions options = on_cpu();
     options.quantize = Quantize::q4_0;
     const Model model = Model::load("data/tiny-llama", options);
     CHECK(model.info().quantization == "Q4_0");
     for (const TensorInfo& tensor : model.info().tensors) {
-        const bool in_layer = tensor.name.starts_with("model.layers.");
-        CHECK(tensor.type == (tensor.shape.size() == 1 ? "F16" : in_layer ? "Q4_0" : "Q8_0"));
+        CHECK(tensor.type == (tensor.shape.size() == 1 ? "F16" : tensor.name == "lm_head.weight" ? "Q8_0" : "Q4_0"));
     }
 }
 

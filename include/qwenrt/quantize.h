@@ -1,0 +1,29 @@
+// Writing a quantized GGUF file.
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+
+#include "qwenrt/common.h"
+#include "qwenrt/error.h"
+#include "qwenrt/model.h"
+
+namespace qwenrt {
+
+struct QuantizeOptions {
+    /// 0 is default_threads(). The file is the same for any number.
+    int threads = 0;
+    /// Counts the bytes of the tensors that are written.
+    ProgressCallback on_progress = {};
+    LogCallback on_log = {};
+    /// Makes quantize() throw cancelled.
+    std::stop_token stop = {};
+};
+
+/// Converts a model of 16- or 32-bit floats, given as to Model::load, into one GGUF file with the weights that
+/// ModelOptions::quantize would load. `output` appears or is replaced only once it is complete, and never if it is one
+/// of the model's own files. Thread-safe.
+QWENRT_API void quantize(const std::filesystem::path& input, const std::filesystem::path& output, Quantize type,
+                         const QuantizeOptions& options = {});
+
+}  // namespace qwenrt

@@ -1,0 +1,42 @@
+#include "core/quantize/gguf_header.h"
+
+#include "core/numbers.h"
+
+namespace qwenrt {
+namespace {
+
+constexpr std::uint32_t gguf_version = 3;
+constexpr std::uint64_t alignment = 32;  // the default, so it needs no key
+
+}  // namespace
+
+void GgufHeader::add_record(std::string_view bytes) {
+    keys_ += bytes;
+    ++key_count_;
+}
+
+std::uint64_t GgufHeader::add_tensor(std::string_view name, const MatrixShape& shape) {
+    const std::uint64_t offset = data_bytes_;
+    const bool is_vector = shape.columns == 1;
+    put(tensors_, name);
+    put<std::uint32_t>(tensors_, is_vector ? 1 : 2);
+    if (!is_vector) put<std::uint64_t>(tensors_, shape.columns);
+    put<std::uint64_t>(tensors_, shape.rows);
+    put(tensors_, gguf_type_id(shape.type));
+    put(tensors_, offset);
+    ++tensor_count_;
+    data_bytes_ += round_up<std::uint64_t>(shape.bytes(), alignment);
+    return offset;
+}
+
+std::string GgufHeader::bytes() const {
+    std::string bytes = "GGUF";
+    put(bytes, gguf_version);
+    put(bytes, tensor_count_);
+    put(bytes, key_count_);
+    bytes.append(keys_).append(tensors_);
+    bytes.resize(round_up<std::uint64_t>(bytes.size(), alignment));
+    return bytes;
+}
+
+}  // namespace qwenrt

@@ -1,0 +1,96 @@
+#include "core/quantize/metadata.h"
+
+#include "core/fail.h"
+#include "core/model/model_info.h"
+#include "core/quantize/recipe.h"
+
+namespace qwenrt {
+namespace {
+
+constexpr std::uint32_t block_layout_version = 2;
+
+bool describes_storage(std::string_view key) {
+    return key.starts_with("split.") || key == "general.alignment" || key == "general.file_type" ||
+           key == "general.quantization_version";
+}
+
+void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
+    const File file(path);
+    for (const GgufRecord& record : read_gguf_file(path).records) {
+        if (!describes_storage(record.key)) header.add_record(file.read_up_to(record.offset, record.bytes));
+    }
+}
+
+void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {
+    const StageShape& shape = config.shape;
+    for (const auto& [key, value] : std::initializer_list<std::pair<const char*, int>>{
+             {"block_count", shape.layers},
+             {"context_length", config.trained_context},
+             {"embedding_length", shape.width},
+             {"feed_forward_length", shape.feed_forward},
+             {"vocab_size", shape.vocabulary_rows},
+             {"attention.head_count", shape.heads},
+             {"attention.head_count_kv", shape.kv_heads},
+             {"attention.key_length", shape.head_size},
+             {"attention.value_length", shape.head_size},
+             {"rope.dimension_count", shape.head_size},
+         }) {
+        header.add<std::uint32_t>(prefix + key, value);
+    }
+    header.add<float>(prefix + "attention.layer_norm_rms_epsilon", config.norm_epsilon);
+    if (config.window) header.add<std::uint32_t>(prefix + "attention.sliding_window", config.window->tokens);
+}
+
+// llama3 scaling becomes a tensor.
+void add_rope(GgufHeader& header, const std::string& prefix, const Checkpoint& checkpoint, const Config& config) {
+    const RopeConfig& rope = config.rope;
+    const auto refuse = [&](std::string_view setting) {
+        fail(ErrorCode::unsupported, "{}: GGUF cannot hold {}; load the folder with --quantize instead",
+             checkpoint.settings.source(), setting);
+    };
+    if (!rope.round_ramp) refuse("YaRN with \"truncate\": false");
+    if (rope.scaling == Stretch::llama3 && config.architecture->name != "llama") {
+        refuse(fmt::format("llama3 RoPE scaling for {}", config.architecture->name));
+    }
+    header.add<float>(prefix + "rope.freq_base", static_cast<float>(rope.base));
+    if (rope.scaling != Stretch::linear && rope.scaling != Stretch::yarn) return;
+
+    const std::string section = prefix + "rope.scaling.";
+    header.add<std::string>(section + "type", rope.scaling == Stretch::yarn ? "yarn" : "linear");
+    header.add<float>(section + "factor", static_cast<float>(rope.factor));
+    header.add<std::uint32_t>(section + "original_context_length", rope.original_context);
+    if (rope.scaling == Stretch::yarn) {
+        header.add<float>(section + "yarn_beta_fast", static_cast<float>(rope.fast_turns));
+        header.add<float>(section + "yarn_beta_slow", static_cast<float>(rope.slow_turns));
+        header.add<float>(section + "attn_factor", extra_magnitude(rope));
+    }
+}
+
+void add_sampling(GgufHeader& header, const Sampling& sampling) {
+    header.add<float>("general.sampling.temp", sampling.temperature.value());
+    header.add<std::int32_t>("general.sampling.top_k", sampling.top_k.value());
+    header.add<float>("general.sampling.top_p", sampling.top_p.value());
+    header.add<float>("general.sampling.min_p", sampling.min_p.value());
+    header.add<float>("general.sampling.penalty_repeat", sampling.repeat_penalty.value());
+}
+
+}  // namespace
+
+void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                  Quantize type, const LogCallback& on_log) {
+    if (checkpoint.location.format == Format::gguf) {
+        copy_keys(header, checkpoint.settings.source());
+    } else {
+        const ModelInfo info = describe_model(checkpoint, config, weights);
+        header.add<std::string>("general.architecture", info.architecture);
+        header.add<std::string>("general.name", info.name);
+        add_sampling(header, info.sampling);
+        add_shape(header, info.architecture + ".", config);
+        add_rope(header, info.architecture + ".", checkpoint, config);
+        add_vocabulary(header, checkpoint.location.folder, config.shape.vocabulary_rows, on_log);
+    }
+    header.add<std::uint32_t>("general.file_type", gguf_file_type(type));
+    header.add<std::uint32_t>("general.quantization_version", block_layout_version);
+}
+
+}  // namespace qwenrt

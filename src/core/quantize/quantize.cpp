@@ -1,0 +1,142 @@
+#include "qwenrt/quantize.h"
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+
+#include "core/devices.h"
+#include "core/fail.h"
+#include "core/model/machine.h"
+#include "core/model/with_errors.h"
+#include "core/numbers.h"
+#include "core/platform/new_file.h"
+#include "core/quantize/gguf_tensors.h"
+#include "core/quantize/metadata.h"
+#include "core/share_out.h"
+
+namespace qwenrt {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t piece_bytes = 1 << 20;
+
+// Some rows of a tensor: one thread's task, and all that it holds in memory.
+struct Piece {
+    const MatrixSource* tensor;
+    int first_row, rows;
+    std::uint64_t offset;  // from the header's end
+
+    [[nodiscard]] std::size_t bytes() const { return rows * tensor->shape.row_bytes(); }
+};
+
+void require_floats(const Checkpoint& checkpoint, const Config& config) {
+    const auto refuse = [&](std::string_view sign) {
+        fail(ErrorCode::unsupported,
+             "{} is already quantized ({}), and a second time would lose more; start from the model's safetensors "
+             "folder or its BF16 or F16 GGUF file",
+             checkpoint.name(), sign);
+    };
+    if (config.packing) refuse("by GPTQ or AWQ");
+    for (const auto& [name, tensor] : checkpoint.tensors) {
+        // Nearly all of GGUF's types that qwenrt lacks are quantized ones.
+        if (tensor.type ? traits(*tensor.type).quantized() : checkpoint.location.format == Format::gguf) {
+            refuse(fmt::format("tensor {} is {}", excerpt(name), tensor.type_name));
+        }
+    }
+}
+
+// A folder's model may read any file there but a GGUF one.
+bool is_part_of(const Checkpoint& checkpoint, const fs::path& file) {
+    const auto is_it = [&](const fs::path& path) {
+        std::error_code not_there;
+        return fs::equivalent(path, file, not_there);
+    };
+    if (is_it(checkpoint.settings.source())) return true;
+    if (checkpoint.location.format == Format::safetensors) {
+        for (const fs::path& path : fs::directory_iterator(checkpoint.location.folder)) {
+            if (path.extension() != ".gguf" && is_it(path)) return true;
+        }
+    }
+    return std::ranges::any_of(checkpoint.tensors, [&](const auto& entry) { return is_it(entry.second.file->name()); });
+}
+
+void check_output(const Checkpoint& checkpoint, const fs::path& output) {
+    if (!output.has_filename() || (fs::exists(output) && !fs::is_regular_file(output))) {
+        fail(ErrorCode::invalid_argument, "the output \"{}\" is not a file; give a name such as model.gguf",
+             output.string());
+    }
+    if (is_part_of(checkpoint, output)) {
+        fail(ErrorCode::invalid_argument, "the output {} is one of the input's own files; give another name",
+             output.string());
+    }
+}
+
+std::vector<Piece> lay_out(GgufHeader& header, const std::vector<MatrixSource>& tensors, int head_size) {
+    std::vector<Piece> pieces;
+    for (const MatrixSource& tensor : tensors) {
+        const MatrixShape& shape = tensor.shape;
+        const std::uint64_t offset = header.add_tensor(tensor.name, shape);
+        const int most_rows = round_up(static_cast<int>(ceil_div(piece_bytes, shape.row_bytes())), head_size);
+        for (int row = 0; row < shape.rows; row += most_rows) {
+            pieces.push_back({&tensor, row, std::min(most_rows, shape.rows - row), offset + row * shape.row_bytes()});
+        }
+    }
+    return pieces;
+}
+
+// Returns the file's size.
+std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const std::vector<Piece>& pieces,
+                         int threads, const QuantizeOptions& options) {
+    const std::string start = header.bytes();
+    std::uint64_t total = 0;
+    for (const Piece& piece : pieces) total += piece.bytes();
+    std::atomic<std::uint64_t> done = 0;
+    const auto check_in = [&, caller = std::this_thread::get_id()] {
+        if (options.on_progress && std::this_thread::get_id() == caller) {
+            options.on_progress({output.native(), done, total});
+        }
+        if (options.stop.stop_requested()) fail(ErrorCode::cancelled, "quantizing was cancelled");
+    };
+
+    NewFile file(output, start.size() + header.data_bytes());
+    check_in();
+    share_out(static_cast<int>(pieces.size()), threads, [&](int index) {
+        const Piece& piece = pieces[index];
+        const auto bytes = std::make_unique_for_overwrite<std::byte[]>(piece.bytes());
+        piece.tensor->read_rows(piece.first_row, piece.rows, bytes.get());
+        file.write(start.size() + piece.offset, {bytes.get(), piece.bytes()});
+        done += piece.bytes();
+        check_in();
+    });
+    // Last, so that nothing takes an unfinished file for a model, should it have a name.
+    file.write(0, std::as_bytes(std::span(start)));
+    file.flush();
+    check_in();
+    file.commit();
+    return start.size() + header.data_bytes();
+}
+
+}  // namespace
+
+void quantize(const fs::path& input, const fs::path& output, Quantize type, const QuantizeOptions& options) {
+    with_errors("quantize", input, [&] {
+        const int threads = settle({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
+        const Checkpoint checkpoint = open_checkpoint(input);
+        const Config config = read_config(checkpoint);
+        require_floats(checkpoint, config);
+        check_output(checkpoint, output);
+        const Weights weights = find_weights(checkpoint, config, type);
+
+        GgufHeader header;
+        add_metadata(header, checkpoint, config, weights, type, options.on_log);
+        const std::vector<MatrixSource> tensors = gguf_tensors(config, weights);
+        const std::vector<Piece> pieces = lay_out(header, tensors, config.shape.head_size);
+        const std::uint64_t bytes = write_file(output, header, pieces, threads, options);
+        if (options.on_log) {
+            options.on_log(LogLevel::info, fmt::format("wrote {}: {}", output.string(), size_text(bytes)));
+        }
+    });
+}
+
+}  // namespace qwenrt

@@ -1,0 +1,1 @@
+qwenrt_test(quantize SOURCES encoder_test.cpp quantize_test.cpp)

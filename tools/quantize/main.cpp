@@ -1,0 +1,42 @@
+// qwen-quantize: a model of floats to a quantized GGUF file.
+#include <algorithm>
+#include <csignal>
+
+#include "common/interrupts.h"
+#include "common/model_flags.h"
+#include "common/values.h"
+#include "qwenrt/quantize.h"
+
+namespace qwenrt::tools {
+namespace {
+
+void quantize_model(Words words) {
+    Arguments arguments("qwen-quantize",
+                        "Writes a quantized GGUF file.\n\n"
+                        "IN is a Hugging Face folder, or a GGUF file of 16- or 32-bit floats.\n"
+                        "TYPE is Q8_0, Q6_K, Q5_K_M, Q4_K_M or Q4_0.");
+    std::vector<std::string> operands;
+    QuantizeOptions options;
+    arguments.operands("IN OUT.gguf TYPE", operands);
+    arguments.option(
+        "-t,--threads", "N", "CPU threads (default: the physical cores at hand)",
+        [&](const std::string& value) { options.threads = std::max(parse_int(value, -1, most_threads), 0); });
+    if (!arguments.parse(words)) return;
+    if (operands.size() != 3) fail<UsageError>("give IN OUT.gguf TYPE, as in: qwen-quantize MODEL small.gguf Q4_K_M");
+    const Quantize type = parse_quantize(operands[2]);
+
+    std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is a failed write like any other
+    Interrupts interrupts;
+    ProgressBar bar;
+    options.on_progress = show_progress(bar);
+    options.on_log = show_log(bar, LogLevel::info);
+    options.stop = interrupts.next();
+    quantize(operands[0], operands[1], type, options);
+}
+
+}  // namespace
+}  // namespace qwenrt::tools
+
+int main(int argc, char** argv) {
+    return qwenrt::tools::run_tool("qwen-quantize", argc, argv, qwenrt::tools::quantize_model);
+}
