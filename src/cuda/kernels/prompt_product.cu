@@ -152,8 +152,8 @@ __global__ void __launch_bounds__(threads, 1) prompt_product(const RoundedRows i
 // Float types have one kernel for all tiers.
 template <Tier tier, std::size_t... types>
 auto kernel_for(TensorType type, std::index_sequence<types...> /*all*/) {
-    const std::array kernels{
-        &prompt_product<TensorType(types), (Format<TensorType(types)>::quantized ? tier : Tier::dp4a)>...};
+    const std::array kernels{&prompt_product<Format<TensorType(types)>::kernel_type,
+                                             (Format<TensorType(types)>::quantized ? tier : Tier::dp4a)>...};
     return kernels[static_cast<std::size_t>(type)];
 }
 

@@ -17,19 +17,25 @@ struct Format {
     static constexpr int block_groups = traits(type).block / group_size;
     static constexpr bool has_levels = traits(type).has_levels();
     static constexpr bool has_zero_point = traits(type).has_zero_point();
+    // Zero-point types that differ only in the length of their blocks share their kernels, which saves compiling time.
+    static constexpr TensorType kernel_type = has_zero_point ? zero_point_type(bits, 128) : type;
+    static constexpr TensorType twin_type = has_zero_point ? zero_point_type(bits, 32) : type;
     // At most one of these holds. They say what a group has besides one scale.
     static constexpr bool has_minimum = traits(type).has_minimum && traits(type).group == group_size;
     static constexpr bool has_half_minimums = traits(type).has_minimum && !has_minimum;
     static constexpr bool has_half_scales = quantized && traits(type).group < group_size && !has_half_minimums;
 };
 
-// Calls `visit` with the type as a compile-time constant.
+// Calls `visit` with the type's kernel_type as a compile-time constant.
 template <int index = 0, class Visitor>
 __device__ __forceinline__ void visit_type(TensorType type, const Visitor& visit) {
-    constexpr auto candidate = static_cast<TensorType>(index);
-    if (type == candidate) {
-        visit(std::integral_constant<TensorType, candidate>{});
-    } else if constexpr (index + 1 < std::tuple_size_v<decltype(tensor_types)>) {
+    if constexpr (index < std::tuple_size_v<decltype(tensor_types)>) {
+        constexpr auto candidate = static_cast<TensorType>(index);
+        if constexpr (Format<candidate>::kernel_type == candidate) {
+            if (type == candidate || type == Format<candidate>::twin_type) {
+                return visit(std::integral_constant<TensorType, candidate>{});
+            }
+        }
         visit_type<index + 1>(type, visit);
     }
 }
@@ -100,7 +106,7 @@ __device__ __forceinline__ RawGroup load_group(const PackedMatrix& matrix, unsig
     }
 
     const std::byte* scales = matrix.planes[plane::block_scales].data;
-    const unsigned block = index / F::block_groups;
+    const unsigned block = F::has_zero_point && matrix.type != type ? index : index / F::block_groups;
     if constexpr (F::has_minimum && F::group_bits > 0) {
         raw.scales = element<uint4>(scales, block);
     } else if constexpr (F::has_minimum || F::has_half_minimums) {
