@@ -115,7 +115,7 @@ TEST_CASE("a model that does not fit is refused with what would") {
         check_error([&] { decide(given, options); }, ErrorCode::out_of_memory, words);
     };
     check(budgets(2048, {}), {}, {"--quantize q8_0", "2.99 GiB of RAM", "2.00 GiB"});
-    check(budgets(1200, {}), {}, {"--quantize q4_k_m"});
+    check(budgets(1200, {}), {}, {"--quantize q5_k_m"});
     check(budgets(500, {}), {}, {"smaller model"});
     check(budgets(4096, {}), {.context = 131072}, {"-c 41", "would fit"});
     check(budgets(4096, {2048}), {.gpu_layers = 99}, {"on cuda:0", "-ngl auto"});
