@@ -11,9 +11,6 @@ namespace qwenrt {
 namespace {
 
 constexpr int most_sampled_rows = 256;
-// A guess can be wrong. These keep one column from counting for nothing, or for everything.
-constexpr double norm_floor = 0.1;
-constexpr double reader_floor = 0.03;
 
 // Each column's mean square over evenly spaced rows, relative to that of all columns. A vector counts as one row.
 std::vector<double> relative_squares(const MatrixSource& source) {
@@ -33,22 +30,23 @@ std::vector<double> relative_squares(const MatrixSource& source) {
     return squares;
 }
 
-std::vector<float> guess(const std::optional<MatrixSource>& norm, const std::optional<MatrixSource>& reader) {
-    const std::size_t columns = norm ? norm->shape.rows : reader->shape.columns;
-    const std::vector<double> gains = norm ? relative_squares(*norm) : std::vector<double>(columns, 1);
-    const std::vector<double> strengths = reader ? relative_squares(*reader) : std::vector<double>(columns, 1);
-    std::vector<float> importance(columns);
-    for (std::size_t i = 0; i < columns; ++i) {
-        const double strength = strengths[i] + reader_floor;
-        importance[i] = static_cast<float>((gains[i] + norm_floor) / (strength * strength));
-    }
+std::vector<float> guess(const Clues& clues) {
+    std::vector<float> importance;
+    const auto apply = [&](const std::optional<MatrixSource>& clue, double (*factor)(double)) {
+        if (!clue) return;
+        const std::vector<double> squares = relative_squares(*clue);
+        importance.resize(squares.size(), 1);
+        for (std::size_t i = 0; i < squares.size(); ++i) importance[i] *= static_cast<float>(factor(squares[i]));
+    };
+    // A guess can be wrong. The constants keep a column from counting for nothing, or for everything.
+    apply(clues.norm, [](double square) { return square + 0.1; });
+    apply(clues.reader, [](double square) { return 1 / ((square + 0.03) * (square + 0.03)); });
+    apply(clues.head, [](double square) { return square + 0.1; });
     return importance;
 }
 
 }  // namespace
 
-Importance guess_importance(const std::optional<MatrixSource>& norm, const std::optional<MatrixSource>& reader) {
-    return std::async(std::launch::deferred, guess, norm, reader).share();
-}
+Importance guess_importance(const Clues& clues) { return std::async(std::launch::deferred, guess, clues).share(); }
 
 }  // namespace qwenrt

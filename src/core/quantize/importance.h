@@ -8,9 +8,18 @@
 
 namespace qwenrt {
 
-// From either or both of two clues. `norm` is the RMSNorm's weights, which scale the inputs. `reader` is a matrix whose
-// outputs carry content, as the values' and the up projection's do: training shrinks its columns where the input is
-// large whatever the token. Nothing is read until the first call.
-Importance guess_importance(const std::optional<MatrixSource>& norm, const std::optional<MatrixSource>& reader);
+// At least one is set.
+struct Clues {
+    // The RMSNorm's weights, which scale the inputs.
+    std::optional<MatrixSource> norm = {};
+    // A matrix whose outputs carry content, as the values' and the up projection's do. Training shrinks its columns
+    // where the input is large whatever the token.
+    std::optional<MatrixSource> reader = {};
+    // The head, whose rows grow towards its inputs, so that its columns are strong where those are large.
+    std::optional<MatrixSource> head = {};
+};
+
+// Nothing is read until the result is needed.
+Importance guess_importance(const Clues& clues);
 
 }  // namespace qwenrt

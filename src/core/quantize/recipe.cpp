@@ -61,12 +61,13 @@ void apply_recipe(Quantize recipe, bool tied_head, Weights& weights) {
         LayerTensors& layer = weights.layers[index];
         const TensorType sensitive = is_sensitive(index, layers) ? types.sensitive : types.usual;
         convert(layer.qkv, {types.usual, types.usual, sensitive},
-                guess_importance(layer.qkv.norm, layer.qkv.parts.back()));
-        convert(layer.output, {types.usual}, guess_importance({}, layer.output.parts.back()));
-        convert(layer.gate_up, {types.usual, types.usual}, guess_importance({}, layer.gate_up.parts.back()));
+                guess_importance({.norm = layer.qkv.norm, .reader = layer.qkv.parts.back()}));
+        convert(layer.output, {types.usual}, guess_importance({.reader = layer.output.parts.back()}));
+        convert(layer.gate_up, {types.usual, types.usual}, guess_importance({.reader = layer.gate_up.parts.back()}));
         convert(layer.down, {sensitive});
     }
-    convert(weights.head, {types.head}, guess_importance(weights.head.norm, {}));
+    convert(weights.head, {types.head},
+            guess_importance({.norm = weights.head.norm, .head = weights.head.parts.front()}));
     if (tied_head) weights.embedding.parts = weights.head.parts;
     convert(weights.embedding, {types.usual});
 }

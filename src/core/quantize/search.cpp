@@ -15,7 +15,7 @@ struct Trials {
     float emphasis = 0;  // the further cost of an error in a weight of the group's usual size; grows with its square
 };
 
-// Tuned on trained weights, to where more trials gain under 1% of the squared error.
+// Tuned on trained weights: twice as many trials gain little.
 constexpr Trials trials_for(const TypeTraits& type) {
     if (type.has_minimum) return type.bits == 4 ? Trials{4, -0.5F, 0.35F} : Trials{5, -0.8F, 0.35F};  // for each end
     // With so few levels, least squares alone would clip the large weights, which matter most.

@@ -191,10 +191,11 @@ inline float largest_multiple(const TypeTraits& type) { return type.has_minimum 
 // The best of those that come near `wanted`.
 inline Grid best_multiples(const TypeTraits& type, const Group& group, const Grid& wanted, const Grid& unit) {
     const float most = largest_multiple(type);
+    const int scale_reach = type.has_minimum ? 1 : 3;
     const int minimum_reach = type.has_minimum ? 1 : 0;
     const Floats exact_scale = quotient(wanted.scale, unit.scale);
     Best best = no_grid();
-    for (int scale_change = -1; scale_change <= 1; ++scale_change) {
+    for (int scale_change = -scale_reach; scale_change <= scale_reach; ++scale_change) {
         const Floats scale =
             nearest_integer(exact_scale + static_cast<float>(scale_change), type.has_minimum ? 0 : -most, most);
         const Floats exact_minimum = quotient(group.minimum_for(wanted, scale * unit.scale), unit.minimum);

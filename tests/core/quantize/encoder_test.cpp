@@ -87,7 +87,7 @@ TEST_CASE("the search beats plain rounding") {
 TEST_CASE("the bytes depend on neither the vectors' width nor the rows that are read together") {
     const TensorType type = GENERATE(from_range(written_types));
     const MatrixSource source = matrix_of(random_weights(37));
-    const Importance importance = guess_importance({}, source);
+    const Importance importance = guess_importance({.reader = source});
     const auto expected = bytes_of(encoded(source, type, importance));
     for (const Search search : searches()) {
         const MatrixSource matrix = encoded(source, type, importance, search);
@@ -123,19 +123,21 @@ TEST_CASE("Q8_0 never holds -128") {
     CHECK(extremes == 0);
 }
 
-TEST_CASE("a column with a large norm weight, or with weak weights in its reader, is rounded more finely") {
+TEST_CASE("a column that a clue points at is rounded more finely") {
     const TensorType type = GENERATE(q4_0, q4_k, q6_k);
     const Floats weights = random_weights(32);
-    Floats norm(columns, 1), reader = weights;
+    Floats norm(columns, 1), reader = weights, head = weights;
     for (std::size_t i = 0; i < norm.size(); i += 32) norm[i] = -10;
     for (std::size_t i = 0; i < reader.size(); i += 32) reader[i] /= 10;
+    for (std::size_t i = 0; i < head.size(); i += 32) head[i] *= 10;
     const auto error = [&](const Importance& importance) {
         return squared_error(weights, round_trip(weights, type, importance), 32);
     };
-    CHECK(error(guess_importance(matrix_of(norm, 1), {})) < 0.7 * error({}));
-    CHECK(error(guess_importance({}, matrix_of(reader))) < 0.7 * error({}));
+    CHECK(error(guess_importance({.norm = matrix_of(norm, 1)})) < 0.7 * error({}));
+    CHECK(error(guess_importance({.reader = matrix_of(reader)})) < 0.7 * error({}));
+    CHECK(error(guess_importance({.head = matrix_of(head)})) < 0.7 * error({}));
     for (const float useless : {0.F, NAN}) {
-        const Importance guess = guess_importance(matrix_of(Floats(columns, useless), 1), {});
+        const Importance guess = guess_importance({.norm = matrix_of(Floats(columns, useless), 1)});
         CHECK(error(guess) == Approx(error({})).epsilon(0.01));
     }
 }
