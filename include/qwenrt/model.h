@@ -36,6 +36,9 @@ struct RopeOptions {
     bool operator==(const RopeOptions&) const = default;
 };
 
+/// q8_0 takes a little over half the memory of f16.
+enum class CacheType { f16, q8_0 };
+
 struct ModelOptions {
     static constexpr int automatic = -1;
     static constexpr int all_layers = 1 << 30;
@@ -48,6 +51,9 @@ struct ModelOptions {
     int threads = 0;
     /// Converts 16- and 32-bit matrices while loading.
     Quantize quantize = Quantize::none;
+    /// How the KV cache stores keys and values.
+    CacheType key_cache = CacheType::f16;
+    CacheType value_cache = CacheType::f16;
     /// When automatic, these two follow the variables QWENRT_DEVICE and QWENRT_ISA.
     Device device = Device::automatic;
     Isa isa = Isa::automatic;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/batch.h"
+#include "core/page_layout.h"
 #include "core/tensor.h"
 #include "qwenrt/device.h"
 
@@ -32,13 +33,15 @@ struct StageShape {
     int max_rows = 0;
     int max_outputs = 0;  // 0 unless the stage holds the head
     QkNorm qk_norm = QkNorm::none;
+    TensorType key_cache = TensorType::f16;  // F16 or Q8_0
+    TensorType value_cache = TensorType::f16;
 
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
     [[nodiscard]] int qkv_width() const { return query_width() + 2 * kv_width(); }
-    // Keys and values are float16.
+    [[nodiscard]] PageLayout page_layout() const { return {head_size, key_cache, value_cache}; }
     [[nodiscard]] std::uint64_t cache_bytes() const {
-        return std::uint64_t{4} * layers * pages * page_tokens * kv_width();
+        return std::uint64_t{1} * layers * pages * kv_heads * page_layout().bytes;
     }
 };
 
@@ -85,6 +88,8 @@ struct AttentionSource {
     std::vector<float> query_norm;
     std::vector<float> key_norm;
     float norm_epsilon = 0;
+    // For Q8_0 keys, see page_layout.h: [kv_width], or empty for zeros. It changes only their rounding.
+    std::vector<float> key_centre = {};
 };
 
 // An AttentionSource in one backend's own memory. Immutable; it must not outlive that backend.

@@ -2,21 +2,20 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
+#include "core/page_layout.h"
 #include "cpu/layout.h"
 
 namespace qwenrt::cpu {
 
-// One KV head's share of a page is its keys, then its values, each as F16 strips. Attention is then two ordinary
-// products: keys are [page_tokens / strip_rows][head_size][strip_rows] and values [head_size / strip_rows][page_tokens]
-// [strip_rows].
+// A page's keys and its values are strips, so attention is two ordinary products. Keys are
+// [page_tokens / strip_rows][head_size][strip_rows], and values [head_size / strip_rows][page_tokens][strip_rows].
 constexpr std::size_t key_index(int head_size, int slot, int dimension) {
     return (slot / strip_rows * head_size + dimension) * strip_rows + slot % strip_rows;
 }
 
-constexpr std::size_t value_index(int head_size, int slot, int dimension) {
-    return (head_size + dimension / strip_rows * strip_rows) * page_tokens + slot * strip_rows + dimension % strip_rows;
+constexpr std::size_t value_index(int slot, int dimension) {
+    return (dimension / strip_rows * page_tokens + slot) * strip_rows + dimension % strip_rows;
 }
 
 // An attention row over some of its keys: the largest score, the sum of the weights 2^(score - largest), and the
@@ -31,20 +30,36 @@ struct PartialLayout {
 
 // Query rows against one KV head's share of one page.
 struct PageVisit {
-    const std::uint16_t* page;
-    const std::uint16_t* next_page;  // to prefetch; may be `page`
-    const float* queries;            // [tokens][group][head_size], scaled so that scores are base-2 logarithms
-    float* partials;                 // [tokens][group][PartialLayout::floats]
+    const PageLayout& layout;
+    const std::byte* page;
+    const std::byte* next_page;  // to prefetch; may be `page`
+    const float* queries;        // [tokens][group][head_size], scaled so that scores are base-2 logarithms
+    float* partials;             // [tokens][group][PartialLayout::floats]
     int head_size;
     int tokens;
     int group;
     int visible;  // slots that the first token sees; each later token sees one more
 };
 
+// One token's key and value, for one KV head's share of a page.
+struct SlotWrite {
+    const PageLayout& layout;
+    std::byte* page;
+    int slot;
+    int head_size;
+    const float* key;
+    const float* key_centre;  // read for 8-bit keys only; mixed, as they are
+    const float* value;
+};
+
 struct AttentionKernels {
+    // RMSNorm times `factor`. This and `rotate` may work in place.
+    void (*normalize)(const float* head, const float* norm, float epsilon, float factor, int head_size, float* out);
     // `turn` is the position's cosines, then its sines.
     void (*rotate)(const float* head, const float* turn, float factor, int head_size, float* out);
-    void (*write_slot)(const float* key, const float* value, int head_size, int slot, std::uint16_t* page);
+    // The Hadamard transform of page_layout.h.
+    void (*mix)(float* head, int head_size);
+    void (*write_slot)(const SlotWrite& write);
     void (*visit_page)(const PageVisit& visit);
     // Adds the keys of `later` to those of `partials`.
     void (*merge_partials)(float* partials, const float* later, int rows, int head_size);

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <numeric>
 
 namespace qwenrt::cpu {
 namespace {
@@ -23,7 +22,15 @@ std::size_t shared_partial_rows(const StageShape& shape) {
     return static_cast<std::size_t>(shape.heads) * (shape.pages / span_pages + 64);
 }
 
-std::size_t head_halves(const StageShape& shape) { return std::size_t{2} * page_tokens * shape.head_size; }
+// The cosines, then the sines.
+void find_turn(const Rope& rope, int position, float* out) {
+    const std::size_t half = rope.frequencies.size();
+    for (std::size_t i = 0; i < half; ++i) {
+        const float angle = static_cast<float>(position) * rope.frequencies[i];
+        out[i] = std::cos(angle) * rope.magnitude;
+        out[half + i] = std::sin(angle) * rope.magnitude;
+    }
+}
 
 }  // namespace
 
@@ -33,6 +40,7 @@ AttentionRunner::AttentionRunner(const StageShape& shape, const Rope& rope, cons
       kernels_(kernels.attention),
       pool_(pool),
       layout_{shape.head_size},
+      page_layout_(shape.page_layout()),
       cache_(shape.cache_bytes()),
       turns_(sizeof(float) * shape.max_rows * shape.head_size),
       shared_partials_(sizeof(float) * shared_partial_rows(shape) * layout_.floats()),
@@ -42,9 +50,9 @@ std::uint64_t AttentionRunner::scratch_bytes(const StageShape& shape) {
     return sizeof(float) * (shape.max_rows + shared_partial_rows(shape)) * PartialLayout{shape.head_size}.floats();
 }
 
-std::uint16_t* AttentionRunner::cache(Page page, int layer, int kv_head) const {
+std::byte* AttentionRunner::cache(Page page, int layer, int kv_head) const {
     const std::size_t head = (static_cast<std::size_t>(page) * shape_.layers + layer) * shape_.kv_heads + kv_head;
-    return cache_.as<std::uint16_t>() + head * head_halves(shape_);
+    return cache_.as<std::byte>() + head * page_layout_.bytes;
 }
 
 float* AttentionRunner::turn(int row) const {
@@ -70,14 +78,8 @@ void AttentionRunner::begin_step(const Batch& batch) {
     cut_tiles(batch);
     pool_.run(static_cast<int>(tiles_.size()), [&](int index, int /*thread*/) {
         const Tile& tile = tiles_[index];
-        const int half = shape_.head_size / 2;
         for (int token = 0; token < tile.tokens; ++token) {
-            float* out = turn(tile.first_row + token);
-            for (int i = 0; i < half; ++i) {
-                const float angle = static_cast<float>(tile.first_position + token) * rope_.frequencies[i];
-                out[i] = std::cos(angle) * rope_.magnitude;
-                out[half + i] = std::sin(angle) * rope_.magnitude;
-            }
+            find_turn(rope_, tile.first_position + token, turn(tile.first_row + token));
         }
     });
 }
@@ -111,32 +113,43 @@ void AttentionRunner::cut_tiles(const Batch& batch) {
     }
 }
 
-// QK-norm and RoPE, in the model's order, times `factor`.
+// QK-norm and RoPE in the model's order, times `factor`, and mixed if the keys are.
 void AttentionRunner::turn_head(const float* head, int row, const std::vector<float>& norm, float epsilon, float factor,
                                 float* out) const {
     const int head_size = shape_.head_size;
-    const auto normalize = [&](const float* in) {
-        const float squares = std::transform_reduce(in, in + head_size, in, 0.0F);
-        const float scale = factor / std::sqrt(squares / static_cast<float>(head_size) + epsilon);
-        for (int i = 0; i < head_size; ++i) out[i] = in[i] * scale * norm[i];
-        return out;
-    };
-    kernels_.rotate(shape_.qk_norm == QkNorm::before_rope ? normalize(head) : head, turn(row),
-                    shape_.qk_norm == QkNorm::none ? factor : 1, head_size, out);
-    if (shape_.qk_norm == QkNorm::after_rope) normalize(out);
+    if (shape_.qk_norm == QkNorm::before_rope) {
+        kernels_.normalize(head, norm.data(), epsilon, 1, head_size, out);
+        head = out;
+    }
+    const bool norm_follows = shape_.qk_norm == QkNorm::after_rope;
+    kernels_.rotate(head, turn(row), norm_follows ? 1 : factor, head_size, out);
+    if (norm_follows) kernels_.normalize(out, norm.data(), epsilon, factor, head_size, out);
+    if (page_layout_.int8_keys) kernels_.mix(out, head_size);
 }
 
 void AttentionRunner::write_cache(const Tile& tile, const Layer& layer) const {
     const int head_size = shape_.head_size;
+    const AttentionSource& weights = layer.weights;
+    const int first_slot = tile.first_position % page_tokens;
+    const bool has_centre = !weights.key_centre.empty();
+    float page_turn[max_head_size];
+    float centre[max_head_size];
+    if (page_layout_.int8_keys) std::fill_n(centre, head_size, 0.0F);
+    if (has_centre) find_turn(rope_, tile.first_position - first_slot, page_turn);
+
     for (int kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-        std::uint16_t* page = cache(tile.pages[tile.first_position / page_tokens], layer.index, kv_head);
+        std::byte* page = cache(tile.pages[tile.first_position / page_tokens], layer.index, kv_head);
+        if (has_centre) {
+            kernels_.rotate(weights.key_centre.data() + kv_head * head_size, page_turn, 1, head_size, centre);
+            kernels_.mix(centre, head_size);
+        }
         for (int token = 0; token < tile.tokens; ++token) {
             const std::size_t row = tile.first_row + token;
             const float* key = layer.qkv + row * shape_.qkv_width() + shape_.query_width() + kv_head * head_size;
-            float rotated[max_head_size];
-            turn_head(key, tile.first_row + token, layer.weights.key_norm, layer.weights.norm_epsilon, 1, rotated);
-            kernels_.write_slot(rotated, key + shape_.kv_width(), head_size, tile.first_position % page_tokens + token,
-                                page);
+            float turned[max_head_size];
+            turn_head(key, tile.first_row + token, weights.key_norm, weights.norm_epsilon, 1, turned);
+            kernels_.write_slot(
+                {page_layout_, page, first_slot + token, head_size, turned, centre, key + shape_.kv_width()});
         }
     }
 }
@@ -163,7 +176,8 @@ void AttentionRunner::attend_span(const Task& task, int layer, const float* quer
     }
     const int last_page = tile.first_position / page_tokens;
     for (int page = task.span * span_pages; page < (task.span + 1) * span_pages && page <= last_page; ++page) {
-        kernels_.visit_page({.page = cache(tile.pages[page], layer, task.kv_head),
+        kernels_.visit_page({.layout = page_layout_,
+                             .page = cache(tile.pages[page], layer, task.kv_head),
                              .next_page = cache(tile.pages[std::min(page + 1, last_page)], layer, task.kv_head),
                              .queries = queries,
                              .partials = partials,

@@ -56,7 +56,7 @@ private:
     };
 
     [[nodiscard]] int group() const { return shape_.heads / shape_.kv_heads; }
-    [[nodiscard]] std::uint16_t* cache(Page page, int layer, int kv_head) const;
+    [[nodiscard]] std::byte* cache(Page page, int layer, int kv_head) const;
     [[nodiscard]] float* turn(int row) const;
     [[nodiscard]] float* shared_partials(const Task& task) const;
     [[nodiscard]] float* thread_scratch(int thread, int index) const;
@@ -76,6 +76,7 @@ private:
     const AttentionKernels& kernels_;
     ThreadPool& pool_;
     PartialLayout layout_;
+    PageLayout page_layout_;
     Pages cache_;  // [page][layer][KV head], so that memory is committed as pages fill
     Pages turns_;  // [row][cosines, sines]
     Pages shared_partials_;

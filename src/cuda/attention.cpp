@@ -21,7 +21,8 @@ DeviceAttention::DeviceAttention(const AttentionSource& source, std::uint64_t ne
     : id(new_id),
       query_norm(upload(source.query_norm, "a norm", stream)),
       key_norm(upload(source.key_norm, "a norm", stream)),
-      norm_epsilon(source.norm_epsilon) {}
+      norm_epsilon(source.norm_epsilon),
+      key_centre(upload(source.key_centre, "the keys' centre", stream)) {}
 
 PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
                                const Stream& stream)
@@ -89,10 +90,15 @@ void PagedAttention::add_tiles(int first_row, int rows, int first_position, int 
 
 void PagedAttention::attend(const Queue& queue, int layer, const DeviceAttention& weights, RowCounts rows,
                             const float* qkv, float* heads) const {
-    const Attention attention{tables_, heads, page_at(layer, 0), shape_.heads, shape_.kv_heads, shape_.head_size};
-    const HeadTurns turns{
-        frequencies_.data<float>(),     rope_magnitude_,     shape_.qk_norm, weights.query_norm.data<float>(),
-        weights.key_norm.data<float>(), weights.norm_epsilon};
+    const Attention attention{tables_,      heads,           page_at(layer, 0), shape_.page_layout(),
+                              shape_.heads, shape_.kv_heads, shape_.head_size};
+    const HeadTurns turns{frequencies_.data<float>(),
+                          rope_magnitude_,
+                          shape_.qk_norm,
+                          weights.query_norm.data<float>(),
+                          weights.key_norm.data<float>(),
+                          weights.norm_epsilon,
+                          weights.key_centre.data<float>()};
     launch_rope(queue, attention, turns, qkv, rows.all);
     for (int first = 0; first < rows.decode; first += split_rows) {
         launch_decode_attention(queue, attention, first, std::min(split_rows, rows.decode - first),
@@ -103,13 +109,12 @@ void PagedAttention::attend(const Queue& queue, int layer, const DeviceAttention
 
 void PagedAttention::copy_page(Page from, Page to) const {
     for (int layer = 0; layer < shape_.layers; ++layer) {
-        stream_.copy(page_at(layer, to), page_at(layer, from), page_values() * sizeof(std::uint16_t),
-                     cudaMemcpyDeviceToDevice);
+        stream_.copy(page_at(layer, to), page_at(layer, from), page_bytes(), cudaMemcpyDeviceToDevice);
     }
 }
 
-std::uint16_t* PagedAttention::page_at(int layer, Page page) const {
-    return cache_.data<std::uint16_t>() + (static_cast<std::size_t>(layer) * shape_.pages + page) * page_values();
+std::byte* PagedAttention::page_at(int layer, Page page) const {
+    return cache_.data() + (static_cast<std::size_t>(layer) * shape_.pages + page) * page_bytes();
 }
 
 }  // namespace qwenrt::cuda

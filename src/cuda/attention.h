@@ -24,6 +24,7 @@ struct DeviceAttention final : AttentionWeights {
     DeviceMemory query_norm;
     DeviceMemory key_norm;
     float norm_epsilon;
+    DeviceMemory key_centre;
 };
 
 class PagedAttention {
@@ -42,8 +43,10 @@ public:
 private:
     void add_segment(const Segment& segment);
     void add_tiles(int first_row, int rows, int first_position, int tile_queries);
-    [[nodiscard]] std::uint16_t* page_at(int layer, Page page) const;
-    [[nodiscard]] std::size_t page_values() const { return std::size_t{2} * page_tokens * shape_.kv_width(); }
+    [[nodiscard]] std::byte* page_at(int layer, Page page) const;
+    [[nodiscard]] std::size_t page_bytes() const {
+        return std::size_t{1} * shape_.kv_heads * shape_.page_layout().bytes;
+    }
 
     StageShape shape_;
     float rope_magnitude_;

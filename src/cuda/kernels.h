@@ -79,8 +79,9 @@ void launch_finish_products(const Queue& queue, const RoundedRows& input, const 
 
 struct Attention {
     StepTables tables;
-    float* out;            // [rows, heads, head_size]: first the rotated queries, then the result
-    std::uint16_t* cache;  // one layer's float16 [pages, kv_heads, keys then values, page_tokens, head_size]
+    float* out;         // [rows, heads, head_size]: first the rotated queries, then the result
+    std::byte* cache;   // one layer's [pages, kv_heads, layout.bytes]
+    PageLayout layout;  // keys and values are each [page_tokens, head_size]
     int heads;
     int kv_heads;
     int head_size;
@@ -93,6 +94,7 @@ struct HeadTurns {
     const float* query_norm;
     const float* key_norm;
     float norm_epsilon;
+    const float* key_centre;  // or null
 };
 
 // Normalizes and rotates queries into attention.out and keys into the cache, and copies values there.

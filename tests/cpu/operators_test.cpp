@@ -61,6 +61,12 @@ TEST_CASE("attention matches the reference") {
     CHECK_NOTHROW(reference::check_copy_page(device()));
 }
 
+TEST_CASE("an 8-bit cache matches the reference, and copes with outliers") {
+    CHECK_NOTHROW(reference::check_int8_cache(device()));
+    CHECK_NOTHROW(reference::check_key_outliers(device()));
+    CHECK_NOTHROW(reference::check_bit_identity(device(), TensorType::q4_0, TensorType::q8_0));
+}
+
 TEST_CASE("output rows and their candidates") {
     CHECK_NOTHROW(reference::check_keep_output_rows(device()));
     CHECK_NOTHROW(reference::check_candidates(device()));

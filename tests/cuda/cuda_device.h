@@ -23,7 +23,7 @@ inline reference::DeviceUnderTest cuda_device(std::string name, reference::Budge
         .attention_rounding =
             [=](RowKind kind, int head_size) {
                 const bool f16 = tensor_cores && kind == RowKind::prompt && (head_size == 64 || head_size == 128);
-                return reference::AttentionRounding{.f16_queries = f16, .f16_probabilities = f16};
+                return reference::AttentionRounding{.f16_queries = f16, .f16_probabilities = f16, .f16_codes = true};
             },
         .identical_prompt_rows = false,
         .thread_counts = {1},

@@ -9,9 +9,11 @@
 namespace qwenrt::test {
 namespace {
 
-Model load_on_card(const std::string& path, int context = 256) {
+Model load_on_card(const std::string& path, int context = 256, CacheType cache = CacheType::f16) {
     return Model::load(path, {.context = context,
                               .threads = 2,
+                              .key_cache = cache,
+                              .value_cache = cache,
                               .device = Device::cuda,
                               .gpu_layers = ModelOptions::all_layers,
                               .main_gpu = 0});
@@ -25,6 +27,15 @@ TEST_CASE("logits match transformers on every card", "[memcheck]") {
     const bool thorough = std::ranges::count(tier_cards(), card.name, &TestCard::name) > 0;
     for (const char* path : {"data/tiny-qwen2", "data/tiny-llama.gguf", "data/tiny-mixed.gguf"}) {
         check_logits(load_on_card(path), path, thorough ? 100 : 8);
+    }
+}
+
+// Not on tiny-qwen2, whose expected logits carry the large error that its key biases cause in a 16-bit cache.
+TEST_CASE("logits match transformers with QK-norm, over either cache type", "[memcheck]") {
+    const Testbed testbed(best_card());
+    for (const char* path : {"data/tiny-qwen3", "data/tiny-hunyuan"}) {
+        for (const CacheType cache : {CacheType::f16, CacheType::q8_0})
+            check_logits(load_on_card(path, 256, cache), path);
     }
 }
 

@@ -113,6 +113,14 @@ TEST_CASE("attention matches the reference", "[attention][memcheck]") {
     CHECK_NOTHROW(reference::check_attention(device_for(card)));
 }
 
+TEST_CASE("an 8-bit cache matches the reference, and copes with outliers", "[attention][memcheck]") {
+    const TestCard card = GENERATE(from_range(tier_cards()));
+    const Testbed testbed(card);
+    CHECK_NOTHROW(reference::check_int8_cache(device_for(card)));
+    CHECK_NOTHROW(reference::check_key_outliers(device_for(card)));
+    CHECK_NOTHROW(reference::check_bit_identity(device_for(card), TensorType::q4_0, TensorType::q8_0));
+}
+
 TEST_CASE("a copied page serves like its original", "[memcheck][racecheck]") {
     const TestCard card = GENERATE(from_range(tier_cards()));
     const Testbed testbed(card);

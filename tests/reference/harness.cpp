@@ -52,6 +52,15 @@ Batch plain_batch(int decode_rows, int prompt_rows) {
     return batch;
 }
 
+std::span<const float> attend(Executor& executor, int layer, const AttentionWeights& weights, const Batch& batch,
+                              std::span<const float> qkv) {
+    executor.begin_step(batch);
+    executor.write(Buffer::qkv, qkv);
+    executor.attention(layer, weights);
+    executor.end_step();
+    return executor.read(Buffer::heads);
+}
+
 void mismatch(const DeviceUnderTest& device, std::string_view test_case, std::string_view problem) {
     throw Mismatch(fmt::format("{}: {}: {}", device.name, test_case, problem));
 }

@@ -32,6 +32,10 @@ void append_segment(Batch& batch, RowKind kind, int first_position, int rows, st
 // A sequence for each decode row, then one prompt, all from position 0.
 Batch plain_batch(int decode_rows, int prompt_rows);
 
+// One step of attention alone. Returns the heads.
+std::span<const float> attend(Executor& executor, int layer, const AttentionWeights& weights, const Batch& batch,
+                              std::span<const float> qkv);
+
 [[noreturn]] void mismatch(const DeviceUnderTest& device, std::string_view test_case, std::string_view problem);
 
 // `actual` is `rows` rows, to compare with the same rows of `expected` from `first_row` on.

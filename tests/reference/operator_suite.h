@@ -45,9 +45,13 @@ void check_keep_output_rows(const DeviceUnderTest& device);
 void check_candidates(const DeviceUnderTest& device);
 // Head sizes and groups, on ragged batches over shuffled and shared pages whose unused slots hold NaN.
 void check_attention(const DeviceUnderTest& device);
+// The same for Q8_0 keys, values and both.
+void check_int8_cache(const DeviceUnderTest& device);
+// Q8_0 keys stay close to unrounded ones, with Qwen2's biases and Qwen3's norm weights.
+void check_key_outliers(const DeviceUnderTest& device);
 void check_copy_page(const DeviceUnderTest& device);
 // Whole layers of one type, across batchings, row kinds, neighbours and thread counts.
-void check_bit_identity(const DeviceUnderTest& device, TensorType type);
+void check_bit_identity(const DeviceUnderTest& device, TensorType type, TensorType cache = TensorType::f16);
 
 // The logits of a few prompt and decode steps through such layers, for comparing two set-ups bit for bit.
 std::vector<float> sample_logits(const DeviceUnderTest& device, TensorType type);

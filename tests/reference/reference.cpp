@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -30,6 +31,11 @@ Array from_floats(std::span<const float> values, Index columns) {
     Array result(std::ssize(values) / columns, columns);
     std::ranges::copy(values, result.data());
     return result;
+}
+
+Bounded exact(std::span<const float> values, Index columns) {
+    const Array x = from_floats(values, columns);
+    return {x, Array::Zero(x.rows(), columns)};
 }
 
 Expected to_expected(const Bounded& result) {
@@ -187,26 +193,56 @@ void normalize_heads(Bounded& heads, const std::vector<float>& norm, float norm_
 // QK-norm and RoPE. The result has one row for each head.
 Bounded turned(std::span<const float> floats, const Rope& rope, int position, QkNorm place,
                const std::vector<float>& norm, float norm_epsilon) {
-    const Array x = from_floats(floats, 2 * std::ssize(rope.frequencies));
-    Bounded heads{x, x * 0};
+    Bounded heads = exact(floats, 2 * std::ssize(rope.frequencies));
     if (place == QkNorm::before_rope) normalize_heads(heads, norm, norm_epsilon);
     heads = rotated(heads, rope, position);
     if (place == QkNorm::after_rope) normalize_heads(heads, norm, norm_epsilon);
     return heads;
 }
 
+// The transform of core/page_layout.h, as the matrix that its steps multiply out to.
+Array mixing_matrix(Index size) {
+    const Index half = size / 2;
+    const Index run = mixing_run(static_cast<int>(size));
+    return Array::NullaryExpr(size, size, [&](Index a, Index b) {
+        if (a % half / run != b % half / run) return 0.0;
+        const Index flips = std::popcount(static_cast<unsigned>(a % run & b % run)) + (a / half & b / half);
+        return (flips % 2 == 0 ? 1 : -1) / std::sqrt(2.0 * static_cast<double>(run));
+    });
+}
+
+Bounded mixed(const Bounded& heads, const Array& hadamard) {
+    return {dots(heads.value, hadamard), dots(heads.doubt + sum_error(1) * heads.value.abs(), hadamard.abs())};
+}
+
+// With a scale for each row, whose own doubt moves every tie.
+void round_to_codes(Bounded& x) {
+    for (Index row = 0; row < x.value.rows(); ++row) {
+        const double largest = x.value.row(row).abs().maxCoeff();
+        const double step = largest / 127;
+        const double step_doubt = x.doubt.row(row).maxCoeff() / largest + 4 * epsilon;  // as a share
+        for (Index i = 0; i < x.value.cols(); ++i) {
+            double& value = x.value(row, i);
+            double& doubt = x.doubt(row, i);
+            doubt += step_doubt * std::abs(value);
+            round_element(value, doubt, [&](double v) { return std::nearbyint(v / step) * step; });
+            doubt += step_doubt * std::abs(value);
+        }
+    }
+}
+
 // One KV head's queries [rows * group, head_size] over its keys and values [positions, head_size].
 // The last row is at the last position.
-Bounded attend_group(const Bounded& queries, const Bounded& keys, const Array& values, Index group,
+Bounded attend_group(const Bounded& queries, const Bounded& keys, const Bounded& values, Index group,
                      bool f16_probabilities) {
-    const Index head_size = values.cols();
+    const Index head_size = values.value.cols();
     const double scale = 1 / std::sqrt(static_cast<double>(head_size));
     Array weights = dots(queries.value, keys.value) * scale;
     Array weight_doubts = (dots(queries.value.abs() * sum_error(head_size) + queries.doubt, keys.value.abs()) +
                            dots(queries.value.abs(), keys.doubt)) *
                           scale;
     for (Index row = 0; row < weights.rows(); ++row) {
-        const Index seen = values.rows() - weights.rows() / group + row / group + 1;
+        const Index seen = values.value.rows() - weights.rows() / group + row / group + 1;
         auto weight = weights.row(row).head(seen);
         auto doubt = weight_doubts.row(row).head(seen);
         weight = (weight - weight.maxCoeff()).exp();
@@ -215,11 +251,12 @@ Bounded attend_group(const Bounded& queries, const Bounded& keys, const Array& v
         const double total = weight.sum();
         weight /= total;
         doubt /= total;
-        weights.row(row).tail(values.rows() - seen) = 0;
-        weight_doubts.row(row).tail(values.rows() - seen) = 0;
+        weights.row(row).tail(values.value.rows() - seen) = 0;
+        weight_doubts.row(row).tail(values.value.rows() - seen) = 0;
     }
-    const Array by_channel = values.transpose();
+    const Array by_channel = values.value.transpose();
     Bounded result{dots(weights, by_channel), dots(weight_doubts, by_channel.abs())};
+    result.doubt += dots(weights, values.doubt.transpose());
     result.doubt += result.value.abs().colwise() * weight_doubts.rowwise().sum();  // the divisor's share
     return result;
 }
@@ -288,38 +325,65 @@ std::size_t Cache::index(int layer, Page page, int position) const {
 }
 
 void Cache::write(int layer, const Batch& batch, std::span<const float> qkv) {
+    const AttentionSource& weights = weights_[layer];
+    const PageLayout layout = shape_.page_layout();
     const std::size_t width = shape_.qkv_width();
+    const Array hadamard = layout.int8_keys ? mixing_matrix(shape_.head_size) : Array();
+    const Bounded centre = exact(
+        weights.key_centre.empty() ? std::vector<float>(shape_.kv_width()) : weights.key_centre, shape_.head_size);
     for (const Segment& segment : batch.segments) {
         for (int row = 0; row < segment.rows; ++row) {
             const int position = segment.first_position + row;
             const auto kv = qkv.subspan((segment.first_row + row) * width, width).subspan(shape_.query_width());
-            Bounded rotated_key = turned(kv.first(shape_.kv_width()), rope_, position, shape_.qk_norm,
-                                         weights_[layer].key_norm, weights_[layer].norm_epsilon);
-            round_all(rotated_key, nearest_f16);
-            const Expected key = to_expected(rotated_key);
-            Slot& slot = slots_[index(layer, segment.pages[position / page_tokens], position)];
-            slot = {key.values, key.tolerances, {}};
-            for (const float value : kv.last(shape_.kv_width())) slot.value.push_back(nearest_f16(value));
+            Bounded keys = turned(kv.first(shape_.kv_width()), rope_, position, shape_.qk_norm, weights.key_norm,
+                                  weights.norm_epsilon);
+            if (shape_.key_cache == TensorType::f16) round_all(keys, nearest_f16);
+            Bounded page_centre{centre.value * 0, centre.doubt};
+            if (layout.int8_keys) {
+                page_centre = mixed(rotated(centre, rope_, position - position % page_tokens), hadamard);
+                keys = mixed(keys, hadamard);
+                keys = {keys.value - page_centre.value, keys.doubt + page_centre.doubt};
+                round_to_codes(keys);
+            }
+            Bounded values = exact(kv.last(shape_.kv_width()), shape_.head_size);
+            if (shape_.value_cache == TensorType::f16) round_all(values, nearest_f16);
+            if (layout.int8_values) round_to_codes(values);
+
+            slots_[index(layer, segment.pages[position / page_tokens], position)] = {
+                to_expected(keys), to_expected(page_centre), to_expected(values)};
         }
     }
 }
 
 Expected Cache::attend(int layer, const Batch& batch, std::span<const float> qkv, AttentionRounding decode,
                        AttentionRounding prompt) const {
+    const PageLayout layout = shape_.page_layout();
     const Index size = shape_.head_size;
     const Index group = shape_.heads / shape_.kv_heads;
+    const Array hadamard = layout.int8_keys ? mixing_matrix(size) : Array();
     Bounded heads{Array(batch.rows(), shape_.query_width()), Array(batch.rows(), shape_.query_width())};
     for (const Segment& segment : batch.segments) {
         const AttentionRounding rounding = segment.kind == RowKind::decode ? decode : prompt;
         const int positions = segment.first_position + segment.rows;
         for (Index kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-            Bounded keys{Array(positions, size), Array(positions, size)};
-            Array values(positions, size);
-            for (int position = 0; position < positions; ++position) {
-                const Slot& slot = slots_[index(layer, segment.pages[position / page_tokens], position)];
-                std::copy_n(&slot.key.at(kv_head * size), size, &keys.value(position, 0));
-                std::copy_n(&slot.key_doubt.at(kv_head * size), size, &keys.doubt(position, 0));
-                std::copy_n(&slot.value.at(kv_head * size), size, &values(position, 0));
+            const auto gather = [&](Expected Slot::*part) {
+                Bounded rows{Array(positions, size), Array(positions, size)};
+                for (int position = 0; position < positions; ++position) {
+                    const Expected& held = slots_[index(layer, segment.pages[position / page_tokens], position)].*part;
+                    std::copy_n(&held.values.at(kv_head * size), size, &rows.value(position, 0));
+                    std::copy_n(&held.tolerances.at(kv_head * size), size, &rows.doubt(position, 0));
+                }
+                return rows;
+            };
+            Bounded keys = gather(&Slot::key);
+            Bounded values = gather(&Slot::value);
+            if (layout.int8_values && rounding.f16_codes) round_all(values, nearest_f16);
+            if (layout.int8_keys) {
+                if (rounding.f16_codes) round_all(keys, nearest_f16);
+                const Bounded centres = gather(&Slot::centre);
+                // Kernels multiply the two terms apart.
+                keys.doubt += centres.doubt + 2 * sum_error(size) * keys.value.abs();
+                keys.value += centres.value;
             }
             const Index first_column = kv_head * group * size;
             Bounded queries{Array(segment.rows * group, size), Array(segment.rows * group, size)};
@@ -330,6 +394,7 @@ Expected Cache::attend(int layer, const Batch& batch, std::span<const float> qkv
                 queries.value.middleRows(row * group, group) = query.value;
                 queries.doubt.middleRows(row * group, group) = query.doubt;
             }
+            if (layout.int8_keys) queries = mixed(queries, hadamard);
             if (rounding.f16_queries) round_all(queries, nearest_f16);
             const Bounded result = attend_group(queries, keys, values, group, rounding.f16_probabilities);
             for (int row = 0; row < segment.rows; ++row) {

@@ -26,7 +26,7 @@ std::vector<float> keep_output_rows(const Batch& batch, std::span<const float> r
 
 Candidates candidates(std::span<const float> logits, const CandidateQuery& query);
 
-// A paged KV cache, and attention over it.
+// A paged KV cache, and attention over it. A cache type of F32 rounds nothing.
 class Cache {
 public:
     // `weights` has one entry for each layer.
@@ -39,11 +39,11 @@ public:
     void copy_page(Page from, Page to);
 
 private:
-    // Each [kv_width].
+    // Each [kv_heads, head_size]. An 8-bit key is mixed, and lacks its centre.
     struct Slot {
-        std::vector<double> key;
-        std::vector<double> key_doubt;
-        std::vector<double> value;
+        Expected key;
+        Expected centre;
+        Expected value;
     };
 
     [[nodiscard]] std::size_t index(int layer, Page page, int position) const;

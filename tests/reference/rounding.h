@@ -13,10 +13,11 @@ enum class Rounding {
     undivided_f16,  // of the row times the power of two that brings its greatest magnitude into [2^14, 2^15)
 };
 
-// Cached keys (after RoPE) and values are always float16.
+// Besides the rounding of the cache itself.
 struct AttentionRounding {
-    bool f16_queries = false;  // after RoPE, before the division by sqrt(head_size)
+    bool f16_queries = false;  // after RoPE and any mixing, before the division by sqrt(head_size)
     bool f16_probabilities = false;
+    bool f16_codes = false;  // an 8-bit cache's codes times their scale
 };
 
 }  // namespace qwenrt::reference

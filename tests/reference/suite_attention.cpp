@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/model/key_outliers.h"
 #include "core/numbers.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
@@ -18,6 +19,8 @@ struct Heads {
     float key_bias = 0;
     float rope_magnitude = 1;
     QkNorm qk_norm = QkNorm::none;
+    TensorType key_cache = TensorType::f16;
+    TensorType value_cache = TensorType::f16;
 };
 
 struct Sequence {
@@ -54,8 +57,9 @@ public:
     // One step in each of `layers`, with its own inputs.
     void extend(const std::vector<Extension>& extensions, std::initializer_list<int> layers = {1}) {
         Batch batch;
-        std::string name = fmt::format("attention, {} x {} heads of {}, key bias {}, rows", heads_.kv_heads,
-                                       heads_.group, heads_.size, heads_.key_bias);
+        std::string name = fmt::format("attention, {} x {} heads of {}, key bias {}, {} keys, {} values, rows",
+                                       heads_.kv_heads, heads_.group, heads_.size, heads_.key_bias,
+                                       traits(heads_.key_cache).name, traits(heads_.value_cache).name);
         for (const auto& [sequence, kind, rows] : extensions) {
             while (std::ssize(sequence->pages) * page_tokens < sequence->length + rows) {
                 sequence->pages.push_back(take_page());
@@ -92,7 +96,15 @@ public:
         }
         std::ranges::shuffle(full_pages_, random_);
         Sequence sequence{{full_pages_.begin(), full_pages_.begin() + length / page_tokens}, length};
-        if (length % page_tokens != 0) sequence.pages.push_back(filled_page(length % page_tokens));
+        const int rest = length % page_tokens;
+        if (rest == 0) return sequence;
+        if (sources_[1].key_centre.empty()) {
+            sequence.pages.push_back(filled_page(rest));
+        } else {
+            // All of a page's keys must be written around one centre, which depends on its position.
+            sequence.length -= rest;
+            extend({{&sequence, RowKind::prompt, rest}});
+        }
         return sequence;
     }
 
@@ -105,33 +117,38 @@ private:
         shape.layers = 2;
         shape.pages = pages;
         shape.qk_norm = heads.qk_norm;
+        shape.key_cache = heads.key_cache;
+        shape.value_cache = heads.value_cache;
         return shape;
     }
 
     // The epsilon is large enough to show.
     AttentionSource random_source() {
-        if (heads_.qk_norm == QkNorm::none) return {};
-        return {random_floats(random_, heads_.size, 0.5F, 1), random_floats(random_, heads_.size, 0.5F, 1), 0.1F};
+        AttentionSource source;
+        if (heads_.qk_norm != QkNorm::none) {
+            source = {random_floats(random_, heads_.size, 0.5F, 1), random_floats(random_, heads_.size, 0.5F, 1), 0.1F};
+        }
+        std::vector<float> bias = random_floats(random_, shape_.kv_width());
+        add_key_bias(bias.data());
+        tame_key_outliers(source, bias, shape_, make_rope(heads_.size));
+        return source;
     }
 
     std::span<const float> run(int layer, const Batch& batch, std::span<const float> qkv) {
-        rig_.executor->begin_step(batch);
-        rig_.executor->write(Buffer::qkv, qkv);
-        rig_.executor->attention(layer, *weights_[layer]);
-        rig_.executor->end_step();
-        return rig_.executor->read(Buffer::heads);
+        return attend(*rig_.executor, layer, *weights_[layer], batch, qkv);
     }
 
     // As in Qwen2, the bias sits in the pairs that turn slowest.
+    void add_key_bias(float* key) const {
+        for (int head = 0; head < shape_.kv_heads; ++head, key += heads_.size) {
+            key[heads_.size / 2 - 1] += heads_.key_bias;
+            key[heads_.size - 2] -= heads_.key_bias / 2;
+        }
+    }
+
     std::vector<float> random_qkv(int rows) {
         std::vector<float> qkv = random_floats(random_, static_cast<std::size_t>(rows) * shape_.qkv_width());
-        for (int row = 0; row < rows; ++row) {
-            for (int head = 0; head < shape_.kv_heads; ++head) {
-                float* key = &qkv[row * shape_.qkv_width() + shape_.query_width() + head * heads_.size];
-                key[heads_.size / 2 - 1] += heads_.key_bias;
-                key[heads_.size - 2] -= heads_.key_bias / 2;
-            }
-        }
+        for (int row = 0; row < rows; ++row) add_key_bias(&qkv[row * shape_.qkv_width() + shape_.query_width()]);
         return qkv;
     }
 
@@ -234,14 +251,37 @@ void check_attention(const DeviceUnderTest& device) {
     check_qk_norm(device);
 }
 
+void check_int8_cache(const DeviceUnderTest& device) {
+    using enum QkNorm;
+    using enum TensorType;
+    for (const Heads& heads :
+         {Heads{64, 7, 2, 600, 1, none, q8_0, q8_0}, Heads{128, 3, 1, 900, 1.14F, none, q8_0, q8_0},
+          Heads{128, 2, 1, 0, 1, before_rope, q8_0, f16}, Heads{64, 1, 1, 0, 1, none, f16, q8_0},
+          Heads{96, 1, 2, 300, 1, none, q8_0, q8_0}, Heads{32, 9, 1, 0, 1, after_rope, q8_0, q8_0},
+          Heads{256, 1, 1, 0, 1, none, q8_0, q8_0}}) {
+        TwinCaches caches(device, heads, 40);
+        if (device.budget == Budget::full) {
+            check_decode(caches, {0, 31, 63, 255, 600});
+            check_ragged(caches, 256, 67);
+        } else {
+            Sequence sequence;
+            caches.extend({{&sequence, RowKind::prompt, page_tokens - 1}});
+            caches.extend({{&sequence, RowKind::decode, 2}});
+            caches.extend({{&sequence, RowKind::prompt, 2}});
+        }
+    }
+}
+
 void check_copy_page(const DeviceUnderTest& device) {
-    TwinCaches caches(device, {64, 2, 2, 0}, 5);
-    Sequence original;
-    caches.extend({{&original, RowKind::prompt, 100}}, {0, 1});
-    // The fork overwrites slots that the original still needs in its own page.
-    Sequence fork{{caches.copy_of(original.pages[0]), caches.copy_of(original.pages[1])}, 90};
-    caches.extend({{&fork, RowKind::prompt, 5}}, {0, 1});
-    caches.extend({{&original, RowKind::decode, 1}, {&fork, RowKind::decode, 1}}, {0, 1});
+    for (const TensorType type : {TensorType::f16, TensorType::q8_0}) {
+        TwinCaches caches(device, {.size = 64, .group = 2, .kv_heads = 2, .key_cache = type, .value_cache = type}, 5);
+        Sequence original;
+        caches.extend({{&original, RowKind::prompt, 100}}, {0, 1});
+        // The fork overwrites slots that the original still needs in its own page.
+        Sequence fork{{caches.copy_of(original.pages[0]), caches.copy_of(original.pages[1])}, 90};
+        caches.extend({{&fork, RowKind::prompt, 5}}, {0, 1});
+        caches.extend({{&original, RowKind::decode, 1}, {&fork, RowKind::decode, 1}}, {0, 1});
+    }
 }
 
 }  // namespace qwenrt::reference

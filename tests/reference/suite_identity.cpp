@@ -28,15 +28,16 @@ constexpr int other_prompt_rows = 5;
 // One layer and a head.
 class SmallModel {
 public:
-    SmallModel(const DeviceUnderTest& device, TensorType type, int length)
-        : shape_(shape_for(device, type, length)),
+    SmallModel(const DeviceUnderTest& device, TensorType type, TensorType cache, int length)
+        : shape_(shape_for(device, type, cache, length)),
           backend_(device.make_backend(shape_, make_rope(shape_.head_size))),
           qkv_(load(type, {shape_.query_width(), shape_.kv_width(), shape_.kv_width()}, shape_.width, Epilogue::store)),
           output_(load(type, {shape_.width}, shape_.query_width(), Epilogue::add)),
           gate_up_(load(type, {shape_.feed_forward, shape_.feed_forward}, shape_.width, Epilogue::swiglu)),
           down_(load(type, {shape_.width}, shape_.feed_forward, Epilogue::add)),
           head_(load(type, {shape_.vocabulary_rows}, shape_.width, Epilogue::store)),
-          attention_(backend_->load_attention({})) {}
+          attention_(backend_->load_attention(
+              {.key_centre = random_floats(random_, cache == TensorType::q8_0 ? shape_.kv_width() : 0)})) {}
 
     // The logits of every position of one fixed sequence, from a cold cache.
     [[nodiscard]] std::vector<float> logits(const Schedule& schedule, Setting setting) const {
@@ -67,7 +68,7 @@ public:
     }
 
 private:
-    static StageShape shape_for(const DeviceUnderTest& device, TensorType type, int length) {
+    static StageShape shape_for(const DeviceUnderTest& device, TensorType type, TensorType cache, int length) {
         const bool small = device.budget == Budget::small;
         const int width = round_up(small ? 64 : 256, traits(type).block);
         return {.width = width,
@@ -79,7 +80,9 @@ private:
                 .layers = 1,
                 .pages = ceil_div(length, page_tokens) + most_neighbours + 1,
                 .max_rows = length + most_neighbours + other_prompt_rows,
-                .max_outputs = length};
+                .max_outputs = length,
+                .key_cache = cache,
+                .value_cache = cache};
     }
 
     std::unique_ptr<Linear> load(TensorType type, std::initializer_list<int> rows, int columns, Epilogue epilogue) {
@@ -127,22 +130,25 @@ std::vector<float> sample_logits(const DeviceUnderTest& device, TensorType type)
     constexpr int prompt_rows = page_tokens - 3;
     constexpr int decode_rows = 9;
     const Schedule schedule = followed_by({{RowKind::prompt, prompt_rows}}, RowKind::decode, decode_rows, {1, 1, 2});
-    return SmallModel(device, type, prompt_rows + decode_rows).logits(schedule, {device.thread_counts.back()});
+    return SmallModel(device, type, TensorType::f16, prompt_rows + decode_rows)
+        .logits(schedule, {device.thread_counts.back()});
 }
 
-void check_bit_identity(const DeviceUnderTest& device, TensorType type) {
+void check_bit_identity(const DeviceUnderTest& device, TensorType type, TensorType cache) {
     using enum RowKind;
     const bool small = device.budget == Budget::small;
     // Attention is the same for all types, so one type takes the decode rows over position 512.
     const int prompt_rows = small ? 3 : type == TensorType::q4_0 ? 505 : 57;
     const int decode_rows = small ? 4 : 14;
     const int length = prompt_rows + decode_rows;
-    const SmallModel model(device, type, length);
+    const SmallModel model(device, type, cache, length);
     const Schedule prefill{{prompt, prompt_rows}};
     const Schedule plain = followed_by(prefill, decode, decode_rows, {1});
     const int threads = device.thread_counts.back();
     const std::vector<float> expected = model.logits(plain, {device.thread_counts.front()});
-    const auto name = [&](std::string_view change) { return fmt::format("{} logits {}", traits(type).name, change); };
+    const auto name = [&](std::string_view change) {
+        return fmt::format("{} logits over {} keys {}", traits(type).name, traits(cache).name, change);
+    };
     const auto expect_same = [&](std::string_view change, const Schedule& schedule, Setting setting) {
         expect_same_bits(device, name(change), model.logits(schedule, setting), expected);
     };

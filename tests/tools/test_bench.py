@@ -45,6 +45,14 @@ class Bench(ToolCase):
             ):
                 self.assertAlmostEqual(found, expected, places=5)
 
+    def test_cache_types(self):
+        names = ("type_k", "type_v", "gb_per_s", "avg_ms", "model_size")
+        for flags, types, head_bytes in (("-ctk q8_0", ("q8_0", "f16"), 68 + 128), ("", ("f16", "f16"), 2 * 128)):
+            ((*found, gb_per_s, ms, size),) = self.rows(f"-p 0 -n 1 -d 99 {flags}", *names)
+            self.assertEqual(tuple(found), types)
+            self.assertAlmostEqual(gb_per_s * ms * 1e6, size + 100 * 3 * 2 * head_bytes, delta=1)
+        self.assertRegex(self.bench("-p 1 -n 0 -ctv q8_0"), r"(?s)type_k \| type_v .* f16 \| +q8_0 ")
+
     def test_the_work_of_one_decode_step(self):
         ((gb_per_s, gops, ms, size),) = self.rows("-p 0 -n 1 -d 99", "gb_per_s", "gops", "avg_ms", "model_size")
         weights = 3 * 64 * (256 + 128 + 128 + 256 + 3 * 96) + 344 * 64

@@ -67,6 +67,17 @@ class Eval(ToolCase):
         for name, side in (("baseline_perplexity", 0), ("perplexity", 1)):
             self.assertAlmostEqual(math.log(scores[name]), statistics.mean(losses([pair[side] for pair in pairs], ids)))
 
+    def test_an_8_bit_cache_is_close_to_the_baseline_which_keeps_16_bits(self):
+        flags = ("--baseline", QWEN, "-f", self.write(PASSAGE))
+        same = self.scores(QWEN, *flags)
+        divergences = set()
+        for cache in (("-ctk", "q8_0"), ("-ctv", "Q8_0"), ("-ctk", "q8_0", "-ctv", "q8_0")):
+            scores = self.scores(QWEN, *flags, *cache)
+            self.assertEqual(scores["baseline_perplexity"], same["perplexity"])
+            self.assertTrue(0 < scores["kl_divergence"] < 0.001, scores)
+            divergences.add(scores["kl_divergence"])
+        self.assertEqual(len(divergences), 3)
+
     def test_quantize_applies_to_the_model_and_not_the_baseline(self):
         flags = ("--baseline", QWEN, "-f", self.write(PASSAGE))
         self.assertRegex(self.run_eval(QWEN, *flags), r"(?s)mean KL divergence +0\.000000\n.*agreement +100\.00%")

@@ -31,10 +31,10 @@ class Generation(ToolCase):
         self.assertGreater(len(set(tokens)), 150)
         self.assertLessEqual(max(tokens), added_token("</think>"))
 
-    def test_a_quantized_cache_is_refused(self):
+    def test_other_cache_types_are_refused(self):
         for flag in ("-ctk", "-ctv"):
             self.cli("-p", "Hello", flag, "q4_0", status=2)
-            self.assert_says(flag, "q4_0", "f16")
+            self.assert_says(flag, "q4_0", "f16", "q8_0")
 
     def test_an_end_token_from_either_file_stops(self):
         model = self.copy_model()

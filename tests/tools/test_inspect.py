@@ -36,6 +36,18 @@ class Inspect(ToolCase):
         self.assertEqual(cpu["bytes"], cpu["weight_bytes"] + cpu["cache_bytes"] + cpu["scratch_bytes"])
         self.assertRegex(self.run_tool("qwen-inspect", "plan", "-m", QWEN, "-c", 1024), r"\ncpu +3 .* 1\.5 MiB")
 
+    def test_plan_with_an_8_bit_cache(self):
+        # For each token and head: codes and a scale, and for keys a 64th of the page's centre.
+        keys, values, halves = 64 + 4 + 4, 64 + 4, 2 * 64
+        for flags, head_bytes, words in (
+            (["-ctk", "q8_0"], keys + halves, "8-bit keys"),
+            (["-ctv", "q8_0"], halves + values, "8-bit values"),
+            (["-ctk", "q8_0", "-ctv", "q8_0"], keys + values, "8-bit KV cache"),
+        ):
+            plan = self.inspect("plan", "-m", QWEN, "-c", 1024, "--json", *flags)
+            self.assertEqual(plan["devices"][0]["cache_bytes"], 1024 * 3 * 2 * head_bytes)
+            self.assertIn(words, plan["summary"])
+
     def test_plan_for_an_imagined_card(self):
         self.environment |= {"QWENRT_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}
         for flags, on_card in (([], 3), (["-ngl", "all"], 3), (["-ngl", 1], 1), (["-ngl", 0], 0)):

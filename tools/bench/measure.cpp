@@ -107,7 +107,8 @@ Samples measure(Engine& engine, const Test& test, int repetitions, bool warm_up)
     return {std::move(samples), runner.take_profile()};
 }
 
-Work least_work(const ModelInfo& model, const Test& test, int batch, const std::optional<Ceilings>& ceilings) {
+Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& options,
+                const std::optional<Ceilings>& ceilings) {
     const double query_width = 1.0 * model.heads * model.head_size;
     const double kv_width = 1.0 * model.kv_heads * model.head_size;
     const double qkv_weights = model.width * (query_width + 2 * kv_width);
@@ -115,12 +116,17 @@ Work least_work(const ModelInfo& model, const Test& test, int batch, const std::
     // What follows the last layer's attention runs only on the row that wants logits.
     const double row_weights = model.layers * qkv_weights + (model.layers - 1) * later_weights;
     const double output_weights = later_weights + 1.0 * model.width * model.vocabulary_rows;
-    const double position_bytes = model.layers * 2 * kv_width * sizeof(std::uint16_t);
+    // 8-bit codes come with a float32 scale.
+    const auto head_bytes = [&](CacheType type) {
+        return type == CacheType::q8_0 ? model.head_size + 4 : 2 * model.head_size;
+    };
+    const double position_bytes =
+        1.0 * model.layers * model.kv_heads * (head_bytes(options.key_cache) + head_bytes(options.value_cache));
 
     Work work;
     const int prompt_end = test.depth + test.prompt;
     for (int position = test.depth; position < prompt_end + test.generated;) {
-        const int rows = position < prompt_end ? std::min(batch, prompt_end - position) : 1;
+        const int rows = position < prompt_end ? std::min(options.batch, prompt_end - position) : 1;
         const double mean_attended = position + (rows + 1) / 2.0;
         position += rows;
         const double bytes = static_cast<double>(model.decode_bytes) + position * position_bytes;

@@ -34,6 +34,7 @@ struct Work {
     double operations = 0;  // multiplications and additions in the products and in attention
     double seconds = 0;     // with each step at the ceiling that binds it; 0 without ceilings
 };
-Work least_work(const ModelInfo& model, const Test& test, int batch, const std::optional<Ceilings>& ceilings);
+Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& options,
+                const std::optional<Ceilings>& ceilings);
 
 }  // namespace qwenrt::tools

@@ -52,7 +52,7 @@ Figures figures_of(const Measurement& row, bool with_profile) {
     }
     figures.rate = spread(figures.rates);
     figures.nanoseconds = spread(row.samples.nanoseconds);
-    const Work work = least_work(row.model.info(), row.test, row.options.batch, row.ceilings);
+    const Work work = least_work(row.model.info(), row.test, row.options, row.ceilings);
     figures.gb_per_s = work.bytes / figures.nanoseconds.mean;
     figures.gops = work.operations / figures.nanoseconds.mean;
     figures.ceiling_share = 1e9 * work.seconds / figures.nanoseconds.mean;
@@ -72,6 +72,8 @@ std::string model_type(const ModelInfo& model) {
         millions < 1000 ? fmt::format("{:.3g}M", millions) : fmt::format("{:.2f}B", millions / 1000);
     return fmt::format("{} {} {}", model.architecture, size, model.quantization);
 }
+
+std::string type_name(CacheType type) { return type == CacheType::q8_0 ? "q8_0" : "f16"; }
 
 // The CPU, or the cards, as far as they take part.
 struct Hardware {
@@ -113,8 +115,8 @@ Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
         {"n_batch", row.options.batch},
         {"n_ubatch", row.options.batch},
         {"n_threads", row.options.threads},
-        {"type_k", "f16"},
-        {"type_v", "f16"},
+        {"type_k", type_name(row.options.key_cache)},
+        {"type_v", type_name(row.options.value_cache)},
         {"n_gpu_layers", cards.layers},
         {"flash_attn", true},
         {"n_prompt", row.test.prompt},
@@ -178,6 +180,11 @@ void print_markdown(const Measurement& row, const Figures& figures, bool with_he
         {"GOPS", 8, fmt::format("{:.1f}", figures.gops)},
         {"of ceiling", 10, row.ceilings ? fmt::format("{:.0f}%", 100 * figures.ceiling_share) : "n/a"},
     };
+    if (row.options.key_cache != CacheType::f16 || row.options.value_cache != CacheType::f16) {
+        cells.insert(
+            std::ranges::find(cells, "test", &Cell::title),
+            {{"type_k", 6, type_name(row.options.key_cache)}, {"type_v", 6, type_name(row.options.value_cache)}});
+    }
     for (const auto& [name, seconds] : figures.profile) {
         cells.push_back({std::string(name), std::max<std::size_t>(name.size(), 6),
                          fmt::format("{:.1f}%", 1e11 * seconds / figures.nanoseconds.mean)});

@@ -10,8 +10,8 @@
 namespace qwenrt::tools {
 namespace {
 
-void require_f16_cache(const std::string& type) {
-    if (lower_case(type) != "f16") fail<UsageError>("a KV cache of type '{}' is not supported: use f16", type);
+CacheType parse_cache_type(std::string_view text) {
+    return parse_choice<CacheType>(text, {{"f16", CacheType::f16}, {"q8_0", CacheType::q8_0}});
 }
 
 std::vector<float> parse_tensor_split(std::string_view text) {
@@ -107,8 +107,10 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
                      [&](const std::string& value) { options.tensor_split = parse_tensor_split(value); });
     arguments.option("-mg,--main-gpu", "N", "The GPU to fill first (default: the emptiest)",
                      [&](const std::string& value) { options.main_gpu = parse_int(value, 0); });
-    arguments.option("-ctk,--cache-type-k", "f16", "The type of cached keys", require_f16_cache);
-    arguments.option("-ctv,--cache-type-v", "f16", "The type of cached values", require_f16_cache);
+    arguments.option("-ctk,--cache-type-k", "f16|q8_0", "The type of cached keys (default: f16)",
+                     [&](const std::string& value) { options.key_cache = parse_cache_type(value); });
+    arguments.option("-ctv,--cache-type-v", "f16|q8_0", "The type of cached values (default: f16)",
+                     [&](const std::string& value) { options.value_cache = parse_cache_type(value); });
     add_rope_flags(arguments, options.rope);
 }
 

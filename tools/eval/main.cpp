@@ -32,7 +32,7 @@ void add_flags(Arguments& arguments, Settings& settings) {
                      [&](const std::string& value) { settings.text_path = value; });
     arguments.option("--ids", "FILE.json", "An array of token ids, in place of -f",
                      [&](const std::string& value) { settings.ids_path = value; });
-    arguments.option("--baseline", "PATH", "A model to compare with, which --quantize leaves as stored",
+    arguments.option("--baseline", "PATH", "A model to compare with, which ignores --quantize, -ctk and -ctv",
                      [&](const std::string& value) { settings.baseline_path = value; });
     arguments.option("--save-logits", "OUT.npy", "Write float32 [positions, vocabulary rows] instead of scoring",
                      [&](const std::string& value) { settings.logits_path = value; });
@@ -141,6 +141,7 @@ std::optional<Engine> load_baseline(const Settings& settings, const Model& model
     require_tokens(settings, tokens, Model::inspect(settings.baseline_path).vocabulary_rows);
     ModelFlags flags = settings.model;
     flags.options.quantize = Quantize::none;
+    flags.options.key_cache = flags.options.value_cache = CacheType::f16;
     return Engine(load_model(settings.baseline_path, flags));
 }
 

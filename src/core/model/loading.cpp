@@ -99,7 +99,7 @@ private:
         for (int index = static_cast<int>(stages.size()) - 1; index >= 0; --index) {
             const StagePlan& plan = placement.stages[index];
             try {
-                if (plan.device.is_card()) check_card(plan.device.ordinal);
+                if (plan.device.is_card()) check_card(plan.device.ordinal, plan.shape);
                 stages[index] = loader.load(index);
             } catch (const Error& error) {
                 const bool is_cards_fault =
@@ -112,7 +112,7 @@ private:
         return stages;
     }
 
-    void check_card(int ordinal) const {
+    void check_card(int ordinal, const StageShape& planned) const {
         const std::vector<TensorType> types = matrix_types(info_);
         if (std::ranges::any_of(types, [&](TensorType type) { return card_misses_cublas(ordinal, type); })) {
             log(LogLevel::warning, fmt::format("cuBLAS was not found, so {} will be slow on prompts; put the CUDA "
@@ -122,7 +122,7 @@ private:
         self_check(
             [&](const StageShape& shape, const Rope& rope) { return make_card_backend(shape, rope, ordinal, 1); },
             [&](const StageShape& shape, const Rope& rope) { return make_cpu_backend(shape, rope, options_.isa, 1); },
-            config_.shape, types);
+            planned, types);
     }
 
     // Gives up an eighth of what the card failed to hold, then a quarter, then half each time.

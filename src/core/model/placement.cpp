@@ -9,12 +9,16 @@
 namespace qwenrt {
 namespace {
 
-ModelSizes sizes_of(const Checkpoint& checkpoint, const Config& config, Quantize quantize) {
-    const Weights weights = find_weights(checkpoint, config, quantize);
+TensorType stored_as(CacheType type) { return type == CacheType::q8_0 ? TensorType::q8_0 : TensorType::f16; }
+
+ModelSizes sizes_of(const Checkpoint& checkpoint, const Config& config, const ModelOptions& options) {
+    const Weights weights = find_weights(checkpoint, config, options.quantize);
     ModelSizes sizes{.shape = config.shape,
                      .embedding = weights.embedding.parts.front().shape,
                      .head = weights.head.parts.front().shape,
                      .tied_head = config.tied_head};
+    sizes.shape.key_cache = stored_as(options.key_cache);
+    sizes.shape.value_cache = stored_as(options.value_cache);
     for (const LayerTensors& layer : weights.layers) {
         std::vector<MatrixShape>& shapes = sizes.layers.emplace_back();
         for (const LinearTensors* linear : layer.linears()) {
@@ -38,12 +42,14 @@ Demand demand_of(const Checkpoint& checkpoint, const Config& config, const Model
 
 // The least drastic change that makes the model fit.
 std::string remedy(const Checkpoint& checkpoint, const Config& config, const Budgets& budgets, const Demand& demand,
-                   Quantize quantize) {
-    const ModelSizes sizes = sizes_of(checkpoint, config, quantize);
+                   ModelOptions options) {
+    ModelSizes sizes = sizes_of(checkpoint, config, options);
     Demand looser = demand;
     looser.least_context = std::min(demand.least_context, least_automatic_context);
     if (const Placement shorter = place(sizes, budgets, looser); shorter.fits()) {
-        return fmt::format("-c {} would fit", shorter.context);
+        sizes.shape.key_cache = sizes.shape.value_cache = TensorType::q8_0;
+        return fmt::format("-c {} would fit{}", shorter.context,
+                           place(sizes, budgets, demand).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
     }
     looser.gpu_layers = ModelOptions::automatic;
     if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
@@ -53,7 +59,8 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Bud
     using enum Quantize;
     for (const auto& [type, name] : std::initializer_list<std::pair<Quantize, std::string_view>>{
              {q8_0, "q8_0"}, {q6_k, "q6_k"}, {q5_k_m, "q5_k_m"}, {q4_k_m, "q4_k_m"}, {q4_0, "q4_0"}}) {
-        if (const Placement smaller = place(sizes_of(checkpoint, config, type), budgets, looser); smaller.fits()) {
+        options.quantize = type;
+        if (const Placement smaller = place(sizes_of(checkpoint, config, options), budgets, looser); smaller.fits()) {
             return fmt::format("--quantize {} would fit, with a context of up to {}", name, smaller.context);
         }
     }
@@ -87,6 +94,13 @@ std::string context_text(int context, const Config& config, const Demand& demand
     return text;
 }
 
+// Nothing for the default.
+std::string cache_text(const PageLayout& layout) {
+    if (layout.int8_keys && layout.int8_values) return "8-bit KV cache";
+    if (layout.int8_keys) return "8-bit keys";
+    return layout.int8_values ? "8-bit values" : "";
+}
+
 // Why layers run on the CPU beside a usable card, or nothing.
 std::string reason_for_cpu(const Placement& placement, const Config& config, const Machine& machine,
                            const ModelOptions& options) {
@@ -109,7 +123,7 @@ void append(std::string& line, const std::string& clause) {
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Machine& machine,
                           const ModelOptions& options) {
     const Demand demand = demand_of(checkpoint, config, options);
-    Decision decision{place(sizes_of(checkpoint, config, options.quantize), machine.budgets, demand)};
+    Decision decision{place(sizes_of(checkpoint, config, options), machine.budgets, demand)};
     const Placement& placement = decision.placement;
     std::string reasons = reason_for_cpu(placement, config, machine, options);
     append(reasons, machine.note);
@@ -118,7 +132,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     }
     if (!placement.fits()) {
         fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),
-             remedy(checkpoint, config, machine.budgets, demand, options.quantize));
+             remedy(checkpoint, config, machine.budgets, demand, options));
     }
 
     Plan& plan = decision.plan;
@@ -128,6 +142,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         append(plan.summary, stage_text(stage, config, options));
     }
     append(plan.summary, context_text(plan.context, config, demand));
+    append(plan.summary, cache_text(placement.stages.front().shape.page_layout()));
     append(plan.summary, reasons);
     return decision;
 }

@@ -62,8 +62,12 @@ MatrixSource noise_matrix(TensorType type, int rows, std::uint32_t seed) {
 }
 
 AttentionSource attention_source(const StageShape& shape) {
-    if (shape.qk_norm == QkNorm::none) return {};
-    return {noise_vector(shape.head_size, 3, 1.2F, 0.7F), noise_vector(shape.head_size, 4, 1.2F, 0.7F), 1e-6F};
+    AttentionSource source;
+    if (shape.qk_norm != QkNorm::none) {
+        source = {noise_vector(shape.head_size, 3, 1.2F, 0.7F), noise_vector(shape.head_size, 4, 1.2F, 0.7F), 1e-6F};
+    }
+    if (shape.page_layout().int8_keys) source.key_centre = noise_vector(shape.kv_width(), 5, 0, 2);
+    return source;
 }
 
 Batch make_batch(RowKind kind, int rows, int first_position) {
@@ -204,7 +208,9 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const S
                            .pages = pages.size(),
                            .max_rows = attention_rows,
                            .max_outputs = 1,
-                           .qk_norm = model.qk_norm};
+                           .qk_norm = model.qk_norm,
+                           .key_cache = model.key_cache,
+                           .value_cache = model.value_cache};
     const std::vector<Reading> actual = Trial(tested, shape).run(types);
     const std::vector<Reading> expected = Trial(trusted, shape).run(types);
     for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);

@@ -12,7 +12,7 @@ namespace qwenrt {
 using BackendMaker = std::function<std::unique_ptr<Backend>(const StageShape&, const Rope&)>;
 
 // Runs each operation on both backends, for both kinds of row, on a small input with the model's weight types, head
-// size, heads in a group and QK-norm. Throws device, naming the operation, where they disagree.
+// size, heads in a group, QK-norm and cache types. Throws device, naming the operation, where they disagree.
 void self_check(const BackendMaker& tested, const BackendMaker& trusted, const StageShape& model,
                 std::span<const TensorType> types);
 

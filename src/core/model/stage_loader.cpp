@@ -5,6 +5,7 @@
 
 #include "core/backends.h"
 #include "core/fail.h"
+#include "core/model/key_outliers.h"
 
 namespace qwenrt {
 namespace {
@@ -75,7 +76,7 @@ Stage StageLoader::load(int index) {
     for (const LayerTensors& layer : std::span(weights_.layers).subspan(plan.first_layer, plan.shape.layers)) {
         LayerWeights& loaded = stage.layers.emplace_back();
         loaded.qkv = load_linear(backend, layer.qkv);
-        loaded.attention = backend.load_attention(attention_source(layer));
+        loaded.attention = backend.load_attention(attention_source(layer, plan.shape));
         loaded.output = load_linear(backend, layer.output);
         loaded.gate_up = load_linear(backend, layer.gate_up);
         loaded.down = load_linear(backend, layer.down);
@@ -97,10 +98,12 @@ std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearT
     return linear;
 }
 
-AttentionSource StageLoader::attention_source(const LayerTensors& layer) const {
+AttentionSource StageLoader::attention_source(const LayerTensors& layer, const StageShape& shape) const {
     AttentionSource source{.norm_epsilon = config_.norm_epsilon};
     if (layer.query_norm) source.query_norm = load_norm(item_, *layer.query_norm);
     if (layer.key_norm) source.key_norm = load_norm(item_, *layer.key_norm);
+    const std::vector<MatrixSource>& biases = layer.qkv.biases;
+    tame_key_outliers(source, biases.empty() ? std::vector<float>() : read_vector(biases[1]), shape, rope_);
     return source;
 }
 

@@ -2,29 +2,72 @@
 #pragma once
 
 #include "cpu/kernels/float_product.h"
+#include "cpu/kernels/heads.h"
 
 namespace qwenrt::cpu {
 namespace {
 
-inline void rotate(const float* head, const float* turn, float factor, int head_size, float* out) {
-    const int half = head_size / 2;
-    for (int i = 0; i < half; i += lanes) {
-        const auto first = load<F32>(head + i);
-        const auto second = load<F32>(head + half + i);
-        const auto cosine = load<F32>(turn + i);
-        const auto sine = load<F32>(turn + half + i);
-        store(multiply_add(first, cosine, -second * sine) * factor, out + i);
-        store(multiply_add(second, cosine, first * sine) * factor, out + half + i);
+// Two columns at a time make a cache line. Codes are finite in unused slots too, so an odd depth may run over.
+struct Int8Columns : FloatInputs {
+    static constexpr int plane_inputs = 2;
+    static constexpr std::size_t bytes = 2 * strip_rows;
+
+    static F32 weights(const std::byte* plane, int input, int row) {
+        return widen(reinterpret_cast<const std::int8_t*>(plane) + input * strip_rows + row,
+                     std::make_integer_sequence<int, lanes>());
+    }
+
+    // GCC makes one instruction of this, and dozens of __builtin_convertvector.
+    template <int... Lane>
+    static F32 widen(const std::int8_t* codes, std::integer_sequence<int, Lane...> /*lanes*/) {
+        return to_float(I32{codes[Lane]...});
+    }
+};
+
+// sums[rows][strip_rows] += inputs[rows][depth] * a strip of cached keys or values, before any scales.
+struct CacheProduct {
+    const std::byte* cached;
+    const std::byte* upcoming;
+    bool is_int8;
+    int depth;
+    const float* inputs;
+    std::size_t input_stride;
+    std::size_t sum_stride;
+    int rows;
+
+    void add(std::size_t first_element, float* sums) const {
+        const auto run = [&]<class Format>(Format /*format*/, std::size_t offset) {
+            float_tiles(
+                FloatProduct<Format>{cached + offset, upcoming + offset, depth, inputs, input_stride, sums, sum_stride},
+                rows);
+        };
+        is_int8 ? run(Int8Columns{}, first_element) : run(F16Columns{}, 2 * first_element);
+    }
+};
+
+// Turns a query's products with the keys' codes into its scores.
+inline void scale_scores(float* scores, const float* query, const PageVisit& visit) {
+    const auto* scales = reinterpret_cast<const float*>(visit.page + visit.layout.key_scales);
+    const auto* centre = reinterpret_cast<const float*>(visit.page + visit.layout.key_centre);
+    const F32 centre_score = splat(head_dot(query, centre, visit.head_size));
+    for (int slot = 0; slot < page_tokens; slot += lanes) {
+        store(multiply_add(load<F32>(scores + slot), load<F32>(scales + slot), centre_score), scores + slot);
     }
 }
 
-inline void write_slot(const float* key, const float* value, int head_size, int slot, std::uint16_t* page) {
-    for (int first = 0; first < head_size; first += lanes) {
-        std::uint16_t halves[lanes];
-        store_f16(load<F32>(key + first), halves);
-        for (int i = 0; i < lanes; ++i) page[key_index(head_size, slot, first + i)] = halves[i];
-        store_f16(load<F32>(value + first), page + value_index(head_size, slot, first));
+// Makes weights for the values' codes. A masked slot's stays zero, although its scale may be NaN.
+inline void scale_weights(float* weights, const PageVisit& visit) {
+    const auto* scales = reinterpret_cast<const float*>(visit.page + visit.layout.value_scales);
+    for (int slot = 0; slot < page_tokens; slot += lanes) {
+        const auto weight = load<F32>(weights + slot);
+        store(weight == 0 ? weight : weight * load<F32>(scales + slot), weights + slot);
     }
+}
+
+// What the products' own prefetching leaves out.
+[[gnu::always_inline]] inline void prefetch_scales(const std::byte* page, const PageLayout& layout) {
+    for (int offset = layout.key_scales; offset < layout.values; offset += 64) prefetch<64>(page + offset);
+    for (int offset = layout.value_scales; offset < layout.bytes; offset += 64) prefetch<64>(page + offset);
 }
 
 // Turns one row's scores into weights, and rescales what the row has gathered if its largest score rises.
@@ -50,7 +93,7 @@ inline void update_softmax(float* scores, int visible, float* partial, PartialLa
 inline void visit_page(const PageVisit& visit) {
     const int head_size = visit.head_size;
     const PartialLayout layout{head_size};
-    const auto bytes = [](const std::uint16_t* halves) { return reinterpret_cast<const std::byte*>(halves); };
+    const PageLayout& stored = visit.layout;
     const int rows = visit.tokens * visit.group;
     const int tile = float_tile_size(rows);
 
@@ -58,29 +101,35 @@ inline void visit_page(const PageVisit& visit) {
         const int count = std::min(tile, rows - first);
         // Values are read only as far as the tile's last row sees: later slots may hold NaN, which no zero cancels.
         const int filled = std::min(page_tokens, visit.visible + (first + count - 1) / visit.group);
-        const std::uint16_t* upcoming = first == 0 ? visit.next_page : visit.page;
+        const std::byte* upcoming = first == 0 ? visit.next_page : visit.page;
+        const float* queries = visit.queries + first * head_size;
         float* partials = visit.partials + first * layout.floats();
         alignas(64) float scores[float_tile_tokens][page_tokens];
         for (int row = 0; row < count; ++row) {
             for (int slot = 0; slot < page_tokens; slot += lanes) store(F32{}, &scores[row][slot]);
         }
 
-        for (int slot = 0; slot < filled; slot += strip_rows) {
-            const std::size_t keys = key_index(head_size, slot, 0);
-            float_tiles(FloatProduct<F16Columns>{bytes(visit.page + keys), bytes(upcoming + keys), head_size,
-                                                 visit.queries + first * head_size, static_cast<std::size_t>(head_size),
-                                                 &scores[0][slot], page_tokens},
-                        count);
-        }
+        const CacheProduct keys{visit.page,  upcoming, stored.int8_keys,
+                                head_size,   queries,  static_cast<std::size_t>(head_size),
+                                page_tokens, count};
+        for (int slot = 0; slot < filled; slot += strip_rows) keys.add(key_index(head_size, slot, 0), &scores[0][slot]);
+        if (first == 0) prefetch_scales(upcoming, stored);
         for (int row = 0; row < count; ++row) {
+            if (stored.int8_keys) scale_scores(scores[row], queries + row * head_size, visit);
             update_softmax(scores[row], visit.visible + (first + row) / visit.group, partials + row * layout.floats(),
                            layout);
+            if (stored.int8_values) scale_weights(scores[row], visit);
         }
+        const CacheProduct values{visit.page + stored.values,
+                                  upcoming + stored.values,
+                                  stored.int8_values,
+                                  filled,
+                                  scores[0],
+                                  page_tokens,
+                                  layout.floats(),
+                                  count};
         for (int dimension = 0; dimension < head_size; dimension += strip_rows) {
-            const std::size_t values = value_index(head_size, 0, dimension);
-            float_tiles(FloatProduct<F16Columns>{bytes(visit.page + values), bytes(upcoming + values), filled,
-                                                 scores[0], page_tokens, partials + dimension, layout.floats()},
-                        count);
+            values.add(value_index(0, dimension), partials + dimension);
         }
     }
 }
@@ -104,7 +153,8 @@ inline void finish_partial(const float* partial, int head_size, float* out) {
     for (int i = 0; i < head_size; i += lanes) store(load<F32>(partial + i) * factor, out + i);
 }
 
-constexpr AttentionKernels attention_kernels{rotate, write_slot, visit_page, merge_partials, finish_partial};
+constexpr AttentionKernels attention_kernels{normalize_head, rotate,         mix,           write_slot,
+                                             visit_page,     merge_partials, finish_partial};
 
 }  // namespace
 }  // namespace qwenrt::cpu

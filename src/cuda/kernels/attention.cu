@@ -40,7 +40,9 @@ struct Splits {
     int count;
 };
 
-__global__ void __launch_bounds__(attention_threads, 3)
+constexpr int split_blocks = 4;  // that a multiprocessor runs at once
+
+__global__ void __launch_bounds__(attention_threads, split_blocks)
     split_attention(const Attention attention, int first_tile, const Splits splits) {
     constexpr int count = decode_tile_queries / attention_warps;
     const BlockQueries queries(attention, first_tile);
@@ -119,8 +121,8 @@ auto tensor_kernel(int head_size) {
 
 void launch_decode_attention(const Queue& queue, const Attention& attention, int first_row, int rows, float* partials) {
     const int row_tiles = ceil_div(attention.heads / attention.kv_heads, decode_tile_queries);
-    // One deep row gives each multiprocessor about four blocks.
-    const int wanted = 4 * queue.hardware.multiprocessors / (row_tiles * attention.kv_heads);
+    // One deep row gives each multiprocessor about as many blocks as it can run.
+    const int wanted = split_blocks * queue.hardware.multiprocessors / (row_tiles * attention.kv_heads);
     const Splits splits{partials, first_row, std::clamp(wanted, 1, max_splits)};
     launch(queue, split_attention,
            {dim3(attention.kv_heads, rows * row_tiles, splits.count), attention_threads,

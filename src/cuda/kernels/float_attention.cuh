@@ -39,7 +39,7 @@ public:
                                            int end) {
         walk_cache<float_tile_keys>(
             attention, queries, head_size_, begin, end,
-            [&](const uint4* keys, int first_position) { use_keys(keys, first_position); },
+            [&](const uint4* keys, const float* centre, int first_position) { use_keys(keys, centre, first_position); },
             [&](const uint4* values) { use_values(values); });
 #pragma unroll
         for (float& total : totals_) total = lane_sum(total);
@@ -65,7 +65,7 @@ private:
     __device__ __forceinline__ float* query_values(int q) const { return shared_ + q * head_size_; }
     __device__ __forceinline__ float* probabilities(int q) const { return query_values(count) + q * float_tile_keys; }
 
-    __device__ __forceinline__ void use_keys(const uint4* keys, int first_position) {
+    __device__ __forceinline__ void use_keys(const uint4* keys, const float* centre, int first_position) {
         const uint4* own = keys + lane_index() * key_stride(head_size_);
         // Short chains of additions run side by side, and round less.
         float scores[count][4] = {};
@@ -81,9 +81,17 @@ private:
         }
 #pragma unroll
         for (int q = 0; q < count; ++q) {
-            const float score = (scores[q][0] + scores[q][1]) + (scores[q][2] + scores[q][3]);
+            float score = (scores[q][0] + scores[q][1]) + (scores[q][2] + scores[q][3]);
+            if (centre != nullptr) score += centre_score(q, centre);
             take_score(q, first_position + lane_index() <= positions_[q] ? score : negative_infinity());
         }
+    }
+
+    __device__ __forceinline__ float centre_score(int q, const float* centre) const {
+        float sum = 0;
+#pragma unroll 1
+        for (int i = lane_index(); i < head_size_; i += warp_size) sum = fmaf(query_values(q)[i], centre[i], sum);
+        return lane_sum(sum);
     }
 
     __device__ __forceinline__ void take_score(int q, float score) {

@@ -9,10 +9,12 @@ namespace qwenrt::cuda {
 inline constexpr int attention_threads = 128;
 inline constexpr int attention_warps = attention_threads / warp_size;
 
-// Where position's key lies within a page. Its value is page_tokens * head_size further on.
-__device__ __forceinline__ std::uint16_t* cached_key(const Attention& attention, Page page, int kv_head, int position) {
-    const std::size_t head = static_cast<std::size_t>(page) * attention.kv_heads + kv_head;
-    return attention.cache + (head * 2 * page_tokens + position % page_tokens) * attention.head_size;
+// An 8-bit row holds RoPE's pairs in turn: columns 0, head_size / 2, 1, head_size / 2 + 1, ... Its bytes are the codes
+// plus this.
+inline constexpr int code_offset = 128;
+
+__device__ __forceinline__ std::byte* cached_head(const Attention& attention, Page page, int kv_head) {
+    return attention.cache + (static_cast<std::size_t>(page) * attention.kv_heads + kv_head) * attention.layout.bytes;
 }
 
 __device__ __forceinline__ float negative_infinity() { return __uint_as_float(0xff800000); }
@@ -67,55 +69,130 @@ __device__ __forceinline__ float* head_of(const Attention& attention, const Quer
 // In 16-byte pieces. The padding spreads eight rows over all banks.
 __host__ __device__ constexpr int key_stride(int head_size) { return head_size / 8 + 1; }
 
-// Rows from `valid` on become zero: unused slots may hold NaN, which a probability of 0 would not cancel.
+// A tile of keys and one of values, then for 8-bit ones the scales of both and the keys' centre.
 template <int tile_keys>
-__device__ __forceinline__ void start_tile_copy(uint4* tile, const std::uint16_t* cached, int valid, int head_size) {
-    const int pieces = head_size / 8;
-    for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
+__host__ __device__ constexpr std::size_t key_tiles_bytes(int head_size) {
+    return sizeof(uint4) * 2 * tile_keys * key_stride(head_size) + sizeof(float) * (2 * tile_keys + head_size);
+}
+
+// The keys or the values of some positions, as float16 rows in shared memory. Eight threads share a row.
+template <int tile_keys, bool are_keys>
+class CacheTile {
+public:
+    __device__ __forceinline__ CacheTile(const PageLayout& layout, int head_size)
+        : layout_(layout), head_size_(head_size) {}
+
+    __device__ __forceinline__ uint4* rows() const { return tile(are_keys ? 0 : 1); }
+    // Of 8-bit keys, whose rows leave it out: float16 would round a large one coarsely.
+    __device__ __forceinline__ float* centre() const { return reinterpret_cast<float*>(tile(2)) + 2 * tile_keys; }
+
+    // Rows from `valid` on become zero: unused slots may hold NaN, which a probability of 0 would not cancel.
+    __device__ __forceinline__ void start_copy(const std::byte* page, int slot, int valid) const {
+        const std::byte* cached = page + (are_keys ? 0 : layout_.values);
+        if (is_int8()) {
+            copy_rows(cached + slot * head_size_, head_size_ / 16, valid);
+            copy_floats(scales(), page + (are_keys ? layout_.key_scales : layout_.value_scales) + 4 * slot, tile_keys);
+            if (are_keys) copy_floats(centre(), page + layout_.key_centre, head_size_);
+        } else {
+            copy_rows(cached + 2 * slot * head_size_, head_size_ / 8, valid);
+        }
+        copy_async_commit();
+    }
+
+    // After the copy and a barrier. Each piece of 8-bit codes becomes two of float16: in its place, and half a row on.
+    __device__ __forceinline__ void expand(int valid) const {
+        if (!is_int8()) return;
+        const int pieces = head_size_ / 16;
+#pragma unroll 1
+        for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
 #pragma unroll
-        for (int first = 0; first < tile_keys; first += attention_threads / 8) {
-            const int row = first + thread_index() / 8;
-            uint4* target = &tile[row * key_stride(head_size) + piece];
-            if (row < valid) {
-                copy_async(target, &element<uint4>(cached, row * pieces + piece));
-            } else {
-                *target = make_uint4(0, 0, 0, 0);
+            for (int first = 0; first < tile_keys; first += attention_threads / 8) {
+                const int row = first + thread_index() / 8;
+                uint4* place = &rows()[row * key_stride(head_size_) + piece];
+                const uint4 codes = *place;
+                const float scale = row < valid ? scales()[row] : 0;
+                place[0] = decode<0>(codes, scale);
+                place[pieces] = decode<1>(codes, scale);
+            }
+        }
+        __syncthreads();
+    }
+
+private:
+    __device__ __forceinline__ bool is_int8() const { return are_keys ? layout_.int8_keys : layout_.int8_values; }
+    __device__ __forceinline__ uint4* tile(int index) const {
+        return reinterpret_cast<uint4*>(shared_memory()) + index * tile_keys * key_stride(head_size_);
+    }
+    __device__ __forceinline__ float* scales() const {
+        return reinterpret_cast<float*>(tile(2)) + (are_keys ? 0 : tile_keys);
+    }
+
+    __device__ __forceinline__ void copy_rows(const std::byte* cached, int pieces, int valid) const {
+#pragma unroll 1
+        for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
+#pragma unroll
+            for (int first = 0; first < tile_keys; first += attention_threads / 8) {
+                const int row = first + thread_index() / 8;
+                uint4* target = &rows()[row * key_stride(head_size_) + piece];
+                if (row < valid) {
+                    copy_async(target, &element<uint4>(cached, row * pieces + piece));
+                } else {
+                    *target = make_uint4(0, 0, 0, 0);
+                }
             }
         }
     }
-    copy_async_commit();
-}
 
-// Calls use_keys(keys, first_position), then use_values(values), for each tile of positions [begin, end), with a
-// barrier before each call. Values arrive while keys are in use, and the next keys while values are. The tiles take the
-// start of shared memory.
+    static __device__ __forceinline__ void copy_floats(float* shared, const std::byte* cached, int count) {
+        static_assert(max_head_size <= 4 * attention_threads);
+        if (4 * thread_index() < count)
+            copy_async(shared + 4 * thread_index(), &element<uint4>(cached, thread_index()));
+    }
+
+    // The even or the odd bytes. As the low byte of the float 2^23, one converts faster than by the instruction.
+    template <int parity>
+    static __device__ __forceinline__ uint4 decode(uint4 codes, float scale) {
+        const auto pair = [&](std::uint32_t word) {
+            const float a = __uint_as_float(__byte_perm(word, 0x4b000000, 0x7440 + parity)) - (0x1p23F + code_offset);
+            const float b = __uint_as_float(__byte_perm(word, 0x4b000000, 0x7442 + parity)) - (0x1p23F + code_offset);
+            return pack_halves(a * scale, b * scale);
+        };
+        return make_uint4(pair(codes.x), pair(codes.y), pair(codes.z), pair(codes.w));
+    }
+
+    PageLayout layout_;
+    int head_size_;
+};
+
+// Calls use_keys(keys, centre or null, first_position), then use_values(values), for each tile of positions
+// [begin, end), with a barrier before each call. Values arrive while keys are in use, and the next keys while values
+// are. The tiles take the start of shared memory.
 template <int tile_keys, class UseKeys, class UseValues>
 __device__ __forceinline__ void walk_cache(const Attention& attention, const BlockQueries& queries, int head_size,
                                            int begin, int end, const UseKeys& use_keys, const UseValues& use_values) {
-    uint4* keys = reinterpret_cast<uint4*>(shared_memory());
-    uint4* values = keys + tile_keys * key_stride(head_size);
-    const auto locate = [&](int first) { return cached_key(attention, queries.page(first), queries.kv_head(), first); };
+    const CacheTile<tile_keys, true> keys(attention.layout, head_size);
+    const CacheTile<tile_keys, false> values(attention.layout, head_size);
+    const auto locate = [&](int first) { return cached_head(attention, queries.page(first), queries.kv_head()); };
+    // A tile starts at a multiple of its size.
+    const auto slot = [](int first) { return first & (page_tokens - tile_keys); };
 
-    const std::uint16_t* cached = locate(begin);
-    start_tile_copy<tile_keys>(keys, cached, end - begin, head_size);
+    const std::byte* page = locate(begin);
+    keys.start_copy(page, slot(begin), end - begin);
     for (int first = begin; first < end; first += tile_keys) {
-        start_tile_copy<tile_keys>(values, cached + page_tokens * head_size, end - first, head_size);
+        values.start_copy(page, slot(first), end - first);
         const int next = first + tile_keys;
-        if (next < end) cached = locate(next);
+        if (next < end) page = locate(next);
         copy_async_wait<1>();
         __syncthreads();
-        use_keys(keys, first);
+        keys.expand(end - first);
+        use_keys(keys.rows(), attention.layout.int8_keys ? keys.centre() : nullptr, first);
         copy_async_wait<0>();
         __syncthreads();
-        if (next < end) start_tile_copy<tile_keys>(keys, cached, end - next, head_size);
-        use_values(values);
+        if (next < end) keys.start_copy(page, slot(next), end - next);
+        values.expand(end - first);
+        use_values(values.rows());
         __syncthreads();
     }
-}
-
-template <int tile_keys>
-__host__ __device__ constexpr std::size_t key_tiles_bytes(int head_size) {
-    return sizeof(uint4) * 2 * tile_keys * key_stride(head_size);
 }
 
 }  // namespace qwenrt::cuda

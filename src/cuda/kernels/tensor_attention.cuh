@@ -32,17 +32,20 @@ public:
             const Query query = queries[index(q)];
             positions_[q] = query.position;
             maximums_[q] = negative_infinity();
-            const float* values = head_of(attention, query) + first_column();
+            floats_[q] = head_of(attention, query) + first_column();
 #pragma unroll
             for (int eighth = 0; eighth < head_size / 8; ++eighth) {
-                const float2 pair = element<float2>(values + 8 * eighth);
+                const float2 pair = element<float2>(floats_[q] + 8 * eighth);
                 queries_[eighth / 2][eighth % 2 * 2 + q] = pack_halves(pair.x, pair.y);
             }
         }
     }
 
-    __device__ __forceinline__ void use_keys(const uint4* keys, int first_position) {
-        float scores[page_tokens / 8][4] = {};
+    __device__ __forceinline__ void use_keys(const uint4* keys, const float* centre, int first_position) {
+        const float starts[] = {centre_score(0, centre), centre_score(1, centre)};
+        float scores[page_tokens / 8][4];
+#pragma unroll
+        for (int i = 0; i < page_tokens / 2; ++i) scores[i / 4][i % 4] = starts[i % 4 / 2];
         const uint4* own = keys + (lane_index() % 8 + lane_index() / 16 * 8) * stride + lane_index() / 8 % 2;
 #pragma unroll
         for (int k = 0; k < head_size / 16; ++k) {
@@ -89,6 +92,20 @@ private:
     static __device__ __forceinline__ int index(int q) { return warp_index() * 16 + lane_index() / 4 + 8 * q; }
     static __device__ __forceinline__ int first_column() { return lane_index() % 4 * 2; }
 
+    // Reads the query again: unpacked from `queries_`, it would stay in as many registers again.
+    __device__ __forceinline__ float centre_score(int q, const float* centre) const {
+        if (centre == nullptr) return 0;
+        float sum = 0;
+#pragma unroll 4
+        for (int column = 0; column < head_size; column += 8) {
+            const float2 exact = element<float2>(floats_[q] + column);
+            const float2 query = unpack_halves(pack_halves(exact.x, exact.y));
+            const float2 pair = element<float2>(centre + first_column() + column);
+            sum = fmaf(query.x, pair.x, fmaf(query.y, pair.y, sum));
+        }
+        return lane_sum<4>(sum);
+    }
+
     // Two results of the first product lie in a lane just as one left operand of the second does.
     template <int q>
     __device__ __forceinline__ void to_probabilities(float (&scores)[page_tokens / 8][4], int first_position) {
@@ -116,6 +133,7 @@ private:
     }
 
     Softmax softmax_{head_size};
+    const float* floats_[2];  // the queries in global memory, from this lane's first column
     std::uint32_t queries_[head_size / 16][4];
     std::uint32_t probabilities_[page_tokens / 16][4];
     float sums_[head_size / 8][4] = {};
@@ -132,7 +150,9 @@ __global__ void __launch_bounds__(attention_threads, 2) tensor_attention(const A
         TensorQueries<tier, head_size> own(attention, queries);
         walk_cache<page_tokens>(
             attention, queries, head_size, 0, queries.end(),
-            [&](const uint4* keys, int first_position) { own.use_keys(keys, first_position); },
+            [&](const uint4* keys, const float* centre, int first_position) {
+                own.use_keys(keys, centre, first_position);
+            },
             [&](const uint4* values) { own.use_values(values); });
         own.write(attention, queries);
     }

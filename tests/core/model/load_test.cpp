@@ -212,6 +212,21 @@ TEST_CASE("the start-up check") {
             });
         }
     }
+    SECTION("covers the model's QK-norm and cache types") {
+        StageShape special = model;
+        special.qk_norm = QkNorm::after_rope;
+        special.key_cache = special.value_cache = TensorType::q8_0;
+        const auto same_kind = [&](const StageShape& shape, const Rope& rope) {
+            CHECK((shape.page_layout().int8_keys && shape.page_layout().int8_values));
+            return cpu(Isa::portable)(shape, rope);
+        };
+        CHECK_NOTHROW(self_check(same_kind, sound, special, {}));
+        const auto faulty = [&](StageShape shape, const Rope& rope) {
+            shape.qk_norm = QkNorm::before_rope;
+            return sound(shape, rope);
+        };
+        check_error([&] { self_check(faulty, sound, special, {}); }, ErrorCode::device, {"attention"});
+    }
     SECTION("names wrong attention") {
         const auto faulty = [&](const StageShape& shape, Rope rope) {
             rope.frequencies[3] = 0;

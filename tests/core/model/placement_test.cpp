@@ -118,6 +118,9 @@ TEST_CASE("a model that does not fit is refused with what would") {
     check(budgets(1200, {}), {}, {"--quantize q5_k_m"});
     check(budgets(500, {}), {}, {"smaller model"});
     check(budgets(4096, {}), {.context = 131072}, {"-c 41", "would fit"});
+    check(budgets(5500, {}), {.context = 131072}, {"as would -ctk q8_0 -ctv q8_0"});
+    const ModelOptions halved{.context = 131072, .key_cache = CacheType::q8_0, .value_cache = CacheType::q8_0};
+    CHECK_THAT(decide(budgets(5500, {}), halved).summary, ContainsSubstring("8-bit KV cache"));
     check(budgets(4096, {2048}), {.gpu_layers = 99}, {"on cuda:0", "-ngl auto"});
     CHECK_THAT(decide(budgets(2048, {}), {.quantize = Quantize::q8_0}).summary, ContainsSubstring("shrunk from 32768"));
     CHECK_THAT(decide(budgets(4096, {2048})).summary,

@@ -1,0 +1,14 @@
+// Keeps the outliers that a layer's weights foretell out of its 8-bit keys. No score changes but for rounding.
+#pragma once
+
+#include <span>
+
+#include "core/backend.h"
+
+namespace qwenrt {
+
+// Sets the key centre, or rescales the norms. `key_bias` is [kv_width], or empty. Does nothing for 16-bit keys.
+void tame_key_outliers(AttentionSource& source, std::span<const float> key_bias, const StageShape& shape,
+                       const Rope& rope);
+
+}  // namespace qwenrt
