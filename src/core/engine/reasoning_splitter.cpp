@@ -4,13 +4,6 @@
 #include <utility>
 
 namespace qwenrt {
-namespace {
-
-std::string_view trim_start(std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(whitespace), text.size()));
-}
-
-}  // namespace
 
 ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view text) {
     held_ += text;
@@ -24,17 +17,21 @@ ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view text) {
 }
 
 ReasoningSplitter::Parts ReasoningSplitter::finish() {
-    std::string rest = std::exchange(held_, {});
+    const std::string rest = space_.take() + std::exchange(held_, {});
     if (in_reasoning()) return {.reasoning = std::string(trim_end(rest))};
-    return {.answer = std::move(rest)};
+    return {.answer = rest};
 }
 
 void ReasoningSplitter::decide() {
-    const std::string_view text = trim_start(held_);
-    if (text.starts_with(think_open)) {
-        held_.erase(0, held_.size() - text.size() + think_open.size());
+    const std::size_t start = std::min(held_.find_first_not_of(whitespace), held_.size());
+    space_.push(std::string_view(held_).substr(0, start));
+    held_.erase(0, start);
+    if (held_.starts_with(think_open)) {
+        space_ = {};
+        held_.erase(0, think_open.size());
         state_ = State::after_open;
-    } else if (!think_open.starts_with(text)) {
+    } else if (!think_open.starts_with(held_)) {
+        held_.insert(0, space_.take());
         state_ = State::answer;
     }
 }
@@ -47,15 +44,15 @@ void ReasoningSplitter::skip_whitespace(State next) {
 std::string ReasoningSplitter::take_reasoning() {
     const std::string_view text = held_;
     if (const std::size_t tag = text.find(think_close); tag != std::string_view::npos) {
-        std::string reasoning(trim_end(text.substr(0, tag)));
+        std::string reasoning = space_.push(text.substr(0, tag));
+        space_ = {};
         held_.erase(0, tag + think_close.size());
         state_ = State::after_close;
         return reasoning;
     }
-    const std::size_t bracket = text.rfind('<');
-    const bool may_be_tag = bracket != std::string_view::npos && think_close.starts_with(text.substr(bracket));
-    std::string reasoning(trim_end(may_be_tag ? text.substr(0, bracket) : text));
-    held_.erase(0, reasoning.size());
+    const std::string_view safe = before_partial_tag(text, think_close);
+    std::string reasoning = space_.push(safe);
+    held_.erase(0, safe.size());
     return reasoning;
 }
 

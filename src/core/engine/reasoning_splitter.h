@@ -3,15 +3,12 @@
 #include <string>
 #include <string_view>
 
+#include "core/engine/whitespace.h"
+
 namespace qwenrt {
 
 inline constexpr std::string_view think_open = "<think>";
 inline constexpr std::string_view think_close = "</think>";
-inline constexpr std::string_view whitespace = " \t\r\n";
-
-inline std::string_view trim_end(std::string_view text) {
-    return text.substr(0, text.find_last_not_of(whitespace) + 1);
-}
 
 // Splits a reply of the form  <think> reasoning </think> answer,  less the tags and the whitespace around them.
 // A reply that does not begin with the tag is all answer. It sees only text, so a tag may be any number of tokens.
@@ -40,6 +37,7 @@ private:
     std::string take_reasoning();
 
     State state_;
+    HeldWhitespace space_;  // comes before `held_`
     std::string held_;
 };
 

@@ -10,7 +10,7 @@ namespace qwenrt {
 class StopMatcher {
 public:
     // Throws invalid_argument for a string that is empty or not UTF-8.
-    explicit StopMatcher(std::vector<std::string> stops);
+    explicit StopMatcher(const std::vector<std::string>& stops);
 
     // The text that is now known to precede any stop string.
     std::string push(std::string_view text);
@@ -19,8 +19,21 @@ public:
     [[nodiscard]] bool matched() const { return matched_; }
 
 private:
-    std::vector<std::string> stops_;
-    std::string held_;
+    // Knuth, Morris and Pratt's search: its time for a byte does not grow with the string.
+    struct Stop {
+        explicit Stop(std::string whole);
+        // How much of the string is matched after `byte`, if `length` was before.
+        [[nodiscard]] std::size_t advance(std::size_t length, char byte) const;
+
+        std::string text;
+        std::vector<std::size_t> fallback;  // [i]: the longest beginning that also ends text[1..i]
+        std::size_t seen = 0;               // the longest beginning that the text so far ends with
+    };
+
+    // What is held back is always the beginning of a stop string.
+    [[nodiscard]] std::string_view held() const;
+
+    std::vector<Stop> stops_;
     bool matched_ = false;
 };
 

@@ -3,7 +3,6 @@
 #include <optional>
 #include <utility>
 
-#include "core/engine/reasoning_splitter.h"
 #include "qwenrt/error.h"
 #include "tokenizer/jinja/json_value.h"
 #include "tokenizer/jinja/printing.h"
@@ -40,11 +39,8 @@ std::string ToolCallSplitter::push(std::string_view text) {
     }
     if (state_ != State::text) return passed;
 
-    const std::string_view held = held_;
-    const std::size_t bracket = held.rfind('<');
-    const bool may_be_tag = bracket != std::string_view::npos && call_open.starts_with(held.substr(bracket));
-    const std::string_view safe = trim_end(may_be_tag ? held.substr(0, bracket) : held);
-    passed += safe;
+    const std::string_view safe = before_partial_tag(held_, call_open);
+    passed += space_.push(safe);
     held_.erase(0, safe.size());
     return passed;
 }
@@ -52,8 +48,8 @@ std::string ToolCallSplitter::push(std::string_view text) {
 std::string ToolCallSplitter::finish() {
     std::string passed;
     if (state_ != State::text) end_block(0, passed);
-    if (!calls_.empty() && trim_end(held_).empty()) held_.clear();
-    return passed + std::exchange(held_, {});
+    const std::string rest = space_.take() + std::exchange(held_, {});
+    return !calls_.empty() && trim_end(rest).empty() ? passed : passed + rest;
 }
 
 void ToolCallSplitter::advance(char byte, std::string& passed) {
@@ -86,7 +82,8 @@ void ToolCallSplitter::end_block(std::size_t closing_bytes, std::string& passed)
     std::optional<ToolCall> call = parse_call(held.substr(block_start_, held.size() - block_start_ - closing_bytes));
     if (!call) return;
     calls_.push_back(std::move(*call));
-    passed += trim_end(held.substr(0, block_start_ - call_open.size()));
+    passed += space_.push(held.substr(0, block_start_ - call_open.size()));
+    space_ = {};
     held_.clear();
 }
 

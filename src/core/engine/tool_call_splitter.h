@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/engine/whitespace.h"
 #include "qwenrt/chat.h"
 
 namespace qwenrt {
@@ -38,6 +39,7 @@ private:
 
     int most_;
     State state_ = State::text;
+    HeldWhitespace space_;  // comes before `held_`
     std::string held_;
     std::size_t block_start_ = 0;  // in `held_`, after the opening tag
     std::vector<ToolCall> calls_;

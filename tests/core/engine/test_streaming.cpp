@@ -1,3 +1,4 @@
+#include <random>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,28 @@ TEST_CASE("text ends at the first stop string, however it is cut") {
             REQUIRE(passed + matcher.finish() == one.passed);
             REQUIRE(matcher.matched() == (one.passed != one.text));
         }
+    }
+}
+
+TEST_CASE("stop strings that overlap themselves and each other end where a plain search does") {
+    std::mt19937 random(1);
+    const auto letters = [&](std::size_t count) {
+        std::string text;
+        while (text.size() < count) text += "aab"[random() % 3];
+        return text;
+    };
+    for (int round = 0; round < 2000; ++round) {
+        const std::vector stops{letters(3 + random() % 6), letters(3 + random() % 6)};
+        const std::string text = letters(40);
+        std::pair first(text.size() + 1, text.size());  // a match's end and start
+        for (const std::string& stop : stops) {
+            if (const auto at = text.find(stop); at != text.npos) first = std::min(first, {at + stop.size(), at});
+        }
+        StopMatcher matcher(stops);
+        std::string passed;
+        const std::size_t piece = 1 + random() % 7;
+        for (std::size_t at = 0; at < text.size(); at += piece) passed += matcher.push(text.substr(at, piece));
+        REQUIRE(passed + matcher.finish() == text.substr(0, first.second));
     }
 }
 
@@ -131,6 +154,23 @@ TEST_CASE("reasoning and answer stream without delay") {
     CHECK(splitter.push("<think>\nFirst").reasoning == "First");
     CHECK(splitter.push(" second\n").reasoning == " second");
     CHECK(splitter.push("</think>\n\nDone ").answer == "Done ");
+}
+
+// Looking at the held text again for each byte would take minutes.
+TEST_CASE("text that is held back for long takes linear time") {
+    const std::string run(300'000, ' ');
+    const auto byte_by_byte = [](std::string_view text, auto&& push) {
+        std::string passed;
+        for (const char& byte : text) passed += push(std::string_view(&byte, 1));
+        return passed;
+    };
+    StopMatcher stops({run + "!"});
+    CHECK((byte_by_byte(run + run + "!", [&](auto byte) { return stops.push(byte); }) == run));
+    ReasoningSplitter reasoning(false);
+    CHECK((byte_by_byte(run + "<think>a" + run + "b", [&](auto byte) { return reasoning.push(byte).reasoning; }) ==
+           "a" + run + "b"));
+    ToolCallSplitter calls(1);
+    CHECK((byte_by_byte(run + "a", [&](auto byte) { return calls.push(byte); }) == run + "a"));
 }
 
 }  // namespace
