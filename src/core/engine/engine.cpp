@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "core/boundary.h"
 #include "core/engine/runner.h"
 #include "core/fail.h"
 
@@ -14,13 +15,13 @@ constexpr int max_threads = 1024;
 // Lets nothing out but an Error, or what a callback threw.
 template <class Work>
 auto guarded(const Work& work) {
-    try {
-        return work();
-    } catch (const CallbackException& exception) {
-        std::rethrow_exception(exception.thrown);
-    } catch (const std::exception&) {
-        throw current_error();
-    }
+    return at_boundary([&] {
+        try {
+            return work();
+        } catch (const std::exception&) {
+            throw current_error();
+        }
+    });
 }
 
 // Marks an engine as being inside a call that runs callbacks.
@@ -76,8 +77,10 @@ struct Engine::Impl {
 };
 
 Engine::Engine(Model model, const EngineOptions& options) {
-    check(options);
-    impl_ = guarded([&] { return std::make_unique<Impl>(std::move(model), options); });
+    guarded([&] {
+        check(options);
+        impl_ = std::make_unique<Impl>(std::move(model), options);
+    });
 }
 
 Engine::Engine(Engine&&) noexcept = default;
@@ -94,12 +97,13 @@ Result Engine::chat(const std::vector<Message>& messages, const GenerateOptions&
 
 Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& options, const PieceCallback& on_piece,
                         const std::stop_token& stop) {
-    const Busy busy(impl_->busy);
-    Runner& runner = impl_->runner;
-    Result result =
-        guarded([&] { return run_to_end(runner, runner.submit(std::move(prompt), options, on_piece), stop); });
-    if (result.error) throw Error(*result.error);
-    return result;
+    return guarded([&] {
+        const Busy busy(impl_->busy);
+        Runner& runner = impl_->runner;
+        Result result = run_to_end(runner, runner.submit(std::move(prompt), options, on_piece), stop);
+        if (result.error) throw Error(*result.error);
+        return result;
+    });
 }
 
 RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
@@ -107,9 +111,11 @@ RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& optio
 }
 
 std::vector<Finished> Engine::step(const std::stop_token& stop) {
-    const Busy busy(impl_->busy);
-    guarded([&] { impl_->runner.step(stop); });
-    return impl_->runner.take_results();
+    return guarded([&] {
+        const Busy busy(impl_->busy);
+        impl_->runner.step(stop);
+        return impl_->runner.take_results();
+    });
 }
 
 void Engine::cancel(RequestId id) {
@@ -122,15 +128,17 @@ EngineStatus Engine::status() const { return impl_->runner.status(); }
 
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
-    const Busy busy(impl_->busy);
-    guarded([&] { impl_->runner.score(tokens, first, on_logits, stop); });
+    guarded([&] {
+        const Busy busy(impl_->busy);
+        impl_->runner.score(tokens, first, on_logits, stop);
+    });
 }
 
-void Engine::clear_cache() {
-    guarded([&] { impl_->runner.clear_cache(); });
-}
+void Engine::clear_cache() { impl_->runner.clear_cache(); }
 
-std::vector<OperationTime> Engine::profile() const { return impl_->runner.transformer().profile(); }
+std::vector<OperationTime> Engine::profile() const {
+    return guarded([&] { return impl_->runner.transformer().profile(); });
+}
 
 std::optional<Ceilings> Engine::measure_ceilings() const {
     return guarded([&] { return impl_->runner.transformer().measure_ceilings(); });

@@ -1,6 +1,7 @@
 #include "core/engine/page_table.h"
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 #include <utility>
 
@@ -49,7 +50,7 @@ PageTable::Match PageTable::find(std::span<const Token> tokens) const {
 bool PageTable::can_attach(const Sequence& sequence, const Match& match) const {
     const auto whole_pages = std::span(match.pages).first(match.tokens / page_tokens);
     const auto already_used = std::ranges::count_if(whole_pages, [&](Page page) { return nodes_[page].users > 0; });
-    return in_use_ + sequence.pages_needed() - already_used <= pages_;
+    return in_use() + sequence.pages_needed() - already_used <= pages_;
 }
 
 void PageTable::attach(Sequence& sequence, const Match& match) {
@@ -63,7 +64,7 @@ void PageTable::attach(Sequence& sequence, const Match& match) {
 
 bool PageTable::grow(Sequence& sequence, int drafted) {
     while (std::ssize(sequence.pages) < sequence.pages_needed(drafted)) {
-        if (in_use_ == pages_) return false;
+        if (in_use() == pages_) return false;
         add_page(sequence);
     }
     return true;
@@ -75,33 +76,26 @@ void PageTable::commit(Sequence& sequence, int rows) {
     }
 }
 
-void PageTable::release(Sequence& sequence) {
+void PageTable::release(Sequence& sequence) noexcept {
     for (; !sequence.pages.empty(); sequence.pages.pop_back()) {
         const Page page = sequence.pages.back();
         if (--nodes_[page].users > 0) continue;
-        --in_use_;
         if (is_redundant(page)) {
-            unlink(page);
-            free_.push_back(page);
+            discard(page, used_);
         } else {
-            nodes_[page].idle_entry = idle_.insert(idle_.end(), page);
+            idle_.splice(idle_.end(), used_, nodes_[page].entry);
         }
     }
     sequence.computed = 0;
 }
 
-void PageTable::clear() {
-    for (; !idle_.empty(); idle_.pop_front()) {
-        unlink(idle_.front());
-        free_.push_back(idle_.front());
-    }
+void PageTable::clear() noexcept {
+    while (!idle_.empty()) discard(idle_.front(), idle_);
 }
 
 void PageTable::share(Sequence& sequence, Page page) {
     sequence.pages.push_back(page);
-    if (nodes_[page].users++ > 0) return;
-    idle_.erase(nodes_[page].idle_entry);
-    peak_in_use_ = std::max(peak_in_use_, ++in_use_);
+    if (nodes_[page].users++ == 0) begin_use(page, idle_);
 }
 
 // Gives the sequence a page of its own that begins with the first `tokens` of `source`.
@@ -116,38 +110,42 @@ void PageTable::continue_from(Sequence& sequence, Page source, int tokens) {
 
 Page PageTable::add_page(Sequence& sequence) {
     const Page parent = sequence.pages.empty() ? root : sequence.pages.back();
-    const Page page = take_page();
+    if (free_.empty()) provide_free_page();
+    const Page page = free_.back();
+    sequence.pages.reserve(std::bit_ceil(sequence.pages.size() + 1));
+    children_of(parent).push_back(page);  // the last step that can fail
+    sequence.pages.push_back(page);
     nodes_[page].parent = parent;
     nodes_[page].users = 1;
-    children_of(parent).push_back(page);
-    sequence.pages.push_back(page);
-    peak_in_use_ = std::max(peak_in_use_, ++in_use_);
+    begin_use(page, free_);
     return page;
 }
 
 // A fresh page costs memory for good, and most prompts never come back. So the cache grows to hold two of the largest
 // loads seen so far, and beyond that only by the pages whose eviction proved a mistake.
-Page PageTable::take_page() {
-    if (!free_.empty()) {
-        const Page page = free_.back();
-        free_.pop_back();
-        return page;
-    }
+void PageTable::provide_free_page() {
     if (touched() < std::min(pages_, 2 * peak_in_use_ + spare_pages + regrets_)) {
-        nodes_.emplace_back().tokens.reserve(page_tokens);
-        return touched() - 1;
+        std::list<Page> fresh{touched()};
+        Node node{.entry = fresh.begin()};
+        node.tokens.reserve(page_tokens);
+        nodes_.push_back(std::move(node));
+        free_.splice(free_.end(), fresh);
+    } else {
+        const std::size_t hash = hash_of(nodes_[idle_.front()].tokens);
+        evicted_[hash % evicted_.size()] = hash;
+        discard(idle_.front(), idle_);
     }
-    const Page page = idle_.front();
-    idle_.pop_front();
-    const std::size_t hash = hash_of(nodes_[page].tokens);
-    evicted_[hash % evicted_.size()] = hash;
-    unlink(page);
-    return page;
 }
 
-void PageTable::unlink(Page page) {
+void PageTable::begin_use(Page page, std::list<Page>& from) {
+    used_.splice(used_.end(), from, nodes_[page].entry);
+    peak_in_use_ = std::max(peak_in_use_, in_use());
+}
+
+void PageTable::discard(Page page, std::list<Page>& from) {
     std::erase(children_of(nodes_[page].parent), page);
     nodes_[page].tokens.clear();
+    free_.splice(free_.end(), from, nodes_[page].entry);
 }
 
 // Whether the page holds nothing that its siblings do not.

@@ -13,6 +13,7 @@ namespace qwenrt {
 
 // Pages form a tree in which a path from the root spells a cached prefix. Sequences share full pages, and each writes
 // only to pages of its own. A page that nobody uses stays cached until it is the least recently used one.
+// After a failed allocation the table is sound, and the sequence at hand must be released.
 class PageTable {
 public:
     using CopyPage = std::function<void(Page from, Page to)>;
@@ -33,11 +34,11 @@ public:
     bool grow(Sequence& sequence, int drafted = 0);
     // Records that the next `rows` pending tokens have been computed.
     void commit(Sequence& sequence, int rows);
-    void release(Sequence& sequence);
+    void release(Sequence& sequence) noexcept;
     // Forgets the pages that nobody uses.
-    void clear();
+    void clear() noexcept;
 
-    [[nodiscard]] int in_use() const { return in_use_; }
+    [[nodiscard]] int in_use() const { return static_cast<int>(used_.size()); }
     // The pages that were ever handed out, which are those that a CPU backend has committed memory to.
     [[nodiscard]] int touched() const { return static_cast<int>(nodes_.size()); }
 
@@ -49,15 +50,16 @@ private:
         Page parent = root;
         std::vector<Page> children;
         int users = 0;
-        std::list<Page>::iterator idle_entry;
+        std::list<Page>::iterator entry;  // in `used_`, `idle_` or `free_`; moving it allocates nothing
     };
 
     std::vector<Page>& children_of(Page page) { return page == root ? first_pages_ : nodes_[page].children; }
     void share(Sequence& sequence, Page page);
     void continue_from(Sequence& sequence, Page source, int tokens);
     Page add_page(Sequence& sequence);
-    Page take_page();
-    void unlink(Page page);
+    void provide_free_page();
+    void begin_use(Page page, std::list<Page>& from);
+    void discard(Page page, std::list<Page>& from);
     bool is_redundant(Page page);
     void count_regrets(const Sequence& sequence, int first_page);
 
@@ -65,9 +67,9 @@ private:
     CopyPage copy_page_;
     std::vector<Node> nodes_;        // by page
     std::vector<Page> first_pages_;  // the root's children
-    std::list<Page> idle_;           // least recently used first, so a child always before its parent
-    std::vector<Page> free_;         // touched, and holding nothing
-    int in_use_ = 0;
+    std::list<Page> used_;
+    std::list<Page> idle_;  // least recently used first, so a child always before its parent
+    std::list<Page> free_;  // touched, and holding nothing
     int peak_in_use_ = 0;
     std::vector<std::size_t> evicted_;  // hashes of recently evicted pages, indexed by themselves
     int regrets_ = 0;                   // pages that were asked for after their eviction

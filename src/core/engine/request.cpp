@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "core/boundary.h"
 #include "core/engine/logprobs.h"
 #include "core/fail.h"
 
@@ -114,21 +115,29 @@ void Request::accept(ScoredToken token, bool was_speculated) {
     if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && reply_.in_reasoning()) close_reasoning();
 }
 
-void Request::finish(FinishReason reason) {
-    if (std::exchange(finished_, true)) return;
+void Request::finish(FinishReason reason) noexcept {
+    if (finished_) return;
     if (reason != FinishReason::stop) reply_.drop_unfinished_character();
-    reply_.finish();
+    try {
+        reply_.finish();
+    } catch (const std::bad_alloc&) {
+        return finish(no_memory_left);
+    }
+    finished_ = true;
     result_.finish_reason = reply_.is_complete() ? FinishReason::stop : reason;
 }
 
-void Request::finish(const Error& error) {
-    finish(FinishReason::error);
-    if (result_.finish_reason == FinishReason::error) result_.error = error;
+void Request::finish(const Error& error) noexcept {
+    if (std::exchange(finished_, true)) return;
+    result_.finish_reason = FinishReason::error;
+    result_.error = error;
 }
 
-Result Request::take_result() {
+Result Request::take_result() noexcept {
     reply_.move_into(result_);
-    result_.tokens.assign(tokens.begin() + result_.prompt_tokens, tokens.end());
+    tokens.erase(tokens.begin(), tokens.begin() + result_.prompt_tokens);
+    tokens.shrink_to_fit();  // only a request, which a lack of memory leaves unmet
+    result_.tokens = std::move(tokens);
     result_.timings.prefill_tokens_per_s = prefill_.per_second();
     result_.timings.decode_tokens_per_s = decode_.per_second();
     return std::move(result_);

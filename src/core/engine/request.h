@@ -41,11 +41,12 @@ public:
     void record_step(const Segment& segment, Clock::duration time);
     // Appends a sampled token, and any that the reasoning budget then forces. A speculated one came from a drafted row.
     void accept(ScoredToken token, bool was_speculated);
-    void finish(FinishReason reason);
-    void finish(const Error& error);
+    void finish(FinishReason reason) noexcept;
+    // Text that was held back is dropped, since the failure may have left a gap before it.
+    void finish(const Error& error) noexcept;
     // Runs the caller's callback, which may throw anything.
     void stream() { reply_.stream(on_piece_); }
-    Result take_result();
+    Result take_result() noexcept;
 
 private:
     struct Rate {

@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "core/boundary.h"
 #include "core/fail.h"
 
 namespace qwenrt {
@@ -27,7 +28,7 @@ void clear(Batch& batch) {
 
 }  // namespace
 
-Error current_error() {
+Error current_error() noexcept try {
     try {
         throw;
     } catch (const Error& error) {
@@ -38,6 +39,8 @@ Error current_error() {
     } catch (const std::exception& error) {
         return {ErrorCode::io, fmt::format("the system refused the engine a resource: {}", error.what())};
     }
+} catch (const std::bad_alloc&) {
+    return no_memory_left;
 }
 
 Runner::Runner(Model model, const EngineOptions& options)
@@ -50,23 +53,25 @@ Runner::Runner(Model model, const EngineOptions& options)
 
 RequestId Runner::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
     const RequestId id = last_id_ + 1;
-    scheduler_.add(
-        requests_.try_emplace(id, id, model_, std::move(prompt), options, std::move(on_piece)).first->second);
+    // It joins the others only once nothing more can fail.
+    std::map<RequestId, Request> fresh;
+    scheduler_.add(fresh.try_emplace(id, id, model_, std::move(prompt), options, std::move(on_piece)).first->second);
+    requests_.merge(fresh);
     return last_id_ = id;
 }
 
 void Runner::step(const std::stop_token& stop) {
-    deliver(take_cancelled());
-    if (stop.stop_requested()) return;
-    std::vector<Request*> advanced;
+    end_cancelled();
     try {
-        advanced = advance(stop);
+        if (!thrown_ && !stop.stop_requested()) advance(stop);
     } catch (const std::exception&) {
         if (scheduler_.running().empty()) throw;
-        advanced = fail_running(current_error());
+        const Error error = current_error();
+        for (Sequence* sequence : scheduler_.running()) request_of(sequence).finish(error);
     }
-    deliver(advanced);
-    deliver(take_cancelled());
+    deliver_running();
+    end_cancelled();
+    if (thrown_) throw CallbackException{std::exchange(thrown_, nullptr)};
 }
 
 void Runner::cancel(RequestId id) {
@@ -74,8 +79,8 @@ void Runner::cancel(RequestId id) {
     if (id <= last_id_) cancelled_.push_back(id);
 }
 
-void Runner::forget(RequestId id) {
-    take_result(id);
+void Runner::forget(RequestId id) noexcept {
+    ended_.erase(id);
     if (const auto entry = requests_.find(id); entry != requests_.end()) {
         scheduler_.remove(entry->second);
         requests_.erase(entry);
@@ -83,14 +88,17 @@ void Runner::forget(RequestId id) {
 }
 
 std::optional<Result> Runner::take_result(RequestId id) {
-    const auto entry = std::ranges::find(results_, id, &Finished::id);
-    if (entry == results_.end()) return std::nullopt;
-    Result result = std::move(entry->result);
-    results_.erase(entry);
-    return result;
+    const auto entry = ended_.extract(id);
+    return entry ? std::optional(entry.mapped().take_result()) : std::nullopt;
 }
 
-std::vector<Finished> Runner::take_results() { return std::exchange(results_, {}); }
+std::vector<Finished> Runner::take_results() {
+    std::vector<Finished> results;
+    results.reserve(ended_.size());
+    for (auto& [id, request] : ended_) results.push_back({id, request.take_result()});
+    ended_.clear();
+    return results;
+}
 
 EngineStatus Runner::status() const {
     const int running = static_cast<int>(scheduler_.running().size());
@@ -98,16 +106,16 @@ EngineStatus Runner::status() const {
             scheduler_.preemptions()};
 }
 
-std::vector<Request*> Runner::take_cancelled() {
-    const std::scoped_lock lock(cancelled_mutex_);
-    std::vector<Request*> requests;
-    for (const RequestId id : std::exchange(cancelled_, {})) {
+void Runner::end_cancelled() {
+    std::unique_lock lock(cancelled_mutex_);
+    const std::vector<RequestId> ids = std::exchange(cancelled_, {});
+    lock.unlock();  // a callback may cancel
+    for (const RequestId id : ids) {
         const auto entry = requests_.find(id);
-        if (entry == requests_.end() || entry->second.finished()) continue;
+        if (entry == requests_.end()) continue;
         entry->second.finish(FinishReason::cancelled);
-        requests.push_back(&entry->second);
+        deliver(entry->second);
     }
-    return requests;
 }
 
 bool Runner::all_cancelled(Chunks chunks) {
@@ -117,36 +125,34 @@ bool Runner::all_cancelled(Chunks chunks) {
     });
 }
 
-// Runs one batch, and returns the requests in it. An interrupted batch commits nothing, so it can simply run again.
-std::vector<Request*> Runner::advance(const std::stop_token& stop) {
+// Runs one batch. An interrupted batch commits nothing, so it can simply run again.
+void Runner::advance(const std::stop_token& stop) {
     const Clock::time_point start = Clock::now();
     const std::vector<Scheduler::Chunk> chunks = scheduler_.next_step();
-    if (chunks.empty()) return {};
+    if (chunks.empty()) return;
     build_batch(chunks);
-    if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || all_cancelled(chunks); })) return {};
+    if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || all_cancelled(chunks); })) return;
 
     transformer_.profiler().start(/*on_card=*/false);
-    std::vector<Request*> requests;
     std::vector<Picks> picks;
     for (const auto& [sequence, rows] : chunks) {
         pages_.commit(*sequence, rows);
-        picks.push_back(sample(request_of(sequence), batch_.segments[requests.size()]));
-        requests.push_back(&request_of(sequence));
+        picks.push_back(sample(request_of(sequence), batch_.segments[picks.size()]));
     }
     transformer_.profiler().lap(Activity::sampling);
 
     const Clock::duration time = Clock::now() - start;
-    const int count = static_cast<int>(requests.size());
+    const int count = static_cast<int>(chunks.size());
     if (batch_.segments.back().kind == RowKind::decode) {
         draft_cost_.record(count, batch_.rows() - count, std::chrono::duration<double>(time).count());
     } else {
         draft_cost_.forget_plain_time();
     }
     for (int index = 0; index < count; ++index) {
-        requests[index]->record_step(batch_.segments[index], time);
-        accept(*requests[index], picks[index]);
+        Request& request = request_of(chunks[index].sequence);
+        request.record_step(batch_.segments[index], time);
+        accept(request, picks[index]);
     }
-    return requests;
 }
 
 void Runner::build_batch(Chunks chunks) {
@@ -208,29 +214,25 @@ void Runner::accept(Request& request, const Picks& picks) {
     if (request.pending() == 0 && !request.wants_tokens()) request.finish(FinishReason::length);
 }
 
-std::vector<Request*> Runner::fail_running(const Error& error) {
-    std::vector<Request*> requests;
-    for (Sequence* sequence : scheduler_.running()) requests.emplace_back(&request_of(sequence))->finish(error);
-    return requests;
+void Runner::deliver_running() {
+    const std::vector<Sequence*>& running = scheduler_.running();
+    for (std::size_t index = 0; index < running.size();) {
+        if (!deliver(request_of(running[index]))) ++index;
+    }
 }
 
-// Streams the requests' new text, and retires those that have finished.
-void Runner::deliver(std::span<Request* const> requests) {
-    std::exception_ptr first_thrown;
-    for (Request* request : requests) {
-        try {
-            request->stream();
-        } catch (...) {
-            if (!first_thrown) first_thrown = std::current_exception();
-            request->finish(FinishReason::cancelled);
-        }
-        if (!request->finished()) continue;
-        const RequestId id = request->id();
-        results_.push_back({id, request->take_result()});
-        scheduler_.remove(*request);
-        requests_.erase(id);
+// Streams the request's new text. If it has finished, retires it and returns true.
+bool Runner::deliver(Request& request) {
+    try {
+        request.stream();
+    } catch (...) {
+        if (!thrown_) thrown_ = std::current_exception();
+        request.finish(FinishReason::cancelled);
     }
-    if (first_thrown) throw CallbackException{first_thrown};
+    if (!request.finished()) return false;
+    scheduler_.remove(request);
+    ended_.insert(requests_.extract(request.id()));
+    return true;
 }
 
 void Runner::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
@@ -273,11 +275,7 @@ void Runner::score_chunk(Sequence& sequence, int first, const LogitsCallback& on
         if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
             throw non_finite_error(model_, start + row);
         }
-        try {
-            if (on_logits) on_logits(start + row, logits);
-        } catch (...) {
-            throw CallbackException{std::current_exception()};
-        }
+        call_back(on_logits, start + row, logits);
     }
 }
 

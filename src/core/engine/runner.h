@@ -3,11 +3,11 @@
 
 #include <atomic>
 #include <exception>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <stop_token>
-#include <unordered_map>
 #include <vector>
 
 #include "core/engine/draft_cost.h"
@@ -19,13 +19,9 @@
 namespace qwenrt {
 
 // Inside a catch block: what the library throws in place of the exception at hand.
-Error current_error();
+Error current_error() noexcept;
 
-// Carries an exception of the caller's own through the library unchanged.
-struct CallbackException {
-    std::exception_ptr thrown;
-};
-
+// Ending a request allocates nothing, so that a lack of memory can neither lose one nor leave it half removed.
 class Runner {
 public:
     Runner(Model model, const EngineOptions& options);
@@ -36,14 +32,14 @@ public:
     // Thread-safe.
     void cancel(RequestId id);
     // Drops a request and its result, at whatever point it is.
-    void forget(RequestId id);
+    void forget(RequestId id) noexcept;
     std::optional<Result> take_result(RequestId id);
     std::vector<Finished> take_results();
 
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits, const std::stop_token& stop);
     void clear_cache() { pages_.clear(); }
 
-    [[nodiscard]] bool idle() const { return requests_.empty() && results_.empty(); }
+    [[nodiscard]] bool idle() const { return requests_.empty() && ended_.empty(); }
     [[nodiscard]] EngineStatus status() const;
     [[nodiscard]] const Model& model() const { return model_; }
     [[nodiscard]] const Transformer& transformer() const { return transformer_; }
@@ -52,15 +48,15 @@ private:
     using Chunks = std::span<const Scheduler::Chunk>;
     using Picks = std::vector<std::optional<ScoredToken>>;  // by row; empty where the logits are not finite
 
-    std::vector<Request*> take_cancelled();
+    void end_cancelled();
     bool all_cancelled(Chunks chunks);
-    std::vector<Request*> advance(const std::stop_token& stop);
+    void advance(const std::stop_token& stop);
     void build_batch(Chunks chunks);
     std::vector<Token> draft(Request& request, int requests);
     Picks sample(Request& request, const Segment& segment);
     void accept(Request& request, const Picks& picks);
-    std::vector<Request*> fail_running(const Error& error);
-    void deliver(std::span<Request* const> requests);
+    void deliver_running();
+    bool deliver(Request& request);
     void score_chunk(Sequence& sequence, int first, const LogitsCallback& on_logits, const std::stop_token& stop);
 
     Model model_;
@@ -71,8 +67,9 @@ private:
     Scheduler scheduler_;
     DraftCost draft_cost_;
     Batch batch_;
-    std::unordered_map<RequestId, Request> requests_;
-    std::vector<Finished> results_;
+    std::map<RequestId, Request> requests_;  // running or waiting
+    std::map<RequestId, Request> ended_;     // until their results are taken
+    std::exception_ptr thrown_;              // the first that a callback threw in this step
     std::atomic<RequestId> last_id_ = 0;
     std::mutex cancelled_mutex_;
     std::vector<RequestId> cancelled_;

@@ -35,7 +35,7 @@ Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running, int prefil
 
 void Scheduler::add(Sequence& sequence) { waiting_.push_back(&sequence); }
 
-void Scheduler::remove(Sequence& sequence) {
+void Scheduler::remove(Sequence& sequence) noexcept {
     if (std::erase(running_, &sequence) == 0) {
         if (const auto entry = std::ranges::find(waiting_, &sequence); entry != waiting_.end()) waiting_.erase(entry);
     }
@@ -77,8 +77,8 @@ void Scheduler::grow_running() {
 }
 
 void Scheduler::preempt_youngest() {
-    ++preemptions_;
     waiting_.push_front(running_.back());
+    ++preemptions_;
     running_.pop_back();
     pages_.release(*waiting_.front());
 }

@@ -25,8 +25,8 @@ public:
 
     // The sequence must fit the page table when alone, and stay where it is until it is removed.
     void add(Sequence& sequence);
-    void remove(Sequence& sequence);
-    // Decode chunks come first. Empty only if there is no sequence.
+    void remove(Sequence& sequence) noexcept;
+    // Decode chunks come first. Empty only if there is no sequence. If it throws, remove all that are running.
     std::vector<Chunk> next_step();
     // Attaches a sequence that the caller runs itself, preempting others if it must. At most `reusable` tokens come
     // from the cache.

@@ -9,8 +9,9 @@
 namespace qwenrt {
 
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
-    return with_errors("load", path,
-                       [&] { return Model(std::make_shared<const Impl>(load_model(path, settle(options)))); });
+    return with_errors("load", path, [&] {
+        return Model(std::make_shared<const Impl>(load_model(path, settle(with_shielded_callbacks(options)))));
+    });
 }
 
 ModelInfo Model::inspect(const std::filesystem::path& path) {

@@ -1,0 +1,51 @@
+// What may leave the library: an Error, or what one of the caller's callbacks threw.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <new>
+
+#include "qwenrt/error.h"
+
+namespace qwenrt {
+
+// For when memory is too short even for a message. Copying it allocates nothing.
+inline const Error no_memory_left(ErrorCode::out_of_memory, "out of memory");
+
+// Carries an exception of the caller's own past the handlers that would take it for one of the library's.
+struct CallbackException {
+    std::exception_ptr thrown;
+};
+
+// Calls `callback`, unless it is empty.
+template <class Callback, class... Args>
+void call_back(const Callback& callback, const Args&... args) {
+    try {
+        if (callback) callback(args...);
+    } catch (...) {
+        throw CallbackException{std::current_exception()};
+    }
+}
+
+// `options` with callbacks that go through call_back(). The original must outlive the copy.
+template <class Options>
+Options with_shielded_callbacks(const Options& options) {
+    Options shielded = options;
+    shielded.on_progress = [&options](const Progress& progress) { call_back(options.on_progress, progress); };
+    shielded.on_log = [&options](LogLevel level, std::string_view line) { call_back(options.on_log, level, line); };
+    return shielded;
+}
+
+// The outermost frame of a public function.
+template <class Work>
+auto at_boundary(const Work& work) {
+    try {
+        return work();
+    } catch (const CallbackException& exception) {
+        std::rethrow_exception(exception.thrown);
+    } catch (const std::bad_alloc&) {
+        throw Error(no_memory_left);
+    }
+}
+
+}  // namespace qwenrt
