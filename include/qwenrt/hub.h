@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <stop_token>
 #include <string_view>
 
@@ -15,6 +16,9 @@ struct DownloadOptions {
     LogCallback on_log = {};
     /// Makes download() throw cancelled. The next call resumes.
     std::stop_token stop = {};
+    /// Before files of over 64 MiB are fetched, gets a path for Model::inspect: a passing copy of the model with zeros
+    /// in place of their weights. Throw to refuse the model.
+    std::function<void(const std::filesystem::path&)> on_preview = {};
 };
 
 /// Returns a path for Model::load, given "ORG/NAME" or "ORG/NAME:QUANT". Files live in the standard Hugging Face

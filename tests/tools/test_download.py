@@ -1,16 +1,19 @@
 """-hf, against a stand-in for the hub on this machine."""
 
 import json
+import resource
 import signal
 import socket
+import struct
 import threading
 import unittest
 
 from core.hub.mock_hub import REPOSITORY, MockHub
-from harness import HELLO, QWEN, QWEN_GGUF, ToolCase
+from harness import HELLO, QWEN, QWEN_GGUF, ToolCase, read_json
 from terminal import Terminal
 
 ASK = ("qwen-cli", "-hf", REPOSITORY, "-t", 1, "--temp", 0, "-p", "Hello")
+LARGE = 65 << 20  # bytes, from which the headers are looked at first
 
 
 class Download(ToolCase):
@@ -45,6 +48,33 @@ class Download(ToolCase):
         self.hub.tamper = lambda request, reply: None
         self.assertEqual(self.run_tool(*ASK), HELLO + "\n")
         self.assertIn("range", self.hub.transfers()[-1].headers)
+
+    def test_a_disk_that_fills_up_is_named_and_the_next_run_resumes(self):
+        self.run_tool(*ASK, status=1, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
+        self.assert_says("cannot write", "HF_HOME")
+        self.assertEqual(self.run_tool(*ASK), HELLO + "\n")
+        self.assertEqual(self.hub.transfers()[-1].headers["range"], "bytes=50000-")
+
+    def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(self):
+        gguf = QWEN_GGUF.read_bytes()
+        embedding = b"token_embd.weight" + struct.pack("<IQQ", 2, 64, 344)
+        as_iq2_s = gguf.replace(embedding + struct.pack("<I", 30), embedding + struct.pack("<I", 22))
+        folder = {path.name: path.read_bytes() for path in QWEN.iterdir()}
+        header = json.dumps({"padding": {"dtype": "U8", "shape": [LARGE], "data_offsets": [0, LARGE]}}).encode()
+        folder["model.safetensors"] = struct.pack("<Q", len(header)) + header + bytes(LARGE)
+        folder["config.json"] = json.dumps(read_json(QWEN / "config.json") | {"model_type": "mamba"}).encode()
+        for files, causes in (
+            ({"a.gguf": gguf.replace(b"qwen2", b"mamba", 1) + bytes(LARGE)}, ["downloaded: a.gguf: ", "mamba"]),
+            ({"a.gguf": as_iq2_s + bytes(LARGE)}, ["downloaded: a.gguf: ", "IQ2_S"]),
+            (folder, ["downloaded: config.json: ", "mamba"]),
+        ):
+            self.hub.files = files
+            self.run_tool(*ASK, status=1)
+            self.assert_says(REPOSITORY, *causes)
+            self.assertLess(sum(path.stat().st_size for path in self.folder.rglob("*")), 1 << 20)
+
+        self.hub.files = {"a.gguf": gguf + bytes(LARGE)}
+        self.assertEqual(self.run_tool(*ASK), HELLO + "\n")
 
     def test_an_unreachable_hub_suggests_a_mirror(self):
         with socket.socket() as not_listening:

@@ -29,7 +29,9 @@ void die_of_interrupt() {
 }  // namespace
 
 int run_tool(std::string_view name, int argc, char** argv, void (*tool)(Words)) {
-    std::signal(SIGPIPE, SIG_IGN);  // a closed pipe is a failed write like any other
+    // A closed pipe, or a limit on file sizes, is a failed write like any other.
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
     try {
         tool(std::vector<std::string>(argv + 1, argv + argc));
         return 0;

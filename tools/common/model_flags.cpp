@@ -42,6 +42,19 @@ void add_rope_flags(Arguments& arguments, RopeOptions& rope) {
     arguments.option("--yarn-beta-slow", "N", "Where it ends (default: 1)", number(rope.beta_slow));
 }
 
+// Any other failure may come from what the preview lacks.
+[[maybe_unused]] void require_support(const std::string& repository, const std::filesystem::path& preview) {
+    try {
+        Model::inspect(preview);
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::unsupported) return;
+        std::string_view reason = error.what();
+        const std::string folder = preview.parent_path().string() + '/';
+        if (reason.starts_with(folder)) reason.remove_prefix(folder.size());
+        fail("{} was not downloaded: {}", repository, reason);
+    }
+}
+
 }  // namespace
 
 ProgressCallback show_progress(ProgressBar& bar) {
@@ -141,8 +154,8 @@ std::filesystem::path locate_model(const ModelFlags& flags, [[maybe_unused]] con
 #ifdef QWENRT_HAS_HUB
     ProgressBar bar;
     const LogLevel least = flags.verbose ? LogLevel::debug : LogLevel::info;
-    return hub::download(flags.repository,
-                         {.on_progress = show_progress(bar), .on_log = show_log(bar, least), .stop = stop});
+    const auto check = [&](const std::filesystem::path& preview) { require_support(flags.repository, preview); };
+    return hub::download(flags.repository, {show_progress(bar), show_log(bar, least), stop, check});
 #else
     fail("-hf needs a build with -DQWENRT_BUILD_HUB=ON: rebuild, or download {} and give it to -m", flags.repository);
 #endif

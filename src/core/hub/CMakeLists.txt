@@ -2,7 +2,8 @@ find_package(CURL 7.87 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 qwenrt_part(qwenrt_hub_objects
-  blob.cpp cache.cpp documents.cpp download.cpp files.cpp http.cpp names.cpp remote.cpp selection.cpp settings.cpp)
+  blob.cpp cache.cpp documents.cpp download.cpp files.cpp http.cpp names.cpp preview.cpp remote.cpp selection.cpp
+  settings.cpp)
 target_link_libraries(qwenrt_hub_objects PRIVATE CURL::libcurl OpenSSL::Crypto)
 # Downloads wait for the network, so optimizing this code would only lengthen the build.
 target_compile_options(qwenrt_hub_objects PRIVATE -O1)

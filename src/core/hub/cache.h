@@ -34,6 +34,7 @@ public:
     [[nodiscard]] std::optional<CachedModel> find(const ModelName& name) const;
 
     [[nodiscard]] std::filesystem::path blob(const std::string& checksum) const { return folder_ / "blobs" / checksum; }
+    [[nodiscard]] std::filesystem::path preview_folder() const { return folder_ / ".qwenrt" / "preview"; }
     // Waits for other threads and processes, Python's included.
     [[nodiscard]] std::unique_ptr<AppendFile> lock(const std::string& key, const Caller& caller) const;
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <thread>
 
+#include "core/boundary.h"
 #include "core/fail.h"
 #include "qwenrt/hub.h"
 
@@ -14,13 +15,10 @@ class Caller {
 public:
     explicit Caller(const DownloadOptions& options) : options_(options) {}
 
-    void log(LogLevel level, std::string_view line) const {
-        if (options_.on_log) options_.on_log(level, line);
-    }
-
-    void report(const Progress& progress) const {
-        if (options_.on_progress) options_.on_progress(progress);
-    }
+    void log(LogLevel level, std::string_view line) const { call_back(options_.on_log, level, line); }
+    void report(const Progress& progress) const { call_back(options_.on_progress, progress); }
+    [[nodiscard]] bool wants_preview() const { return options_.on_preview != nullptr; }
+    void preview(const std::filesystem::path& model) const { call_back(options_.on_preview, model); }
 
     void check_stop() const {
         if (options_.stop.stop_requested()) fail(ErrorCode::cancelled, "the download was cancelled");

@@ -1,6 +1,8 @@
+#include <algorithm>
+
 #include "core/hub/blob.h"
 #include "core/hub/documents.h"
-#include "core/within_memory.h"
+#include "core/hub/preview.h"
 #include "qwenrt/hub.h"
 
 namespace qwenrt::hub {
@@ -23,20 +25,28 @@ fs::path fetch_model(const ModelName& name, const Settings& settings, const Cach
 
     // The first answer fixes the commit, so that an upload meanwhile cannot mix two versions.
     std::string revision = "main";
-    std::map<std::string, std::string> checksums;
-    const auto fetch_all = [&](const auto& names) {
-        std::vector<RemoteFile> files;  // All are looked up first: a missing shard should not cost a download.
+    std::vector<RemoteFile> files;  // All are looked up first: a missing shard should not cost a download.
+    const auto look_up = [&](const auto& names) {
         for (const std::string& file : names) {
             files.push_back(remote.describe(revision, file));
             revision = files.front().commit;
         }
-        for (const RemoteFile& file : files) {
-            ensure_blob(file, remote, cache, caller);
-            checksums[file.name] = file.checksum;
-        }
     };
-    fetch_all(selection.files);
-    if (selection.has_index) fetch_all(read_shard_names(cache.blob(checksums.at(std::string(shard_index)))));
+    look_up(selection.files);
+    if (selection.has_index) {
+        const RemoteFile& index = *std::ranges::find(files, shard_index, &RemoteFile::name);
+        ensure_blob(index, remote, cache, caller);
+        Listing shards = read_shard_names(cache.blob(index.checksum));
+        for (const std::string& file : selection.files) shards.erase(file);
+        look_up(shards);
+    }
+    offer_preview(files, selection.entry, remote, cache, caller);
+
+    std::map<std::string, std::string> checksums;
+    for (const RemoteFile& file : files) {
+        ensure_blob(file, remote, cache, caller);
+        checksums[file.name] = file.checksum;
+    }
     cache.add_snapshot(revision, listing, checksums, caller);
     return cache.model_path(revision, selection);
 }
@@ -61,13 +71,15 @@ fs::path find_or_fetch(const ModelName& name, const Caller& caller) {
 }  // namespace
 
 fs::path download(std::string_view model, const DownloadOptions& options) {
-    const Caller caller(options);
-    caller.check_stop();
-    try {
-        return within_memory("download the model", [&] { return find_or_fetch(ModelName::parse(model), caller); });
-    } catch (const fs::filesystem_error& error) {
-        fail(ErrorCode::io, "cannot keep {} in the cache: {}; HF_HOME chooses another folder", model, error.what());
-    }
+    return at_boundary([&] {
+        const Caller caller(options);
+        caller.check_stop();
+        try {
+            return find_or_fetch(ModelName::parse(model), caller);
+        } catch (const fs::filesystem_error& error) {
+            fail(ErrorCode::io, "cannot keep {} in the cache: {}; HF_HOME chooses another folder", model, error.what());
+        }
+    });
 }
 
 }  // namespace qwenrt::hub

@@ -110,7 +110,8 @@ RemoteFile Remote::describe(const std::string& revision, const std::string& name
     return file;
 }
 
-void Remote::fetch(const RemoteFile& file, AppendFile& partial) {
+void Remote::fetch(const RemoteFile& file, AppendFile& partial, std::uint64_t enough_bytes) {
+    struct Enough {};
     const std::string subject = fmt::format("{} of {}", file.name, repository_);
     const auto attempt = [&] {
         if (partial.size() == file.size) return;
@@ -124,13 +125,18 @@ void Remote::fetch(const RemoteFile& file, AppendFile& partial) {
             }
             partial.append(bytes);
             caller_.report({file.name, done, file.size});
+            if (done >= enough_bytes) throw Enough{};
         };
         follow({file_url(file.commit, file.name), store, partial.size()}, subject);
         if (partial.size() < file.size) {
             throw Interruption{fmt::format("it ended after {} of {} bytes", partial.size(), file.size)};
         }
     };
-    retry(subject, attempt, [&] { return partial.size(); });
+    try {
+        retry(subject, attempt, [&] { return partial.size(); });
+    } catch (const Enough&) {
+        // Only an exception ends a transfer early.
+    }
 }
 
 std::string Remote::file_url(const std::string& revision, const std::string& name) const {

@@ -26,8 +26,8 @@ public:
     Listing list();
     // `revision` is "main" or a commit.
     RemoteFile describe(const std::string& revision, const std::string& name);
-    // Appends what `partial` lacks of the file.
-    void fetch(const RemoteFile& file, AppendFile& partial);
+    // Appends what `partial` lacks of the file. May stop once it has `enough_bytes`.
+    void fetch(const RemoteFile& file, AppendFile& partial, std::uint64_t enough_bytes = UINT64_MAX);
 
 private:
     [[nodiscard]] std::string file_url(const std::string& revision, const std::string& name) const;

@@ -1,5 +1,7 @@
 // hub_download MODEL [BYTES]: calls hub::download(), and prints the path or the error's code.
 // With BYTES, a stop is requested once that much of a file has arrived, or once it waits for another download.
+// With the variable THROW, the progress callback throws what the library also throws to itself.
+#include <cstdlib>
 #include <iostream>
 #include <string>
 
@@ -33,6 +35,7 @@ int main(int argc, char** argv) {
     const bool stops = argc > 2;
     std::stop_source stop;
     const auto on_progress = [&](const qwenrt::Progress& progress) {
+        if (std::getenv("THROW") != nullptr) throw std::filesystem::filesystem_error("mine", std::error_code());
         std::cerr << "progress " << progress.item << ' ' << progress.done_bytes << '/' << progress.total_bytes << '\n';
         if (stops && progress.done_bytes >= std::stoull(argv[2])) stop.request_stop();
     };
@@ -45,6 +48,10 @@ int main(int argc, char** argv) {
         return 0;
     } catch (const qwenrt::Error& error) {
         std::cout << name_of(error.code());
+        std::cerr << error.what() << '\n';
+        return 1;
+    } catch (const std::filesystem::filesystem_error& error) {
+        std::cout << "thrown";
         std::cerr << error.what() << '\n';
         return 1;
     }

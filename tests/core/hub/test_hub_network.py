@@ -41,6 +41,18 @@ class Transfers(HubCase):
         self.assertEqual(self.download().read_bytes(), WEIGHTS)
         self.assertEqual(self.ranges(), [None, f"bytes={kept}-"])
 
+    def test_a_killed_download_resumes(self):
+        self.tamper(is_transfer, times=1, cut_at=1000, hang=True)
+        with self.start() as process:
+            self.assertIn(f"progress {GGUF} 1000/1000000\n", process.stderr)
+            process.kill()
+        self.assertFalse(self.blob.exists())
+        self.assertEqual(self.download().read_bytes(), WEIGHTS)
+        self.assertEqual(self.ranges(), [None, "bytes=1000-"])
+
+    def test_a_callbacks_exception_comes_through_unchanged(self):
+        self.assert_fails("thrown", "mine", THROW="1")
+
     def test_a_link_that_keeps_breaking_gets_there(self):
         self.tamper(is_transfer, cut_at=125_000)
         self.assertEqual(self.download().read_bytes(), WEIGHTS)
