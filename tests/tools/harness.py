@@ -83,7 +83,7 @@ class ToolCase(unittest.TestCase):
             options["stdin"] = subprocess.PIPE
         process = self.start(tool, *arguments, **options)
         output, messages = process.communicate(piped, timeout=PATIENCE)
-        self.messages = messages.decode(errors="replace")
+        self.messages = (messages or b"").decode(errors="replace")
         self.assertEqual(process.returncode, status, self.messages[-2000:])
         return (output or b"").decode()
 

@@ -82,11 +82,23 @@ class Answers(ToolCase):
     def test_a_failed_write_is_a_failure(self):
         reader, writer = os.pipe()
         os.close(reader)
+        commands = (
+            ("qwen-cli", "-m", QWEN, "-p", "Hello"),
+            ("qwen-cli", "-m", QWEN, "-p", "Hello", "--json"),
+            ("qwen-cli", "-m", self.long_model(), "--ignore-eos", "--each", "line", "-f", self.write("Hello\nHello")),
+            ("qwen-bench", "-m", QWEN, "-p", 0, "-n", 1, "-r", 1),
+            ("qwen-eval", "-m", QWEN, "-f", self.folder / "input.txt"),
+            ("qwen-inspect", "model", "-m", QWEN),
+            ("qwen-cli", "--help"),
+            ("qwen-server", "--help"),
+            ("qwen-quantize", "--help"),
+        )
         with open("/dev/full", "wb") as full, open(writer, "wb") as closed_pipe:
             for stream in (full, closed_pipe):
-                for flags in ([], ["--json"], ["--help"]):
-                    self.cli("-p", "Hello", *flags, stdout=stream, status=1)
+                for command in commands:
+                    self.run_tool(*command, stdout=stream, status=1)
                     self.assert_says("cannot write to standard output")
+                self.assertEqual(self.cli("-p", SKY, stderr=stream), SKY_ANSWER + "\n")
 
 
 class Prompts(ToolCase):
@@ -132,7 +144,6 @@ class Prompts(ToolCase):
             (self.folder / "absent.txt", "No such file"),
             (self.folder, "directory"),
             (self.write("", "empty.txt"), "empty"),
-            (self.write("Hello".encode("utf-16"), "utf16.txt"), "offset 0"),
             (self.write(b"a" * ((64 << 20) + 1), "huge.txt"), "64 MiB"),
         ):
             self.cli("-f", path, status=1)
@@ -184,8 +195,15 @@ class Flags(ToolCase):
         self.assert_says("-m", "-hf")
 
     def test_every_tool_has_help_and_a_version(self):
-        for tool in (["qwen-cli"], ["qwen-bench"], ["qwen-eval"], ["qwen-inspect", "plan"]):
-            self.assertIn("-ngl, --", self.run_tool(*tool, "--help"))
+        for tool in (
+            ["qwen-cli"],
+            ["qwen-bench"],
+            ["qwen-eval"],
+            ["qwen-inspect", "plan"],
+            ["qwen-server"],
+            ["qwen-quantize"],
+        ):
+            self.assertIn("-t, --" if tool == ["qwen-quantize"] else "-ngl, --", self.run_tool(*tool, "--help"))
             self.assertRegex(self.run_tool(tool[0], "--version"), r"^qwenrt \d+\.\d+\.\d+\n$")
 
     def test_speculation_is_on_by_default_and_changes_no_token(self):

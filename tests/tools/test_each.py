@@ -51,9 +51,11 @@ class Each(ToolCase):
         self.cli("--each", "line", "-f", self.write("\nHello\n"), model=self.broken_model(), status=1)
         self.assert_says("line 2", "finite")
 
-    def test_a_document_without_text_comes_back_as_it_is(self):
-        for document in ("", "\n \n"):
-            self.assertEqual(self.cli("--each", "paragraph", "-f", self.write(document)), document)
+    def test_a_document_without_text_is_refused(self):
+        for document, cause in (("", "empty"), ("\ufeff\r\n \f\n", "blank")):
+            for flags in (["--each", "line"], ["--each", "line", "--raw"], ["-p", "Translate."]):
+                self.assertEqual(self.cli(*flags, "-f", self.write(document), status=1), "")
+                self.assert_says(f"input.txt is {cause}")
 
 
 if __name__ == "__main__":

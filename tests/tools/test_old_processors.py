@@ -1,22 +1,25 @@
 """One binary picks its kernels at run time. QEMU stands in for processors that lack the wider ones."""
 
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import unittest
 
-from harness import BIN, DATA, HELLO, PATIENCE, QWEN, ToolCase
+from harness import BIN, DATA, HELLO, PATIENCE, QWEN
+from test_quantize import QuantizeCase
 
 QEMU = shutil.which("qemu-x86_64")
 
 
-class OldProcessors(ToolCase):
+class OldProcessors(QuantizeCase):
+    def emulate_tool(self, processor, tool, *arguments):
+        command = [QEMU, "-cpu", processor, BIN / tool, *arguments]
+        return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=PATIENCE)
+
     def emulate(self, processor, model, *flags):
-        command = [QEMU, "-cpu", processor, BIN / "qwen-cli", "-m", model, "-t", "1", "--temp", "0", "-p", "Hello"]
-        return subprocess.run(
-            [*command, *flags], env=self.environment, capture_output=True, text=True, timeout=PATIENCE
-        )
+        return self.emulate_tool(processor, "qwen-cli", "-m", model, "-t", "1", "--temp", "0", "-p", "Hello", *flags)
 
     def test_each_gets_the_best_tier_that_it_has(self):
         for processor, tier in (("qemu64", "portable"), ("SandyBridge", "portable"), ("Haswell", "avx2")):
@@ -28,6 +31,15 @@ class OldProcessors(ToolCase):
                 expected = self.cli("-p", "Hello", "-n", 4, "--isa", tier, model=DATA / "tiny-mixed.gguf")
                 self.assertEqual((quantized.returncode, quantized.stdout), (0, expected), quantized.stderr)
 
+    def test_each_quantizes_to_the_same_bytes(self):
+        model, emulated = self.make_llama(num_hidden_layers=1, intermediate_size=256), self.folder / "emulated.gguf"
+        for kind in ("Q8_0", "Q4_K_M"):
+            self.quantize(model, kind)
+            for processor in ("qemu64", "Haswell"):
+                done = self.emulate_tool(processor, "qwen-quantize", model, emulated, kind)
+                self.assertEqual(done.returncode, 0, done.stderr)
+                self.assertTrue(emulated.read_bytes() == self.output.read_bytes(), f"{kind} on {processor}")
+
     def test_a_tier_that_is_missing_is_refused(self):
         for tier in ("avxvnni", "avx512"):
             done = self.emulate("Haswell", QWEN, "--isa", tier)
@@ -36,8 +48,8 @@ class OldProcessors(ToolCase):
 
 
 if __name__ == "__main__":
-    sanitized = b"libasan" in (BIN / "qwen-cli").read_bytes()
+    sanitized = re.search(rb"__[at]san_init", (BIN / "qwen-cli").read_bytes())
     if QEMU is None or platform.machine() != "x86_64" or sanitized:
-        print("skipped: this needs qemu-user, and an x86-64 build without AddressSanitizer")
+        print("skipped: this needs qemu-user, and an x86-64 build without ASan or TSan")
         sys.exit(77)
     unittest.main()

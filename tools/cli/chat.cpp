@@ -1,6 +1,7 @@
 #include "cli/chat.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cli/line_editor.h"
 #include "common/console.h"
@@ -56,17 +57,22 @@ private:
         std::vector<Token> prompt = encode_turns(session_, turns);
         if (std::ssize(prompt) <= most) return prompt;
 
-        std::span<const Message> kept = std::span(turns).last(1);
-        prompt = encode_turns(session_, kept);
+        prompt = encode_turns(session_, std::span(turns).last(1));
         if (std::ssize(prompt) >= context) return prompt;  // for the engine to refuse
         // All that is kept must be read again, so free enough that the next turns need not drop more.
-        while (kept.size() < turns.size()) {
-            std::vector<Token> longer = encode_turns(session_, std::span(turns).last(kept.size() + 2));
-            if (std::ssize(longer) > most * 3 / 4) break;
-            kept = std::span(turns).last(kept.size() + 2);
-            prompt = std::move(longer);
+        // Each try renders a whole conversation, hence the bisection.
+        std::size_t kept = 0;  // exchanges
+        for (std::size_t too_many = turns.size() / 2; kept + 1 < too_many;) {
+            const std::size_t tried = std::midpoint(kept, too_many);
+            std::vector<Token> longer = encode_turns(session_, std::span(turns).last(2 * tried + 1));
+            if (std::ssize(longer) > most * 3 / 4) {
+                too_many = tried;
+            } else {
+                kept = tried;
+                prompt = std::move(longer);
+            }
         }
-        const auto dropped = std::ssize(turns) - std::ssize(kept);
+        const int dropped = static_cast<int>(turns.size() - (2 * kept + 1));
         if (dropped > 0) {
             notice("[the context of {} tokens is full: dropped the oldest {}; raise -c to keep more]", context,
                    dropped == 2 ? "turn" : fmt::format("{} turns", dropped / 2));

@@ -15,12 +15,14 @@ namespace {
 // The text of -f, if any. It is read before the model, so that a mistake shows at once.
 std::string read_input(const Settings& settings) {
     std::string text = settings.file ? read_text(*settings.file) : "";
-    if (settings.is_chat() || settings.each) return text;
+    if (settings.is_chat()) return text;
     // A file's last line end is no part of the message: `echo Hello |` is `-p Hello`.
-    if (!settings.raw && text.ends_with('\n')) text.pop_back();
-    if (!text.empty() || (!settings.file && !settings.prompt->empty())) return text;
+    if (!settings.raw && !settings.each && text.ends_with('\n')) text.pop_back();
+    // White space alone is what a converter makes of a scanned document. Only --raw can continue it.
+    const bool has_text = !(settings.raw && !settings.each ? text : trim(text)).empty();
+    if (settings.file ? has_text : !settings.prompt->empty()) return text;
     if (!settings.file) fail<UsageError>("-p is empty, so there is nothing to answer");
-    fail("{} is empty, so there is nothing to answer", input_name(*settings.file));
+    fail("{} is {}, so there is nothing to answer", input_name(*settings.file), text.empty() ? "empty" : "blank");
 }
 
 Session open_session(const Settings& settings, const std::stop_token& stop) {

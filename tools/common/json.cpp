@@ -20,12 +20,15 @@ std::string_view reason(const Document::exception& error) {
 
 Document read_document(const std::string& path) {
     constexpr int deepest = 64;
+    // It keeps nothing: with a callback, the parser takes quadratic time over what is kept.
     const auto limit_depth = [&](int depth, Document::parse_event_t /*event*/, Document& /*value*/) {
         if (depth > deepest) fail("{} is nested deeper than {} levels", input_name(path), deepest);
-        return true;
+        return false;
     };
     try {
-        return Document::parse(read_text(path), limit_depth);
+        const std::string text = read_text(path);
+        std::ignore = Document::parse(text, limit_depth);
+        return Document::parse(text);
     } catch (const Document::exception& error) {
         fail("{} is not JSON: {}", input_name(path), reason(error));
     }
@@ -41,9 +44,10 @@ std::string to_content(const Document& content) {
 
 ToolCall to_tool_call(const Document& call) {
     const Document& function = call.contains("function") ? call.at("function") : call;
-    const Document& arguments = function.at("arguments");
-    return {function.at("name").get<std::string>(),
-            arguments.is_string() ? arguments.get<std::string>() : arguments.dump()};
+    const Document arguments = function.value("arguments", Document());
+    const std::string name = function.at("name").get<std::string>();
+    if (arguments.is_null()) return {name, "{}"};
+    return {name, arguments.is_string() ? arguments.get<std::string>() : arguments.dump()};
 }
 
 Message to_message(const Document& entry) {

@@ -41,6 +41,14 @@ std::string read_bytes(const std::string& path) {
     return read_stream(file.get(), path);
 }
 
+// Without a BOM, Latin text in UTF-16 passes for UTF-8 in which every other byte is 0.
+bool is_utf16(std::string_view bytes) {
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return true;
+    const std::string_view start = bytes.substr(0, 32);
+    const auto alternates = [](char a, char b) { return (a == 0) != (b == 0); };
+    return start.size() >= 4 && std::equal(start.begin() + 1, start.end(), start.begin(), alternates);
+}
+
 void unify_line_ends(std::string& text) {
     std::size_t kept = 0;
     for (std::size_t index = 0; index < text.size(); ++index) {
@@ -54,6 +62,7 @@ void unify_line_ends(std::string& text) {
 
 std::string read_text(const std::string& path, LineEnds line_ends) {
     std::string text = read_bytes(path);
+    if (is_utf16(text)) fail("{} is UTF-16: save it as UTF-8, or use iconv -f UTF-16 -t UTF-8", input_name(path));
     require_utf8(text, input_name(path));
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     if (line_ends == LineEnds::to_newline) unify_line_ends(text);
@@ -68,7 +77,10 @@ void require_utf8(std::string_view text, std::string_view source) {
     for (utf8proc_ssize_t offset = 0; offset < size;) {
         utf8proc_int32_t character = 0;
         const utf8proc_ssize_t length = utf8proc_iterate(bytes + offset, size - offset, &character);
-        if (length < 0) fail("{} has invalid UTF-8 at byte offset {}: convert it to UTF-8", source, offset);
+        if (length < 0) {
+            fail("{} has invalid UTF-8 at byte offset {}: convert it to UTF-8; for GBK, use iconv -f GB18030 -t UTF-8",
+                 source, offset);
+        }
         offset += length;
     }
 }
