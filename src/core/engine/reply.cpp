@@ -25,7 +25,11 @@ Reply::Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool re
 
 void Reply::append(ScoredToken token) {
     const std::string_view bytes = tokenizer_.bytes(token.token);
-    if (is_tag(bytes) || !tokenizer_.is_control(token.token)) add(decoder_.push(bytes));
+    if (is_tag(bytes) || !tokenizer_.is_control(token.token)) {
+        add(decoder_.push(bytes));
+    } else if (!in_reasoning() && stops_.has(bytes)) {
+        met_stop_token_ = true;
+    }
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 

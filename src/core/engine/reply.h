@@ -35,7 +35,7 @@ public:
 
     [[nodiscard]] bool in_reasoning() const { return splitter_.in_reasoning(); }
     // Whether a stop string, or the last tool call allowed, has ended the reply.
-    [[nodiscard]] bool is_complete() const { return stops_.matched() || calls_.full(); }
+    [[nodiscard]] bool is_complete() const { return met_stop_token_ || stops_.matched() || calls_.full(); }
 
 private:
     [[nodiscard]] bool is_tag(std::string_view bytes) const;
@@ -49,6 +49,7 @@ private:
     ReasoningSplitter splitter_;
     ToolCallSplitter calls_;
     StopMatcher stops_;
+    bool met_stop_token_ = false;  // a control token, which is no part of the text, that a stop string spells
     std::string reasoning_;
     std::string answer_;
     std::vector<ScoredToken> logprobs_;

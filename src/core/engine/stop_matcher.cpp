@@ -58,4 +58,6 @@ std::string_view StopMatcher::held() const {
     return std::string_view(furthest.text).substr(0, furthest.seen);
 }
 
+bool StopMatcher::has(std::string_view stop) const { return std::ranges::count(stops_, stop, &Stop::text) > 0; }
+
 }  // namespace qwenrt

@@ -16,6 +16,7 @@ public:
     std::string push(std::string_view text);
     // The text that was held back as the possible beginning of one.
     std::string finish();
+    [[nodiscard]] bool has(std::string_view stop) const;
     [[nodiscard]] bool matched() const { return matched_; }
 
 private:

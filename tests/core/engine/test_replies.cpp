@@ -73,6 +73,16 @@ TEST_CASE("stop strings span tokens, and apply to the answer only") {
     CHECK(result.finish_reason == FinishReason::stop);
 }
 
+TEST_CASE("a stop string may spell a control token") {
+    Engine engine(edited_model("tokenizer.json", R"("content":"</think>")", R"("content":"<|file_sep|>")"));
+    const std::string before = "<think>\n" + sky_reasoning + "\n";
+    const Result result = engine.chat(sky, with({.stop = {"<|file_sep|>"}, .split_reasoning = false}));
+    CHECK(result.text == before);
+    CHECK(result.finish_reason == FinishReason::stop);
+    CHECK(engine.chat(sky, with({.stop = {"file_sep"}, .split_reasoning = false})).text.ends_with(sky_answer));
+    CHECK(engine.chat(sky, with({.stop = {"<|file_sep|>"}})).reasoning.ends_with(sky_answer));
+}
+
 TEST_CASE("reasoning is split from the answer with old and new templates") {
     const bool opens_block = GENERATE(false, true);
     CAPTURE(opens_block);
