@@ -20,6 +20,8 @@ struct Message {
     std::string role;  ///< "system", "user", "assistant" or "tool".
     std::string content;
     std::vector<ToolCall> tool_calls = {};
+    /// What the assistant thought first. Qwen3's template shows it to the model until the next user message.
+    std::string reasoning = {};
 };
 
 struct ChatOptions {

@@ -55,6 +55,8 @@ Message to_message(const Document& entry) {
     Message message{entry.at("role").get<std::string>(),
                     to_content(calls.empty() ? entry.at("content") : entry.value("content", Document()))};
     for (const Document& call : calls) message.tool_calls.push_back(to_tool_call(call));
+    const Document reasoning = entry.value("reasoning_content", Document());
+    if (!reasoning.is_null()) message.reasoning = reasoning.get<std::string>();
     return message;
 }
 
