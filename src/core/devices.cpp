@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/ascii.h"
+#include "core/boundary.h"
 #include "core/fail.h"
 #include "core/formats/settings.h"
 #include "core/platform/host.h"
@@ -103,7 +104,7 @@ std::vector<DeviceInfo> diagnose_cards(const CardSurvey& survey, const std::opti
 
 std::vector<DeviceInfo> list_cards() { return diagnose_cards(survey_cards(), variable("CUDA_VISIBLE_DEVICES")); }
 
-std::vector<DeviceInfo> list_devices() {
+std::vector<DeviceInfo> list_devices() try {
     std::vector<DeviceInfo> devices =
         device_from_environment() == Device::cpu
             ? std::vector{no_cards("QWENRT_DEVICE is cpu, which hides every card", "unset it")}
@@ -112,6 +113,8 @@ std::vector<DeviceInfo> list_devices() {
     devices.insert(devices.begin(), {"cpu", describe_cpu(usable_isa(isa_from_environment())), memory.total_bytes,
                                      memory.available_bytes});
     return devices;
+} catch (const std::bad_alloc&) {
+    throw Error(no_memory_left);
 }
 
 std::uint64_t card_margin(std::uint64_t total_bytes) { return std::min<std::uint64_t>(total_bytes / 16, 1 << 30); }

@@ -3,6 +3,7 @@
 #include <new>
 #include <string_view>
 
+#include "core/boundary.h"
 #include "core/fail.h"
 
 namespace qwenrt {
@@ -10,11 +11,13 @@ namespace qwenrt {
 // For the library's boundary, which only an Error may cross.
 template <class Work>
 auto within_memory(std::string_view action, const Work& work) {
-    try {
-        return work();
-    } catch (const std::bad_alloc&) {
-        fail(ErrorCode::out_of_memory, "there is too little memory to {}", action);
-    }
+    return at_boundary([&] {
+        try {
+            return work();
+        } catch (const std::bad_alloc&) {
+            fail(ErrorCode::out_of_memory, "there is too little memory to {}", action);
+        }
+    });
 }
 
 }  // namespace qwenrt

@@ -53,6 +53,9 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
     } catch (const std::system_error& error) {
         stop();
         fail(ErrorCode::out_of_memory, "cannot start {} threads ({}); ask for fewer with -t", threads, error.what());
+    } catch (...) {
+        stop();
+        throw;
     }
 }
 

@@ -17,7 +17,8 @@ std::vector<std::filesystem::path> cgroup_folders(std::string_view controller, c
                                             std::getline(memberships, path);) {
         const bool listed = fmt::format(",{},", controllers).find(fmt::format(",{},", controller)) != std::string::npos;
         if (!controllers.empty() && !listed) continue;
-        folders.push_back(root / "sys/fs/cgroup" / controllers);
+        // No slash at the end: libstdc++ corrupts such a path if an allocation fails while a name is joined to it.
+        folders.push_back(controllers.empty() ? root / "sys/fs/cgroup" : root / "sys/fs/cgroup" / controllers);
         for (const auto& name : std::filesystem::path(path).relative_path()) folders.push_back(folders.back() / name);
     }
     return folders;

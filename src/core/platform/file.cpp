@@ -19,6 +19,10 @@ namespace {
          std::generic_category().message(number));
 }
 
+std::pair<std::int64_t, std::int64_t> modified(const struct stat& status) {
+    return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
 }  // namespace
 
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -31,6 +35,7 @@ File::File(const std::filesystem::path& path)
         fail(ErrorCode::io, "cannot read {}: it is not a regular file", name_);
     }
     size_ = static_cast<std::uint64_t>(status.st_size);
+    modified_ = modified(status);
 }
 
 File::~File() { ::close(descriptor_); }
@@ -46,6 +51,9 @@ void File::read(std::uint64_t offset, std::span<std::byte> out) const {
         }
         offset += static_cast<std::uint64_t>(count);
         out = out.subspan(static_cast<std::size_t>(count));
+    }
+    if (struct stat status{}; ::fstat(descriptor_, &status) == 0 && modified(status) != modified_) {
+        fail(ErrorCode::io, "{} changed while it was being read; try again once it is complete", name_);
     }
 }
 

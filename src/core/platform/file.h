@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <utility>
 
 namespace qwenrt {
 
@@ -21,7 +22,7 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] std::uint64_t size() const { return size_; }
 
-    // Fills all of `out`, or throws.
+    // Fills all of `out`. Throws if the file has been written to since it was opened, so that two versions never mix.
     void read(std::uint64_t offset, std::span<std::byte> out) const;
     // Shorter than `count` where the file ends first.
     [[nodiscard]] std::string read_up_to(std::uint64_t offset, std::uint64_t count) const;
@@ -30,6 +31,7 @@ private:
     std::string name_;
     int descriptor_;
     std::uint64_t size_ = 0;
+    std::pair<std::int64_t, std::int64_t> modified_;  // seconds and nanoseconds
 };
 
 }  // namespace qwenrt

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "core/boundary.h"
 #include "core/platform/cgroup.h"
 #include "qwenrt/device.h"
 
@@ -33,7 +34,7 @@ int usable_cores(std::span<const int> allowed, const std::filesystem::path& root
     return std::max(1, static_cast<int>(cores));
 }
 
-int default_threads() {
+int default_threads() try {
     std::array<cpu_set_t, 8> mask{};  // 8,192 processors
     sched_getaffinity(0, sizeof mask, mask.data());
     std::vector<int> allowed;
@@ -41,6 +42,8 @@ int default_threads() {
         if (CPU_ISSET_S(processor, sizeof mask, mask.data())) allowed.push_back(processor);
     }
     return usable_cores(allowed);
+} catch (const std::bad_alloc&) {
+    throw Error(no_memory_left);
 }
 
 }  // namespace qwenrt
