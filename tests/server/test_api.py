@@ -282,7 +282,7 @@ class Errors(ApiCase):
         values = {"n": 2, "presence_penalty": 0.5, "frequency_penalty": -1, "logit_bias": {"5": 9}, "grammar": "x"}
         values |= {"response_format": {"type": "json_object"}, "tool_choice": "required", "tools": TOOLS}
         values |= {"reasoning_effort": "high", "temperature": -1, "top_p": "1", "max_tokens": 2**40, "seed": 1.5}
-        values |= {"top_logprobs": 3, "stream": "yes", "stop": ["x"] * 17, "messages": []}
+        values |= {"top_logprobs": 3, "stream": "yes", "stop": ["x"] * 65, "messages": []}
         for name, body in [
             *((name, {name: value}) for name, value in values.items()),
             ("tools[0].function.strict", {"tools": strict}),
@@ -311,7 +311,10 @@ class Errors(ApiCase):
             "tools": [],
             "stop": None,
         }
-        self.assertEqual(self.answer("Hello", user="me", store=False, extra_body={"novelty": None}, **neutral), HELLO)
+        self.assertEqual(
+            self.answer("Hello", user="me", store=False, extra_body={"novelty": None, "keep_alive": "5m"}, **neutral),
+            HELLO,
+        )
 
     def test_a_prompt_that_the_model_cannot_take(self):
         self.connect("-c", 64)

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int any_count = std::numeric_limits<int>::max();
 constexpr int most_logprobs = 20;
-constexpr std::size_t most_stops = 16;
+constexpr std::size_t most_stops = 64;
 constexpr std::size_t most_stop_bytes = 1024;
 constexpr int default_text_tokens = 16;  // OpenAI's
 
@@ -89,6 +89,9 @@ Message read_message(Parameter& entry) {
     }
     const auto content = message.role == "assistant" ? entry.find("content") : entry.at("content");
     if (content) message.content = read_content(*content);
+    for (const char* name : {"reasoning", "reasoning_content"}) {
+        if (const auto thought = entry.find(name); thought && thought->is_text()) message.reasoning = thought->text();
+    }
     if (const auto calls = entry.find("tool_calls")) {
         for (Parameter& call : calls->items()) message.tool_calls.push_back(read_tool_call(call));
     }
@@ -187,8 +190,8 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view json, const Generat
     } else {
         read_text_prompt(body, request);
     }
-    body.refuse_others({"cache_prompt", "metadata", "model", "prediction", "prompt_cache_key", "prompt_cache_retention",
-                        "safety_identifier", "service_tier", "store", "user"});
+    body.refuse_others({"cache_prompt", "keep_alive", "metadata", "model", "prediction", "prompt_cache_key",
+                        "prompt_cache_retention", "safety_identifier", "service_tier", "store", "user"});
     return request;
 }
 
