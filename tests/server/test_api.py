@@ -343,6 +343,7 @@ class Status(ApiCase):
         self.assertEqual(self.client.models.retrieve("org/name").id, "org/name")
         self.assertRaises(openai.NotFoundError, self.client.models.retrieve, "other")
         self.assert_refused(self.server.fetch("/v1/embeddings", {}), 404, "POST /v1/embeddings")
+        self.assert_refused(self.server.fetch("/chat/completions", {}), 404, "must end in /v1")
 
     def test_health_and_metrics(self):
         self.connect("-c", 256)

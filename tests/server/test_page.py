@@ -104,7 +104,8 @@ class Page(ServerCase):
         self.ask("Hello")
         self.assertIn("API key", self.browser.texts(".error")[0])
         self.browser.type("#key", "sesame")
-        self.ask("")  # the question is back in its field
+        self.browser.press_enter()  # the question is back in its field
+        self.browser.wait_for("running === null")
         self.assertEqual(self.browser.texts(".answer"), ["", HELLO])
 
 

@@ -46,7 +46,9 @@ void respond_to_exception(const httplib::Request& /*request*/, httplib::Response
 httplib::Server::HandlerResponse explain_status(const httplib::Request& request, httplib::Response& response) {
     if (!response.body.empty()) return httplib::Server::HandlerResponse::Unhandled;
     if (response.status == 404) {
-        respond(response, {404, "unknown_url", fmt::format("there is no {} {:.200}", request.method, request.path)});
+        const char* hint = request.path.starts_with("/v1/") ? "" : "; a client's base URL must end in /v1";
+        respond(response,
+                {404, "unknown_url", fmt::format("there is no {} {:.200}{}", request.method, request.path, hint)});
     } else {
         respond(response,
                 {response.status, "malformed_request", "the request is not valid HTTP, or has a line over 8 KiB"});
