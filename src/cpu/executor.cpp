@@ -4,25 +4,13 @@
 #include <array>
 #include <cstring>
 
+#include "core/buffer_sizes.h"
 #include "core/candidates.h"
 #include "cpu/attention_runner.h"
 #include "cpu/linear_runner.h"
 
 namespace qwenrt::cpu {
 namespace {
-
-constexpr std::array all_buffers{Buffer::residual, Buffer::qkv, Buffer::heads, Buffer::hidden, Buffer::logits};
-
-std::size_t buffer_width(const StageShape& shape, Buffer buffer) {
-    const std::array widths{shape.width, shape.qkv_width(), shape.query_width(), shape.feed_forward,
-                            shape.vocabulary_rows};
-    return widths[static_cast<std::size_t>(buffer)];
-}
-
-std::size_t buffer_bytes(const StageShape& shape, Buffer buffer) {
-    return sizeof(float) * buffer_width(shape, buffer) *
-           (buffer == Buffer::logits ? shape.max_outputs : shape.max_rows);
-}
 
 class CpuExecutor final : public Executor {
 public:
@@ -88,7 +76,8 @@ public:
 
 private:
     [[nodiscard]] float* row(Buffer buffer, int index) const {
-        return buffers_[static_cast<std::size_t>(buffer)].as<float>() + index * buffer_width(shape_, buffer);
+        return buffers_[static_cast<std::size_t>(buffer)].as<float>() +
+               static_cast<std::size_t>(index) * buffer_width(shape_, buffer);
     }
 
     const StageShape& shape_;

@@ -6,23 +6,13 @@
 #include "core/numbers.h"
 
 namespace qwenrt::cuda {
-namespace {
-
-DeviceMemory upload(const std::vector<float>& values, const char* purpose, const Stream& stream) {
-    DeviceMemory memory(values.size() * sizeof(float), purpose);
-    stream.upload(memory.data(), std::span(values));
-    stream.wait();
-    return memory;
-}
-
-}  // namespace
 
 DeviceAttention::DeviceAttention(const AttentionSource& source, std::uint64_t new_id, const Stream& stream)
     : id(new_id),
-      query_norm(upload(source.query_norm, "a norm", stream)),
-      key_norm(upload(source.key_norm, "a norm", stream)),
+      query_norm(device_copy(source.query_norm, "a norm", stream)),
+      key_norm(device_copy(source.key_norm, "a norm", stream)),
       norm_epsilon(source.norm_epsilon),
-      key_centre(upload(source.key_centre, "the keys' centre", stream)) {}
+      key_centre(device_copy(source.key_centre, "the keys' centre", stream)) {}
 
 PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
                                const Stream& stream)
@@ -31,7 +21,7 @@ PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const 
       prompt_tile_queries_(prompt_tile_queries(tier, shape.head_size)),
       stream_(stream),
       cache_(shape.cache_bytes(), "the KV cache"),
-      frequencies_(upload(rope.frequencies, "RoPE's frequencies", stream)),
+      frequencies_(device_copy(rope.frequencies, "RoPE's frequencies", stream)),
       partials_(sizes.partial_heads, "partial attention"),
       table_memory_(sizes.step_tables, "page tables") {}
 

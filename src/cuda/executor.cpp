@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <list>
 
+#include "core/buffer_sizes.h"
 #include "core/fail.h"
 #include "cuda/attention.h"
 #include "cuda/candidate_finder.h"
@@ -51,7 +52,7 @@ public:
           attention_(shape, rope, sizes, hardware.tier, stream_),
           products_(queue_, sizes, options.cublas),
           finder_(shape.vocabulary_rows, sizes, stream_) {
-        for (const std::size_t bytes : sizes.buffers) buffers_.emplace_back(bytes, "activations");
+        for (const Buffer buffer : all_buffers) buffers_.emplace_back(buffer_bytes(shape, buffer), "activations");
     }
 
     // An abandoned step may still be running.

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <numeric>
 
+#include "core/buffer_sizes.h"
 #include "core/numbers.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/scratch.h"
@@ -8,20 +8,11 @@
 
 namespace qwenrt::cuda {
 
-int buffer_width(const StageShape& shape, Buffer buffer) {
-    const std::array<int, buffer_count> widths{shape.width, shape.qkv_width(), shape.query_width(), shape.feed_forward,
-                                               shape.vocabulary_rows};
-    return widths.at(static_cast<std::size_t>(buffer));
-}
-
 ScratchSizes::ScratchSizes(const StageShape& shape) {
     const std::size_t rows = shape.max_rows;
     const std::size_t outputs = shape.max_outputs;
     const int widest = std::max({shape.width, shape.qkv_width(), shape.feed_forward});
-    for (int index = 0; index < buffer_count; ++index) {
-        const auto buffer = static_cast<Buffer>(index);
-        buffers.at(index) = (buffer == Buffer::logits ? outputs : rows) * buffer_width(shape, buffer) * sizeof(float);
-    }
+    for (const Buffer buffer : all_buffers) buffers += buffer_bytes(shape, buffer);
 
     // At worst each row is a segment of its own, and all of them share every page.
     const std::size_t row_tiles = ceil_div(shape.heads / shape.kv_heads, decode_tile_queries);
@@ -41,8 +32,8 @@ ScratchSizes::ScratchSizes(const StageShape& shape) {
 }
 
 std::size_t ScratchSizes::total() const {
-    return std::reduce(buffers.begin(), buffers.end()) + step_tables + frequencies + partial_heads + activations +
-           row_factors + cublas_products + cublas_workspace + candidate_queries + 2 * candidate_keys;
+    return buffers + step_tables + frequencies + partial_heads + activations + row_factors + cublas_products +
+           cublas_workspace + candidate_queries + 2 * candidate_keys;
 }
 
 Footprint footprint() {

@@ -48,13 +48,11 @@ struct ProductPart {
     Destination out;
 };
 
-inline constexpr int max_decode_parts = 3;
-
 // A part whose Combine is `gate` is the second of two.
 struct DecodeProduct {
     ProductInput input;
     int part_count;
-    ProductPart parts[max_decode_parts];  // NOLINT(*-avoid-c-arrays)
+    ProductPart parts[max_parts];  // NOLINT(*-avoid-c-arrays)
 };
 
 // How many rows one DecodeProduct can take: 8, unless their int8 form overflows shared memory.

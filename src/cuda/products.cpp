@@ -49,13 +49,9 @@ void multiply_decode_rows(const Queue& queue, const DeviceLinear& weights, const
         max_decode_rows(queue.hardware, weights.columns(), std::ranges::any_of(weights.parts, is_quantized));
     for (int first = 0; first < rows.count; first += at_once) {
         const RowRange some = rows.slice(first, at_once, weights.columns());
-        for (std::size_t index = 0; index < weights.parts.size();) {
-            DecodeProduct product{.input = input_of(weights, some)};
-            while (index < weights.parts.size() && product.part_count < max_decode_parts) {
-                product.parts[product.part_count++] = part_of(weights, index++, some);
-            }
-            launch_decode_product(queue, product);
-        }
+        DecodeProduct product{.input = input_of(weights, some), .part_count = static_cast<int>(weights.parts.size())};
+        for (int index = 0; index < product.part_count; ++index) product.parts[index] = part_of(weights, index, some);
+        launch_decode_product(queue, product);
     }
 }
 

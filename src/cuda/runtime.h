@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <shared_mutex>
 #include <span>
+#include <vector>
 
 #include "cuda/queue.h"
 
@@ -83,5 +84,14 @@ private:
     cudaStream_t stream_ = nullptr;
     int ordinal_ = 0;
 };
+
+// Complete on return, so that any stream may read it.
+template <class T>
+DeviceMemory device_copy(const std::vector<T>& values, const char* purpose, const Stream& stream) {
+    DeviceMemory memory(values.size() * sizeof(T), purpose);
+    stream.upload(memory.data(), std::span(values));
+    stream.wait();
+    return memory;
+}
 
 }  // namespace qwenrt::cuda

@@ -1,7 +1,6 @@
 // The sizes of an executor's allocations, which the footprint and the executor both take from here.
 #pragma once
 
-#include <array>
 #include <cstddef>
 
 #include "core/backend.h"
@@ -27,15 +26,12 @@ inline constexpr int sort_size = 2048;
 inline constexpr int query_header_words = 2;
 constexpr int query_words(int vocabulary) { return query_header_words + ceil_div(vocabulary, 16); }
 
-inline constexpr int buffer_count = 5;
-int buffer_width(const StageShape& shape, Buffer buffer);
-
 // In bytes.
 struct ScratchSizes {
     explicit ScratchSizes(const StageShape& shape);
     [[nodiscard]] std::size_t total() const;
 
-    std::array<std::size_t, buffer_count> buffers{};
+    std::size_t buffers = 0;  // all together
     std::size_t step_tables;
     std::size_t frequencies;
     std::size_t partial_heads;  // decode attention's result for each split

@@ -34,10 +34,10 @@ std::unique_ptr<DeviceLinear> WeightStore::load(const LinearSource& source) {
     auto linear = std::make_unique<DeviceLinear>();
     linear->id = next_id_++;
     linear->epilogue = source.epilogue;
-    linear->column_order = upload(shared_column_order(source));
-    linear->norm = upload(ordered_norm(source));
+    linear->column_order = device_copy(shared_column_order(source), "a column order", stream_);
+    linear->norm = device_copy(ordered_norm(source), "a norm", stream_);
     linear->norm_epsilon = source.norm_epsilon;
-    linear->bias = upload(source.bias);
+    linear->bias = device_copy(source.bias, "a bias", stream_);
 
     for (auto first = source.parts.begin(); first != source.parts.end();) {
         MatrixShape shape = first->shape;
@@ -77,14 +77,6 @@ void WeightStore::upload(const MatrixSource& source, const PackedMatrix& target,
         }
         stream_.wait();
     });
-}
-
-template <class T>
-DeviceMemory WeightStore::upload(const std::vector<T>& values) const {
-    DeviceMemory memory(values.size() * sizeof(T), "a norm, bias or column order");
-    stream_.upload(memory.data(), std::span(values));
-    stream_.wait();
-    return memory;
 }
 
 }  // namespace qwenrt::cuda

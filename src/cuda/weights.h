@@ -32,8 +32,6 @@ public:
 private:
     std::byte* allocate(std::size_t bytes, DeviceLinear& owner);
     void upload(const MatrixSource& source, const PackedMatrix& target, int first_row) const;
-    template <class T>
-    DeviceMemory upload(const std::vector<T>& values) const;
 
     Hardware hardware_;
     int threads_;

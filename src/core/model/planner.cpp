@@ -37,8 +37,8 @@ private:
         const bool is_automatic = demand_.gpu_layers == ModelOptions::automatic;
         int wanted = is_automatic ? layers_ : std::min(demand_.gpu_layers, layers_);
         if (std::ranges::any_of(budgets_.cards, [](const Budget& card) { return card.share > 0; })) {
-            while (is_automatic && wanted > 0 && !cards_hold(share_out(wanted))) --wanted;
-            return share_out(wanted);
+            while (is_automatic && wanted > 0 && !cards_hold(by_shares(wanted))) --wanted;
+            return by_shares(wanted);
         }
         Counts counts = fill(wanted);
         if (!is_automatic) counts.front() += wanted - sum(counts);
@@ -58,7 +58,7 @@ private:
         return counts;
     }
 
-    [[nodiscard]] Counts share_out(int wanted) const {
+    [[nodiscard]] Counts by_shares(int wanted) const {
         double total = 0;
         for (const Budget& card : budgets_.cards) total += card.share;
         Counts counts;

@@ -101,7 +101,6 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __fdividef(float a, float b) { return a / b; }
-inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 #define __expf expf  // the C library has taken this name
 
 template <std::integral A, std::integral B>
