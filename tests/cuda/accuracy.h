@@ -8,10 +8,16 @@
 
 namespace qwenrt::test {
 
+// Quantized weights take activations that are rounded to 8 bits.
+inline double tolerance_for(const Model& model, const std::string& path) {
+    if (path.find("mixed") != std::string::npos) return 0.06;
+    return model.info().quantization.find("-Int") != std::string::npos ? 0.05 : 0.03;
+}
+
 // Compares one of the tiny models with transformers: `positions` of them, the last few as decode rows.
 inline void check_logits(const Model& model, const std::string& path, int positions = 100) {
     constexpr int decode_rows = 3;
-    const double tolerance = path.find("mixed") != std::string::npos ? 0.06 : 0.03;  // as on the CPU
+    const double tolerance = tolerance_for(model, path);
     const ExpectedLogits expected = expected_logits(path);
     const StageShape& shape = model.impl().stages.back().shape;
     const std::array<Page, 2> pages{1, 0};

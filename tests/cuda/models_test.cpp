@@ -30,6 +30,15 @@ TEST_CASE("logits match transformers on every card", "[memcheck]") {
     }
 }
 
+TEST_CASE("GPTQ and AWQ models match transformers on every tier", "[memcheck]") {
+    const TestCard card = GENERATE(from_range(tier_cards()));
+    CAPTURE(card.name);
+    const Testbed testbed(card);
+    for (const char* path : {"data/tiny-gptq4", "data/tiny-gptq8", "data/tiny-awq"}) {
+        check_logits(load_on_card(path), path, 20);
+    }
+}
+
 // Not on tiny-qwen2, whose expected logits carry the large error that its key biases cause in a 16-bit cache.
 TEST_CASE("logits match transformers with QK-norm, over either cache type", "[memcheck]") {
     const Testbed testbed(best_card());

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -76,6 +77,17 @@ void expect_close(const DeviceUnderTest& device, std::string_view test_case, std
         mismatch(device, test_case,
                  fmt::format("row {}, column {} is {:.9g}, not {:.9g} +- {:.2g}", at / columns, at % columns, actual[i],
                              expected.values[at], expected.tolerances[at]));
+    }
+}
+
+void expect_nan_rows(const DeviceUnderTest& device, std::string_view test_case, std::span<const float> actual, int rows,
+                     std::initializer_list<int> spoiled) {
+    const std::size_t columns = actual.size() / rows;
+    for (int row = 0; row < rows; ++row) {
+        const bool has_nan =
+            std::ranges::any_of(actual.subspan(row * columns, columns), [](float value) { return std::isnan(value); });
+        if (has_nan == (std::ranges::count(spoiled, row) > 0)) continue;
+        mismatch(device, test_case, fmt::format("row {} {}", row, has_nan ? "holds a NaN" : "hides a NaN"));
     }
 }
 

@@ -42,6 +42,10 @@ std::span<const float> attend(Executor& executor, int layer, const AttentionWeig
 void expect_close(const DeviceUnderTest& device, std::string_view test_case, std::span<const float> actual,
                   const Expected& expected, int first_row, int rows);
 
+// Of `rows` rows, those in `spoiled` must each hold a NaN, and the others none.
+void expect_nan_rows(const DeviceUnderTest& device, std::string_view test_case, std::span<const float> actual, int rows,
+                     std::initializer_list<int> spoiled);
+
 void expect_same_bits(const DeviceUnderTest& device, std::string_view test_case, std::span<const float> actual,
                       std::span<const float> expected);
 

@@ -243,22 +243,41 @@ void check_qk_norm(const DeviceUnderTest& device) {
     }
 }
 
+// One NaN in a key or a value spoils its own sequence, and no other.
+void check_nan_entries(const DeviceUnderTest& device, TensorType cache) {
+    StageShape shape = smallest_shape(4);
+    shape.head_size = 64;
+    shape.key_cache = shape.value_cache = cache;
+    const Rig rig(device, shape);
+    const std::unique_ptr<AttentionWeights> weights = rig.backend->load_attention({});
+    const Batch batch = plain_batch(2, 2);
+    Random random(6);
+    for (const int column : {shape.query_width() + 3, shape.qkv_width() - 3}) {
+        std::vector<float> qkv = random_floats(random, std::size_t{4} * shape.qkv_width());
+        qkv[shape.qkv_width() + column] = qkv[2 * shape.qkv_width() + column] = std::nanf("");
+        expect_nan_rows(device, fmt::format("{} cache with a NaN in column {}", traits(cache).name, column),
+                        attend(*rig.executor, 0, *weights, batch, qkv), batch.rows(), {1, 2, 3});
+    }
+}
+
 }  // namespace
 
 void check_attention(const DeviceUnderTest& device) {
     (device.budget == Budget::small ? check_small : check_full)(device);
     check_far_positions(device);
     check_qk_norm(device);
+    check_nan_entries(device, TensorType::f16);
 }
 
 void check_int8_cache(const DeviceUnderTest& device) {
     using enum QkNorm;
     using enum TensorType;
+    check_nan_entries(device, q8_0);
     for (const Heads& heads :
          {Heads{64, 7, 2, 600, 1, none, q8_0, q8_0}, Heads{128, 3, 1, 900, 1.14F, none, q8_0, q8_0},
           Heads{128, 2, 1, 0, 1, before_rope, q8_0, f16}, Heads{64, 1, 1, 0, 1, none, f16, q8_0},
           Heads{96, 1, 2, 300, 1, none, q8_0, q8_0}, Heads{32, 9, 1, 0, 1, after_rope, q8_0, q8_0},
-          Heads{256, 1, 1, 0, 1, none, q8_0, q8_0}}) {
+          Heads{160, 1, 1, 300, 1, none, q8_0, q8_0}, Heads{256, 1, 1, 0, 1, none, q8_0, q8_0}}) {
         TwinCaches caches(device, heads, 40);
         if (device.budget == Budget::full) {
             check_decode(caches, {0, 31, 63, 255, 600});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "core/numbers.h"
@@ -178,6 +179,24 @@ void check_widths(const DeviceUnderTest& device, TensorType type) {
     if (!small) run(device, {{{type, 32, 18944}}, Epilogue::add}, {{1, 0}, {8, 0}, {0, 70}});
 }
 
+// Rounding an input to an integer must not turn a NaN into a plausible number.
+void check_nan_inputs(const DeviceUnderTest& device, TensorType type) {
+    StageShape shape = smallest_shape(4);
+    shape.width = std::max(traits(type).block, 64);
+    Rig rig(device, shape);
+    Random random(5);
+    const Linear& weights = rig.load({.parts = {random_matrix(random, {type, shape.feed_forward, shape.width})}});
+    const Batch batch = plain_batch(2, 2);
+    std::vector<float> in = random_floats(random, std::size_t{4} * shape.width);
+    in[shape.width + 37] = in[2 * shape.width + 5] = std::nanf("");
+    rig.executor->begin_step(batch);
+    rig.executor->write(Buffer::residual, in);
+    rig.executor->linear(Buffer::residual, weights, Buffer::hidden);
+    rig.executor->end_step();
+    expect_nan_rows(device, fmt::format("{} product of a NaN", traits(type).name), rig.executor->read(Buffer::hidden),
+                    batch.rows(), {1, 2});
+}
+
 void check_column_orders(const DeviceUnderTest& device) {
     const MatrixShape part{TensorType::u4_g128, 32, 384};
     const MatrixShape other{TensorType::u8_g32, 32, 384};
@@ -207,6 +226,7 @@ void check_linear(const DeviceUnderTest& device, TensorType type) {
     check_row_counts(device, type);
     check_output_counts(device, type);
     check_widths(device, type);
+    check_nan_inputs(device, type);
 }
 
 void check_mixed_linear(const DeviceUnderTest& device) {
