@@ -61,6 +61,13 @@ MatrixSource noise_matrix(TensorType type, int rows, std::uint32_t seed) {
             }};
 }
 
+// As GPTQ's desc_act leaves a matrix. Backends gather its inputs by code of their own.
+MatrixSource reordered(MatrixSource matrix) {
+    if (!traits(matrix.shape.type).has_zero_point()) return matrix;
+    for (int column = 0; column < width; ++column) matrix.column_order.push_back((37 * column + 5) % width);
+    return matrix;
+}
+
 AttentionSource attention_source(const StageShape& shape) {
     AttentionSource source;
     if (shape.qk_norm != QkNorm::none) {
@@ -109,8 +116,8 @@ private:
         const Linear& qkv = load({noise_matrix(type, shape_.query_width(), 1), noise_matrix(type, shape_.kv_width(), 2),
                                   noise_matrix(type, shape_.kv_width(), 3)},
                                  Epilogue::store, norm, noise_vector(shape_.qkv_width(), 2, 0, 0.5F));
-        const Linear& gate_up =
-            load({noise_matrix(type, width, 4), noise_matrix(type, width, 5)}, Epilogue::swiglu, norm);
+        const Linear& gate_up = load({reordered(noise_matrix(type, width, 4)), reordered(noise_matrix(type, width, 5))},
+                                     Epilogue::swiglu, norm);
         const Linear& down = load({noise_matrix(type, width, 6)}, Epilogue::add);
         const Linear& head = load({noise_matrix(type, vocabulary_rows, 7)}, Epilogue::store, norm);
         const std::string_view name = traits(type).name;
