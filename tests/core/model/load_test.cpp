@@ -203,6 +203,9 @@ TEST_CASE("the start-up check") {
         };
         check(TensorType::q4_k, "Q4_K product", [](LinearSource& source) { source.bias.clear(); });
         check(TensorType::bf16, "BF16 product", [](LinearSource& source) { source.norm_epsilon = NAN; });
+        check(TensorType::u4_g128, "U4_G128 SwiGLU", [](LinearSource& source) {
+            for (MatrixSource& part : source.parts) part.column_order.clear();
+        });
         for (const TensorType type : types) {
             check(type, "SwiGLU", [](LinearSource& source) {
                 if (source.epilogue == Epilogue::swiglu) std::swap(source.parts[0], source.parts[1]);

@@ -2,7 +2,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 add_executable(shape_model shape_model.cpp)
-target_link_libraries(shape_model PRIVATE qwenrt_operator_suite)
+target_link_libraries(shape_model PRIVATE qwenrt_operator_suite qwenrt_internal)
 target_compile_options(shape_model PRIVATE -O1)
 
 if(QWENRT_HAS_CUDA AND TARGET CUDA::cublas AND TARGET qwen-bench)

@@ -7,10 +7,11 @@
 #include <cstring>
 #include <fstream>
 #include <map>
-#include <span>
 #include <string>
 
-#include "core/numbers.h"
+#include "core/quantize/gguf_header.h"
+#include "core/quantize/gguf_tensors.h"
+#include "core/quantize/recipe.h"
 #include "reference/random_data.h"
 
 namespace qwenrt {
@@ -26,44 +27,35 @@ constexpr std::array shapes{Shape{"0.5b", 896, 24, 14, 2, 4864, 151936, true},
                             Shape{"1.5b", 1536, 28, 12, 2, 8960, 151936, true},
                             Shape{"7b", 3584, 28, 28, 4, 18944, 152064, false}};
 
-constexpr std::size_t alignment = 32;
+MatrixSource float_vector(const std::vector<float>& values) {
+    return {"", {TensorType::f32, static_cast<int>(values.size()), 1}, [values](int first, int count, std::byte* out) {
+                std::memcpy(out, &values[first], count * sizeof(float));
+            }};
+}
 
-// A vector has one row.
-struct Tensor {
-    std::string name;
-    MatrixShape shape;
-};
-
-std::vector<Tensor> list_tensors(const Shape& model, bool quantized) {
-    using enum TensorType;
-    std::vector<Tensor> tensors;
-    const auto vector = [&](const std::string& name, int size) { tensors.push_back({name, {f32, 1, size}}); };
-    // Q4_K_M's recipe, with its fallback for rows that are no multiple of 256.
-    const auto matrix = [&](const std::string& name, int rows, int columns, bool more_bits = false) {
-        const TensorType type = columns % 256 == 0 ? (more_bits ? q6_k : q4_k) : (more_bits ? q8_0 : q5_0);
-        tensors.push_back({name + ".weight", {quantized ? type : bf16, rows, columns}});
+// Only the vectors can be read.
+std::vector<MatrixSource> list_tensors(const Shape& model, Quantize type) {
+    reference::Random random(1);
+    const auto linear = [&](std::initializer_list<int> part_rows, int columns, bool has_norm) {
+        LinearTensors tensors;
+        for (const int rows : part_rows) tensors.parts.push_back({"", {TensorType::bf16, rows, columns}, nullptr});
+        if (has_norm) tensors.norm = float_vector(reference::random_floats(random, columns, 0.1F, 1));
+        return tensors;
     };
     const int kv_width = model.width / model.heads * model.kv_heads;
-    const int eighth = model.layers / 8;
-    matrix("token_embd", model.vocabulary, model.width, model.tied);
-    for (int layer = 0; layer < model.layers; ++layer) {
-        const std::string block = fmt::format("blk.{}.", layer);
-        const bool more_bits = layer < eighth || layer >= 7 * model.layers / 8 || (layer - eighth) % 3 == 2;
-        vector(block + "attn_norm.weight", model.width);
-        for (const std::string part : {"attn_q", "attn_k", "attn_v"}) {
-            const int rows = part == "attn_q" ? model.width : kv_width;
-            matrix(block + part, rows, model.width, more_bits && part == "attn_v");
-            vector(block + part + ".bias", rows);
-        }
-        matrix(block + "attn_output", model.width, model.width);
-        vector(block + "ffn_norm.weight", model.width);
-        matrix(block + "ffn_gate", model.feed_forward, model.width);
-        matrix(block + "ffn_up", model.feed_forward, model.width);
-        matrix(block + "ffn_down", model.width, model.feed_forward, more_bits);
+    LayerTensors layer{.qkv = linear({model.width, kv_width, kv_width}, model.width, true),
+                       .output = linear({model.width}, model.width, false),
+                       .gate_up = linear({model.feed_forward, model.feed_forward}, model.width, true),
+                       .down = linear({model.width}, model.feed_forward, false)};
+    for (const MatrixSource& part : layer.qkv.parts) {
+        layer.qkv.biases.push_back(float_vector(reference::random_floats(random, part.shape.rows, 0.1F)));
     }
-    vector("output_norm.weight", model.width);
-    if (!model.tied) matrix("output", model.vocabulary, model.width, true);
-    return tensors;
+    Weights weights{.embedding = linear({model.vocabulary}, model.width, false),
+                    .layers = std::vector(model.layers, layer),
+                    .head = linear({model.vocabulary}, model.width, true)};
+    apply_recipe(type, model.tied, weights);
+    const Architecture& qwen2 = *std::ranges::find(architectures, "qwen2", &Architecture::name);
+    return gguf_tensors({.architecture = &qwen2, .shape = {.layers = model.layers}, .tied_head = model.tied}, weights);
 }
 
 // Byte-level BPE's alphabet, one merge, filler, and an end token.
@@ -81,102 +73,51 @@ std::vector<std::string> list_tokens(int count) {
     return tokens;
 }
 
-// GGUF's encoding of the few kinds of value needed here.
-class Header {
-public:
-    template <class T>
-    void put(const T& value) {
-        if constexpr (std::is_arithmetic_v<T>) {
-            bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-        } else {
-            put(std::uint64_t{value.size()});
-            for (const auto& element : value) put(element);
-        }
-    }
-
-    template <class T>
-    void set(const std::string& key, const T& value) {
-        ++keys;
-        put(key);
-        put_type(value);
-        put(value);
-    }
-
-    std::string bytes;
-    std::uint64_t keys = 0;
-
-private:
-    void put_type(std::int32_t /*value*/) { put(5U); }
-    void put_type(float /*value*/) { put(6U); }
-    void put_type(const std::string& /*value*/) { put(8U); }
-    template <class T>
-    void put_type(const std::vector<T>& /*value*/) {
-        put(9U);
-        put_type(T{});
-    }
-};
-
-Header describe(const Shape& model, std::span<const Tensor> tensors) {
-    using namespace std::string_literals;
-    Header header;
-    header.set("general.architecture", "qwen2"s);
-    header.set("general.name", fmt::format("Qwen2.5 {} shapes, random weights", model.name));
-    header.set("qwen2.context_length", 32768);
-    header.set("qwen2.embedding_length", model.width);
-    header.set("qwen2.block_count", model.layers);
-    header.set("qwen2.feed_forward_length", model.feed_forward);
-    header.set("qwen2.attention.head_count", model.heads);
-    header.set("qwen2.attention.head_count_kv", model.kv_heads);
-    header.set("qwen2.attention.layer_norm_rms_epsilon", 1e-6F);
-    header.set("qwen2.rope.freq_base", 1e6F);
+GgufHeader describe(const Shape& model) {
+    GgufHeader header;
+    header.add<std::string>("general.architecture", "qwen2");
+    header.add<std::string>("general.name", fmt::format("Qwen2.5 {} shapes, random weights", model.name));
+    header.add<std::uint32_t>("qwen2.context_length", 32768);
+    header.add<std::uint32_t>("qwen2.embedding_length", model.width);
+    header.add<std::uint32_t>("qwen2.block_count", model.layers);
+    header.add<std::uint32_t>("qwen2.feed_forward_length", model.feed_forward);
+    header.add<std::uint32_t>("qwen2.attention.head_count", model.heads);
+    header.add<std::uint32_t>("qwen2.attention.head_count_kv", model.kv_heads);
+    header.add<float>("qwen2.attention.layer_norm_rms_epsilon", 1e-6F);
+    header.add<float>("qwen2.rope.freq_base", 1e6F);
 
     constexpr std::int32_t normal = 1;
     constexpr std::int32_t control = 3;
     std::vector token_types(model.vocabulary, normal);
     token_types.back() = control;
-    header.set("tokenizer.ggml.model", "gpt2"s);
-    header.set("tokenizer.ggml.pre", "qwen2"s);
-    header.set("tokenizer.ggml.tokens", list_tokens(model.vocabulary));
-    header.set("tokenizer.ggml.token_type", token_types);
-    header.set("tokenizer.ggml.merges", std::vector{"t h"s});
-    header.set("tokenizer.ggml.eos_token_id", model.vocabulary - 1);
-
-    constexpr std::array<std::uint32_t, tensor_types.size()> type_ids{0, 1, 30, 8, 2, 3, 6, 7, 12, 13, 14};
-    std::uint64_t offset = 0;
-    for (const auto& [name, shape] : tensors) {
-        header.put(name);
-        header.put(shape.rows == 1 ? 1U : 2U);
-        header.put<std::uint64_t>(shape.columns);
-        if (shape.rows > 1) header.put<std::uint64_t>(shape.rows);
-        header.put(type_ids[static_cast<std::size_t>(shape.type)]);
-        header.put(offset);
-        offset += shape.bytes();  // always a multiple of the alignment
-    }
+    header.add<std::string>("tokenizer.ggml.model", "gpt2");
+    header.add<std::string>("tokenizer.ggml.pre", "qwen2");
+    header.add<std::vector<std::string>>("tokenizer.ggml.tokens", list_tokens(model.vocabulary));
+    header.add<std::vector<std::int32_t>>("tokenizer.ggml.token_type", token_types);
+    header.add<std::vector<std::string>>("tokenizer.ggml.merges", {"t h"});
+    header.add<std::uint32_t>("tokenizer.ggml.eos_token_id", model.vocabulary - 1);
     return header;
 }
 
-void write_model(const Shape& model, bool quantized, const char* path) {
-    const std::vector<Tensor> tensors = list_tensors(model, quantized);
-    const Header header = describe(model, tensors);
-    Header start{.bytes = "GGUF"};
-    start.put(3U);
-    start.put<std::uint64_t>(tensors.size());
-    start.put(header.keys);
-    start.bytes += header.bytes;
-    start.bytes.resize(round_up(start.bytes.size(), alignment));
+// Each tensor's size is a multiple of GGUF's alignment, so they follow one another without padding.
+void write_model(const Shape& model, Quantize type, const char* path) {
+    const std::vector<MatrixSource> tensors = list_tensors(model, type);
+    GgufHeader header = describe(model);
+    for (const MatrixSource& tensor : tensors) header.add_tensor(tensor.name, tensor.shape);
 
     std::ofstream file;
     file.exceptions(std::ios::failbit | std::ios::badbit);
     file.open(path, std::ios::binary);
-    file << start.bytes;
+    file << header.bytes();
     // Rows repeat, so that writing goes at the disk's speed.
     constexpr int distinct_rows = 509;
     std::map<std::pair<TensorType, int>, std::vector<std::byte>> pools;
     reference::Random random(1);
-    for (const auto& [name, shape] : tensors) {
-        if (shape.rows == 1) {
-            const auto values = reference::random_floats(random, shape.columns, 0.1F, name.ends_with("bias") ? 0 : 1);
-            file.write(reinterpret_cast<const char*>(values.data()), static_cast<std::streamsize>(shape.bytes()));
+    for (const MatrixSource& tensor : tensors) {
+        const MatrixShape& shape = tensor.shape;
+        if (shape.columns == 1) {
+            file.write(reinterpret_cast<const char*>(read_vector(tensor).data()),
+                       static_cast<std::streamsize>(shape.bytes()));
             continue;
         }
         std::vector<std::byte>& pool = pools[{shape.type, shape.columns}];
@@ -203,7 +144,7 @@ int main(int argc, char** argv) {
         return 2;
     }
     try {
-        qwenrt::write_model(*shape, type == "q4_k_m", argv[3]);
+        qwenrt::write_model(*shape, type == "bf16" ? qwenrt::Quantize::none : qwenrt::Quantize::q4_k_m, argv[3]);
     } catch (const std::ios::failure&) {
         fmt::print(stderr, "shape_model: cannot write {}: {}\n", argv[3], std::strerror(errno));
         return 1;
