@@ -1,6 +1,5 @@
 // qwen-quantize: a model of floats to a quantized GGUF file.
 #include <algorithm>
-#include <csignal>
 
 #include "common/interrupts.h"
 #include "common/model_flags.h"
@@ -25,7 +24,6 @@ void quantize_model(Words words) {
     if (operands.size() != 3) fail<UsageError>("give IN OUT.gguf TYPE, as in: qwen-quantize MODEL small.gguf Q4_K_M");
     const Quantize type = parse_quantize(operands[2]);
 
-    std::signal(SIGXFSZ, SIG_IGN);  // a limit on file sizes is a failed write like any other
     Interrupts interrupts;
     ProgressBar bar;
     options.on_progress = show_progress(bar);

@@ -9,6 +9,7 @@
 #include "core/model/machine.h"
 #include "core/model/with_errors.h"
 #include "core/numbers.h"
+#include "core/platform/folder.h"
 #include "core/platform/new_file.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
@@ -54,7 +55,7 @@ bool is_part_of(const Checkpoint& checkpoint, const fs::path& file) {
     };
     if (is_it(checkpoint.settings.source())) return true;
     if (checkpoint.location.format == Format::safetensors) {
-        for (const fs::path& path : fs::directory_iterator(checkpoint.location.folder)) {
+        for (const fs::path& path : list_folder(checkpoint.location.folder)) {
             if (path.extension() != ".gguf" && is_it(path)) return true;
         }
     }
@@ -119,8 +120,9 @@ std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const
 
 }  // namespace
 
-void quantize(const fs::path& input, const fs::path& output, Quantize type, const QuantizeOptions& options) {
+void quantize(const fs::path& input, const fs::path& output, Quantize type, const QuantizeOptions& given) {
     with_errors("quantize", input, [&] {
+        const QuantizeOptions options = with_shielded_callbacks(given);
         const int threads = settle({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
         const Checkpoint checkpoint = open_checkpoint(input);
         const Config config = read_config(checkpoint);
