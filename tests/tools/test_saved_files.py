@@ -89,7 +89,7 @@ class SavedFiles(ToolCase):
 
     def test_a_long_file_of_messages_is_read_in_linear_time(self):
         """Quadratic time would take minutes."""
-        path = self.write(json.dumps([{}] * 400_000))
+        path = self.write(json.dumps([{}] * 1_000_000))
         self.run_tool("qwen-inspect", "chat", "-m", QWEN, "--messages", path, status=1)
         self.assert_says("message 1", "role")
 

@@ -123,7 +123,9 @@ class Servers(HubCase):
 
     def test_a_hub_that_never_answers(self):
         self.tamper(is_listing, silent=True)
-        self.assert_fails("network", LINE_TO_PASTE, HF_HUB_DOWNLOAD_TIMEOUT="1")
+        self.assert_fails("network", LINE_TO_PASTE, HF_HUB_DOWNLOAD_TIMEOUT="600")
+        self.assertIn("sent nothing for 10 s", self.messages)
+        self.assertEqual(len(self.hub.requests), 1)
 
     def test_a_login_page_in_place_of_the_hub(self):
         self.tamper(is_listing, body=b"<html>Log in</html>")
