@@ -8,7 +8,7 @@
 namespace qwenrt {
 namespace {
 
-enum Extent { none, width, feed_forward, queries, keys, vocabulary, head, pairs };
+enum Extent { none, hidden, feed_forward, queries, keys, vocabulary, head, pairs };
 
 struct Entry {
     Role role;
@@ -21,22 +21,22 @@ struct Entry {
 
 // clang-format off
 constexpr auto table = std::to_array<Entry>({
-    {Role::embedding,         "token_embd",         "model.embed_tokens",                       vocabulary,   width},
-    {Role::attention_norm,    "blk.{}.attn_norm",   "model.layers.{}.input_layernorm",          width,        none},
-    {Role::query,             "blk.{}.attn_q",      "model.layers.{}.self_attn.q_proj",         queries,      width},
-    {Role::key,               "blk.{}.attn_k",      "model.layers.{}.self_attn.k_proj",         keys,         width},
-    {Role::value,             "blk.{}.attn_v",      "model.layers.{}.self_attn.v_proj",         keys,         width},
-    {Role::output,            "blk.{}.attn_output", "model.layers.{}.self_attn.o_proj",         width,        queries},
+    {Role::embedding,         "token_embd",         "model.embed_tokens",                       vocabulary,   hidden},
+    {Role::attention_norm,    "blk.{}.attn_norm",   "model.layers.{}.input_layernorm",          hidden,       none},
+    {Role::query,             "blk.{}.attn_q",      "model.layers.{}.self_attn.q_proj",         queries,      hidden},
+    {Role::key,               "blk.{}.attn_k",      "model.layers.{}.self_attn.k_proj",         keys,         hidden},
+    {Role::value,             "blk.{}.attn_v",      "model.layers.{}.self_attn.v_proj",         keys,         hidden},
+    {Role::output,            "blk.{}.attn_output", "model.layers.{}.self_attn.o_proj",         hidden,       queries},
     {Role::query_norm,        "blk.{}.attn_q_norm", "model.layers.{}.self_attn.q_norm",         head,         none,
                                                     "model.layers.{}.self_attn.query_layernorm"},
     {Role::key_norm,          "blk.{}.attn_k_norm", "model.layers.{}.self_attn.k_norm",         head,         none,
                                                     "model.layers.{}.self_attn.key_layernorm"},
-    {Role::feed_forward_norm, "blk.{}.ffn_norm",    "model.layers.{}.post_attention_layernorm", width,        none},
-    {Role::gate,              "blk.{}.ffn_gate",    "model.layers.{}.mlp.gate_proj",            feed_forward, width},
-    {Role::up,                "blk.{}.ffn_up",      "model.layers.{}.mlp.up_proj",              feed_forward, width},
-    {Role::down,              "blk.{}.ffn_down",    "model.layers.{}.mlp.down_proj",            width,        feed_forward},
-    {Role::final_norm,        "output_norm",        "model.norm",                               width,        none},
-    {Role::head,              "output",             "lm_head",                                  vocabulary,   width},
+    {Role::feed_forward_norm, "blk.{}.ffn_norm",    "model.layers.{}.post_attention_layernorm", hidden,       none},
+    {Role::gate,              "blk.{}.ffn_gate",    "model.layers.{}.mlp.gate_proj",            feed_forward, hidden},
+    {Role::up,                "blk.{}.ffn_up",      "model.layers.{}.mlp.up_proj",              feed_forward, hidden},
+    {Role::down,              "blk.{}.ffn_down",    "model.layers.{}.mlp.down_proj",            hidden,       feed_forward},
+    {Role::final_norm,        "output_norm",        "model.norm",                               hidden,       none},
+    {Role::head,              "output",             "lm_head",                                  vocabulary,   hidden},
     {Role::rope_divisors,     "rope_freqs",         "rope_freqs",                               pairs,        none},
 });
 // clang-format on

@@ -9,7 +9,7 @@
 namespace qwenrt::jinja {
 namespace {
 
-using Kind = Expression::Kind;
+using ExpressionKind = Expression::Kind;
 
 // A chain such as a + b + c deepens the tree without recursing here, so the depth is counted as it grows.
 void attach(Expression& parent, Expression operand) {
@@ -19,7 +19,7 @@ void attach(Expression& parent, Expression operand) {
 }
 
 template <class... Operands>
-Expression node(Kind kind, std::string_view name, Operands... operands) {
+Expression node(ExpressionKind kind, std::string_view name, Operands... operands) {
     Expression expression{.kind = kind, .name = std::string(name)};
     (attach(expression, std::move(operands)), ...);
     return expression;
@@ -43,7 +43,7 @@ public:
     Expression tuple(bool with_conditional) {
         Expression first = with_conditional ? conditional() : disjunction();
         if (!in_->at(",")) return first;
-        Expression items = node(Kind::tuple, "", std::move(first));
+        Expression items = node(ExpressionKind::tuple, "", std::move(first));
         while (in_->accept(",") && !in_->at(")") && in_->peek().kind != Lexeme::Kind::tag_end) {
             attach(items, with_conditional ? conditional() : disjunction());
         }
@@ -56,7 +56,7 @@ public:
         while (in_->accept("if")) {
             Expression condition = disjunction();
             Expression otherwise = in_->accept("else") ? conditional() : literal(Undefined{"else"});
-            value = node(Kind::conditional, "", std::move(condition), std::move(value), std::move(otherwise));
+            value = node(ExpressionKind::conditional, "", std::move(condition), std::move(value), std::move(otherwise));
         }
         return value;
     }
@@ -69,7 +69,7 @@ private:
         return std::ranges::any_of(words, [this](std::string_view word) { return in_->at(word); });
     }
 
-    Expression left_to_right(Kind kind, Words symbols, Level operand) {
+    Expression left_to_right(ExpressionKind kind, Words symbols, Level operand) {
         Expression left = (this->*operand)();
         while (at_any(symbols)) {
             const std::string& symbol = in_->take().text;
@@ -78,17 +78,21 @@ private:
         return left;
     }
 
-    Expression disjunction() { return left_to_right(Kind::logical_or, {"or"}, &ExpressionParser::conjunction); }
-    Expression conjunction() { return left_to_right(Kind::logical_and, {"and"}, &ExpressionParser::negation); }
+    Expression disjunction() {
+        return left_to_right(ExpressionKind::logical_or, {"or"}, &ExpressionParser::conjunction);
+    }
+    Expression conjunction() {
+        return left_to_right(ExpressionKind::logical_and, {"and"}, &ExpressionParser::negation);
+    }
 
     Expression negation() {
         if (!in_->accept("not")) return comparison();
         const DepthGuard guard(nesting_, max_nesting);
-        return node(Kind::logical_not, "", negation());
+        return node(ExpressionKind::logical_not, "", negation());
     }
 
     Expression comparison() {
-        Expression chain = node(Kind::comparison, "", sum());
+        Expression chain = node(ExpressionKind::comparison, "", sum());
         while (at_any({"==", "!=", "<", "<=", ">", ">=", "in"}) || (in_->at("not") && in_->at("in", 1))) {
             const bool negated = in_->accept("not");
             chain.labels.push_back((negated ? "not " : "") + in_->take().text);
@@ -97,10 +101,12 @@ private:
         return chain.labels.empty() ? std::move(chain.operands[0]) : std::move(chain);
     }
 
-    Expression sum() { return left_to_right(Kind::arithmetic, {"+", "-"}, &ExpressionParser::concatenation); }
-    Expression concatenation() { return left_to_right(Kind::arithmetic, {"~"}, &ExpressionParser::product); }
-    Expression product() { return left_to_right(Kind::arithmetic, {"*", "/", "//", "%"}, &ExpressionParser::power); }
-    Expression power() { return left_to_right(Kind::arithmetic, {"**"}, &ExpressionParser::filtered); }
+    Expression sum() { return left_to_right(ExpressionKind::arithmetic, {"+", "-"}, &ExpressionParser::concatenation); }
+    Expression concatenation() { return left_to_right(ExpressionKind::arithmetic, {"~"}, &ExpressionParser::product); }
+    Expression product() {
+        return left_to_right(ExpressionKind::arithmetic, {"*", "/", "//", "%"}, &ExpressionParser::power);
+    }
+    Expression power() { return left_to_right(ExpressionKind::arithmetic, {"**"}, &ExpressionParser::filtered); }
 
     Expression filtered() {
         Expression value = signed_value();
@@ -111,14 +117,15 @@ private:
     }
 
     Expression filter(Expression subject) {
-        Expression result = node(Kind::filter, in_->expect(Lexeme::Kind::name, "a filter"), std::move(subject));
+        Expression result =
+            node(ExpressionKind::filter, in_->expect(Lexeme::Kind::name, "a filter"), std::move(subject));
         if (in_->accept("(")) arguments(result);
         return result;
     }
 
     Expression test(Expression subject) {
         const bool negated = in_->accept("not");
-        Expression result = node(Kind::test, in_->expect(Lexeme::Kind::name, "a test"), std::move(subject));
+        Expression result = node(ExpressionKind::test, in_->expect(Lexeme::Kind::name, "a test"), std::move(subject));
         const Lexeme::Kind next = in_->peek().kind;
         const bool at_value = next == Lexeme::Kind::name || next == Lexeme::Kind::string ||
                               next == Lexeme::Kind::number || at_any({"[", "{"});
@@ -127,14 +134,14 @@ private:
         } else if (at_value && !at_any({"and", "or", "else"})) {
             attach(result, postfixed());  // as in "is divisibleby 3"
         }
-        return negated ? node(Kind::logical_not, "", std::move(result)) : std::move(result);
+        return negated ? node(ExpressionKind::logical_not, "", std::move(result)) : std::move(result);
     }
 
     Expression signed_value() {
         if (!at_any({"-", "+"})) return postfixed();
         const DepthGuard guard(nesting_, max_nesting);
         const std::string& sign = in_->take().text;
-        return node(Kind::arithmetic, sign, literal(std::int64_t{0}), signed_value());
+        return node(ExpressionKind::arithmetic, sign, literal(std::int64_t{0}), signed_value());
     }
 
     Expression postfixed() {
@@ -143,24 +150,25 @@ private:
             const std::string& symbol = in_->take().text;
             value = symbol == "."   ? member(std::move(value))
                     : symbol == "[" ? subscript(std::move(value))
-                                    : call(node(Kind::call, "", std::move(value)));
+                                    : call(node(ExpressionKind::call, "", std::move(value)));
         }
         return value;
     }
 
     Expression member(Expression object) {
-        if (in_->peek().kind == Lexeme::Kind::number) return node(Kind::item, "", std::move(object), primary());
+        if (in_->peek().kind == Lexeme::Kind::number)
+            return node(ExpressionKind::item, "", std::move(object), primary());
         const std::string& name = in_->expect(Lexeme::Kind::name, "an attribute");
-        if (in_->accept("(")) return call(node(Kind::method, name, std::move(object)));
-        return node(Kind::attribute, name, std::move(object));
+        if (in_->accept("(")) return call(node(ExpressionKind::method, name, std::move(object)));
+        return node(ExpressionKind::attribute, name, std::move(object));
     }
 
     Expression subscript(Expression object) {
         const auto bound = [this] { return at_any({":", "]"}) ? literal(None{}) : conditional(); };
         if (in_->at("]")) in_->reject_next("an index");
-        Expression result = node(Kind::item, "", std::move(object), bound());
+        Expression result = node(ExpressionKind::item, "", std::move(object), bound());
         if (in_->accept(":")) {
-            result.kind = Kind::slice;
+            result.kind = ExpressionKind::slice;
             attach(result, bound());
             attach(result, in_->accept(":") ? bound() : literal(None{}));
         }
@@ -214,7 +222,7 @@ private:
         if (name == "true" || name == "True") return literal(true);
         if (name == "false" || name == "False") return literal(false);
         if (name == "none" || name == "None") return literal(None{});
-        return node(Kind::variable, name);
+        return node(ExpressionKind::variable, name);
     }
 
     Expression string() {
@@ -226,13 +234,13 @@ private:
     Expression bracketed() {
         Expression result;
         if (in_->accept("(")) {
-            result = in_->at(")") ? node(Kind::tuple, "") : tuple(true);
+            result = in_->at(")") ? node(ExpressionKind::tuple, "") : tuple(true);
             in_->expect(")");
         } else if (in_->accept("[")) {
-            result.kind = Kind::list;
+            result.kind = ExpressionKind::list;
             items_until("]", [&] { attach(result, conditional()); });
         } else if (in_->accept("{")) {
-            result.kind = Kind::dict;
+            result.kind = ExpressionKind::dict;
             items_until("}", [&] {
                 attach(result, conditional());
                 in_->expect(":");

@@ -10,9 +10,8 @@
 namespace qwenrt::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
+using LexemeKind = Lexeme::Kind;
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr std::string_view digits = "0123456789";
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
@@ -33,12 +32,12 @@ public:
 
     std::vector<Lexeme> run() && {
         while (lex_data()) lex_tag();
-        emit(Kind::end, "the end of the template");
+        emit(LexemeKind::end, "the end of the template");
         return std::move(lexemes_);
     }
 
 private:
-    void emit(Kind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), *line_}); }
+    void emit(LexemeKind kind, std::string_view text) { lexemes_.push_back({kind, std::string(text), *line_}); }
 
     std::string_view take(std::size_t size) {
         const std::string_view taken = rest_.substr(0, size);
@@ -71,7 +70,7 @@ private:
                 (last_line > 0 || at_line_start) && strip(data.substr(last_line), Side::left).empty();
             if (is_indent) data = data.substr(0, last_line);
         }
-        if (!data.empty()) emit(Kind::data, data);
+        if (!data.empty()) emit(LexemeKind::data, data);
         return !rest_.empty();
     }
 
@@ -79,14 +78,14 @@ private:
         const char kind = take(2)[1];
         if (!accept("-")) accept("+");
         if (kind == '#') return skip_comment();
-        emit(kind == '{' ? Kind::output_begin : Kind::block_begin, kind == '{' ? "{{" : "{%");
+        emit(kind == '{' ? LexemeKind::output_begin : LexemeKind::block_begin, kind == '{' ? "{{" : "{%");
         const std::string_view closing = kind == '{' ? "}}" : "%}";
         open_braces_ = 0;
         for (skip_spaces(); open_braces_ > 0 || !accept_closing(closing); skip_spaces()) {
             if (rest_.empty()) reject("a tag has no '{}'", closing);
             lex_word();
         }
-        emit(Kind::tag_end, closing);
+        emit(LexemeKind::tag_end, closing);
     }
 
     void skip_comment() {
@@ -111,12 +110,12 @@ private:
 
     void lex_word() {
         if (peek(0) == '"' || peek(0) == '\'') return lex_string();
-        if (is_digit(peek(0))) return emit(Kind::number, take(number_size()));
+        if (is_digit(peek(0))) return emit(LexemeKind::number, take(number_size()));
         if (!is_letter(peek(0))) return lex_symbol();
         std::size_t size = 1;
         while (is_letter(peek(size)) || is_digit(peek(size))) ++size;
         if (size > max_name_bytes) reject("a name is longer than the limit of {} bytes", max_name_bytes);
-        emit(Kind::name, take(size));
+        emit(LexemeKind::name, take(size));
     }
 
     [[nodiscard]] std::size_t number_size() const {
@@ -124,7 +123,7 @@ private:
             return std::min(rest_.find_first_not_of(digits, at), rest_.size());
         };
         std::size_t size = after_digits(0);
-        if (lexemes_.back().kind == Kind::symbol && lexemes_.back().text == ".") return size;  // as in pair.0.1
+        if (lexemes_.back().kind == LexemeKind::symbol && lexemes_.back().text == ".") return size;  // as in pair.0.1
         if (peek(size) == '.' && is_digit(peek(size + 1))) size = after_digits(size + 1);
         const std::size_t exponent = size + (peek(size + 1) == '-' || peek(size + 1) == '+' ? 2 : 1);
         return (peek(size) == 'e' || peek(size) == 'E') && is_digit(peek(exponent)) ? after_digits(exponent) : size;
@@ -132,14 +131,14 @@ private:
 
     void lex_symbol() {
         for (const std::string_view pair : {"==", "!=", "<=", ">=", "//", "**"}) {
-            if (accept(pair)) return emit(Kind::symbol, pair);
+            if (accept(pair)) return emit(LexemeKind::symbol, pair);
         }
         if (std::string_view("+-*/%~()[]{}<>=.,:|").find(peek(0)) == npos) {
             reject("unexpected character '{}'", rest_.substr(0, first_character(rest_).size));
         }
         if (peek(0) == '{') ++open_braces_;
         if (peek(0) == '}') --open_braces_;
-        emit(Kind::symbol, take(1));
+        emit(LexemeKind::symbol, take(1));
     }
 
     void lex_string() {
@@ -153,7 +152,7 @@ private:
                 text += take(1);
             }
         }
-        emit(Kind::string, text);
+        emit(LexemeKind::string, text);
     }
 
     void lex_escape(std::string& text) {

@@ -8,7 +8,7 @@
 namespace qwenrt::jinja {
 namespace {
 
-using Kind = Statement::Kind;
+using StatementKind = Statement::Kind;
 
 class StatementParser {
 public:
@@ -53,7 +53,7 @@ private:
         if (name == "generation") return generation();
         if (name == "break" || name == "continue") {
             if (!in_loop_) reject("'{}' is outside a loop", name);
-            return {.kind = name == "break" ? Kind::loop_break : Kind::loop_continue};
+            return {.kind = name == "break" ? StatementKind::loop_break : StatementKind::loop_continue};
         }
         if (name.starts_with("end") || name == "else" || name == "elif") reject("'{}' is out of place", name);
         reject("the tag '{}' is not supported", name);
@@ -79,7 +79,7 @@ private:
     }
 
     Statement branch() {
-        Statement result{.kind = Kind::branch};
+        Statement result{.kind = StatementKind::branch};
         do {
             result.expressions.push_back(parse_tuple(*in_, false));
             result.blocks.push_back(body({"endif", "elif", "else"}));
@@ -98,7 +98,7 @@ private:
     }
 
     Statement loop() {
-        Statement result{.kind = Kind::loop, .names = targets()};
+        Statement result{.kind = StatementKind::loop, .names = targets()};
         in_->expect("in");
         result.expressions.push_back(parse_tuple(*in_, false));
         if (in_->accept("if")) result.expressions.push_back(parse_expression(*in_));
@@ -110,9 +110,9 @@ private:
     }
 
     Statement assignment() {
-        Statement result{.kind = Kind::assign, .names = targets()};
+        Statement result{.kind = StatementKind::assign, .names = targets()};
         if (result.names.size() == 1 && in_->accept(".")) {
-            result.kind = Kind::assign_member;
+            result.kind = StatementKind::assign_member;
             result.names.push_back(name());
         }
         if (in_->accept("=")) {
@@ -127,7 +127,7 @@ private:
 
     Statement macro() {
         if (!at_top_) reject("a macro inside a loop, a macro or a 'set' block is not supported");
-        Statement result{.kind = Kind::macro, .names = {name()}};
+        Statement result{.kind = StatementKind::macro, .names = {name()}};
         in_->expect("(");
         while (!in_->accept(")")) {
             if (!result.expressions.empty()) in_->expect(",");
@@ -142,7 +142,7 @@ private:
 
     // transformers' mark around the assistant's text, for training. It renders as a branch with only an else.
     Statement generation() {
-        Statement result{.kind = Kind::branch};
+        Statement result{.kind = StatementKind::branch};
         result.blocks.push_back(body({"endgeneration"}));
         in_->expect("endgeneration");
         return result;

@@ -11,8 +11,6 @@
 namespace qwenrt::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
 
 Character last_character(std::string_view text) {
@@ -54,6 +52,7 @@ std::size_t count_characters(std::string_view text) {
 
 std::vector<std::size_t> character_offsets(std::string_view text) {
     std::vector<std::size_t> offsets;
+    offsets.reserve(count_characters(text) + 1);
     for (std::size_t at = 0; at < text.size(); ++at) {
         if (starts_character(text[at])) offsets.push_back(at);
     }

@@ -10,6 +10,8 @@
 
 namespace qwenrt::jinja {
 
+inline constexpr std::size_t npos = std::string_view::npos;
+
 enum class Side { left, right, both };
 enum class LetterCase { lower, upper, capitalized, title };
 
