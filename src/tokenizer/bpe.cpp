@@ -6,13 +6,14 @@
 #include <string>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 
 namespace qwenrt {
 namespace {
 
 constexpr std::int32_t none = IndexTable::none;
 constexpr std::size_t short_word_bytes = 64;
-constexpr std::size_t max_merges = 1 << 24;  // so that a rank and a position in a short word fit 32 bits
+constexpr std::size_t max_merges = 1 << 21;  // a rank and a position in a short word must fit 32 bits
 constexpr int filter_bits = 21;
 
 std::uint64_t pack(std::int32_t high, std::int32_t low) {
@@ -48,6 +49,9 @@ std::optional<MergeTable::Merge> parse_merge(const Vocabulary& vocabulary, std::
 }  // namespace
 
 MergeTable::MergeTable(const Vocabulary& vocabulary, std::string_view lines) {
+    if (static_cast<std::size_t>(std::ranges::count(lines, '\n')) > max_merges) {
+        fail(ErrorCode::bad_file, "{} has more than the limit of {} merges", vocabulary.source(), max_merges);
+    }
     // Plain text must never become a control token, whatever the file's merges say.
     const auto is_plain = [&](Token token) { return vocabulary.kind(token) != TokenKind::control; };
     for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
@@ -62,13 +66,10 @@ MergeTable::MergeTable(const Vocabulary& vocabulary, std::string_view lines) {
         if (line.empty()) continue;
         const auto parsed = parse_merge(vocabulary, line, scratch);
         if (!parsed) {
-            fail(ErrorCode::bad_file, "{}: merge {} ('{}') is not two tokens of the vocabulary that join into a third",
-                 vocabulary.source(), merges_.size() + 1, line.substr(0, 80));
+            fail(ErrorCode::bad_file, "{}: merge {} ({}) is not two tokens of the vocabulary that join into a third",
+                 vocabulary.source(), merges_.size() + 1, excerpt(line));
         }
         if (is_plain(parsed->result)) merges_.push_back(*parsed);
-    }
-    if (merges_.size() > max_merges) {
-        fail(ErrorCode::bad_file, "{}: {} merges; the limit is {}", vocabulary.source(), merges_.size(), max_merges);
     }
 
     by_pair_ = IndexTable(merges_.size());

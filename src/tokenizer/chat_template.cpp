@@ -97,8 +97,26 @@ bool accepts(const ChatTemplate::Impl& chat, const ChatOptions& options, Argumen
     }
 }
 
+void check_size(const std::vector<Message>& messages, const ChatOptions& options) {
+    constexpr std::size_t max_parts = 1 << 17;
+    std::size_t parts = messages.size() + options.tools.size();
+    std::size_t bytes = 0;
+    for (const std::string& tool : options.tools) bytes += tool.size();
+    for (const Message& message : messages) {
+        parts += message.tool_calls.size();
+        bytes += message.role.size() + message.content.size();
+        for (const ToolCall& call : message.tool_calls) bytes += call.name.size() + call.arguments.size();
+    }
+    check_text_size(bytes, "the conversation");
+    if (parts > max_parts) {
+        fail(ErrorCode::invalid_argument, "the conversation has {} messages, tools and tool calls; the limit is {}",
+             parts, max_parts);
+    }
+}
+
 Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
     if (messages.empty()) fail(ErrorCode::invalid_argument, "the conversation has no messages");
+    check_size(messages, options);
     const bool has_calls = std::ranges::any_of(messages, [](const Message& each) { return !each.tool_calls.empty(); });
     const bool wants_string =
         has_calls && !accepts(chat, options, ArgumentForm::object) && accepts(chat, options, ArgumentForm::string);

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"
@@ -28,7 +29,7 @@ bool is_present(const fs::path& path) {
 json read_if_present(const fs::path& path) { return is_present(path) ? read_json_file(path) : json(); }
 
 // The files beside the vocabulary. Each is null when absent.
-struct Settings {
+struct SideFiles {
     fs::path folder;
     json tokenizer = read_if_present(folder / "tokenizer_config.json");
     json special_tokens = read_if_present(folder / "special_tokens_map.json");
@@ -43,12 +44,12 @@ std::optional<std::string> token_text(const json& entry) {
     return text.get<std::string>();
 }
 
-std::optional<std::string> special_token(const Settings& settings, std::string_view name) {
+std::optional<std::string> special_token(const SideFiles& settings, std::string_view name) {
     return token_text(member(settings.tokenizer.contains(name) ? settings.tokenizer : settings.special_tokens, name));
 }
 
 // vocab.json does not say how to split text: the tokenizer's class does.
-SplitRules rules_of_class(const Settings& settings) {
+SplitRules rules_of_class(const SideFiles& settings) {
     const json& declared = member(settings.tokenizer, "tokenizer_class");
     const json& name = declared.is_null() ? member(settings.model, "model_type") : declared;
     const bool is_qwen = name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast" || name == "qwen2";
@@ -57,21 +58,23 @@ SplitRules rules_of_class(const Settings& settings) {
     if (!rules || member(settings.tokenizer, "add_prefix_space") == true) {
         fail(ErrorCode::unsupported,
              "{}: vocab.json is supported for Qwen2Tokenizer and GPT2Tokenizer without add_prefix_space, and "
-             "tokenizer_class is {}; add the model's tokenizer.json",
+             "tokenizer_class is {:.100}; add the model's tokenizer.json",
              settings.folder.string(), declared.dump());
     }
     return *rules;
 }
 
-void read_added_tokens_file(const Settings& settings, Vocabulary& vocabulary) {
-    const json added = read_if_present(settings.folder / "added_tokens.json");
+void read_added_tokens_file(const SideFiles& settings, Vocabulary& vocabulary) {
+    const fs::path path = settings.folder / "added_tokens.json";
+    const json added = read_if_present(path);
     for (const auto& [text, id] : added.items()) {
-        if (!id.is_number_integer()) fail(ErrorCode::bad_file, "added_tokens.json: token '{}' has no valid id", text);
+        if (!id.is_number_integer())
+            fail(ErrorCode::bad_file, "{}: token {} has no valid id", path.string(), excerpt(text));
         vocabulary.set_added(id.get<std::int64_t>(), text, false);
     }
 }
 
-TokenizerParts read_vocab_and_merges(const Settings& settings) {
+TokenizerParts read_vocab_and_merges(const SideFiles& settings) {
     const fs::path path = settings.folder / "vocab.json";
     TokenizerParts parts{.vocabulary = Vocabulary(path.string()), .rules = rules_of_class(settings)};
     stream_vocab_json(path, parts);
@@ -81,7 +84,7 @@ TokenizerParts read_vocab_and_merges(const Settings& settings) {
     return parts;
 }
 
-TokenizerParts read_sentencepiece(const Settings& settings) {
+TokenizerParts read_sentencepiece(const SideFiles& settings) {
     TokenizerParts parts = read_tokenizer_model(settings.folder / "tokenizer.model");
     read_added_tokens_file(settings, parts.vocabulary);
     if (parts.pieces && parts.pieces->prefix != SpacePrefix::never) {
@@ -91,7 +94,7 @@ TokenizerParts read_sentencepiece(const Settings& settings) {
     return parts;
 }
 
-TokenizerParts read_vocabulary(const Settings& settings) {
+TokenizerParts read_vocabulary(const SideFiles& settings) {
     const fs::path& folder = settings.folder;
     if (is_present(folder / "tokenizer.json")) return read_tokenizer_json(folder / "tokenizer.json");
     if (is_present(folder / "vocab.json")) return read_vocab_and_merges(settings);
@@ -102,14 +105,14 @@ TokenizerParts read_vocabulary(const Settings& settings) {
 }
 
 // Repeats tokenizer.json's added tokens as a rule, but some models have more here.
-void read_added_tokens_decoder(const Settings& settings, TokenizerParts& parts) {
+void read_added_tokens_decoder(const SideFiles& settings, TokenizerParts& parts) {
     for (const auto& [key, entry] : member(settings.tokenizer, "added_tokens_decoder").items()) {
         std::int64_t id = 0;
         const char* end = key.data() + key.size();
         const auto parsed = std::from_chars(key.data(), end, id);
         if (parsed.ec != std::errc() || parsed.ptr != end) {
-            fail(ErrorCode::bad_file, "{}: '{}' in added_tokens_decoder is not a token id",
-                 (settings.folder / "tokenizer_config.json").string(), key);
+            fail(ErrorCode::bad_file, "{}: {} in added_tokens_decoder is not a token id",
+                 (settings.folder / "tokenizer_config.json").string(), excerpt(key));
         }
         read_added_token(id, entry, parts);
     }
@@ -117,7 +120,7 @@ void read_added_tokens_decoder(const Settings& settings, TokenizerParts& parts) 
 
 // A token that the settings name is special, even if it sits among the normal ones in vocab.json. Only one in angle
 // brackets, though: some fine-tunes pad with "!", which users must still be able to type.
-void mark_special_tokens(const Settings& settings, Vocabulary& vocabulary) {
+void mark_special_tokens(const SideFiles& settings, Vocabulary& vocabulary) {
     const auto mark = [&](const std::optional<std::string>& text) {
         if (!text || text->size() < 3 || !text->starts_with('<') || !text->ends_with('>')) return;
         if (const auto token = vocabulary.find(*text)) vocabulary.set_added(*token, *text, true);
@@ -129,7 +132,7 @@ void mark_special_tokens(const Settings& settings, Vocabulary& vocabulary) {
 }
 
 // The ids in config.json are not asked: R1's is wrong, and Qwen's is never added.
-void read_bos(const Settings& settings, TokenizerParts& parts) {
+void read_bos(const SideFiles& settings, TokenizerParts& parts) {
     const auto text = special_token(settings, "bos_token");
     const json& wanted = member(settings.tokenizer, "add_bos_token");
     // LlamaTokenizer adds one by default, which tokenizer.json would have said itself.
@@ -137,11 +140,12 @@ void read_bos(const Settings& settings, TokenizerParts& parts) {
     if (parts.added_bos || !text || (wanted != true && !by_default)) return;
     parts.added_bos = parts.vocabulary.find(*text);
     if (!parts.added_bos) {
-        fail(ErrorCode::bad_file, "{}: bos_token '{}' is not in the vocabulary", settings.folder.string(), *text);
+        fail(ErrorCode::bad_file, "{}: bos_token {} is not in the vocabulary", settings.folder.string(),
+             excerpt(*text));
     }
 }
 
-void read_end_tokens(const Settings& settings, TokenizerParts& parts) {
+void read_end_tokens(const SideFiles& settings, TokenizerParts& parts) {
     for (const json* file : {&settings.tokenizer, &settings.special_tokens}) {
         const auto text = token_text(member(*file, "eos_token"));
         if (const auto token = text ? parts.vocabulary.find(*text) : std::nullopt) parts.end_tokens.push_back(*token);
@@ -149,7 +153,8 @@ void read_end_tokens(const Settings& settings, TokenizerParts& parts) {
     for (const json* file : {&settings.generation, &settings.model}) {
         for (const json& id : member(*file, "eos_token_id")) {  // a lone number iterates as a list of one
             if (!id.is_number_integer()) {
-                fail(ErrorCode::bad_file, "{}: eos_token_id {} is not a token id", settings.folder.string(), id.dump());
+                fail(ErrorCode::bad_file, "{}: eos_token_id {:.100} is not a token id", settings.folder.string(),
+                     id.dump());
             }
             // An id outside the vocabulary is never generated.
             if (parts.vocabulary.contains(id.get<std::int64_t>())) parts.end_tokens.push_back(id.get<Token>());
@@ -157,7 +162,7 @@ void read_end_tokens(const Settings& settings, TokenizerParts& parts) {
     }
 }
 
-std::optional<std::string> read_template(const Settings& settings, const std::string& name, const fs::path& file) {
+std::optional<std::string> read_template(const SideFiles& settings, const std::string& name, const fs::path& file) {
     if (is_present(settings.folder / file)) return read_text_file(settings.folder / file);
     if (is_present(settings.folder / "chat_template.jinja")) return std::nullopt;  // files replace the whole setting
     const json& setting = member(settings.tokenizer, "chat_template");
@@ -169,7 +174,7 @@ std::optional<std::string> read_template(const Settings& settings, const std::st
     return std::nullopt;
 }
 
-ChatTemplate read_chat_template(const Settings& settings, const Tokenizer& tokenizer) {
+ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& tokenizer) {
     ChatTemplate::Impl chat{
         .tokenizer = tokenizer,
         .source = settings.folder.string(),
@@ -185,7 +190,7 @@ ChatTemplate read_chat_template(const Settings& settings, const Tokenizer& token
 }  // namespace
 
 TextModel load_text_model(const fs::path& folder) {
-    const Settings settings{folder};
+    const SideFiles settings{folder};
     TokenizerParts parts = read_vocabulary(settings);
     read_added_tokens_decoder(settings, parts);
     parts.vocabulary.finish();

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"
 #include "tokenizer/tokenizer_impl.h"
@@ -16,14 +17,14 @@ SplitRules split_rules(const GgufVocabulary& file) {
     if (is_sentencepiece(file)) return {};
     if (file.model != "gpt2") {
         fail(ErrorCode::unsupported,
-             "{}: tokenizer.ggml.model is '{}'; supported are byte-level BPE ('gpt2') and sentencepiece ('llama')",
-             file.source, file.model);
+             "{}: tokenizer.ggml.model is {}; supported are byte-level BPE ('gpt2') and sentencepiece ('llama')",
+             file.source, excerpt(file.model));
     }
     if (auto rules = named_split_rules(file.pre)) return *rules;
     fail(ErrorCode::unsupported,
          "{}: tokenizer.ggml.pre is {}; supported are qwen2, deepseek-r1-qwen, hunyuan, hunyuan-dense, llama-bpe, "
          "smollm and gpt-2. Use a newer conversion of the model, or its Hugging Face folder",
-         file.source, file.pre.empty() ? "missing" : "'" + file.pre + "'");
+         file.source, file.pre.empty() ? "missing" : excerpt(file.pre));
 }
 
 PieceType token_type(const GgufVocabulary& file, std::size_t id) {
@@ -57,13 +58,7 @@ Vocabulary read_vocabulary(const GgufVocabulary& file) {
     return vocabulary;
 }
 
-std::string merge_lines(const GgufVocabulary& file, const Vocabulary& vocabulary) {
-    // Only a vocabulary of single bytes can do without.
-    for (Token token = 0; file.merges.empty() && token < vocabulary.size(); ++token) {
-        if (vocabulary.kind(token) == TokenKind::normal && vocabulary.bytes(token).size() > 1) {
-            fail(ErrorCode::bad_file, "{} has no merges in tokenizer.ggml.merges; convert it again", file.source);
-        }
-    }
+std::string merge_lines(const GgufVocabulary& file) {
     std::string lines;
     for (const std::string& merge : file.merges) lines.append(merge).push_back('\n');
     return lines;
@@ -101,6 +96,13 @@ std::optional<Token> bos_token(const GgufVocabulary& file, const Vocabulary& voc
     return checked_id(vocabulary, *file.bos, "bos");
 }
 
+std::optional<Token> eos_token(const GgufVocabulary& file, const Vocabulary& vocabulary) {
+    if (!file.eos) return std::nullopt;
+    // Tencent's files of Hunyuan 7B give the id of "$", which would end a translation at its first price.
+    const bool is_text = vocabulary.kind(checked_id(vocabulary, *file.eos, "eos")) == TokenKind::normal;
+    return is_text ? vocabulary.find("<|eos|>").value_or(*file.eos) : *file.eos;
+}
+
 }  // namespace
 
 TextModel load_text_model(const GgufVocabulary& vocabulary) {
@@ -109,10 +111,11 @@ TextModel load_text_model(const GgufVocabulary& vocabulary) {
     if (is_sentencepiece(vocabulary)) {
         parts.pieces = piece_rules(vocabulary);
     } else {
-        parts.merges = merge_lines(vocabulary, parts.vocabulary);
+        parts.merges = merge_lines(vocabulary);
     }
 
-    if (vocabulary.eos) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eos, "eos"));
+    const std::optional<Token> eos = eos_token(vocabulary, parts.vocabulary);
+    if (eos) parts.end_tokens.push_back(*eos);
     if (vocabulary.eot) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eot, "eot"));
     if (vocabulary.eom) parts.end_tokens.push_back(checked_id(parts.vocabulary, *vocabulary.eom, "eom"));
     const std::optional<Token> bos = bos_token(vocabulary, parts.vocabulary);
@@ -124,7 +127,7 @@ TextModel load_text_model(const GgufVocabulary& vocabulary) {
     chat.text_with_tools = vocabulary.tool_template;
     chat.default_system = vocabulary.default_system;
     if (bos) chat.special_tokens["bos_token"] = tokenizer.bytes(*bos);
-    if (vocabulary.eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*vocabulary.eos);
+    if (eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*eos);
     return {tokenizer, ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)))};
 }
 

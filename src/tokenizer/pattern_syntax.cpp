@@ -5,6 +5,7 @@
 #include <span>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 #include "tokenizer/unicode_versions.h"
 
 namespace qwenrt {
@@ -22,6 +23,14 @@ bool differs(std::string_view rest, bool in_class) {
     if (rest.size() > 1 && rest[0] == '\\') return std::string_view("bBhHvVwWKQ").find(rest[1]) != std::string::npos;
     if (in_class) return rest.starts_with('[') || rest.starts_with("&&");
     return rest.starts_with("}+") || rest.starts_with("{,") || rest.starts_with("(?m") || rest.starts_with("(*");
+}
+
+// Back references and repeats of 100 or more: one such element can read far and then fail, at the price of one step.
+bool is_unmetered(std::string_view rest, bool in_class) {
+    constexpr std::string_view digits = "0123456789";
+    if (in_class || rest.size() < 2) return false;
+    if (rest[0] == '\\') return std::string_view("123456789gkX").find(rest[1]) != std::string::npos;
+    return rest.starts_with("(?P=") || (rest[0] == '{' && rest.find_first_not_of(digits, 1) > 3);
 }
 
 std::string with_ranges(std::string_view property, std::span<const CodeRange> ranges, bool in_class) {
@@ -47,9 +56,9 @@ std::string to_pcre2_syntax(std::string_view pattern, std::string_view source) {
     std::string result;
     bool in_class = false;
     for (std::string_view rest = pattern; !rest.empty();) {
-        if (differs(rest, in_class)) {
-            fail(ErrorCode::unsupported, "{}: '{}' in the pattern {} is not supported", source, rest.substr(0, 2),
-                 pattern);
+        if (differs(rest, in_class) || is_unmetered(rest, in_class)) {
+            fail(ErrorCode::unsupported, "{}: the pattern {} is not supported from {} on", source, excerpt(pattern),
+                 excerpt(rest));
         }
         const std::string_view element = first_element(rest);
         if (element == "[" || element == "]") in_class = element == "[";

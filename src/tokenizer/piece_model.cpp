@@ -31,7 +31,7 @@ struct Field {
 class ModelReader {
 public:
     explicit ModelReader(const std::filesystem::path& path) : source_(path.string()) {
-        for_each_field(read_text_file(path), &ModelReader::read_model_field);
+        for_each_field(read_small_file(path), &ModelReader::read_model_field);
     }
 
     PieceModel take_model() {

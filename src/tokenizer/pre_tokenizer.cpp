@@ -3,17 +3,21 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <new>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 #include "tokenizer/pattern_syntax.h"
 
 namespace qwenrt {
 namespace {
 
 constexpr std::size_t max_patterns = 16;
+constexpr std::size_t max_pattern_bytes = 4096;
+constexpr std::size_t max_steps_per_byte = 256;
 
 // Qwen and Llama 3 differ only in how many digits make a word.
 constexpr std::string_view one_digit = R"(\p{N})", three_digits = R"(\p{N}{1,3})";
@@ -44,21 +48,34 @@ std::string error_text(int code) {
     return reinterpret_cast<const char*>(text.data());
 }
 
+// Whether `pattern` is one of ours, which take linear time.
+bool is_known(const std::string& pattern) {
+    const auto has_it = [&](std::string_view name) {
+        return std::ranges::count(named_split_rules(name).value().patterns, pattern) > 0;
+    };
+    return pattern == spaced_word_pattern ||
+           std::ranges::any_of(std::array{"qwen2", "llama-bpe", "hunyuan-dense", "smollm"}, has_it);
+}
+
 std::shared_ptr<pcre2_code> compile(const std::string& pattern, std::string_view source) {
+    const auto refuse = [&](std::string_view reason) {
+        fail(ErrorCode::unsupported, "{}: cannot use the pattern {}: {}", source, excerpt(pattern), reason);
+    };
+    if (pattern.size() > max_pattern_bytes) refuse(fmt::format("the limit is {} bytes", max_pattern_bytes));
+    const std::uint32_t metering = is_known(pattern) ? 0 : PCRE2_AUTO_CALLOUT | PCRE2_NO_START_OPTIMIZE;
     const std::string translated = to_pcre2_syntax(pattern, source);
     int error = 0;
     PCRE2_SIZE offset = 0;
     std::shared_ptr<pcre2_code> code(
         pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
-                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr),
+                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C | metering, &error, &offset,
+                      nullptr),
         pcre2_code_free);
-    if (!code) fail(ErrorCode::unsupported, "{}: cannot use the pattern {}: {}", source, pattern, error_text(error));
+    if (!code) refuse(error_text(error));
 
     std::uint32_t matches_nothing = 0;
     pcre2_pattern_info(code.get(), PCRE2_INFO_MATCHEMPTY, &matches_nothing);
-    if (matches_nothing != 0) {
-        fail(ErrorCode::unsupported, "{}: cannot use the pattern {}: it can match an empty string", source, pattern);
-    }
+    if (matches_nothing != 0) refuse("it can match an empty string");
     pcre2_jit_compile(code.get(), PCRE2_JIT_COMPLETE);  // where it is refused, pcre2_match interprets
     return code;
 }
@@ -85,10 +102,11 @@ std::optional<SplitRules> named_split_rules(std::string_view name) {
 class PreTokenizer::Splitter {
 public:
     Splitter(const PreTokenizer& owner, std::size_t text_size, const WordCallback& on_word)
-        : owner_(&owner), on_word_(&on_word) {
+        : owner_(&owner), on_word_(&on_word), meter_{max_steps_per_byte * (text_size + 1)} {
         if (!match_ || !context_) throw std::bad_alloc();
         // Ordinary patterns backtrack once over a run of spaces; only a runaway one gets past this.
         pcre2_set_match_limit(context_.get(), static_cast<std::uint32_t>(1'000'000 + (8 * text_size)));
+        pcre2_set_callout(context_.get(), Meter::count, &meter_);
     }
 
     void split(std::string_view text, std::size_t level) {
@@ -108,8 +126,25 @@ public:
     }
 
 private:
+    // Counts the elements that a pattern not of ours tries, and the bytes that it passes. PCRE2's own limit is for one
+    // match, and overlooks the bytes.
+    struct Meter {
+        std::size_t steps_left = 0;
+        std::size_t position = 0;
+
+        static int count(pcre2_callout_block* match, void* self) {
+            Meter& meter = *static_cast<Meter*>(self);
+            const auto [from, to] = std::minmax(meter.position, match->current_position);
+            const std::size_t steps = 1 + to - from;
+            if (steps > meter.steps_left) return PCRE2_ERROR_MATCHLIMIT;
+            meter = {meter.steps_left - steps, match->current_position};
+            return 0;
+        }
+    };
+
     // The next match, or an empty range at the end of the text.
     std::pair<std::size_t, std::size_t> find(const pcre2_code& pattern, std::string_view text, std::size_t from) {
+        meter_.position = from;
         // Checking the UTF-8 again for each word would take quadratic time.
         const int status = pcre2_match(&pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
                                        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match_.get(), context_.get());
@@ -123,6 +158,7 @@ private:
 
     const PreTokenizer* owner_;
     const WordCallback* on_word_;
+    Meter meter_;
     std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match_{pcre2_match_data_create(1, nullptr),
                                                                                pcre2_match_data_free};
     std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)> context_{

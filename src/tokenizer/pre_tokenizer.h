@@ -26,6 +26,9 @@ inline constexpr std::string_view gpt2_pattern =
 // What the Digits pre-tokenizer takes for a digit: it follows Unicode 17.
 inline constexpr std::string_view digit_pattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
+// For sentencepiece, where a word takes the spaces before it.
+inline constexpr std::string_view spaced_word_pattern = " *[^ ]+| +";
+
 // The rules that a GGUF file names in tokenizer.ggml.pre.
 std::optional<SplitRules> named_split_rules(std::string_view name);
 
@@ -36,7 +39,7 @@ public:
     // Throws unsupported, naming `source`, for a pattern that PCRE2 would read differently or not at all.
     PreTokenizer(const std::vector<std::string>& patterns, std::string_view source);
 
-    // `text` is valid UTF-8.
+    // `text` is valid UTF-8. Throws unsupported if a pattern's work is out of proportion to it.
     void split(std::string_view text, const WordCallback& on_word) const;
 
 private:

@@ -6,12 +6,14 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "tokenizer/pre_tokenizer.h"
 
 namespace qwenrt {
 namespace {
 
 constexpr std::string_view space_mark = "\u2581";
 constexpr Token no_token = -1;
+constexpr std::size_t max_word_mib = 1;  // the library takes 200 bytes for each character
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
     std::string result;
@@ -59,7 +61,7 @@ std::string piece_spelling(const Vocabulary& vocabulary, Token token) {
 
 PieceEncoder::PieceEncoder(const Vocabulary& vocabulary, PieceRules rules)
     : rules_(std::move(rules)),
-      word_patterns_{" *[^ ]+| +"},
+      word_patterns_{std::string(spaced_word_pattern)},
       tokens_{rules_.unknown.value_or(no_token)},
       processor_(std::make_shared<sentencepiece::SentencePieceProcessor>()) {
     rules_.scores.resize(vocabulary.size());
@@ -90,6 +92,10 @@ std::string PieceEncoder::prepare(std::string_view run, bool is_first) const {
 }
 
 void PieceEncoder::append_tokens(std::string_view word, std::vector<Token>& tokens) const {
+    if (word.size() > max_word_mib << 20) {
+        fail(ErrorCode::invalid_argument, "the text has a word of {} bytes, and this model's limit is {} MiB; split it",
+             word.size(), max_word_mib);
+    }
     std::vector<int> ids;
     if (const auto status = processor_->Encode(word, &ids); !status.ok()) {
         fail(ErrorCode::invalid_argument, "sentencepiece cannot encode the text: {}", status.message());

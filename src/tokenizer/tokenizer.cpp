@@ -14,8 +14,6 @@
 namespace qwenrt {
 namespace {
 
-constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
-
 // A GGUF file has room for one EOS id, and base models do not declare the end of a turn.
 constexpr std::array<std::string_view, 8> end_token_names = {
     "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",
@@ -122,6 +120,15 @@ void begin_with_one(Token bos, std::vector<Token>& tokens) {
     tokens.insert(tokens.begin(), bos);
 }
 
+// Only a vocabulary of single bytes can do without.
+void require_merges(const Vocabulary& vocabulary) {
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+        if (vocabulary.kind(token) == TokenKind::normal && vocabulary.bytes(token).size() > 1) {
+            fail(ErrorCode::bad_file, "{} comes with no merges; download or convert it again", vocabulary.source());
+        }
+    }
+}
+
 void require_token(const Vocabulary& vocabulary, Token token) {
     if (token < 0 || token >= Vocabulary::max_tokens) {
         fail(ErrorCode::invalid_argument, "{} is not a token id; {} has ids 0 to {}", token, vocabulary.source(),
@@ -140,19 +147,26 @@ Tokenizer::Impl::Impl(TokenizerParts parts)
       added_before_nfc(collect_added(vocabulary, parts.matched_after_nfc, false, rules.nfc)),
       added_after_nfc(collect_added(vocabulary, parts.matched_after_nfc, true, rules.nfc)),
       added_bos(parts.added_bos),
-      end_tokens(all_end_tokens(vocabulary, std::move(parts.end_tokens))) {}
+      end_tokens(all_end_tokens(vocabulary, std::move(parts.end_tokens))) {
+    if (!pieces && merges.all().empty()) require_merges(vocabulary);
+}
+
+void check_text_size(std::size_t bytes, std::string_view what) {
+    constexpr std::size_t most_mib = 64;
+    if (bytes > most_mib << 20) {
+        fail(ErrorCode::invalid_argument, "{} has {} bytes and the limit is {} MiB; split it", what, bytes, most_mib);
+    }
+}
 
 std::vector<Token> Tokenizer::Impl::encode(std::string_view text, std::string_view untrusted, bool add_bos) const {
-    if (text.size() > max_text_bytes) {
-        fail(ErrorCode::invalid_argument, "the text has {} bytes and the limit is {} MiB; encode it in parts",
-             text.size(), max_text_bytes >> 20);
-    }
+    check_text_size(text.size(), "the prompt");
     std::vector<Token> tokens = Encoder(*this).encode(text, untrusted);
     if (add_bos && added_bos) begin_with_one(*added_bos, tokens);
     return tokens;
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
+    check_text_size(text.size(), "the text");
     require_utf8(text, "the text");
     return within_memory("encode the text", [&] {
         return impl_->encode(text, std::string(text.size(), options.parse_control ? 0 : 1), options.add_bos);

@@ -25,6 +25,9 @@ struct TokenizerParts {
     std::vector<Token> end_tokens = {};         // those that the files declare
 };
 
+// Throws invalid_argument for more text than one call takes.
+void check_text_size(std::size_t bytes, std::string_view what);
+
 struct Tokenizer::Impl {
     // The vocabulary is finished, and holds every token that the other parts name.
     explicit Impl(TokenizerParts parts);

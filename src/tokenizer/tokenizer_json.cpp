@@ -38,7 +38,7 @@ std::vector<const json*> steps_of(const json& component, std::string_view list_k
 void read_model(const json& model, TokenizerParts& parts) {
     const std::string& source = parts.vocabulary.source();
     if (!model.is_object()) fail(ErrorCode::bad_file, "{} has no \"model\": it is not a tokenizer", source);
-    if (model.contains("type") && model["type"] != "BPE") refuse(parts, "model.type", model["type"]);
+    if (is_set(member(model, "type")) && model["type"] != "BPE") refuse(parts, "model.type", model["type"]);
     for (const std::string key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
         if (is_set(member(model, key))) refuse(parts, "model." + key, model[key]);
     }

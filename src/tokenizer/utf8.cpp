@@ -36,12 +36,12 @@ void append_utf8(std::string& text, char32_t code) {
     text.append(reinterpret_cast<const char*>(bytes.data()), static_cast<std::size_t>(size));
 }
 
-void require_utf8(std::string_view text, std::string_view what) {
-    for (std::size_t offset = 0; offset < text.size();) {
+void require_utf8(std::string_view text, std::string_view what, ErrorCode code) {
+    for (std::size_t offset = 0; (offset += ascii_prefix_size(text.substr(offset))) < text.size();) {
         const Character character = first_character(text.substr(offset));
         if (character.state != Character::State::whole) {
-            fail(ErrorCode::invalid_argument, "{} is not valid UTF-8: byte 0x{:02X} at offset {}; convert it to UTF-8",
-                 what, static_cast<unsigned char>(text[offset]), offset);
+            fail(code, "{} is not valid UTF-8: byte 0x{:02X} at offset {}; convert it to UTF-8", what,
+                 static_cast<unsigned char>(text[offset]), offset);
         }
         offset += character.size;
     }

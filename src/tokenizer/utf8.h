@@ -4,7 +4,11 @@
 #include <string>
 #include <string_view>
 
+#include "qwenrt/error.h"
+
 namespace qwenrt {
+
+inline constexpr std::string_view byte_order_mark = "\uFEFF";
 
 struct Character {
     enum class State { whole, cut_short, invalid };
@@ -25,7 +29,7 @@ inline std::size_t ascii_prefix_size(std::string_view text) {
 
 void append_utf8(std::string& text, char32_t code);
 
-// Throws invalid_argument with `what` and the offset of the first bad byte.
-void require_utf8(std::string_view text, std::string_view what);
+// Throws `code` with `what` and the offset of the first bad byte.
+void require_utf8(std::string_view text, std::string_view what, ErrorCode code = ErrorCode::invalid_argument);
 
 }  // namespace qwenrt

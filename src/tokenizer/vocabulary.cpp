@@ -1,8 +1,7 @@
 #include "tokenizer/vocabulary.h"
 
+#include <algorithm>
 #include <array>
-#include <functional>
-#include <limits>
 
 #include "core/fail.h"
 #include "tokenizer/utf8.h"
@@ -11,6 +10,7 @@ namespace qwenrt {
 namespace {
 
 constexpr std::size_t max_token_bytes = 4096;
+constexpr std::size_t max_added_token_bytes = 256;  // each byte of a text may be compared with that many
 
 // Printable Latin-1 stands for itself; the other 68 bytes take the codes from 256 on, in order.
 constexpr auto byte_of_code = [] {
@@ -31,8 +31,6 @@ constexpr auto code_of_byte = [] {
     }
     return table;
 }();
-
-std::uint64_t hash_of(std::string_view bytes) { return std::hash<std::string_view>{}(bytes); }
 
 }  // namespace
 
@@ -70,13 +68,7 @@ void Vocabulary::set_normal(std::int64_t id, std::string_view spelling) {
 }
 
 void Vocabulary::set_added(std::int64_t id, std::string_view text, bool special) {
-    for (std::string_view rest = text; !rest.empty();) {
-        const Character character = first_character(rest);
-        if (character.state != Character::State::whole) {
-            fail(ErrorCode::bad_file, "{}: added token {} is not valid UTF-8", source_, id);
-        }
-        rest.remove_prefix(character.size);
-    }
+    require_utf8(text, fmt::format("{}: added token {}", source_, id), ErrorCode::bad_file);
     set(id, text, special || has_control_shape(text) ? TokenKind::control : TokenKind::user_defined);
 }
 
@@ -85,11 +77,9 @@ void Vocabulary::set_entry(std::int64_t id, std::size_t offset, TokenKind kind) 
     if (id < 0 || id >= max_tokens) {
         fail(ErrorCode::bad_file, "{}: token id {} is outside 0 to {}", source_, id, max_tokens - 1);
     }
-    if (size > max_token_bytes) {
-        fail(ErrorCode::bad_file, "{}: token {} has {} bytes; the limit is {}", source_, id, size, max_token_bytes);
-    }
-    if (bytes_.size() > std::numeric_limits<std::uint32_t>::max()) {
-        fail(ErrorCode::bad_file, "{}: the tokens take more than 4 GiB", source_);
+    const bool is_added = kind == TokenKind::control || kind == TokenKind::user_defined;
+    if (const std::size_t most = is_added ? max_added_token_bytes : max_token_bytes; size > most) {
+        fail(ErrorCode::bad_file, "{}: token {} has {} bytes; the limit is {}", source_, id, size, most);
     }
     const auto position = static_cast<std::size_t>(id);
     if (position >= entries_.size()) entries_.resize(position + 1);
@@ -98,7 +88,9 @@ void Vocabulary::set_entry(std::int64_t id, std::size_t offset, TokenKind kind) 
 }
 
 void Vocabulary::finish() {
-    if (entries_.empty()) fail(ErrorCode::bad_file, "{}: the vocabulary is empty", source_);
+    if (std::ranges::find(entries_, TokenKind::normal, &Entry::kind) == entries_.end()) {
+        fail(ErrorCode::bad_file, "{}: the vocabulary has no ordinary tokens", source_);
+    }
     bytes_.shrink_to_fit();
     entries_.shrink_to_fit();
     by_bytes_ = IndexTable(entries_.size());
@@ -112,12 +104,12 @@ void Vocabulary::index(TokenKind wanted) {
     for (Token token = 0; token < size(); ++token) {
         if (kind(token) != wanted) continue;
         const std::string_view text = bytes(token);
-        by_bytes_.insert(hash_of(text), token, [&](Token other) { return bytes(other) == text; });
+        by_bytes_.insert(by_bytes_.hash_of(text), token, [&](Token other) { return bytes(other) == text; });
     }
 }
 
 std::optional<Token> Vocabulary::find(std::string_view text) const {
-    const Token token = by_bytes_.find(hash_of(text), [&](Token other) { return bytes(other) == text; });
+    const Token token = by_bytes_.find(by_bytes_.hash_of(text), [&](Token other) { return bytes(other) == text; });
     if (token == IndexTable::none) return std::nullopt;
     return token;
 }

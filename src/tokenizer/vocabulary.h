@@ -27,7 +27,7 @@ std::string spelling_of(std::string_view bytes);
 // Every token's bytes in one block. Fill it with the setters, in any order, then call finish().
 class Vocabulary {
 public:
-    static constexpr std::int64_t max_tokens = 1 << 22;
+    static constexpr std::int64_t max_tokens = 1 << 20;
 
     explicit Vocabulary(std::string source) : source_(std::move(source)) {}
 
@@ -50,7 +50,7 @@ public:
 
 private:
     struct Entry {
-        std::uint32_t offset = 0;
+        std::uint32_t offset = 0;  // the files are far smaller than 4 GiB
         std::uint16_t size = 0;
         TokenKind kind = TokenKind::unused;
     };

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/formats/json_limits.h"
+#include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 
 namespace qwenrt {
 namespace {
 
 using nlohmann::json;
-
-constexpr std::size_t max_depth = 64;
 
 // Receives the parser's events. Builds a tree, except inside the vocabulary and the merges.
 class Reader {
@@ -23,7 +23,9 @@ public:
 
     Reader(const std::filesystem::path& path, TokenizerParts& parts, bool only_vocabulary)
         : source_(path.string()), parts_(&parts), only_vocabulary_(only_vocabulary) {
-        json::sax_parse(read_text_file(path), this);
+        const std::string text = read_text_file(path);
+        check_json_limits(text, source_, ErrorCode::bad_file, /*most_values=*/text.size());  // place() counts them
+        json::sax_parse(text, this);
     }
 
     json take_tree() { return std::move(root_); }
@@ -66,7 +68,7 @@ public:
     bool end_array() { return close(); }
 
     bool parse_error(std::size_t /*offset*/, const std::string& /*token*/, const json::exception& error) {
-        fail(ErrorCode::bad_file, "{} is not valid JSON: {}", source_, error.what());
+        reject_json(error, source_, ErrorCode::bad_file);
     }
 
 private:
@@ -80,8 +82,15 @@ private:
     }
 
     json& place(json value) {
-        if (section_ == Section::vocabulary) fail(ErrorCode::bad_file, "{}: token '{}' has no valid id", source_, key_);
+        if (section_ == Section::vocabulary)
+            fail(ErrorCode::bad_file, "{}: token {} has no valid id", source_, excerpt(key_));
         if (section_ != Section::tree) fail(ErrorCode::bad_file, "{}: a merge is not made of strings", source_);
+        // The tree is built before it is counted, so a long text counts as several values.
+        tree_values_ += 1 + (key_.size() + (value.is_string() ? value.get_ref<std::string&>().size() : 0)) / 32;
+        if (tree_values_ > max_json_values) {
+            fail(ErrorCode::bad_file, "{} has more than the limit of {} values beside its vocabulary and merges",
+                 source_, max_json_values);
+        }
         if (open_.empty()) return root_ = std::move(value);
         json& parent = *open_.back();
         return parent.is_array() ? parent.emplace_back(std::move(value)) : parent[key_] = std::move(value);
@@ -93,7 +102,6 @@ private:
     }
 
     bool open(json container) {
-        if (open_.size() == max_depth) fail(ErrorCode::bad_file, "{} nests deeper than {}", source_, max_depth);
         if (open_.size() == 1) top_key_ = key_;
         open_.push_back(&place(std::move(container)));
         return true;
@@ -113,6 +121,7 @@ private:
     bool only_vocabulary_;
     Section section_ = Section::tree;
     json root_;
+    std::size_t tree_values_ = 0;
     std::vector<json*> open_;  // containers from the root inwards
     std::string key_;
     std::string top_key_;  // the root's member that is being read

@@ -1,4 +1,5 @@
-qwenrt_test(tokenizer SOURCES fixtures.cpp chat_test.cpp public_data_test.cpp sentencepiece_test.cpp tokenizer_test.cpp)
+qwenrt_test(tokenizer
+  SOURCES fixtures.cpp chat_test.cpp limits_test.cpp public_data_test.cpp sentencepiece_test.cpp tokenizer_test.cpp)
 
 add_test(NAME tokenizer_public_vocabularies COMMAND test_tokenizer "[public-data]")
 set_tests_properties(tokenizer_public_vocabularies PROPERTIES SKIP_RETURN_CODE 77)

@@ -119,6 +119,7 @@ TEST_CASE("A folder's template comes from its file, or else from the settings") 
     CHECK(render_from({{config, two}}) == "plain");
     CHECK(render_from({{config, two}}, {.tools = {"{}"}}) == "tools");
     CHECK(render_from({{config, one}, {"chat_template.jinja", "\uFEFF{% if 1 %}\r\na\r\nb{% endif %}\r\n"}}) == "a\nb");
+    CHECK(render("\uFEFF{% if 1 %}\r\na\r\nb{% endif %}\r\n") == "a\nb");  // as a converter copies that file into GGUF
     CHECK_THAT(failure(ErrorCode::chat_template, [&] { render_from({}); }), ContainsSubstring("no chat template"));
 }
 

@@ -12,7 +12,7 @@ std::string merge_line(const json& pair) { return pair[0].get<std::string>() + "
 
 }  // namespace
 
-std::string fixture_text(const std::string& name) { return read_text_file("tokenizer/data/" + name); }
+std::string fixture_text(const std::string& name) { return read_small_file("tokenizer/data/" + name); }
 
 json fixture_json(const std::string& name) { return json::parse(fixture_text(name)); }
 
@@ -52,6 +52,18 @@ TextModel load_files(const Files& files) {
     const TempFolder folder;
     for (const auto& [name, contents] : files) folder.write(name, contents);
     return load_text_model(folder.path());
+}
+
+std::string repeated(std::string_view text, int times) {
+    std::string result;
+    for (int i = 0; i < times; ++i) result += text;
+    return result;
+}
+
+Tokenizer load_changed(const std::string& pointer, const std::string& value) {
+    json file = fixture_json("qwen2.json");
+    file[json::json_pointer(pointer)] = json::parse(value);
+    return load_files({{"tokenizer.json", file.dump()}}).tokenizer;
 }
 
 std::string failure(ErrorCode code, const std::function<void()>& action) {

@@ -25,6 +25,10 @@ Files qwen_vocab_and_merges();
 GgufVocabulary as_gguf(const std::string& pre);
 
 TextModel load_files(const Files& files);
+// qwen2.json with the JSON text `value` at `pointer`.
+Tokenizer load_changed(const std::string& pointer, const std::string& value);
+
+std::string repeated(std::string_view text, int times);
 
 // The message of the Error with this code that `action` throws, or else what happened instead.
 std::string failure(ErrorCode code, const std::function<void()>& action);

@@ -29,16 +29,18 @@ std::vector<std::string> end_token_texts(const Tokenizer& tokenizer) {
     return texts;
 }
 
-std::string repeated(std::string_view text, int times) {
-    std::string result;
-    for (int i = 0; i < times; ++i) result += text;
-    return result;
-}
-
-Tokenizer load_changed(const std::string& pointer, const std::string& value) {
-    json file = fixture_json("qwen2.json");
-    file[json::json_pointer(pointer)] = json::parse(value);
-    return load_files({{"tokenizer.json", file.dump()}}).tokenizer;
+TEST_CASE("A GGUF file's EOS of plain text gives way to Hunyuan's own") {
+    GgufVocabulary gguf = as_gguf("qwen2");
+    gguf.eos = load_text_model(gguf).tokenizer.find("$");
+    const auto ends_at_dollar = [&] {
+        return std::ranges::count(end_token_texts(load_text_model(gguf).tokenizer), "$") > 0;
+    };
+    CHECK(ends_at_dollar());
+    gguf.tokens.emplace_back("<|eos|>");
+    gguf.token_types.push_back(3);
+    CHECK_FALSE(ends_at_dollar());
+    gguf.chat_template = "{{ eos_token }}";
+    CHECK(load_text_model(gguf).chat_template.render({{"user", ""}}) == "<|eos|>");
 }
 
 TEST_CASE("Every form of a tokenizer gives the ids of the tokenizers package") {
@@ -60,6 +62,35 @@ TEST_CASE("Files as users save them give the same ids") {
     json file = fixture_json("qwen2.json");
     file["model"]["merges"] = as_gguf("qwen2").merges;
     check_against_oracle(load_files({{"tokenizer.json", "\xEF\xBB\xBF" + file.dump(2)}}).tokenizer, "qwen2");
+}
+
+TEST_CASE("A null in a tokenizer's files is as good as no field, unless the field is needed") {
+    json file = fixture_json("qwen2.json");
+    for (const char* key : {"type", "ignore_merges", "byte_fallback"}) file["model"][key] = nullptr;
+    const std::string nulls =
+        "\uFEFF"
+        R"({"eos_token_id": null, "eos_token": null, "bos_token": null,
+        "add_bos_token": null, "added_tokens_decoder": null, "additional_special_tokens": null, "chat_template": null})";
+    Files files{{"tokenizer.json", file.dump()}, {"added_tokens.json", "null"}};
+    for (const std::string name : {"tokenizer_config", "special_tokens_map", "generation_config", "config"}) {
+        files[name + ".json"] = nulls;
+    }
+    check_against_oracle(load_files(files).tokenizer, "qwen2");
+
+    const auto without = [](const char* key) {
+        return failure(ErrorCode::bad_file, [&] { load_changed(key, "null"); });
+    };
+    CHECK_THAT(without("/model/merges"), ContainsSubstring("no merges"));
+    CHECK_THAT(without("/model/vocab"), ContainsSubstring("no ordinary tokens"));
+}
+
+TEST_CASE("A tokenizer's file that is not UTF-8 is called so") {
+    for (const std::string name : {"vocab.json", "merges.txt", "tokenizer_config.json", "chat_template.jinja"}) {
+        Files files = qwen_vocab_and_merges();
+        files[name].insert(0, " \xBA\xA3");  // GBK
+        CHECK_THAT(failure(ErrorCode::bad_file, [&] { load_files(files); }),
+                   ContainsSubstring(name + " is not valid UTF-8: byte 0xBA at offset 1"));
+    }
 }
 
 TEST_CASE("Decoding replaces broken characters as the tokenizers package does") {
@@ -193,7 +224,7 @@ TEST_CASE("A setting of tokenizer.json that is not implemented, or is damaged, i
     CHECK_THAT(refusal("/added_tokens/0/rstrip", "true"), ContainsSubstring("rstrip"));
     CHECK_THAT(refusal("/post_processor", R"({"type": "BertProcessing"})"), ContainsSubstring("BertProcessing"));
 
-    CHECK_THAT(refusal("/model/vocab/a", "-1", ErrorCode::bad_file), ContainsSubstring("'a'"));
+    CHECK_THAT(refusal("/model/vocab/a", "-1", ErrorCode::bad_file), ContainsSubstring(R"("a")"));
     CHECK_THAT(refusal("/model/vocab/a", "4000000000", ErrorCode::bad_file), ContainsSubstring("4000000000"));
     CHECK_THAT(refusal("/model/merges/2", R"(["a", "zzz"])", ErrorCode::bad_file), ContainsSubstring("merge 3"));
     CHECK_THAT(refusal("/model/merges/2", "7", ErrorCode::bad_file), ContainsSubstring("merge"));

@@ -1,8 +1,8 @@
 #include "core/formats/checkpoint.h"
 
 #include <algorithm>
-#include <iterator>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/gguf.h"
@@ -13,11 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool has_extension(const fs::path& path, std::string_view extension) {
+    return ascii_lower(path.extension().string()) == extension;
+}
+
 // In order of name. Hidden files are left out: macOS puts a "._" twin beside each file that it copies.
 std::vector<fs::path> files_with(const fs::path& folder, std::string_view extension) {
     std::vector<fs::path> files;
     for (const fs::path& path : fs::directory_iterator(folder)) {
-        if (path.extension() == extension && !path.filename().string().starts_with('.')) files.push_back(path);
+        if (has_extension(path, extension) && !path.filename().string().starts_with('.')) files.push_back(path);
     }
     std::ranges::sort(files);
     return files;
@@ -36,7 +40,7 @@ Format format_of(const fs::path& path) {
     const std::string start = file.read_up_to(0, 16);
     if (start.empty()) fail(ErrorCode::bad_file, "{} is empty (0 bytes); download it again", file.name());
     if (start.starts_with("GGUF")) return Format::gguf;
-    if (path.extension() == ".safetensors" || (start.size() > 8 && start[8] == '{')) return Format::safetensors;
+    if (has_extension(path, ".safetensors") || (start.size() > 8 && start[8] == '{')) return Format::safetensors;
     if (start.starts_with("PK\3\4")) {
         fail(ErrorCode::unsupported, "{} is a zip archive, as PyTorch checkpoints are; use a GGUF or safetensors model",
              file.name());
@@ -121,7 +125,7 @@ Checkpoint open_checkpoint(const fs::path& path) {
     }
     std::vector<StoredTensor> tensors;
     for (const fs::path& file : safetensors_files(location)) {
-        std::ranges::move(read_safetensors_file(file), std::back_inserter(tensors));
+        append_tensors(read_safetensors_file(file), tensors);
     }
     const fs::path config = location.folder / "config.json";
     if (!fs::exists(config)) {

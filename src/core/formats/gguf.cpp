@@ -15,11 +15,9 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "both formats are read without swapping bytes");
 
 // A damaged count must not become an allocation. Qwen's header has 6 MiB and 455,000 list items.
-constexpr std::uint64_t max_header_bytes = 256 << 20;
-constexpr std::uint64_t max_string_bytes = 64 << 20;
-constexpr std::uint64_t max_list_items = 1 << 22;  // over all lists
-constexpr std::uint64_t max_records = 1 << 16;
-constexpr std::uint64_t max_rank = 4;
+constexpr std::uint64_t max_header_bytes = 64 << 20;
+constexpr std::uint64_t max_list_items = 1 << 21;  // over all lists
+constexpr std::uint64_t max_keys = 1 << 16;
 
 using ValueType = GgufValueType;
 
@@ -39,6 +37,7 @@ public:
 
     // Valid until the next read.
     std::string_view bytes(std::uint64_t count) {
+        require_bytes(count);
         if (count > unread_.size()) refill(count);
         const std::string_view taken = unread_.substr(0, count);
         unread_.remove_prefix(count);
@@ -60,11 +59,16 @@ public:
         return value;
     }
 
-    std::string string() { return std::string(bytes(count("a string's length", max_string_bytes))); }
+    std::string string() { return std::string(bytes(count("a string's length", max_header_bytes))); }
+    std::string name() { return std::string(bytes(count("a name's length", max_name_length))); }
 
     std::uint64_t list_length() {
-        const std::uint64_t length = count("a list's length", max_list_items - list_items_);
+        const std::uint64_t length = count("a list's length", max_list_items);
         list_items_ += length;
+        if (list_items_ > max_list_items) {
+            damaged(fmt::format("its lists have more than the limit of {} items", max_list_items));
+        }
+        require_bytes(length);
         return length;
     }
 
@@ -74,12 +78,15 @@ public:
     }
 
 private:
-    void refill(std::uint64_t count) {
-        constexpr std::uint64_t piece = 256 << 10;
+    void require_bytes(std::uint64_t count) const {
         if (position_ + count > file_.size()) fail_cut_short(file_, position_ + count);
         if (position_ + count > max_header_bytes) {
             damaged(fmt::format("the header is longer than the limit of {} MiB", max_header_bytes >> 20));
         }
+    }
+
+    void refill(std::uint64_t count) {
+        constexpr std::uint64_t piece = 256 << 10;
         buffer_.resize(std::min(std::max(count, piece), file_.size() - position_));
         file_.read(position_, std::as_writable_bytes(std::span(buffer_)));
         unread_ = buffer_;
@@ -135,7 +142,7 @@ std::int64_t read_integer(Cursor& cursor, ValueType type) {
 template <class ReadItem>
 auto read_items(std::uint64_t length, ReadItem read_item) {
     std::vector<decltype(read_item())> items;
-    items.reserve(std::min<std::uint64_t>(length, 1 << 18));
+    items.reserve(length);
     while (items.size() < length) items.push_back(read_item());
     return items;
 }
@@ -171,7 +178,7 @@ Settings::Value read_value(Cursor& cursor) {
 
 // The offset is still relative to the data section.
 StoredTensor read_tensor(Cursor& cursor, const std::shared_ptr<const File>& file) {
-    StoredTensor tensor{.name = cursor.string(), .file = file};
+    StoredTensor tensor{.name = cursor.name(), .file = file};
     tensor.shape = read_items(cursor.count<std::uint32_t>("a tensor's rank", max_rank),
                               [&] { return cursor.read<std::uint64_t>(); });
     std::ranges::reverse(tensor.shape);
@@ -210,13 +217,13 @@ Gguf read_gguf_file(const std::filesystem::path& path) {
     reject_placeholder(*file);
     Cursor cursor(*file);
     read_signature(cursor, *file);
-    const std::uint64_t tensors = cursor.count("the number of tensors", max_records);
-    const std::uint64_t keys = cursor.count("the number of keys", max_records);
+    const std::uint64_t tensors = cursor.count("the number of tensors", max_tensors);
+    const std::uint64_t keys = cursor.count("the number of keys", max_keys);
 
     Gguf gguf{Settings(file->name())};
     for (std::uint64_t i = 0; i < keys; ++i) {
         const std::uint64_t start = cursor.position();
-        const std::string key = cursor.string();
+        const std::string key = cursor.name();
         if (!gguf.metadata.add(key, read_value(cursor))) cursor.damaged("it repeats the key " + excerpt(key));
         gguf.records.push_back({key, start, cursor.position() - start});
     }

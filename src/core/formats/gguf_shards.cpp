@@ -1,21 +1,20 @@
 #include <algorithm>
-#include <iterator>
 #include <limits>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/gguf.h"
 
 namespace qwenrt {
 namespace {
 
-constexpr int max_shards = 65535;
 constexpr std::string_view name_ending = "-#####-of-#####.gguf";
 constexpr std::size_t digits = 5;
 
 bool is_shard_name(std::string_view name) {
     const auto matches = [](char c, char wanted) { return wanted == '#' ? c >= '0' && c <= '9' : c == wanted; };
     return name.size() >= name_ending.size() &&
-           std::ranges::equal(name.substr(name.size() - name_ending.size()), name_ending, matches);
+           std::ranges::equal(ascii_lower(name.substr(name.size() - name_ending.size())), name_ending, matches);
 }
 
 // `index` counts from 0, and names from 1.
@@ -41,7 +40,7 @@ Gguf join(const std::vector<std::filesystem::path>& shards, Gguf first) {
     for (int index = 1; index < count; ++index) {
         Gguf shard = read_gguf_file(shards[index]);
         check_place(shard, index, count);
-        std::ranges::move(shard.tensors, std::back_inserter(first.tensors));
+        append_tensors(std::move(shard.tensors), first.tensors);
     }
     const auto stated = first.metadata.integer("split.tensors.count", 0, std::numeric_limits<int>::max());
     if (stated && *stated != std::ssize(first.tensors)) {

@@ -1,7 +1,6 @@
 // Which kind of packed weights a folder's settings describe.
 #include <algorithm>
 
-#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/packed_weights.h"
 
@@ -15,7 +14,7 @@ std::string read_choice(const Settings& settings, const std::vector<std::string>
                         const std::vector<std::string>& choices, std::string_view what) {
     for (const std::string& key : keys) {
         if (!settings.has(key)) continue;
-        std::string value = ascii_lower(settings.required_text(key));
+        std::string value = settings.required_word(key);
         if (std::ranges::count(choices, value) > 0) return value;
         settings.reject(ErrorCode::unsupported, key, fmt::format("qwenrt runs only {}; {}", what, remedy));
     }

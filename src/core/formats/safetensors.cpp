@@ -12,8 +12,7 @@
 namespace qwenrt {
 namespace {
 
-// Room for 100,000 tensors. A parsed header is many times its own size.
-constexpr std::uint64_t max_header_bytes = 16 << 20;
+constexpr std::uint64_t max_json_bytes = 16 << 20;
 constexpr std::uint64_t length_bytes = 8;
 
 std::string read_header(const File& file) {
@@ -25,9 +24,9 @@ std::string read_header(const File& file) {
     }
     std::uint64_t length = 0;
     file.read(0, std::as_writable_bytes(std::span(&length, 1)));
-    if (length > max_header_bytes) {
+    if (length > max_json_bytes) {
         fail(ErrorCode::bad_file, "{} is damaged: its header claims {} bytes, and the limit is {}; download it again",
-             file.name(), length, max_header_bytes);
+             file.name(), length, max_json_bytes);
     }
     if (length_bytes + length > file.size()) fail_cut_short(file, length_bytes + length);
     return file.read_up_to(length_bytes, length);
@@ -45,10 +44,16 @@ std::vector<std::uint64_t> read_sizes(const StoredTensor& tensor, const nlohmann
 }
 
 void read_entry(StoredTensor& tensor, const nlohmann::json& entry, std::uint64_t data_start) {
+    if (tensor.name.size() > max_name_length) {
+        reject_tensor(tensor, fmt::format("has a name longer than the limit of {} bytes", max_name_length));
+    }
     const auto dtype = entry.find("dtype");
     if (dtype == entry.end() || !dtype->is_string()) reject_tensor(tensor, "has no valid \"dtype\"");
     tensor.type_name = dtype->get<std::string>();
     tensor.shape = read_sizes(tensor, entry, "shape");
+    if (tensor.shape.size() > max_rank) {
+        reject_tensor(tensor, fmt::format("has rank {}, and the limit is {}", tensor.shape.size(), max_rank));
+    }
     const std::vector<std::uint64_t> range = read_sizes(tensor, entry, "data_offsets");
     if (range.size() != 2 || range[0] > range[1]) reject_tensor(tensor, "has no valid \"data_offsets\"");
     tensor.offset = data_start + range[0];
@@ -70,6 +75,11 @@ void check_coverage(const File& file, const std::vector<StoredTensor>& tensors, 
         fail(ErrorCode::bad_file, "{} is damaged: it has {} bytes, and its header accounts for {}; download it again",
              file.name(), file.size(), covered);
     }
+}
+
+bool is_file_name(std::string_view name) {
+    return name.find_first_not_of('.') != std::string_view::npos && name.size() < max_name_length &&
+           name.find_first_of(std::string_view("/\\\0", 3)) == std::string_view::npos;
 }
 
 }  // namespace
@@ -97,16 +107,21 @@ std::vector<std::filesystem::path> read_safetensors_index(const std::filesystem:
     if (map == index.end() || !map->is_object() || map->empty()) {
         fail(ErrorCode::bad_file, "{} has no \"weight_map\" from tensors to files", path.string());
     }
-    std::set<std::filesystem::path> shards;
+    std::set<std::string> names;
     for (const auto& [tensor, file] : map->items()) {
-        const std::filesystem::path name = file.is_string() ? file.get<std::string>() : "";
-        if (name.empty() || name.has_parent_path()) {
+        const std::string name = file.is_string() ? file.get<std::string>() : "";
+        if (!is_file_name(name)) {
             fail(ErrorCode::bad_file, "{} puts tensor {} in {}, which is not the name of a file in its folder",
-                 path.string(), excerpt(tensor), excerpt(name.string()));
+                 path.string(), excerpt(tensor), excerpt(name));
         }
-        shards.insert(path.parent_path() / name);
+        names.insert(name);
+        if (names.size() > max_shards) {
+            fail(ErrorCode::bad_file, "{} names more than the limit of {} shards", path.string(), max_shards);
+        }
     }
-    return {shards.begin(), shards.end()};
+    std::vector<std::filesystem::path> shards;
+    for (const std::string& name : names) shards.push_back(path.parent_path() / name);
+    return shards;
 }
 
 }  // namespace qwenrt

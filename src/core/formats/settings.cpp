@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/text_file.h"
 
@@ -129,7 +130,12 @@ std::optional<std::string> Settings::text(std::string_view key) const {
     return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
-std::string Settings::required_text(std::string_view key) const { return require(key, text(key)); }
+std::optional<std::string> Settings::word(std::string_view key) const {
+    const auto value = text(key);
+    return value ? std::optional(ascii_lower(*value)) : std::nullopt;
+}
+
+std::string Settings::required_word(std::string_view key) const { return require(key, word(key)); }
 
 const std::vector<std::string>& Settings::texts(std::string_view key) const {
     static const std::vector<std::string> none;

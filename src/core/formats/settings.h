@@ -45,7 +45,9 @@ public:
     [[nodiscard]] std::optional<double> number(std::string_view key, double least, double most) const;
     [[nodiscard]] double required_number(std::string_view key, double least, double most) const;
     [[nodiscard]] std::optional<std::string> text(std::string_view key) const;
-    [[nodiscard]] std::string required_text(std::string_view key) const;
+    // The name of a type or a method, in lower case.
+    [[nodiscard]] std::optional<std::string> word(std::string_view key) const;
+    [[nodiscard]] std::string required_word(std::string_view key) const;
     [[nodiscard]] const std::vector<std::string>& texts(std::string_view key) const;
     // Moves the list out, since a vocabulary is large.
     std::vector<std::string> take_texts(std::string_view key);

@@ -55,6 +55,15 @@ void check_extents(std::vector<StoredTensor>& tensors) {
     if (!tensors.empty() && end > tensors.back().file->size()) fail_cut_short(*tensors.back().file, end);
 }
 
+void append_tensors(std::vector<StoredTensor> shard, std::vector<StoredTensor>& tensors) {
+    for (StoredTensor& tensor : shard) {
+        if (tensors.size() == max_tensors) {
+            reject_tensor(tensor, fmt::format("is beyond the limit of {} tensors in a model", max_tensors));
+        }
+        tensors.push_back(std::move(tensor));
+    }
+}
+
 void require_shards(const std::vector<std::filesystem::path>& shards) {
     constexpr int most_named = 16;
     int missing = 0;

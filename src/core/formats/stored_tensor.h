@@ -25,6 +25,11 @@ struct StoredTensor {
 // No size or offset that is accepted exceeds this, so that their sums cannot overflow.
 inline constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 48;
 
+inline constexpr std::size_t max_tensors = 1 << 16;  // in all of a model's files
+inline constexpr std::size_t max_rank = 8;
+inline constexpr std::size_t max_name_length = 256;  // of a tensor, a key or a shard, in bytes
+inline constexpr int max_shards = 1024;
+
 // Throws "FILE: tensor NAME PROBLEM".
 [[noreturn]] void reject_tensor(const StoredTensor& tensor, std::string_view problem);
 
@@ -35,6 +40,9 @@ std::uint64_t stored_bytes(const StoredTensor& tensor, TensorType type);
 
 // Sorts one file's tensors by offset. Throws if two overlap, or the file ends before they do.
 void check_extents(std::vector<StoredTensor>& tensors);
+
+// Adds one file's tensors to those of the files before it.
+void append_tensors(std::vector<StoredTensor> shard, std::vector<StoredTensor>& tensors);
 
 // Throws not_found, naming those that do not exist.
 void require_shards(const std::vector<std::filesystem::path>& shards);

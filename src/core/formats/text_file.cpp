@@ -4,58 +4,47 @@
 
 #include "core/fail.h"
 #include "core/formats/bad_download.h"
+#include "core/formats/json_limits.h"
 #include "core/platform/file.h"
+#include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {
 
-constexpr std::uint64_t max_text_mib = 256;
-constexpr int max_json_depth = 64;
+constexpr std::uint64_t max_small_file_mib = 64;
 
-// Copying, comparing and printing JSON recurse. The parser's own callback could count, but in quadratic time.
-void check_depth(std::string_view json, std::string_view source) {
-    int depth = 0;
-    bool in_string = false;
-    for (std::size_t i = 0; i < json.size(); ++i) {
-        const char c = json[i];
-        if (c == '"') {
-            in_string = !in_string;
-        } else if (in_string) {
-            i += c == '\\' ? 1 : 0;
-        } else if (c == ']' || c == '}') {
-            --depth;
-        } else if ((c == '[' || c == '{') && ++depth > max_json_depth) {
-            fail(ErrorCode::bad_file, "{} nests JSON deeper than {} levels", source, max_json_depth);
-        }
-    }
+// Without a BOM, it shows as a zero byte beside the first letter.
+bool is_utf16(std::string_view text) {
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return true;
+    return text.size() >= 2 && (text[0] == 0) != (text[1] == 0);
 }
 
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& path) {
+std::string read_small_file(const std::filesystem::path& path) {
     const File file(path);
-    if (file.size() > max_text_mib << 20) {
-        fail(ErrorCode::bad_file, "{} has {} bytes, and the limit for a text file is {} MiB", file.name(), file.size(),
-             max_text_mib);
+    if (file.size() > max_small_file_mib << 20) {
+        fail(ErrorCode::bad_file, "{} has {} bytes, and the limit for such a file is {} MiB", file.name(), file.size(),
+             max_small_file_mib);
     }
     reject_placeholder(file);
-    const std::string start = file.read_up_to(0, 3);
-    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-        fail(ErrorCode::bad_file, "{} is UTF-16; save it as UTF-8", file.name());
-    }
-    return file.read_up_to(start == "\xEF\xBB\xBF" ? start.size() : 0, file.size());
+    return file.read_up_to(0, file.size());
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+    std::string text = read_small_file(path);
+    if (is_utf16(text)) fail(ErrorCode::bad_file, "{} is UTF-16; save it as UTF-8", path.string());
+    require_utf8(text, path.string(), ErrorCode::bad_file);
+    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+    return text;
 }
 
 nlohmann::json parse_json(std::string_view text, std::string_view source) {
-    check_depth(text, source);
+    check_json_limits(text, source, ErrorCode::bad_file);
     try {
         return nlohmann::json::parse(text);
     } catch (const nlohmann::json::exception& error) {
-        // The message opens with the exception's id, and may go on to quote a token of any length.
-        std::string_view reason = error.what();
-        reason.remove_prefix(reason.find("] ") + 2);
-        fail(ErrorCode::bad_file, "{} is not valid JSON: {}", source,
-             reason.substr(0, reason.find("; last read")).substr(0, 300));
+        reject_json(error, source, ErrorCode::bad_file);
     }
 }
 

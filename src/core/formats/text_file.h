@@ -8,10 +8,13 @@
 
 namespace qwenrt {
 
-// The whole file without a leading BOM. Throws for one over 256 MiB, and names a Git LFS pointer as such.
+// Throws for a file over 64 MiB, and names a Git LFS pointer as such.
+std::string read_small_file(const std::filesystem::path& path);
+
+// The same without a leading BOM. Throws bad_file unless it is UTF-8.
 std::string read_text_file(const std::filesystem::path& path);
 
-// Throws bad_file, naming `source`, for malformed JSON or nesting deeper than 64.
+// Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
 nlohmann::json parse_json(std::string_view text, std::string_view source);
 
 nlohmann::json read_json_file(const std::filesystem::path& path);

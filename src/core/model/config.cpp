@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "core/model/tensor_table.h"
+#include "tokenizer/vocabulary.h"
 
 namespace qwenrt {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 constexpr int max_layers = 1024;
 constexpr int max_heads = 1024;
 constexpr int max_width = 1 << 18;
-constexpr int max_vocabulary_rows = 1 << 22;
+constexpr int max_vocabulary_rows = Vocabulary::max_tokens;
 
 struct ShapeKeys {
     std::string layers, width, feed_forward, heads, kv_heads, head_size, context;
@@ -65,7 +66,7 @@ void require_flag(const Settings& settings, const std::string& key, bool impleme
 
 const Architecture* find_architecture(const Settings& settings, std::string_view key,
                                       std::string_view Architecture::*name) {
-    const auto* found = std::ranges::find(architectures, settings.required_text(key), name);
+    const auto* found = std::ranges::find(architectures, settings.required_word(key), name);
     if (found != architectures.end()) return found;
     std::string names;
     for (const Architecture& known : architectures)
@@ -116,7 +117,7 @@ bool has_sliding_layer(const Settings& settings, int layers) {
 }
 
 void reject_unimplemented_json(const Settings& settings, const Architecture& architecture) {
-    if (const auto activation = settings.text("hidden_act");
+    if (const auto activation = settings.word("hidden_act");
         activation && activation != "silu" && activation != "swish") {
         settings.reject(ErrorCode::unsupported, "hidden_act", "qwenrt implements only silu");
     }
@@ -124,7 +125,7 @@ void reject_unimplemented_json(const Settings& settings, const Architecture& arc
         require_flag(settings, key, false);
     for (const char* key : {"is_causal", "use_rotary_pos_emb"}) require_flag(settings, key, true);
     require_flag(settings, "use_qk_norm", architecture.qk_norm != QkNorm::none);
-    if (settings.text("norm_type").value_or("rms").find("rms") == std::string::npos) {
+    if (settings.word("norm_type").value_or("rms").find("rms") == std::string::npos) {
         settings.reject(ErrorCode::unsupported, "norm_type", "qwenrt implements only RMSNorm");
     }
 }

@@ -27,7 +27,7 @@ std::optional<double> positive(const Settings& settings, const std::string& key)
 double yarn_magnitude(double factor, double weight = 1) { return factor > 1 ? 1 + 0.1 * weight * std::log(factor) : 1; }
 
 Stretch read_scaling(const Settings& settings, const std::string& key, Stretch otherwise) {
-    const auto name = settings.text(key);
+    const auto name = settings.word(key);
     if (!name) return otherwise;
     if (name == "default" || name == "none") return Stretch::none;
     if (name == "linear") return Stretch::linear;
@@ -123,7 +123,7 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
     }
     const std::string type_key = section + (settings.has(section + "rope_type") ? "rope_type" : "type");
     const bool has_alpha =
-        alpha_head_size > 0 && settings.text(type_key) == "dynamic" && settings.has(section + "alpha");
+        alpha_head_size > 0 && settings.word(type_key) == "dynamic" && settings.has(section + "alpha");
     if (!has_alpha) rope.scaling = read_scaling(settings, type_key, Stretch::none);
     for (const std::string& field : settings.keys_after(section)) {
         if (std::ranges::count(known_json_fields, field) == 0 && !(has_alpha && field == "alpha")) {

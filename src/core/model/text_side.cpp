@@ -19,8 +19,8 @@ std::optional<Token> read_token(const Settings& metadata, const std::string& nam
 TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& ollama) {
     return load_text_model(GgufVocabulary{
         .source = metadata.source(),
-        .model = metadata.required_text("tokenizer.ggml.model"),
-        .pre = metadata.text("tokenizer.ggml.pre").value_or(""),
+        .model = metadata.required_word("tokenizer.ggml.model"),
+        .pre = metadata.word("tokenizer.ggml.pre").value_or(""),
         .tokens = metadata.take_texts("tokenizer.ggml.tokens"),
         .token_types = metadata.integers("tokenizer.ggml.token_type"),
         .merges = metadata.take_texts("tokenizer.ggml.merges"),

@@ -15,7 +15,7 @@ namespace {
 [[noreturn]] void reject_type(const StoredTensor& tensor, Format format) {
     std::string names;
     for (const TypeTraits& type : tensor_types) {
-        if (format == Format::gguf || !type.quantized())
+        if (format == Format::gguf ? !type.has_zero_point() : !type.quantized())
             names += fmt::format("{}{}", names.empty() ? "" : ", ", type.name);
     }
     fail(ErrorCode::unsupported, "{}: tensor {} has type {}, but qwenrt runs only {}; use the model's {}",

@@ -150,6 +150,8 @@ Value apply_filter(const Call& call) {
     const Builtin* filter = find_builtin(filters, call.name);
     if (filter == nullptr) reject("the filter '{}' is not supported", call.name);
     call.budget.step();
+    // map() hands its arguments on for each item.
+    call.budget.spend(sizeof(Value), call.arguments.positional.size() + call.arguments.keywords.size());
     return filter->run(call);
 }
 

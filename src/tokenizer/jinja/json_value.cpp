@@ -3,7 +3,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "tokenizer/jinja/limits.h"
+#include "core/fail.h"
+#include "core/formats/json_limits.h"
 
 namespace qwenrt::jinja {
 namespace {
@@ -35,9 +36,6 @@ public:
     bool start_object(std::size_t size) { return start_array(size); }
 
     bool start_array(std::size_t /*size*/) {
-        if (std::ssize(open_) > max_nesting) {
-            fail(ErrorCode::invalid_argument, "{} nests deeper than the limit of {}", what_, max_nesting);
-        }
         open_.emplace_back();
         return true;
     }
@@ -53,7 +51,7 @@ public:
     }
 
     bool parse_error(std::size_t /*offset*/, const std::string& /*token*/, const nlohmann::json::exception& error) {
-        fail(ErrorCode::invalid_argument, "{} is not valid JSON: {}", what_, error.what());
+        reject_json(error, what_, ErrorCode::invalid_argument);
     }
 
 private:
@@ -75,6 +73,7 @@ private:
 }  // namespace
 
 Value parse_json_object(std::string_view text, std::string_view what) {
+    check_json_limits(text, what, ErrorCode::invalid_argument);
     Builder builder(what);
     nlohmann::json::sax_parse(text, &builder);
     if (builder.root().dict() == nullptr) {

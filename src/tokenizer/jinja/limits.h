@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "tokenizer/jinja/text.h"
 
 namespace qwenrt::jinja {
 
-inline constexpr std::size_t max_template_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t max_template_bytes = std::size_t{256} << 10;
 inline constexpr std::size_t max_name_bytes = 128;
 inline constexpr int max_nesting = 64;  // of brackets, blocks and values
 inline constexpr int max_depth = 256;   // of the syntax tree, and of evaluation through macros
@@ -37,7 +38,7 @@ private:
 class Budget {
 public:
     explicit Budget(std::size_t input_bytes)
-        : max_steps_(4'000'000 + (4 * input_bytes)), max_bytes_((std::size_t{64} << 20) + (64 * input_bytes)) {}
+        : max_steps_(1'000'000 + (2 * input_bytes)), max_bytes_((std::size_t{32} << 20) + (32 * input_bytes)) {}
 
     void step() {
         if (++steps_ > max_steps_) reject("rendering takes more than the limit of {} steps", max_steps_);
@@ -50,6 +51,9 @@ public:
         }
         bytes_ += bytes * times;
     }
+
+    // For text that is taken apart into characters, which is that much slower than copying it.
+    void spend_on_characters(const Text& text) { spend(text.size(), 4); }
 
 private:
     std::size_t max_steps_, max_bytes_;

@@ -33,7 +33,7 @@ class Sequence {
 public:
     Sequence(const Value& value, Budget& budget) : value_(&value), budget_(&budget) {
         if (value.text() == nullptr) return;
-        budget.spend(value.weight(), 2);
+        budget.spend_on_characters(*value.text());
         offsets_ = character_offsets(value.text()->bytes());
     }
 

@@ -12,11 +12,15 @@ const Text& self(const Call& call) { return *call.subject.text(); }
 
 template <Side side>
 Value strip_method(const Call& call) {
-    return strip(self(call), side, call.optional_text(call.bind({"chars"})[0]));
+    const Value given = call.bind({"chars"})[0];
+    const Text* characters = call.optional_text(given);
+    if (characters != nullptr) call.budget.spend(characters->size(), 16);  // they are sorted
+    return strip(self(call), side, characters);
 }
 
 template <LetterCase letter_case>
 Value case_method(const Call& call) {
+    call.budget.spend_on_characters(self(call));
     return change_case(self(call), letter_case);
 }
 

@@ -67,6 +67,7 @@ private:
     }
 
     void print_string(const Text& text) {
+        budget_->spend_on_characters(text);
         const std::string_view bytes = text.bytes();
         const auto has = [bytes](char byte) { return bytes.find(byte) != std::string_view::npos; };
         const char quote = json_ || (has('\'') && !has('"')) ? '"' : '\'';

@@ -11,10 +11,11 @@ Text render(std::string_view source, const Variables& variables, std::string_vie
     try {
         if (source.size() > max_template_bytes) reject("it is larger than the limit of {} bytes", max_template_bytes);
         require_utf8(source, "it");
+        if (source.starts_with(byte_order_mark)) source.remove_prefix(byte_order_mark.size());
         Cursor cursor(lex(source, line), line);
         return evaluate_template(parse_template(cursor), variables, line);
     } catch (const Error& error) {
-        reject("{}, line {}: {}", what, line, error.what());
+        reject("{}, line {}: {:.1000}", what, line, error.what());
     }
 }
 

@@ -1,1 +1,1 @@
-qwenrt_test(formats SOURCES checkpoint_test.cpp numbers_test.cpp)
+qwenrt_test(formats SOURCES checkpoint_test.cpp limits_test.cpp numbers_test.cpp)

@@ -59,7 +59,7 @@ TEST_CASE("GGUF versions 2 and 3 give what the gguf package wrote") {
 
     check_error([&] { (void)settings.integer("f32", 0, 1); }, ErrorCode::bad_file, {"f32", "0.5", "whole number"});
     check_error([&] { (void)settings.flag("text"); }, ErrorCode::bad_file, {"no-extension", "你好", "true or false"});
-    check_error([&] { (void)settings.required_text("absent"); }, ErrorCode::bad_file, {"absent", "missing"});
+    check_error([&] { (void)settings.required_word("absent"); }, ErrorCode::bad_file, {"absent", "missing"});
 }
 
 TEST_CASE("a GGUF header longer than the read buffer is read whole") {
@@ -82,6 +82,10 @@ TEST_CASE("GGUF shards") {
             CHECK(checkpoint.tensors.size() == 3);
             CHECK(last_value(checkpoint.tensors.at("tensor2")) == 3);
         }
+    }
+    SECTION("the extension may be in upper case") {
+        for (const int number : {1, 2, 3}) fs::rename(shard(number), shard(number).replace_extension(".GGUF"));
+        CHECK(open_checkpoint(folder.path()).tensors.size() == 3);
     }
     SECTION("links find their siblings, as in the Hugging Face cache") {
         fs::create_directory(folder.path() / "blobs");
@@ -116,14 +120,15 @@ TEST_CASE("a damaged GGUF file is refused, and says how") {
     check("GGUF" + raw(3 << 24), "big-endian", ErrorCode::unsupported);
     check(gguf_start(huge, 0), "number of tensors");
     check(gguf_start(0, huge), "number of keys");
-    check(gguf_start(0, 1) + raw(huge), "string's length");
+    check(gguf_start(0, 1) + raw(huge), "name's length");
+    check(key + raw(8) + raw(huge), "string's length");
     check(key + raw(9) + raw(8) + raw(huge), "list's length");
     check(key + raw(9) + raw(9) + raw<std::uint64_t>(1), "holds lists");
     check(key + raw(13), "value type 13");
     check(gguf_start(0, 2) + gguf_name("a\n") + gguf_value(1) + gguf_name("a\n") + gguf_value(2),
           R"(repeats the key "a\n")");
     check(gguf_start(0, 1) + gguf_name("general.alignment") + gguf_value(0), "general.alignment");
-    check(gguf_start(1, 0) + gguf_name("t") + raw(5), "rank");
+    check(gguf_start(1, 0) + gguf_name("t") + raw(9), "rank");
     check(gguf_start(1, 0) + gguf_tensor("t", huge, 0, 0), "impossibly large");
     check(gguf_start(1, 0) + gguf_tensor("t", 8, 0, -32), "offset");
     check(gguf_start(1, 0) + gguf_tensor("t", 8, 0, 4), "multiple of 32");
@@ -238,11 +243,13 @@ TEST_CASE("text files") {
     CHECK(Settings::from_json_file(folder.write("a.json", R"({"a": {"b": "\")" + brackets + R"("}})")).text("a.b") ==
           '"' + brackets);
     check("\xFF\xFE{", "UTF-16");
+    check(std::string("{\0}\0", 4), "UTF-16");
+    check("{\"a\": \"caf\xE9\"}", "not valid UTF-8: byte 0xE9 at offset 10");
     check("{\n\"a\": 1,\n}", "line 3");
     check("[]", "JSON object");
     check("version https://git-lfs.github.com/spec/v1\n", "Git LFS");
-    fs::resize_file(folder.path() / "a.txt", 257 << 20);
-    check_error([&] { read_text_file(folder.path() / "a.txt"); }, ErrorCode::bad_file, {"256 MiB"});
+    fs::resize_file(folder.path() / "a.txt", 65 << 20);
+    check_error([&] { read_text_file(folder.path() / "a.txt"); }, ErrorCode::bad_file, {"64 MiB"});
 }
 
 }  // namespace

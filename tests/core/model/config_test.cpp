@@ -101,6 +101,28 @@ TEST_CASE("Hunyuan's alpha gives the base that its GGUF files store") {
     CHECK(static_cast<float>(config.rope.base) == 11158840);
 }
 
+TEST_CASE("a config.json as people save it gives the same model") {
+    const ModelCopy copy("data/tiny-qwen2");
+    const auto summary = [](const fs::path& path) {
+        const Config config = config_of(path);
+        return std::tuple(config.architecture, config.trained_context, config.tied_head, config.shape.head_size,
+                          make_rope(config.rope, 64).frequencies);
+    };
+    const auto clean = summary(copy.with_config(R"("rope_scaling": {"type": "yarn", "factor": 4})"));
+
+    // Its keys come out sorted.
+    nlohmann::json config = read_json_file(copy.path() / "config.json");
+    config.update({{"model_type", "Qwen2"}, {"hidden_act", "SiLU"}, {"norm_type", "RMS"}});
+    config["rope_scaling"].update({{"type", "YaRN"}, {"rope_type", nullptr}, {"beta_fast", nullptr}});
+    for (const char* key : {"quantization_config", "rope_parameters", "sliding_window", "layer_types", "mlp_bias"}) {
+        config[key] = nullptr;
+    }
+    std::string text = "\uFEFF";
+    for (const char byte : config.dump(1, '\t')) text += byte == '\n' ? "\r\n" : std::string(1, byte);
+    copy.write("config.json", text + "\r\n");
+    CHECK((summary(copy.path()) == clean));
+}
+
 TEST_CASE("a config.json field that qwenrt cannot honour is named") {
     const ModelCopy copy("data/tiny-llama");
     const auto check = [&](const std::string& members, const std::string& words,
@@ -128,6 +150,7 @@ TEST_CASE("a config.json field that qwenrt cannot honour is named") {
     check(R"("num_key_value_heads": 3)", "divide", ErrorCode::bad_file);
     check(R"("num_attention_heads": 0)", "num_attention_heads", ErrorCode::bad_file);
     check(R"("num_hidden_layers": 1e18)", "num_hidden_layers", ErrorCode::bad_file);
+    check(R"("vocab_size": 1048577)", "1 to 1048576", ErrorCode::bad_file);
     check(R"("rms_norm_eps": "1e-5")", "rms_norm_eps", ErrorCode::bad_file);
     check(R"("rope_parameters": {"rope_theta": null})", "rope_theta", ErrorCode::bad_file);
     check(R"("hidden_size": null)", "missing", ErrorCode::bad_file);
