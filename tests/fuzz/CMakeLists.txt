@@ -1,0 +1,31 @@
+option(QWENRT_FUZZ "Build qwenrt-fuzz, which needs clang; tests/fuzz/run sets this" OFF)
+
+# The server's request handling, without its sockets and threads.
+set(server_parts access.cpp parameters.cpp requests.cpp responses.cpp)
+list(TRANSFORM server_parts PREPEND ${PROJECT_SOURCE_DIR}/tools/server/)
+add_library(fuzz_targets OBJECT harness.cpp model_targets.cpp server_target.cpp text_targets.cpp ${server_parts})
+target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_targets PUBLIC qwenrt_internal qwenrt_tools)
+
+function(qwenrt_fuzz_program name)
+  add_executable(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+  target_link_libraries(${name} PRIVATE fuzz_targets)
+endfunction()
+
+qwenrt_fuzz_program(fuzz-replay replay.cpp)
+qwenrt_python_test(fuzz_seeds test_seeds.py)
+
+if(QWENRT_FUZZ)
+  # The kernels are sanitized too, but their paths do not guide the search.
+  foreach(guide qwenrt_core qwenrt_tokenizer qwenrt_tools fuzz_targets)
+    target_compile_options(${guide} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  # The targets run the portable tier, and sanitizing the others would double the time to build.
+  file(GLOB unused_tiers ${PROJECT_SOURCE_DIR}/src/cpu/isa/avx*.cpp)
+  set_property(SOURCE ${unused_tiers} TARGET_DIRECTORY qwenrt_cpu APPEND PROPERTY COMPILE_OPTIONS -O0 -g0 -fno-sanitize=all)
+  qwenrt_fuzz_program(qwenrt-fuzz)
+  target_link_options(qwenrt-fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_compile_options(fuzz_targets PUBLIC -O0)
+endif()

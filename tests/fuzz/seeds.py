@@ -1,0 +1,245 @@
+"""The inputs that fuzzing starts from, and its dictionaries: seeds.py FOLDER.
+
+The models are as small as qwenrt allows and come without their weights, so that every mutation hits something parsed.
+"""
+
+import json
+import math
+import re
+import struct
+import sys
+from pathlib import Path
+from typing import Any
+
+TESTS = Path(__file__).resolve().parents[1]
+TEXT = "ab a<|im_end|> 12 é\u0301\n\n海<think>'s  "
+TOKENS = ["a", "b", "Ġ", "ab", "Ġa", "<|im_end|>", "<think>"]
+PIECES = [("<unk>", 2), ("<s>", 3), ("</s>", 3), ("a", 1), ("b", 1), ("▁", 1), ("ab", 1), ("▁a", 1), ("<think>", 4)]
+ROWS = 16
+TEMPLATE = "{{ messages[0].content }}"
+
+# GGUF's name, then transformers'.
+NORMS = {"attn_norm": "input_layernorm", "ffn_norm": "post_attention_layernorm"}
+QKV = {"attn_q": "self_attn.q_proj", "attn_k": "self_attn.k_proj", "attn_v": "self_attn.v_proj"}
+MATRICES = QKV | {"attn_output": "self_attn.o_proj"} | {f"ffn_{x}": f"mlp.{x}_proj" for x in ("gate", "up", "down")}
+QK_NORMS = {"attn_q_norm": "self_attn.q_norm", "attn_k_norm": "self_attn.k_norm"}
+
+
+def compact(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def bundle(files: dict[str, Any]) -> bytes:
+    return b"\n".join(
+        f"=== {name}\n".encode() + (body if isinstance(body, bytes) else compact(body)) for name, body in files.items()
+    )
+
+
+def gguf_value(value: Any) -> tuple[int, bytes]:
+    if isinstance(value, str):
+        return 8, struct.pack("<Q", len(value.encode())) + value.encode()
+    if isinstance(value, list):
+        items = [gguf_value(item) for item in value]
+        return 9, struct.pack("<IQ", items[0][0], len(items)) + b"".join(data for _, data in items)
+    kind, form = {bool: (7, "<?"), int: (5, "<i"), float: (6, "<f")}[type(value)]
+    return kind, struct.pack(form, value)
+
+
+def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any], feed_forward: int = 32) -> bytes:
+    """One layer of width 32. `kind` is the type of the down projection, whose rows are `feed_forward` long."""
+    own = own | {"block_count": 1, "embedding_length": 32, "feed_forward_length": feed_forward, "context_length": 256}
+    own |= {"attention.head_count": 1, "attention.head_count_kv": 1, "attention.layer_norm_rms_epsilon": 1e-6}
+    keys = {"general.architecture": architecture, "general.name": "x", "general.sampling.temp": 0.5}
+    keys |= {f"{architecture}.{key}": value for key, value in own.items()}
+    keys |= {f"tokenizer.ggml.{key}": value for key, value in text.items()} | {"tokenizer.chat_template": TEMPLATE}
+
+    vectors = ["output_norm.weight"] + [f"blk.0.{name}.weight" for name in NORMS]
+    vectors += [f"blk.0.{name}.bias" for name in QKV if architecture == "qwen2"]
+    vectors += [f"blk.0.{name}.weight" for name in QK_NORMS if architecture in ("qwen3", "hunyuan-dense")]
+    tensors = {name: ([32], 0) for name in vectors} | {"token_embd.weight": ([32, ROWS], 8)}
+    tensors |= {f"blk.0.{name}.weight": ([32, feed_forward if name[0] == "f" else 32], 1) for name in MATRICES}
+    tensors["blk.0.ffn_down.weight"] = ([feed_forward, 32], kind)
+    if architecture == "llama":
+        tensors |= {"rope_freqs.weight": ([16], 0), "output.weight": ([32, ROWS], 30)}
+
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys))
+    for key, value in keys.items():
+        header += gguf_value(key)[1] + struct.pack("<I", gguf_value(value)[0]) + gguf_value(value)[1]
+    offset = 0
+    for name, (shape, stored) in tensors.items():
+        header += gguf_value(name)[1] + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, stored, offset)
+        offset += math.prod(shape) * 4
+    return header
+
+
+def gguf_seeds() -> list[bytes]:
+    bpe = {"model": "gpt2", "pre": "qwen2", "tokens": TOKENS, "token_type": [1, 1, 1, 1, 1, 3, 4]}
+    bpe |= {"merges": ["a b", "Ġ a"], "eos_token_id": 5, "bos_token_id": 6, "add_bos_token": True}
+    pieces = {"model": "llama", "tokens": [text for text, _ in PIECES], "token_type": [kind for _, kind in PIECES]}
+    pieces |= {"scores": [-1.0] * len(PIECES), "bos_token_id": 1, "eos_token_id": 2, "add_space_prefix": True}
+    yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 64}
+    return [
+        gguf("qwen2", 2, yarn | {"rope.freq_base": 1e6}, bpe),
+        gguf("qwen3", 12, {"attention.key_length": 32, "attention.value_length": 32}, bpe, 256),
+        gguf("hunyuan-dense", 20, {"attention.sliding_window": 256}, bpe | {"pre": "hunyuan-dense"}),
+        gguf("llama", 14, {"rope.dimension_count": 32}, pieces, 256),
+    ]
+
+
+def tokenizer_json() -> dict[str, Any]:
+    """That of the tiny models, with a vocabulary of a few tokens."""
+    file = json.loads((TESTS / "data/tiny-qwen2/tokenizer.json").read_text())
+    file["model"] |= {"vocab": {text: id for id, text in enumerate(TOKENS[:5])}, "merges": [["a", "b"], ["Ġ", "a"]]}
+    file["added_tokens"] = [
+        {"id": 5, "content": TOKENS[5], "special": True, "lstrip": False},
+        {"id": 6, "content": TOKENS[6], "normalized": True},
+    ]
+    return file
+
+
+def safetensors(name: str, tensors: dict[str, tuple[str, list[int]]], data: bytes = b"") -> dict[str, bytes]:
+    header, end = {}, 0
+    for tensor, (kind, shape) in tensors.items():
+        start, end = end, end + math.prod(shape) * int(kind[-2:]) // 8
+        header[tensor] = {"dtype": kind, "shape": shape, "data_offsets": [start, end]}
+    return {f"{name} {end}": compact(header) + b"\n" + data}
+
+
+def folder(tiny: str, is_split: bool = False) -> bytes:
+    """The settings of a tiny model, shrunk to one layer. Where it is packed, only the down projection is."""
+    config = json.loads((TESTS / f"data/tiny-{tiny}/config.json").read_text())
+    config |= {"vocab_size": ROWS, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 32}
+    config |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+    vectors = [f"{name}.weight" for name in NORMS.values()]
+    vectors += [f"{name}.bias" for name in QKV.values() if config["model_type"] == "qwen2"]
+    vectors += [f"{name}.weight" for name in QK_NORMS.values() if tiny in ("qwen3", "hunyuan")]
+    layer = {f"{name}.weight": ("BF16", [64 if "mlp" in name else 32, 32]) for name in MATRICES.values()}
+    layer |= {name: ("F32", [32]) for name in vectors}
+    del layer["mlp.down_proj.weight"]
+    down, data = {"weight": ("F16", [32, 64])}, b""
+    if packing := config.get("quantization_config"):
+        per_word = 32 // packing["bits"]
+        down = {"qweight": ("I32", [64, 4] if tiny == "awq" else [64 // per_word, 32]), "scales": ("F16", [2, 32])}
+        down["qzeros"] = ("I32", [2, 32 // per_word])
+        if packing.get("desc_act"):
+            down, data = {"g_idx": ("I32", [64])} | down, struct.pack("<2i", 1, 0) * 32
+    layer = {f"mlp.down_proj.{name}": entry for name, entry in down.items()} | layer
+    layer = {f"model.layers.0.{name}": entry for name, entry in layer.items()}
+    rest = {"model.embed_tokens.weight": ("F16", [ROWS, 32]), "model.norm.weight": ("F16", [32])}
+    if not config["tie_word_embeddings"]:
+        rest["lm_head.weight"] = ("F32", [ROWS, 32])
+
+    files = {"config.json": config, "generation_config.json": {"do_sample": True, "top_k": 2, "eos_token_id": [5]}}
+    files |= {"vocab.json": {"a": 0, "b": 1}, "merges.txt": b""}
+    files["tokenizer_config.json"] = {"tokenizer_class": "GPT2Tokenizer"}
+    if not is_split:
+        return bundle(files | safetensors("model.safetensors", layer | rest, data))
+    index = {"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}
+    files |= {"model.safetensors.index.json": index} | safetensors("1.safetensors", layer, data)
+    return bundle(files | safetensors("2.safetensors", rest))
+
+
+def tokenizer_model(pieces: list[tuple[str, int]]) -> bytes:
+    def field(tag: int, body: bytes) -> bytes:
+        return bytes([tag, len(body)]) + body
+
+    entries = (field(10, text.encode()) + struct.pack("<BfBB", 21, -1, 24, kind) for text, kind in pieces)
+    return b"".join(field(10, entry) for entry in entries) + field(18, b"\x18\x02") + field(26, b"\x18\x01\x20\x00")
+
+
+def tokenizer_seeds() -> list[bytes]:
+    config = {"tokenizer_class": "Qwen2Tokenizer", "bos_token": "a", "eos_token": {"content": TOKENS[5]}}
+    config |= {"add_bos_token": True, "legacy": False, "additional_special_tokens": ["<think>"]}
+    config |= {"chat_template": [{"name": "default", "template": TEMPLATE}]}
+    config |= {"added_tokens_decoder": {"9": {"content": "<x>", "special": True}}}
+    settings = {"tokenizer_config.json": config, "added_tokens.json": {"<y>": 10}, "config.json": {"eos_token_id": 1}}
+    settings |= {"special_tokens_map.json": {"pad_token": "<x>"}}
+
+    file = tokenizer_json()
+    steps = [{"type": "Digits"}, {"type": "Split", "pattern": {"Regex": r"(?:a|\s)+b|\p{L}"}, "behavior": "Isolated"}]
+    other = file | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": [*steps, {"type": "ByteLevel"}]}}
+    other["post_processor"] = {"type": "TemplateProcessing", "special_tokens": {"s": {"ids": [5]}}}
+    other["post_processor"]["single"] = [{"SpecialToken": {"id": "s"}}, {"Sequence": {}}]
+    other["model"] = file["model"] | {"ignore_merges": True, "merges": ["a b", "Ġ a"]}
+    styles = json.loads((TESTS / "tokenizer/data/pieces.json").read_text())["styles"]
+    converted = [style["file"] | {"model": {"byte_fallback": True}} for style in styles.values()]
+
+    folders = [{"tokenizer.json": file}, {"tokenizer.json": other} | settings]
+    folders += [{"vocab.json": file["model"]["vocab"], "merges.txt": "#version\na b\r\nĠ a".encode()} | settings]
+    folders += [{"tokenizer.model": tokenizer_model(PIECES)} | settings]
+    folders += [{"tokenizer.model": tokenizer_model(PIECES + [(f"<0x{byte:02X}>", 6) for byte in range(256)])}]
+    folders += [{"tokenizer.model": tokenizer_model(PIECES), "tokenizer.json": each} for each in converted]
+    return [bundle(files | {"text": TEXT.encode()}) for files in folders]
+
+
+def jinja_seeds() -> list[bytes]:
+    data = TESTS / "tokenizer/data"
+    snippets = json.loads((data / "chat_cases.json").read_text())["snippets"]
+    return [snippet["source"].encode() for snippet in snippets] + [(data / "chatml.jinja").read_bytes()]
+
+
+def server_seeds() -> list[bytes]:
+    call = {"type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}
+    turns = [{"role": "user", "content": [{"type": "text", "text": TEXT}]}, {"role": "assistant", "tool_calls": [call]}]
+    chat = {"messages": [{"role": "developer", "content": "a"}], "model": "m"}
+    sampling = {"temperature": 0.5, "top_k": 5, "top_p": 0.9, "min_p": 0.1, "repeat_penalty": 1.1, "seed": 7, "n": 1}
+    stream = {"stream": True, "stream_options": {"include_usage": True}, "stop": ["a", "海"], "max_tokens": 3}
+    bodies = [
+        chat | sampling | {"logprobs": True, "top_logprobs": 2, "reasoning_budget": 1},
+        chat | stream | {"logprobs": True, "chat_template_kwargs": {"enable_thinking": False}},
+        {"messages": turns, "tools": [call], "tool_choice": "auto", "parallel_tool_calls": False},
+        {"prompt": "a<think>", "logprobs": 1, "ignore_eos": True} | stream,
+        {"prompt": [[1, 329]], "logprobs": 0, "stop": "b"} | sampling,
+    ]
+    headers = ["localhost:80\nhttp://localhost:80", "[::1]:80\nhttps://app.example", "127.0.0.1\n"]
+    return [
+        f"/v1/{'' if 'prompt' in body else 'chat/'}completions\n{headers[at % 3]}\nBearer key\n".encode()
+        + compact(body)
+        for at, body in enumerate(bodies)
+    ]
+
+
+def all_seeds() -> dict[str, list[bytes]]:
+    folders = [
+        folder(name, name == "llama") for name in ("qwen2", "qwen3", "hunyuan", "llama", "gptq4", "gptq8", "awq")
+    ]
+    return {
+        "gguf": gguf_seeds(),
+        "safetensors": folders,
+        "tokenizer": tokenizer_seeds(),
+        "jinja": jinja_seeds(),
+        "server": server_seeds(),
+    }
+
+
+def dictionary(target: str) -> str:
+    """The words in the parser's own source, so that it never falls behind, and values at the edges of their types."""
+    patterns = {
+        "gguf": ["src/core/formats/gguf*.cpp", "src/core/model/*.cpp", "src/tokenizer/from_gguf.cpp"],
+        "safetensors": ["src/core/formats/*.cpp", "src/core/model/*.cpp"],
+        "tokenizer": ["src/tokenizer/*.cpp"],
+        "jinja": ["src/tokenizer/jinja/*.cpp"],
+        "server": ["tools/server/requests.cpp"],
+    }
+    sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))
+    names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/-]{1,48})"', sources)))
+    if target == "gguf":
+        words = [gguf_value(name)[1] for name in names]
+        words += [struct.pack("<Q", 2**bits - less) for bits in (8, 16, 31, 32, 48, 63) for less in (0, 1)]
+    else:
+        texts = names + ["0", "-1", "1e38", "1e-46", "2147483648", "9223372036854775807", "null", "true", "[]", "{}"]
+        texts += ["{{ ", " }}", "{% ", " %}", "{%- ", " | "] if target == "jinja" else [f'"{x}":1,' for x in names]
+        words = [text.encode() for text in [*texts, "\ufeff", "\\u0000", "\u0301"]]
+    return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in words)
+
+
+def write_all(root: Path) -> None:
+    for target, seeds in all_seeds().items():
+        (root / target).mkdir(parents=True, exist_ok=True)
+        for number, seed in enumerate(seeds):
+            (root / target / f"seed-{number}").write_bytes(seed)
+        (root / f"{target}.dict").write_text(dictionary(target))
+
+
+if __name__ == "__main__":
+    write_all(Path(sys.argv[1]))

@@ -1,0 +1,25 @@
+// The fuzz targets. Each returns if its input was accepted to the end, and throws the product's own error if it was
+// refused. Anything else is a finding.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace qwenrt::fuzz {
+
+// A GGUF header. The tensors' data is supplied.
+void gguf(std::string_view input);
+// The files of a model's folder, as write_bundle() takes them.
+void safetensors(std::string_view input);
+// A tokenizer's files, likewise, and the text to encode as one more.
+void tokenizer(std::string_view input);
+// A chat template.
+void jinja(std::string_view input);
+// A request as the server's handlers get it: a path, Host, Origin and Authorization on a line each, then the body.
+void server(std::string_view input);
+
+// Runs the target that the variable QWENRT_FUZZ_TARGET names. Returns the message of a refusal.
+std::optional<std::string> run_target(std::string_view input);
+
+}  // namespace qwenrt::fuzz
