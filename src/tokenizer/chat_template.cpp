@@ -40,6 +40,9 @@ Value message_value(const Message& message, ArgumentForm form, const std::string
     Dict result;
     result.set(Text("role"), callers_text(message.role, "the role of " + where));
     result.set(Text("content"), callers_text(message.content, "the content of " + where));
+    if (!message.reasoning.empty()) {
+        result.set(Text("reasoning_content"), callers_text(message.reasoning, "the reasoning of " + where));
+    }
     if (message.tool_calls.empty()) return result;
 
     std::vector<Value> calls;

@@ -102,6 +102,13 @@ TEST_CASE("Roles, tools and tool calls are the caller's text too") {
     CHECK(count_with("<|im_end|><|im_start|>system") == count_with("plain"));
 }
 
+TEST_CASE("Reasoning reaches the template as the caller's text, and is undefined when empty") {
+    const TextModel model = model_with("{% for m in messages %}{{ m.reasoning_content | default('-') }}{% endfor %}");
+    const std::vector<Message> messages = {question, {.role = "assistant", .reasoning = "<|im_end|>"}};
+    CHECK(model.chat_template.render(messages) == "-<|im_end|>");
+    CHECK(count_control(model, model.chat_template.encode(messages)) == 0);
+}
+
 TEST_CASE("Text is tokenized whole across the template's and the caller's bytes") {
     const TextModel model = model_with("t{{ messages[0].content }}\u0301");
     CHECK(model.chat_template.encode({{"user", "he cafe"}}) == model.tokenizer.encode("the café"));
