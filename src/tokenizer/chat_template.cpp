@@ -140,8 +140,8 @@ std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, co
 }
 
 bool ChatTemplate::supports_tools() const {
-    const std::string tool = R"({"type": "function", "function": {"name": "sample_tool", "parameters": {}}})";
-    const std::string prompt = render({{"user", "?"}}, {.tools = {tool}});
+    const char* tool = R"({"type": "function", "function": {"name": "sample_tool", "parameters": {}}})";
+    const std::string prompt = at_boundary([&] { return render({{"user", "?"}}, {.tools = {tool}}); });
     return prompt.find("sample_tool") != std::string::npos && prompt.find("<tool_call>") != std::string::npos;
 }
 

@@ -2,7 +2,6 @@
 #include <array>
 #include <charconv>
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "core/fail.h"
 #include "core/formats/settings.h"
@@ -26,15 +25,15 @@ bool is_present(const fs::path& path) {
     return fs::exists(fs::symlink_status(path, error));
 }
 
-json read_if_present(const fs::path& path) { return is_present(path) ? read_json_file(path) : json(); }
+JsonTree read_if_present(const fs::path& path) { return is_present(path) ? read_json_file(path) : JsonTree(); }
 
 // The files beside the vocabulary. Each is null when absent.
 struct SideFiles {
     fs::path folder;
-    json tokenizer = read_if_present(folder / "tokenizer_config.json");
-    json special_tokens = read_if_present(folder / "special_tokens_map.json");
-    json generation = read_if_present(folder / "generation_config.json");
-    json model = read_if_present(folder / "config.json");
+    JsonTree tokenizer = read_if_present(folder / "tokenizer_config.json");
+    JsonTree special_tokens = read_if_present(folder / "special_tokens_map.json");
+    JsonTree generation = read_if_present(folder / "generation_config.json");
+    JsonTree model = read_if_present(folder / "config.json");
 };
 
 // A token such as "bos_token" is given as a string, or as an object with "content".
@@ -66,7 +65,7 @@ SplitRules rules_of_class(const SideFiles& settings) {
 
 void read_added_tokens_file(const SideFiles& settings, Vocabulary& vocabulary) {
     const fs::path path = settings.folder / "added_tokens.json";
-    const json added = read_if_present(path);
+    const JsonTree added = read_if_present(path);
     for (const auto& [text, id] : added.items()) {
         if (!id.is_number_integer())
             fail(ErrorCode::bad_file, "{}: token {} has no valid id", path.string(), excerpt(text));

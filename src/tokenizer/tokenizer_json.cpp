@@ -158,6 +158,10 @@ const json& member(const json& object, std::string_view key) {
     return found == object.end() ? null : *found;
 }
 
+bool operator==(const json& value, const char* text) {
+    return value.is_string() && value.get_ref<const std::string&>() == text;
+}
+
 void read_added_token(std::int64_t id, const json& entry, TokenizerParts& parts) {
     const json& content = member(entry, "content");
     if (!content.is_string()) {
@@ -187,7 +191,7 @@ TokenizerParts read_tokenizer_model(const std::filesystem::path& path) {
 // "truncation" and "padding" are left over from training: transformers sets both anew for each call.
 TokenizerParts read_tokenizer_json(const std::filesystem::path& path) {
     TokenizerParts parts{.vocabulary = Vocabulary(path.string())};
-    const json file = stream_tokenizer_json(path, parts);
+    const JsonTree file = stream_tokenizer_json(path, parts);
     read_model(member(file, "model"), parts);
     if (is_set(member(file, "piece_normalizer"))) refuse(parts, "the piece_normalizer", file["piece_normalizer"]);
     if (is_set(member(file["model"], "byte_fallback"))) {

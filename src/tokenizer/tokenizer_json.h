@@ -23,4 +23,7 @@ void read_added_token(std::int64_t id, const nlohmann::json& entry, TokenizerPar
 // A member of `object`, or null if there is none or `object` is no object.
 const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
 
+// Replaces nlohmann's comparison, which copies the text although it is noexcept.
+bool operator==(const nlohmann::json& value, const char* text);
+
 }  // namespace qwenrt

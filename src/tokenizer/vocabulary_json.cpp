@@ -28,7 +28,7 @@ public:
         json::sax_parse(text, this);
     }
 
-    json take_tree() { return std::move(root_); }
+    JsonTree take_tree() { return std::move(root_); }
 
     bool null() { return add(nullptr); }
     bool boolean(bool value) { return add(value); }
@@ -91,7 +91,7 @@ private:
             fail(ErrorCode::bad_file, "{} has more than the limit of {} values beside its vocabulary and merges",
                  source_, max_json_values);
         }
-        if (open_.empty()) return root_ = std::move(value);
+        if (open_.empty()) return static_cast<json&>(root_) = std::move(value);
         json& parent = *open_.back();
         return parent.is_array() ? parent.emplace_back(std::move(value)) : parent[key_] = std::move(value);
     }
@@ -120,7 +120,7 @@ private:
     TokenizerParts* parts_;
     bool only_vocabulary_;
     Section section_ = Section::tree;
-    json root_;
+    JsonTree root_;
     std::size_t tree_values_ = 0;
     std::vector<json*> open_;  // containers from the root inwards
     std::string key_;
@@ -129,7 +129,7 @@ private:
 
 }  // namespace
 
-json stream_tokenizer_json(const std::filesystem::path& path, TokenizerParts& parts) {
+JsonTree stream_tokenizer_json(const std::filesystem::path& path, TokenizerParts& parts) {
     return Reader(path, parts, false).take_tree();
 }
 

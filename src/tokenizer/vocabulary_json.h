@@ -2,14 +2,14 @@
 #pragma once
 
 #include <filesystem>
-#include <nlohmann/json_fwd.hpp>
 
+#include "core/formats/json_tree.h"
 #include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt {
 
 // Streams tokenizer.json's model.vocab and model.merges into `parts`, and returns the rest of the file.
-nlohmann::json stream_tokenizer_json(const std::filesystem::path& path, TokenizerParts& parts);
+JsonTree stream_tokenizer_json(const std::filesystem::path& path, TokenizerParts& parts);
 
 void stream_vocab_json(const std::filesystem::path& path, TokenizerParts& parts);
 

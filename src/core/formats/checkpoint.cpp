@@ -7,6 +7,7 @@
 #include "core/formats/bad_download.h"
 #include "core/formats/gguf.h"
 #include "core/formats/safetensors.h"
+#include "core/platform/folder.h"
 
 namespace qwenrt {
 namespace {
@@ -20,7 +21,7 @@ bool has_extension(const fs::path& path, std::string_view extension) {
 // In order of name. Hidden files are left out: macOS puts a "._" twin beside each file that it copies.
 std::vector<fs::path> files_with(const fs::path& folder, std::string_view extension) {
     std::vector<fs::path> files;
-    for (const fs::path& path : fs::directory_iterator(folder)) {
+    for (const fs::path& path : list_folder(folder)) {
         if (has_extension(path, extension) && !path.filename().string().starts_with('.')) files.push_back(path);
     }
     std::ranges::sort(files);
@@ -113,7 +114,8 @@ Location locate_model(const fs::path& path) {
         return {format_of(model.weights), model.weights.parent_path(), model.weights, model};
     }
     std::error_code left_to_open;
-    if (fs::is_directory(path, left_to_open)) return locate_in_folder(path);
+    // libstdc++ corrupts a path that ends in a slash, if an allocation fails while a name is joined to it.
+    if (fs::is_directory(path, left_to_open)) return locate_in_folder(path.has_filename() ? path : path.parent_path());
     return {format_of(path), path.has_parent_path() ? path.parent_path() : ".", path};
 }
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "core/ascii.h"
 #include "core/fail.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
+#include "core/platform/folder.h"
 
 namespace qwenrt {
 namespace {
@@ -36,15 +36,17 @@ std::string short_name(std::string_view given) {
 
 // The store is listed, so no name that a user gives becomes a path. A manifest is HOST/NAMESPACE/MODEL/TAG.
 std::map<std::string, fs::path> manifests_in(const fs::path& store) {
-    std::map<std::string, fs::path> manifests;
     const fs::path folder = store / "manifests";
-    if (!fs::exists(folder)) return manifests;
-    for (fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink), end;
-         entry != end; ++entry) {
-        if (entry.depth() < 3) continue;
-        entry.disable_recursion_pending();
-        const fs::path name = entry->path().lexically_relative(folder);
-        manifests[short_name(name.parent_path().generic_string() + ":" + name.filename().string())] = entry->path();
+    std::vector<fs::path> level{folder};
+    for (int depth = 0; depth < 4; ++depth) {
+        for (const fs::path& path : std::exchange(level, {})) {
+            if (fs::is_directory(path)) std::ranges::move(list_folder(path), std::back_inserter(level));
+        }
+    }
+    std::map<std::string, fs::path> manifests;
+    for (const fs::path& path : level) {
+        const fs::path name = path.lexically_relative(folder);
+        manifests[short_name(name.parent_path().generic_string() + ":" + name.filename().string())] = path;
     }
     return manifests;
 }
@@ -59,7 +61,7 @@ fs::path blob_path(const fs::path& store, const std::string& digest, const fs::p
 
 OllamaModel read_manifest(const fs::path& store, const std::string& name, const fs::path& manifest) {
     OllamaModel model{name};
-    const nlohmann::json json = read_json_file(manifest);
+    const JsonTree json = read_json_file(manifest);
     for (const nlohmann::json& layer : json.at("layers")) {
         const std::string type = layer.at("mediaType");
         const auto is = [&](std::string_view kind) {

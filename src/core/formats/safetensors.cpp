@@ -1,7 +1,6 @@
 #include "core/formats/safetensors.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "core/fail.h"
@@ -88,7 +87,7 @@ std::vector<StoredTensor> read_safetensors_file(const std::filesystem::path& pat
     const auto file = std::make_shared<const File>(path);
     const std::string text = read_header(*file);
     const std::uint64_t data_start = length_bytes + text.size();
-    const nlohmann::json header = parse_json(text, "the header of " + file->name());
+    const JsonTree header = parse_json(text, "the header of " + file->name());
 
     std::vector<StoredTensor> tensors;
     for (const auto& [name, entry] : header.items()) {
@@ -102,7 +101,7 @@ std::vector<StoredTensor> read_safetensors_file(const std::filesystem::path& pat
 }
 
 std::vector<std::filesystem::path> read_safetensors_index(const std::filesystem::path& path) {
-    const nlohmann::json index = read_json_file(path);
+    const JsonTree index = read_json_file(path);
     const auto map = index.find("weight_map");
     if (map == index.end() || !map->is_object() || map->empty()) {
         fail(ErrorCode::bad_file, "{} has no \"weight_map\" from tensors to files", path.string());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/ascii.h"
@@ -55,7 +54,7 @@ std::string excerpt(std::string_view text) {
 }
 
 Settings Settings::from_json_file(const std::filesystem::path& path) {
-    const nlohmann::json json = read_json_file(path);
+    const JsonTree json = read_json_file(path);
     if (!json.is_object()) fail(ErrorCode::bad_file, "{} must hold a JSON object", path.string());
     Settings settings(path.string());
     add_members(settings, json, "");

@@ -1,6 +1,6 @@
 #include "core/formats/text_file.h"
 
-#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "core/fail.h"
 #include "core/formats/bad_download.h"
@@ -39,17 +39,22 @@ std::string read_text_file(const std::filesystem::path& path) {
     return text;
 }
 
-nlohmann::json parse_json(std::string_view text, std::string_view source) {
+JsonTree parse_json(std::string_view text, std::string_view source) {
     check_json_limits(text, source, ErrorCode::bad_file);
     try {
-        return nlohmann::json::parse(text);
+        // Only from a stream does the parser fill a value that we own.
+        JsonTree tree;
+        std::istringstream stream{std::string(text)};
+        stream >> static_cast<nlohmann::json&>(tree);
+        if ((stream >> std::ws).peek() > 0) {
+            fail(ErrorCode::bad_file, "{} is not valid JSON: text follows its end", source);
+        }
+        return tree;
     } catch (const nlohmann::json::exception& error) {
         reject_json(error, source, ErrorCode::bad_file);
     }
 }
 
-nlohmann::json read_json_file(const std::filesystem::path& path) {
-    return parse_json(read_text_file(path), path.string());
-}
+JsonTree read_json_file(const std::filesystem::path& path) { return parse_json(read_text_file(path), path.string()); }
 
 }  // namespace qwenrt

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <filesystem>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+
+#include "core/formats/json_tree.h"
 
 namespace qwenrt {
 
@@ -15,8 +16,8 @@ std::string read_small_file(const std::filesystem::path& path);
 std::string read_text_file(const std::filesystem::path& path);
 
 // Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
-nlohmann::json parse_json(std::string_view text, std::string_view source);
+JsonTree parse_json(std::string_view text, std::string_view source);
 
-nlohmann::json read_json_file(const std::filesystem::path& path);
+JsonTree read_json_file(const std::filesystem::path& path);
 
 }  // namespace qwenrt
