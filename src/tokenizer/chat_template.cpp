@@ -107,7 +107,7 @@ void check_size(const std::vector<Message>& messages, const ChatOptions& options
     for (const std::string& tool : options.tools) bytes += tool.size();
     for (const Message& message : messages) {
         parts += message.tool_calls.size();
-        bytes += message.role.size() + message.content.size();
+        bytes += message.role.size() + message.content.size() + message.reasoning.size();
         for (const ToolCall& call : message.tool_calls) bytes += call.name.size() + call.arguments.size();
     }
     check_text_size(bytes, "the conversation");

@@ -31,7 +31,10 @@ struct Field {
 class ModelReader {
 public:
     explicit ModelReader(const std::filesystem::path& path) : source_(path.string()) {
-        for_each_field(read_small_file(path), &ModelReader::read_model_field);
+        const std::string file = read_small_file(path);
+        for_each_field(file, &ModelReader::count_piece);
+        model_.pieces.reserve(piece_count_);
+        for_each_field(file, &ModelReader::read_model_field);
     }
 
     PieceModel take_model() {
@@ -87,13 +90,16 @@ private:
         }
     }
 
+    void count_piece(const Field& field) {
+        if (field.number == model_piece && ++piece_count_ > Vocabulary::max_tokens) {
+            fail(ErrorCode::bad_file, "{} has more than the limit of {} tokens", source_, Vocabulary::max_tokens);
+        }
+    }
+
     void read_model_field(const Field& field) {
         if (field.number == model_trainer) for_each_field(field.bytes, &ModelReader::read_trainer_field);
         if (field.number == model_normalizer) for_each_field(field.bytes, &ModelReader::read_normalizer_field);
         if (field.number != model_piece) return;
-        if (std::ssize(model_.pieces) == Vocabulary::max_tokens) {
-            fail(ErrorCode::bad_file, "{} has more than the limit of {} tokens", source_, Vocabulary::max_tokens);
-        }
         model_.pieces.emplace_back();
         for_each_field(field.bytes, &ModelReader::read_piece_field);
     }
@@ -121,6 +127,7 @@ private:
 
     std::string source_;
     PieceModel model_;
+    int piece_count_ = 0;
     // The defaults are the format's.
     bool is_bpe_ = false;
     bool joins_spaces_ = true;

@@ -86,7 +86,7 @@ private:
             fail(ErrorCode::bad_file, "{}: token {} has no valid id", source_, excerpt(key_));
         if (section_ != Section::tree) fail(ErrorCode::bad_file, "{}: a merge is not made of strings", source_);
         // The tree is built before it is counted, so a long text counts as several values.
-        tree_values_ += 1 + (key_.size() + (value.is_string() ? value.get_ref<std::string&>().size() : 0)) / 32;
+        tree_values_ += 1 + (key_.size() + (value.is_string() ? value.get_ref<std::string&>().size() : 0)) / 16;
         if (tree_values_ > max_json_values) {
             fail(ErrorCode::bad_file, "{} has more than the limit of {} values beside its vocabulary and merges",
                  source_, max_json_values);

@@ -29,8 +29,19 @@ TEST_CASE("A vocabulary past a limit is refused, in a message of ordinary length
     check("/model/vocab/" + long_text, "7", "limit is 4096");
     check("/model/vocab/" + long_text, "null", "no valid id");
     check("/added_tokens/0/content", json(std::string(257, 'a')).dump(), "limit is 256");
-    check("/model/merges/0", json(std::string(1'000'000, 'a')).dump(), "merge 1");
-    check("/extra", json(std::vector(25, std::string(1'000'000, 'a'))).dump(), "750000 values");
+    check("/model/merges/0", json(long_text).dump(), "merge 1");
+
+    const std::string list = "[" + repeated('"' + long_text + "\",", 2500);
+    CHECK_THAT(failure(ErrorCode::bad_file,
+                       [&] {
+                           load_files({{"tokenizer.json", list}});
+                       }),
+               ContainsSubstring("750000 values"));
+    CHECK_THAT(failure(ErrorCode::bad_file,
+                       [] {
+                           load_files({{"tokenizer.model", repeated({"\n\0", 2}, 1'048'577)}});
+                       }),
+               ContainsSubstring("1048576 tokens"));
 
     Files files = qwen_vocab_and_merges();
     files["merges.txt"].append(2'097'152, '\n');

@@ -1,5 +1,7 @@
 #include "core/formats/json_limits.h"
 
+#include <algorithm>
+
 #include "core/fail.h"
 
 namespace qwenrt {
@@ -13,21 +15,20 @@ constexpr std::size_t max_mib_between_quotes = 2;
 }  // namespace
 
 void check_json_limits(std::string_view json, std::string_view source, ErrorCode code, std::size_t most_values) {
+    const auto check_run = [&](std::size_t bytes) {
+        if (bytes <= max_mib_between_quotes << 20) return;
+        fail(code, "{} has more than the limit of {} MiB between two quotation marks", source, max_mib_between_quotes);
+    };
     int depth = 0;
     std::size_t values = 0;
     std::size_t last_quote = 0;
-    bool in_string = false;
     for (std::size_t i = 0; i < json.size(); ++i) {
         const char c = json[i];
-        if (i - last_quote > max_mib_between_quotes << 20) {
-            fail(code, "{} has more than the limit of {} MiB between two quotation marks", source,
-                 max_mib_between_quotes);
-        }
         if (c == '"') {
-            in_string = !in_string;
-            last_quote = i;
-        } else if (in_string) {
-            i += c == '\\' ? 1 : 0;
+            const std::size_t opening = i++;
+            while (i < json.size() && json[i] != '"') i += json[i] == '\\' ? 2 : 1;
+            check_run(std::max(opening - last_quote, i - opening));
+            last_quote = std::min(i, json.size());
         } else if (c == ']' || c == '}') {
             --depth;
         } else if (c == '[' || c == '{' || c == ',') {
@@ -36,6 +37,7 @@ void check_json_limits(std::string_view json, std::string_view source, ErrorCode
             if (++values > most_values) fail(code, "{} has more than the limit of {} values", source, most_values);
         }
     }
+    check_run(json.size() - last_quote);
 }
 
 void reject_json(const std::exception& error, std::string_view source, ErrorCode code) {

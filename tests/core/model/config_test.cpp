@@ -36,7 +36,7 @@ TEST_CASE("RoPE has transformers' frequencies in every spelling") {
     const ModelCopy copy("data/tiny-qwen2");
     for (const nlohmann::json& expected : read_json_file("core/model/rope_cases.json")) {
         INFO(expected["config"].dump());
-        nlohmann::json config = read_json_file("data/tiny-qwen2/config.json");
+        JsonTree config = read_json_file("data/tiny-qwen2/config.json");
         config.erase("rope_theta");
         config["max_position_embeddings"] = 32768;
         config.update(expected["config"]);
@@ -111,7 +111,7 @@ TEST_CASE("a config.json as people save it gives the same model") {
     const auto clean = summary(copy.with_config(R"("rope_scaling": {"type": "yarn", "factor": 4})"));
 
     // Its keys come out sorted.
-    nlohmann::json config = read_json_file(copy.path() / "config.json");
+    JsonTree config = read_json_file(copy.path() / "config.json");
     config.update({{"model_type", "Qwen2"}, {"hidden_act", "SiLU"}, {"norm_type", "RMS"}});
     config["rope_scaling"].update({{"type", "YaRN"}, {"rope_type", nullptr}, {"beta_fast", nullptr}});
     for (const char* key : {"quantization_config", "rope_parameters", "sliding_window", "layer_types", "mlp_bias"}) {
@@ -276,11 +276,11 @@ TEST_CASE("a llama GGUF may have attention biases, which are reordered with thei
     for (const char* name : {"q", "output"}) gguf.tensors[std::string("blk.0.attn_") + name + ".bias"] = {{128}};
     for (const char* name : {"k", "v"}) gguf.tensors[std::string("blk.0.attn_") + name + ".bias"] = {{64}};
     const fs::path path = gguf.write(folder.path() / "model.gguf");
-    const Checkpoint checkpoint = open_checkpoint(path);
     std::fstream file(path, std::ios::in | std::ios::out | std::ios::binary);
-    file.seekp(static_cast<std::streamoff>(checkpoint.tensors.at("blk.0.attn_k.bias").offset));
+    file.seekp(static_cast<std::streamoff>(open_checkpoint(path).tensors.at("blk.0.attn_k.bias").offset));
     file << raw(1.0F) << raw(2.0F) << raw(3.0F) << std::flush;
 
+    const Checkpoint checkpoint = open_checkpoint(path);
     const LayerTensors layer = find_weights(checkpoint, read_config(checkpoint), Quantize::none).layers.front();
     std::vector<float> expected(64);
     expected[0] = 1;

@@ -71,7 +71,7 @@ TEST_CASE("joined GPTQ matrices whose orders differ run as float32") {
 
 TEST_CASE("GPTQ's settings may be in quantize_config.json") {
     const ModelCopy copy("data/tiny-gptq8");
-    nlohmann::json config = read_json_file(copy.path() / "config.json");
+    JsonTree config = read_json_file(copy.path() / "config.json");
     config.erase("quantization_config");
     copy.write("config.json", config.dump());
     copy.write("quantize_config.json", R"({"bits": 8, "format": "GPTQ_V2"})");
