@@ -16,6 +16,11 @@ inline Model load(const std::filesystem::path& path, ModelOptions options = {}) 
     return Model::load(path, options);
 }
 
+inline ModelOptions with_cache(CacheType type, ModelOptions options = {}) {
+    options.key_cache = options.value_cache = type;
+    return options;
+}
+
 // Exactly `tokens` tokens, from a distribution flat enough that a changed logit soon changes one.
 inline GenerateOptions sampled(int tokens, std::uint64_t seed) {
     return {.sampling = {.temperature = 2.0F, .top_k = seed % 2 == 0 ? 0 : 40, .repeat_penalty = 1.1F, .seed = seed},

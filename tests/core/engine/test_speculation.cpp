@@ -37,10 +37,11 @@ GenerateOptions looping(int seed) {
 
 TEST_CASE("speculation saves steps, and changes neither the text nor the cache") {
     const char* path = GENERATE("data/tiny-qwen2.gguf", "data/tiny-mixed.gguf");
-    CAPTURE(path);
+    const CacheType cache = GENERATE(CacheType::f16, CacheType::q8_0);
+    CAPTURE(path, cache);
     Spy spy;
-    Engine engine(watched(load_for_drafts(path), spy));
-    Engine plain(load(path));
+    Engine engine(watched(load_for_drafts(path, with_cache(cache)), spy));
+    Engine plain(load(path, with_cache(cache)));
     for (int seed = 0; seed < 6; ++seed) {
         CAPTURE(seed);
         std::vector<Token> tokens = some_tokens(30, seed);

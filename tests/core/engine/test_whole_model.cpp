@@ -39,16 +39,21 @@ TEST_CASE("logits match transformers") {
 }
 
 TEST_CASE("logits are identical across threads, batch sizes and cache hits") {
-    const char* path = GENERATE("data/tiny-qwen2", "data/tiny-llama.gguf", "data/tiny-mixed.gguf");
+    // 8-bit keys have a centre in tiny-qwen2, and rescaled norms in tiny-qwen3.
+    const auto [path, cache] = GENERATE(table<std::string, CacheType>({{"data/tiny-qwen2", CacheType::f16},
+                                                                       {"data/tiny-llama.gguf", CacheType::f16},
+                                                                       {"data/tiny-mixed.gguf", CacheType::f16},
+                                                                       {"data/tiny-qwen2", CacheType::q8_0},
+                                                                       {"data/tiny-qwen3", CacheType::q8_0}}));
     const Isa isa = GENERATE(from_range(tiers()));
-    CAPTURE(path, cpu::isa_name(isa));
+    CAPTURE(path, cache, cpu::isa_name(isa));
     const std::vector<Token> tokens = some_tokens(140);
-    Engine engine(load(path, {.isa = isa}));
+    Engine engine(load(path, with_cache(cache, {.isa = isa})));
     const std::vector<float> cold = all_logits(engine, tokens);
 
     for (const auto& [batch, threads] : {std::pair{1, 1}, {7, 2}, {33, 3}, {512, 4}}) {
         CAPTURE(batch, threads);
-        Engine other(load(path, {.batch = batch, .isa = isa}), {.threads = threads});
+        Engine other(load(path, with_cache(cache, {.batch = batch, .isa = isa})), {.threads = threads});
         CHECK((all_logits(other, tokens) == cold));
     }
     for (const int first : {64, 101, 139}) {
@@ -63,9 +68,10 @@ TEST_CASE("logits are identical across threads, batch sizes and cache hits") {
 TEST_CASE("neighbours and preemption change neither text nor logits") {
     const char* path = GENERATE("data/tiny-qwen2.gguf", "data/tiny-mixed.gguf");
     const int context = GENERATE(256, 1024);  // four pages for requests that need fourteen, then plenty
-    CAPTURE(path, context);
-    Engine alone(load(path));
-    Engine crowded(load(path, {.context = context, .batch = 24}), {.threads = 2});
+    const CacheType cache = GENERATE(CacheType::f16, CacheType::q8_0);
+    CAPTURE(path, context, cache);
+    Engine alone(load(path, with_cache(cache)));
+    Engine crowded(load(path, with_cache(cache, {.context = context, .batch = 24})), {.threads = 2});
     std::map<RequestId, Result> expected;
     std::vector<Token> last;
     for (int request = 0; request < 5; ++request) {
