@@ -20,7 +20,7 @@ TEST_CASE("threads load two models, share them and run engines on them, all at o
     };
     // Nothing is loaded beforehand, so that first uses meet too.
     std::vector<std::shared_future<Model>> models;
-    for (const char* path : paths) models.push_back(std::async(std::launch::async, [=] { return load(path); }));
+    for (const char* path : paths) models.emplace_back(std::async(std::launch::async, [=] { return load(path); }));
     std::vector<std::future<std::vector<Token>>> answers;
     for (int index = 0; index < 6; ++index) {
         answers.push_back(std::async(std::launch::async, [&, index, shared = models[index % 2]] {
