@@ -149,6 +149,10 @@ private:
         const int status = pcre2_match(&pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
                                        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match_.get(), context_.get());
         if (status == PCRE2_ERROR_NOMATCH) return {text.size(), text.size()};
+        if (status == PCRE2_ERROR_MATCHLIMIT) {
+            fail(ErrorCode::unsupported, "the tokenizer's pattern takes more than the limit of {} steps for each byte",
+                 max_steps_per_byte);
+        }
         if (status < 0) {
             fail(ErrorCode::unsupported, "the tokenizer's pattern failed on this text: {}", error_text(status));
         }

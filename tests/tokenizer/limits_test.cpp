@@ -65,7 +65,8 @@ TEST_CASE("A pattern's work is in proportion to the text, or it is refused") {
     const std::string run(20'000, 'a');
     for (const std::string pattern : {"a*b|.", "(?:a|a){12}b|.", "(?=a*b)c|."}) {
         const Tokenizer tokenizer = with_pattern(pattern);
-        CHECK_THAT(failure(ErrorCode::unsupported, [&] { (void)tokenizer.encode(run); }), ContainsSubstring("limit"));
+        CHECK_THAT(failure(ErrorCode::unsupported, [&] { (void)tokenizer.encode(run); }),
+                   ContainsSubstring("256 steps"));
     }
     for (const std::string& pattern : {std::string("a{100}"), std::string(R"((a+)\1)"), std::string(4097, 'a')}) {
         CHECK_THAT(failure(ErrorCode::unsupported, [&] { with_pattern(pattern); }), ContainsSubstring("pattern"));
