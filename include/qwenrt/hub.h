@@ -16,8 +16,8 @@ struct DownloadOptions {
     LogCallback on_log = {};
     /// Makes download() throw cancelled. The next call resumes.
     std::stop_token stop = {};
-    /// Before files of over 64 MiB are fetched, gets a path for Model::inspect: a passing copy of the model with zeros
-    /// in place of their weights. Throw to refuse the model.
+    /// Before files of over 64 MiB are fetched, gets a path for Model::inspect: a temporary copy of the model with
+    /// zeros in place of their weights. Throw to refuse the model.
     std::function<void(const std::filesystem::path&)> on_preview = {};
 };
 

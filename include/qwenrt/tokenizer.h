@@ -20,7 +20,7 @@ struct EncodeOptions {
     bool add_bos = false;
 };
 
-/// Byte-level BPE. Immutable, cheap to copy, and safe to use from several threads.
+/// Byte-level BPE, or sentencepiece. Immutable, cheap to copy, and safe to use from several threads.
 class QWENRT_API Tokenizer {
 public:
     struct Impl;

@@ -6,6 +6,7 @@
 #include "common/arguments.h"
 #include "common/console.h"
 #include "common/model_flags.h"
+#include "common/model_loading.h"
 #include "common/values.h"
 
 namespace qwenrt::tools {

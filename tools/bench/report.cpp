@@ -9,6 +9,7 @@
 #include "common/console.h"
 #include "common/json.h"
 #include "common/model_flags.h"
+#include "common/model_loading.h"
 
 namespace qwenrt::tools {
 namespace {

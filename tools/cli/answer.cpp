@@ -1,6 +1,7 @@
 #include "cli/answer.h"
 
 #include "common/console.h"
+#include "common/model_loading.h"
 #include "common/text_input.h"
 
 namespace qwenrt::tools {

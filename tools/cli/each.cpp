@@ -8,6 +8,7 @@
 
 #include "cli/parts.h"
 #include "common/console.h"
+#include "common/model_loading.h"
 #include "common/progress_bar.h"
 #include "common/text_input.h"
 

@@ -7,6 +7,7 @@
 #include "cli/settings.h"
 #include "common/console.h"
 #include "common/interrupts.h"
+#include "common/model_loading.h"
 #include "common/text_input.h"
 
 namespace qwenrt::tools {

@@ -1,73 +1,27 @@
 #include "common/json.h"
 
+#include <fmt/core.h>
+
 #include <cmath>
-#include <limits>
 #include <nlohmann/json.hpp>
 
-#include "common/console.h"
-#include "common/text_input.h"
-
 namespace qwenrt::tools {
-namespace {
 
-using Document = nlohmann::ordered_json;
+using nlohmann::ordered_json;
 
-// nlohmann's messages start with an id in brackets.
-std::string_view reason(const Document::exception& error) {
-    const std::string_view message = error.what();
-    return message.substr(message.find(']') + 2);
-}
-
-Document read_document(const std::string& path) {
-    constexpr int deepest = 64;
-    // It keeps nothing: with a callback, the parser takes quadratic time over what is kept.
-    const auto limit_depth = [&](int depth, Document::parse_event_t /*event*/, Document& /*value*/) {
-        if (depth > deepest) fail("{} is nested deeper than {} levels", input_name(path), deepest);
-        return false;
-    };
-    try {
-        const std::string text = read_text(path);
-        std::ignore = Document::parse(text, limit_depth);
-        return Document::parse(text);
-    } catch (const Document::exception& error) {
-        fail("{} is not JSON: {}", input_name(path), reason(error));
-    }
-}
-
-std::string to_content(const Document& content) {
-    if (content.is_null()) return "";
-    if (!content.is_array()) return content.get<std::string>();
-    std::string text;
-    for (const Document& part : content) text += part.at("text").get<std::string>();
-    return text;
-}
-
-ToolCall to_tool_call(const Document& call) {
-    const Document& function = call.contains("function") ? call.at("function") : call;
-    const Document arguments = function.value("arguments", Document());
-    const std::string name = function.at("name").get<std::string>();
-    if (arguments.is_null()) return {name, "{}"};
-    return {name, arguments.is_string() ? arguments.get<std::string>() : arguments.dump()};
-}
-
-Message to_message(const Document& entry) {
-    const Document calls = entry.value("tool_calls", Document());
-    Message message{entry.at("role").get<std::string>(),
-                    to_content(calls.empty() ? entry.at("content") : entry.value("content", Document()))};
-    for (const Document& call : calls) message.tool_calls.push_back(to_tool_call(call));
-    const Document reasoning = entry.value("reasoning_content", Document());
-    if (!reasoning.is_null()) message.reasoning = reasoning.get<std::string>();
-    return message;
-}
-
-}  // namespace
-
-Json::Json(std::string_view text) : text_(Document(text).dump(-1, ' ', false, Document::error_handler_t::replace)) {}
+Json::Json(std::string_view text)
+    : text_(ordered_json(text).dump(-1, ' ', false, ordered_json::error_handler_t::replace)) {}
 
 // The float's shortest digits: 0.7, where its double would print 0.699999988079071.
 Json::Json(float value) : text_(std::isfinite(value) ? fmt::format("{}", value) : "null") {}
 
-Json::Json(double value) : text_(Document(value).dump()) {}
+Json::Json(double value) : text_(ordered_json(value).dump()) {}
+
+Json Json::null() {
+    Json result;
+    result.text_ = "null";
+    return result;
+}
 
 Json Json::object(const Fields& fields) {
     Json result;
@@ -78,43 +32,12 @@ Json Json::object(const Fields& fields) {
 }
 
 std::string Json::plain_text() const {
-    return text_.starts_with('"') ? Document::parse(text_).get<std::string>() : text_;
+    return text_.starts_with('"') ? ordered_json::parse(text_).get<std::string>() : text_;
 }
 
 void Json::append(std::string_view item) {
     if (text_.size() > 1) text_ += ", ";
     text_ += item;
-}
-
-Conversation read_conversation(const std::string& path) {
-    const Document document = read_document(path);
-    const Document& messages = document.contains("messages") ? document.at("messages") : document;
-    if (!messages.is_array()) fail("{} must hold an array of messages", input_name(path));
-    Conversation conversation;
-    for (const Document& entry : messages) {
-        try {
-            conversation.messages.push_back(to_message(entry));
-        } catch (const Document::exception& error) {
-            fail("{}, message {}: {}", input_name(path), conversation.messages.size() + 1, reason(error));
-        }
-    }
-    if (document.contains("tools")) {
-        for (const Document& tool : document.at("tools")) conversation.options.tools.push_back(tool.dump());
-    }
-    return conversation;
-}
-
-std::vector<Token> read_ids(const std::string& path) {
-    const Document document = read_document(path);
-    if (!document.is_array()) fail("{} must hold an array of token ids", input_name(path));
-    std::vector<Token> ids;
-    for (const Document& id : document) {
-        if (!id.is_number_unsigned() || id.get<std::uint64_t>() > std::numeric_limits<Token>::max()) {
-            fail("{}: {:.40} at index {} is not a token id", input_name(path), id.dump(), ids.size());
-        }
-        ids.push_back(id.get<Token>());
-    }
-    return ids;
 }
 
 }  // namespace qwenrt::tools

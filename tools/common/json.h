@@ -1,4 +1,4 @@
-// The JSON that tools print and read.
+// The JSON that tools print.
 #pragma once
 
 #include <concepts>
@@ -6,8 +6,6 @@
 #include <string_view>
 #include <utility>
 #include <vector>
-
-#include "qwenrt/chat.h"
 
 namespace qwenrt::tools {
 
@@ -32,6 +30,7 @@ public:
     }
     // NOLINTEND(google-explicit-constructor)
 
+    static Json null();
     static Json object(const Fields& fields);
 
     [[nodiscard]] const std::string& text() const { return text_; }
@@ -44,16 +43,5 @@ private:
 
     std::string text_;
 };
-
-struct Conversation {
-    std::vector<Message> messages;
-    ChatOptions options;
-};
-
-// An array of OpenAI-style messages, or an object with `messages` and optional `tools`.
-Conversation read_conversation(const std::string& path);
-
-// An array of token ids.
-std::vector<Token> read_ids(const std::string& path);
 
 }  // namespace qwenrt::tools

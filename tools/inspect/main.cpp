@@ -5,7 +5,9 @@
 #include "common/arguments.h"
 #include "common/console.h"
 #include "common/json.h"
+#include "common/json_input.h"
 #include "common/model_flags.h"
+#include "common/model_loading.h"
 #include "common/text_input.h"
 #include "inspect/reports.h"
 

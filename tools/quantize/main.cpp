@@ -1,9 +1,7 @@
 // qwen-quantize: a model of floats to a quantized GGUF file.
-#include <algorithm>
-
 #include "common/interrupts.h"
 #include "common/model_flags.h"
-#include "common/values.h"
+#include "common/model_loading.h"
 #include "qwenrt/quantize.h"
 
 namespace qwenrt::tools {
@@ -17,9 +15,7 @@ void quantize_model(Words words) {
     std::vector<std::string> operands;
     QuantizeOptions options;
     arguments.operands("IN OUT.gguf TYPE", operands);
-    arguments.option(
-        "-t,--threads", "N", "CPU threads (default: the physical cores at hand)",
-        [&](const std::string& value) { options.threads = std::max(parse_int(value, -1, most_threads), 0); });
+    add_threads_flag(arguments, options.threads);
     if (!arguments.parse(words)) return;
     if (operands.size() != 3) fail<UsageError>("give IN OUT.gguf TYPE, as in: qwen-quantize MODEL small.gguf Q4_K_M");
     const Quantize type = parse_quantize(operands[2]);

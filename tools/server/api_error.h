@@ -1,6 +1,5 @@
 #pragma once
 
-#include <limits>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -9,9 +8,6 @@
 #include "qwenrt/error.h"
 
 namespace qwenrt::tools {
-
-// JSON has no NaN, and writes null for it.
-inline Json json_null() { return std::numeric_limits<double>::quiet_NaN(); }
 
 // Ends a request with an HTTP status, and a body in OpenAI's shape.
 class ApiError : public std::runtime_error {
@@ -37,7 +33,7 @@ public:
     [[nodiscard]] std::string body() const {
         const Json error = Json::object({{"message", what()},
                                          {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
-                                         {"param", parameter_.empty() ? json_null() : Json(parameter_)},
+                                         {"param", parameter_.empty() ? Json::null() : Json(parameter_)},
                                          {"code", code_}});
         return Json::object({{"error", error}}).text();
     }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/generation_flags.h"
-#include "common/json.h"
+#include "common/json_input.h"
 #include "server/service.h"
 
 namespace qwenrt::tools {

@@ -71,7 +71,7 @@ std::string Completion::whole(const Result& result) {
     if (is_chat_) {
         const bool has_calls = !result.tool_calls.empty();
         Json::Fields message{{"role", "assistant"},
-                             {"content", has_calls && result.text.empty() ? json_null() : Json(result.text)}};
+                             {"content", has_calls && result.text.empty() ? Json::null() : Json(result.text)}};
         if (!result.reasoning.empty()) message.emplace_back("reasoning_content", result.reasoning);
         if (has_calls) message.emplace_back("tool_calls", tool_calls(result, /*numbered=*/false));
         content = {{"message", Json::object(message)}};
@@ -102,7 +102,7 @@ std::string Completion::last_events(const Result& result) {
 std::string Completion::chunk(std::string_view text, const Json::Fields& delta, Tokens tokens, const Result* result) {
     const Json::Fields content = is_chat_ ? Json::Fields{{"delta", Json::object(delta)}} : Json::Fields{{"text", text}};
     Json::Fields more;
-    if (streams_usage_) more.emplace_back("usage", json_null());
+    if (streams_usage_) more.emplace_back("usage", Json::null());
     if (result != nullptr) more.emplace_back("timings", timings(*result));
     sent_tokens_ += tokens.size();
     return server_sent_event(envelope({choice(content, tokens, result)}, more));
@@ -111,10 +111,10 @@ std::string Completion::chunk(std::string_view text, const Json::Fields& delta, 
 Json Completion::choice(Json::Fields content, Tokens tokens, const Result* result) {
     const bool shows_logprobs = has_logprobs_ && !(streams_ && tokens.empty());
     content.insert(content.begin(), {"index", 0});
-    content.emplace_back("logprobs", !shows_logprobs ? json_null()
+    content.emplace_back("logprobs", !shows_logprobs ? Json::null()
                                      : is_chat_      ? chat_logprobs(tokens)
                                                      : text_logprobs(tokens));
-    content.emplace_back("finish_reason", result != nullptr ? Json(finish_reason(*result)) : json_null());
+    content.emplace_back("finish_reason", result != nullptr ? Json(finish_reason(*result)) : Json::null());
     return Json::object(content);
 }
 
@@ -144,7 +144,7 @@ Json Completion::chat_logprobs(Tokens tokens) const {
         fields.emplace_back("top_logprobs", likeliest);
         entries.push_back(Json::object(fields));
     }
-    return Json::object({{"content", entries}, {"refusal", json_null()}});
+    return Json::object({{"content", entries}, {"refusal", Json::null()}});
 }
 
 Json Completion::text_logprobs(Tokens tokens) {

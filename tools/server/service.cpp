@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/model_loading.h"
+
 namespace qwenrt::tools {
 namespace {
 

@@ -10,7 +10,7 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     for (auto token = prompt.rbegin(); token != prompt.rend() && tail.size() < think_open.size(); ++token) {
         if (*token >= tokenizer.size()) return false;
         tail.insert(0, tokenizer.bytes(*token));
-        tail.erase(tail.find_last_not_of(whitespace) + 1);
+        tail.resize(trim_end(tail).size());
     }
     return tail.ends_with(think_open);
 }

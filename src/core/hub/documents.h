@@ -1,4 +1,4 @@
-// The JSON documents that list files.
+// The JSON documents that tell which files a model needs.
 #pragma once
 
 #include <filesystem>

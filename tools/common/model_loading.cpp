@@ -1,0 +1,72 @@
+#include "common/model_loading.h"
+
+#include "common/console.h"
+#include "qwenrt/hub.h"
+
+namespace qwenrt::tools {
+namespace {
+
+// Any other failure may come from what the preview lacks.
+[[maybe_unused]] void require_support(const std::string& repository, const std::filesystem::path& preview) {
+    try {
+        Model::inspect(preview);
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::unsupported) return;
+        std::string_view reason = error.what();
+        const std::string folder = preview.parent_path().string() + '/';
+        if (reason.starts_with(folder)) reason.remove_prefix(folder.size());
+        fail("{} was not downloaded: {}", repository, reason);
+    }
+}
+
+}  // namespace
+
+ProgressCallback show_progress(ProgressBar& bar) {
+    return [&bar](const Progress& progress) {
+        bar.show(progress.item, progress.done_bytes, progress.total_bytes,
+                 fmt::format("{} of {}", format_bytes(progress.done_bytes), format_bytes(progress.total_bytes)));
+    };
+}
+
+LogCallback show_log(ProgressBar& bar, LogLevel least) {
+    return [&bar, least](LogLevel level, std::string_view line) {
+        if (level < least) return;
+        bar.clear();
+        notice("{}{}", level == LogLevel::warning ? "warning: " : "", line);
+    };
+}
+
+std::filesystem::path locate_model(const ModelFlags& flags, [[maybe_unused]] const std::stop_token& stop) {
+    require_model(flags);
+    if (flags.repository.empty()) return flags.path;
+#ifdef QWENRT_HAS_HUB
+    ProgressBar bar;
+    const LogLevel least = flags.verbose ? LogLevel::debug : LogLevel::info;
+    const auto check = [&](const std::filesystem::path& preview) { require_support(flags.repository, preview); };
+    return hub::download(flags.repository, {show_progress(bar), show_log(bar, least), stop, check});
+#else
+    fail("-hf needs a build with -DQWENRT_BUILD_HUB=ON: rebuild, or download {} and give it to -m", flags.repository);
+#endif
+}
+
+Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop) {
+    ProgressBar bar;
+    ModelOptions options = flags.options;
+    options.on_progress = show_progress(bar);
+    options.on_log = show_log(bar, flags.verbose ? LogLevel::debug : LogLevel::warning);
+    options.stop = stop;
+    Model model = Model::load(path, options);
+    bar.clear();
+    notice("{}", dimmed(model.plan().summary));
+    return model;
+}
+
+std::string device_names(const Plan& plan) {
+    std::string names;
+    for (const DevicePlan& device : plan.devices) {
+        if (device.layers > 0) names += names.empty() ? device.name : "+" + device.name;
+    }
+    return names;
+}
+
+}  // namespace qwenrt::tools

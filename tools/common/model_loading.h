@@ -1,0 +1,25 @@
+// Finding and loading the model that the flags name, with progress on standard error.
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+
+#include "common/model_flags.h"
+#include "common/progress_bar.h"
+
+namespace qwenrt::tools {
+
+ProgressCallback show_progress(ProgressBar& bar);
+LogCallback show_log(ProgressBar& bar, LogLevel least);
+
+// The model's path, after any download.
+std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_token& stop = {});
+
+// Shows progress, and then says what runs where.
+Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop = {});
+
+// "cpu", "cuda:0+cpu", ...
+std::string device_names(const Plan& plan);
+
+}  // namespace qwenrt::tools
