@@ -8,7 +8,7 @@ namespace qwenrt {
 // Types and bytes are those of `weights`, so they follow any conversion.
 ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights);
 
-// The file's own values, then those that the model's family publishes, then greedy decoding.
+// The model's own values, or else those that its family publishes.
 Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config);
 
 }  // namespace qwenrt

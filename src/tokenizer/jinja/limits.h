@@ -11,7 +11,7 @@ namespace qwenrt::jinja {
 
 inline constexpr std::size_t max_template_bytes = std::size_t{256} << 10;
 inline constexpr std::size_t max_name_bytes = 128;
-inline constexpr int max_nesting = 64;  // of brackets, blocks and values
+inline constexpr int max_nesting = 64;  // of brackets and blocks; values may nest twice as deep
 inline constexpr int max_depth = 256;   // of the syntax tree, and of evaluation through macros
 
 template <class... Args>
