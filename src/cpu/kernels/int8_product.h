@@ -22,7 +22,8 @@ void quantize_chunk(const F32 (&values)[chunk_columns / lanes], Int8Chunk& chunk
         I32 sums{};
         QWENRT_UNROLL
         for (int column = first; column < first + Group; column += lanes) {
-            const I32 codes = round_to_int(values[column / lanes] * inverse);
+            // Where a value is not finite the scale tells, and the codes must only not overflow their sum.
+            const I32 codes = round_to_int(values[column / lanes] * inverse) & (inverse > 0);
             store_int8(codes, chunk.codes + column);
             sums += codes;
         }
