@@ -99,6 +99,24 @@ class Chats(ApiCase):
             message = self.chat(SKY, extra_body=off).choices[0].message
             self.assertEqual((message.model_extra, message.content), ({}, SKY_ANSWER))
 
+    def test_reasoning_that_is_sent_back_reaches_the_template(self):
+        model = self.copy_model()
+        config = model / "tokenizer_config.json"
+        edit_json(config, chat_template="{{ messages[0].reasoning_content }}" + read_json(config)["chat_template"])
+        self.connect(model=model)
+        turn = {"role": "assistant", "content": "x"}
+        shown = self.run_tool(
+            "qwen-inspect",
+            "chat",
+            "-m",
+            model,
+            "--messages",
+            self.write(json.dumps([turn | {"reasoning_content": SKY}])),
+        )
+        fields = [{"reasoning_content": SKY}, {"reasoning": SKY}, {"reasoning_content": None}]
+        counts = [self.chat([turn | field], max_tokens=1).usage.prompt_tokens for field in fields]
+        self.assertTrue(len(json.loads(shown)) == counts[0] == counts[1] > counts[2], counts)
+
     def test_stop_and_limits(self):
         self.connect()
         self.assertEqual(self.answer("Count to ten.", stop=", three"), "one, two")
