@@ -12,6 +12,9 @@ target_include_directories(qwenrt_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_test_main PUBLIC Catch2::Catch2)
 target_compile_options(qwenrt_test_main PUBLIC -O0)
 
+# The tests labelled "threads", which ThreadSanitizer runs.
+add_custom_target(qwenrt_threaded_tests)
+
 # qwenrt_test(NAME SOURCES ... [LIBRARIES ...] [LABELS ...]): a Catch2 program. Exit status 77 means skipped.
 function(qwenrt_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
@@ -23,6 +26,9 @@ function(qwenrt_test name)
   target_link_libraries(test_${name} PRIVATE qwenrt_test_main ${arg_LIBRARIES})
   add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}")
+  if(threads IN_LIST arg_LABELS)
+    add_dependencies(qwenrt_threaded_tests test_${name})
+  endif()
 endfunction()
 
 # qwenrt_python_test(NAME FILE): a unittest file that needs only the standard library.

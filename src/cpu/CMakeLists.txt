@@ -2,5 +2,11 @@ qwenrt_part(qwenrt_cpu
   attention_runner.cpp ceilings.cpp cpu_backend.cpp dispatch.cpp executor.cpp linear_runner.cpp packed_linear.cpp
   repack.cpp thread_pool.cpp isa/portable.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(qwenrt_cpu PRIVATE isa/avx2.cpp isa/avxvnni.cpp isa/avx512.cpp isa/avx512_bf16.cpp)
+  set(tiers isa/avx2.cpp isa/avxvnni.cpp isa/avx512.cpp isa/avx512_bf16.cpp)
+  target_sources(qwenrt_cpu PRIVATE ${tiers})
+  # UBSan would take minutes to compile these. It checks the same kernels in the portable tier.
+  set_source_files_properties(${tiers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined)
 endif()
+qwenrt_unite_folders(qwenrt_cpu)
+# Unoptimized kernels are too slow even for tests.
+target_compile_options(qwenrt_cpu PRIVATE $<$<CONFIG:Debug>:-O1>)

@@ -11,3 +11,4 @@ qwenrt_part(qwenrt_tokenizer
   jinja/json_value.cpp jinja/lexer.cpp jinja/lookups.cpp jinja/methods.cpp jinja/operators.cpp jinja/parser.cpp
   jinja/printing.cpp jinja/render.cpp jinja/strings.cpp jinja/value.cpp)
 target_link_libraries(qwenrt_tokenizer PRIVATE PkgConfig::pcre2 PkgConfig::sentencepiece PkgConfig::utf8proc)
+qwenrt_unite_folders(qwenrt_tokenizer)

@@ -1,3 +1,12 @@
+qwenrt_test(cpu_threads SOURCES threads_test.cpp LABELS threads)
+target_link_options(test_cpu_threads PRIVATE LINKER:--wrap=sched_yield)
+
+qwenrt_test(cpu_portable SOURCES operators_test.cpp LIBRARIES qwenrt_operator_suite qwenrt_internal)
+set_tests_properties(cpu_portable PROPERTIES ENVIRONMENT QWENRT_TEST_TIER=portable)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+endif()
+
 find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
 
 # The AVX-512 tier once more, in plain C++, for machines that lack it.
@@ -6,16 +15,12 @@ qwenrt_part(qwenrt_avx512_simde
 target_include_directories(qwenrt_avx512_simde SYSTEM BEFORE PRIVATE simde ${SIMDE_INCLUDE_DIR})
 target_compile_definitions(qwenrt_avx512_simde PRIVATE
   avx512_kernels=simulated_avx512_kernels avx512_bf16_product=simulated_avx512_bf16_product)
-target_compile_options(qwenrt_avx512_simde PRIVATE -Og -Wno-psabi)
-set_target_properties(qwenrt_avx512_simde PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-
-qwenrt_test(cpu_threads SOURCES threads_test.cpp)
+target_compile_options(qwenrt_avx512_simde PRIVATE -Og -Wno-psabi -fno-sanitize=all)
+set_target_properties(qwenrt_avx512_simde PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
+target_link_libraries(test_cpu_portable PRIVATE qwenrt_avx512_simde)
 
 # One run for each tier, so that a tier which the machine lacks shows as skipped.
-qwenrt_test(cpu_portable SOURCES operators_test.cpp LIBRARIES qwenrt_operator_suite qwenrt_avx512_simde qwenrt_internal)
 foreach(tier avx2 avxvnni avx512 avx512-simde)
   add_test(NAME cpu_${tier} COMMAND test_cpu_portable)
-endforeach()
-foreach(tier portable avx2 avxvnni avx512 avx512-simde)
   set_tests_properties(cpu_${tier} PROPERTIES ENVIRONMENT QWENRT_TEST_TIER=${tier} SKIP_RETURN_CODE 77)
 endforeach()

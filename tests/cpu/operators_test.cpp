@@ -17,11 +17,13 @@ ProductKernels simulated_avx512_bf16_product();
 namespace {
 
 Kernels tier_kernels(const std::string& tier) {
+#ifdef __x86_64__
     if (tier == "avx512-simde") {
         Kernels kernels = simulated_avx512_kernels();
         kernels.products[static_cast<std::size_t>(TensorType::bf16)] = simulated_avx512_bf16_product();
         return kernels;
     }
+#endif
     for (const Isa isa : {Isa::automatic, Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512}) {
         if (isa_name(isa) == tier && supports(isa)) return kernels_for(isa);
     }
@@ -44,7 +46,7 @@ reference::DeviceUnderTest device() {
                 return type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16
                                                                   : reference::Rounding::none;
             },
-        .budget = tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full,
+        .budget = reference::chosen_budget(tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full),
     };
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <stdexcept>
 #include <thread>
@@ -8,6 +9,17 @@
 #include "cpu/thread_pool.h"
 #include "support/catch.h"
 #include "support/temp_folder.h"
+
+namespace {
+std::atomic<int> yields = 0;
+}
+
+// The linker sends every call of sched_yield here.
+extern "C" int __real_sched_yield();   // NOLINT(readability-identifier-naming)
+extern "C" int __wrap_sched_yield() {  // NOLINT(readability-identifier-naming)
+    ++yields;
+    return __real_sched_yield();
+}
 
 namespace qwenrt::cpu {
 namespace {
@@ -23,6 +35,17 @@ TEST_CASE("every task runs exactly once, with more threads than cores too") {
         });
         REQUIRE(std::ranges::count(runs, 1) == std::ssize(runs));
     }
+}
+
+// Otherwise, with more threads than processors, those that wait would keep out the ones that have work.
+TEST_CASE("a worker that waits offers its processor to others") {
+    ThreadPool pool(2);
+    yields = 0;
+    for (int job = 0; job < 1000 && yields == 0; ++job) {
+        pool.run(2, [](int /*index*/, int /*thread*/) {});
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    CHECK(yields > 0);
 }
 
 TEST_CASE("sleeping workers wake for the next job") {

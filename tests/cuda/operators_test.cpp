@@ -16,11 +16,7 @@ using cuda::Tier;
 using Words = std::vector<std::uint32_t>;
 
 // compute-sanitizer needs the small one, and the emulator can take the full one in some minutes.
-reference::Budget budget() {
-    const char* choice = std::getenv("QWENRT_TEST_BUDGET");
-    if (choice == nullptr) return default_budget();
-    return std::string_view(choice) == "full" ? reference::Budget::full : reference::Budget::small;
-}
+reference::Budget budget() { return reference::chosen_budget(default_budget()); }
 
 reference::DeviceUnderTest device_for(const TestCard& card, cuda::Options options = {}) {
     options.tensor_cores = card.tensor_cores;

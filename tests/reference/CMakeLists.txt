@@ -8,3 +8,5 @@ target_link_libraries(qwenrt_operator_suite PUBLIC fmt::fmt PRIVATE Eigen3::Eige
 target_compile_options(qwenrt_operator_suite PRIVATE -O1)
 set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS -O2)
 qwenrt_warnings(qwenrt_operator_suite)
+# The oracle is not under test, and Eigen with sanitizers takes minutes to compile and to run.
+target_compile_options(qwenrt_operator_suite PRIVATE -fno-sanitize=all)

@@ -2,6 +2,7 @@
 //   CHECK_NOTHROW(reference::check_linear(device, TensorType::q4_k));
 #pragma once
 
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -15,6 +16,13 @@ namespace qwenrt::reference {
 
 // `small` keeps every kind of case, with fewer and smaller ones, for kernels that run under emulation.
 enum class Budget { full, small };
+
+// The variable QWENRT_TEST_BUDGET, full or small, overrides `usual`.
+inline Budget chosen_budget(Budget usual) {
+    const char* choice = std::getenv("QWENRT_TEST_BUDGET");
+    if (choice == nullptr) return usual;
+    return std::string_view(choice) == "full" ? Budget::full : Budget::small;
+}
 
 struct DeviceUnderTest {
     std::string name;

@@ -58,12 +58,16 @@ class Crowds(ServerCase):
             wait_until(lambda: server.metric(CANCELLED) == 1)
 
     def test_five_thousand_mixed_requests(self):
+        # AddressSanitizer is slow, and holds freed memory back.
+        sanitized = b"__asan_init" in (BIN / "qwen-server").read_bytes()
+        requests = 300 if sanitized else 5000
         script = Path(__file__).resolve().parents[2] / "benchmarks/server.py"
         command = [
             sys.executable,
             "-B",
             script,
             "soak",
+            f"--requests={requests}",
             "--qwen-server",
             BIN / "qwen-server",
             "--",
@@ -77,9 +81,9 @@ class Crowds(ServerCase):
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=5 * PATIENCE)
         self.assertEqual(done.returncode, 0, done.stderr)
         report = json.loads(done.stdout)
-        self.assertEqual((report["requests"], report["failures"]), (5000, []))
+        self.assertEqual((report["requests"], report["failures"]), (requests, []))
         self.assertTrue(report["cancelled"] > 0 and report["preemptions"] > 0, report)
-        if b"__asan_init" not in (BIN / "qwen-server").read_bytes():  # which holds freed memory back
+        if not sanitized:
             self.assertLess(report["resident_mib"][-1], report["resident_mib"][1] + 2, report)
 
 

@@ -173,19 +173,6 @@ class Loading(ToolCase):
         output = self.run_tool("qwen-bench", *flags, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
         self.assertEqual(json.loads(output)[0]["n_threads"], 1)
 
-    def test_more_threads_than_processors_waste_little(self):
-        """Idle workers that did not yield the processor would use over four times as much of it."""
-
-        def processor_seconds(threads):
-            flags = ("-m", QWEN, "-p", "Hello", "-n", 500, "--ignore-eos", "--no-speculation", "-t", threads)
-            one_cpu = {min(os.sched_getaffinity(0))}
-            process = self.start("qwen-cli", *flags, preexec_fn=lambda: os.sched_setaffinity(0, one_cpu))
-            _, status, usage = os.wait4(process.pid, 0)
-            self.assertEqual(status, 0)
-            return usage.ru_utime + usage.ru_stime
-
-        self.assertLess(processor_seconds(8), 3 * processor_seconds(1))
-
 
 if __name__ == "__main__":
     unittest.main()

@@ -22,6 +22,12 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
+# Older clang destroys temporaries too late in a call that has a consteval argument, and within a switch even those that
+# were never made.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 17)
+  add_compile_definitions($<$<COMPILE_LANGUAGE:CXX>:FMT_CONSTEVAL=>)
+endif()
+
 function(qwenrt_warnings target)
   set(flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${QWENRT_WERROR}>:-Werror>)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
@@ -39,6 +45,20 @@ function(qwenrt_part target)
   # A parent project that names no build type would get unoptimized kernels.
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O3>)
   qwenrt_warnings(${target})
+endfunction()
+
+# Where CMAKE_UNITY_BUILD is on, each of the target's folders becomes one translation unit, which compiles several
+# times as fast. Files with target regions stay apart.
+function(qwenrt_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "isa/|quantize/search.cpp")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # A public library made of parts: `target`, also called qwenrt::`name`. Where that is shared, the same objects make

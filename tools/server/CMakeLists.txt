@@ -10,3 +10,5 @@ qwenrt_tool(qwen-server server/access.cpp server/connection.cpp server/http_serv
   server/service.cpp server/settings.cpp)
 target_include_directories(qwen-server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(qwen-server PRIVATE nlohmann_json::nlohmann_json PkgConfig::httplib)
+# Which members of a stream are virtual depends on the library's version.
+target_compile_options(qwen-server PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-inconsistent-missing-override>)

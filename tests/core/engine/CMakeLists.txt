@@ -1,6 +1,7 @@
 qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling.cpp test_streaming.cpp)
-qwenrt_test(engine SOURCES test_engine.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp)
-qwenrt_test(faults SOURCES allocations.cpp test_disturbances.cpp test_hosts.cpp test_scarcity.cpp)
+qwenrt_test(engine SOURCES test_engine.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp
+  LABELS threads)
+qwenrt_test(faults SOURCES allocations.cpp test_disturbances.cpp test_hosts.cpp test_scarcity.cpp LABELS threads)
 target_link_options(test_faults PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 
 if(QWENRT_BUILD_TOOLS AND QWENRT_BUILD_HUB)

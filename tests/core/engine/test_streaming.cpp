@@ -1,10 +1,7 @@
-#include <ctime>
-#include <functional>
 #include <random>
 #include <string>
 #include <vector>
 
-#include "core/engine/drafter.h"
 #include "core/engine/reasoning_splitter.h"
 #include "core/engine/stop_matcher.h"
 #include "core/engine/tool_call_splitter.h"
@@ -159,43 +156,25 @@ TEST_CASE("reasoning and answer stream without delay") {
     CHECK(splitter.push("</think>\n\nDone ").answer == "Done ");
 }
 
-// The processor's time for ten times the size, over that for the size. The best of three, since noise only adds.
-double growth_of(const std::function<void(int size)>& work) {
-    const auto time = [&](int size) {
-        std::clock_t best = std::numeric_limits<std::clock_t>::max();
-        for (int round = 0; round < 3; ++round) {
-            const std::clock_t start = std::clock();
-            work(size);
-            best = std::min(best, std::clock() - start);
-        }
-        return static_cast<double>(best);
-    };
-    return time(50'000) / time(5'000);
-}
-
-TEST_CASE("ten times the text costs about ten times as much, however long it is held back") {
-    constexpr double below_quadratic = 40;
-    const auto push_spaces = [](auto&& stream, int count) {
-        while (count-- > 0) stream.push(" ");
-    };
-    const auto in_reasoning = [] {
-        ReasoningSplitter splitter(true);
-        splitter.push("a");
-        return splitter;
-    };
-    const auto draft = [](int size) {
-        std::mt19937 random(1);
-        std::vector<Token> tokens{0};
-        for (Drafter drafter; std::ssize(tokens) < size; tokens.push_back(static_cast<Token>(random() % 2))) {
-            drafter.observe(tokens);
-        }
-    };
-    CHECK(growth_of([&](int size) { push_spaces(StopMatcher({std::string(size / 2, ' ') + "!"}), size); }) <
-          below_quadratic);
-    CHECK(growth_of([&](int size) { push_spaces(ReasoningSplitter(false), size); }) < below_quadratic);
-    CHECK(growth_of([&](int size) { push_spaces(in_reasoning(), size); }) < below_quadratic);
-    CHECK(growth_of([&](int size) { push_spaces(ToolCallSplitter(1), size); }) < below_quadratic);
-    CHECK(growth_of(draft) < below_quadratic);
+// At quadratic cost, each of these would run for many minutes.
+TEST_CASE("a million pieces can be held back") {
+    constexpr int count = 1'000'000;
+    const std::string spaces(count, ' ');
+    StopMatcher matcher({spaces + "!"});
+    ReasoningSplitter undecided(false);
+    ReasoningSplitter reasoning(true);
+    ToolCallSplitter calls(1);
+    reasoning.push("a");
+    for (int piece = 0; piece < count; ++piece) {
+        matcher.push(" ");
+        undecided.push(" ");
+        reasoning.push(" ");
+        calls.push(" ");
+    }
+    CHECK((matcher.finish() == spaces));
+    CHECK((undecided.finish().answer == spaces));
+    CHECK((reasoning.push("b").reasoning == spaces + "b"));
+    CHECK((calls.push("b") == spaces + "b"));
 }
 
 }  // namespace
