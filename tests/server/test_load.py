@@ -17,6 +17,10 @@ def hello(server):
     return server.fetch(CHAT, {"messages": user("Hello")})[2]["choices"][0]["message"]["content"]
 
 
+# AddressSanitizer is slow, and holds freed memory back.
+SANITIZED = b"__asan_init" in (BIN / "qwen-server").read_bytes()
+
+
 class Crowds(ServerCase):
     def test_a_client_that_leaves_frees_its_pages(self):
         server = self.serve(model=self.long_model())
@@ -58,9 +62,7 @@ class Crowds(ServerCase):
             wait_until(lambda: server.metric(CANCELLED) == 1)
 
     def test_five_thousand_mixed_requests(self):
-        # AddressSanitizer is slow, and holds freed memory back.
-        sanitized = b"__asan_init" in (BIN / "qwen-server").read_bytes()
-        requests = 300 if sanitized else 5000
+        requests = 300 if SANITIZED else 5000
         script = Path(__file__).resolve().parents[2] / "benchmarks/server.py"
         command = [
             sys.executable,
@@ -83,7 +85,7 @@ class Crowds(ServerCase):
         report = json.loads(done.stdout)
         self.assertEqual((report["requests"], report["failures"]), (requests, []))
         self.assertTrue(report["cancelled"] > 0 and report["preemptions"] > 0, report)
-        if not sanitized:
+        if not SANITIZED:
             self.assertLess(report["resident_mib"][-1], report["resident_mib"][1] + 2, report)
 
 
@@ -102,6 +104,7 @@ class Lifetime(ServerCase):
         moved.rename(model)
         self.assertEqual((hello(server), server.metric("qwenrt_model_loads_total")), (HELLO, 2))
 
+    @unittest.skipIf(SANITIZED, "AddressSanitizer holds freed memory back")
     def test_unloading_gives_the_memory_back(self):
         server = self.serve("--idle-unload", 1, model=self.long_model())
         with server.send(TEXT, ENDLESS):
