@@ -10,5 +10,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libcurl4-openssl-dev, libfmt-dev, libpcre2-dev, libssl-dev, libutf8proc-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS
+  "libcurl4-openssl-dev, libfmt-dev, libpcre2-dev, libsentencepiece-dev, libssl-dev, libutf8proc-dev")
 include(CPack)
