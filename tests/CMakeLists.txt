@@ -12,7 +12,7 @@ target_include_directories(qwenrt_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_test_main PUBLIC Catch2::Catch2)
 target_compile_options(qwenrt_test_main PUBLIC -O0)
 
-# The tests labelled "threads", which ThreadSanitizer runs.
+# The programs that ThreadSanitizer runs.
 add_custom_target(qwenrt_threaded_tests)
 
 # qwenrt_test(NAME SOURCES ... [LIBRARIES ...] [LABELS ...]): a Catch2 program. Exit status 77 means skipped.
@@ -26,8 +26,15 @@ function(qwenrt_test name)
   target_link_libraries(test_${name} PRIVATE qwenrt_test_main ${arg_LIBRARIES})
   add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}")
-  if(threads IN_LIST arg_LABELS)
+endfunction()
+
+# qwenrt_race_test(NAME [FILTER]): the cases of a qwenrt_test that ThreadSanitizer runs. [#FILE] stands for a file's.
+function(qwenrt_race_test name)
+  if(CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
     add_dependencies(qwenrt_threaded_tests test_${name})
+    add_test(NAME ${name}_races COMMAND test_${name} --filenames-as-tags ${ARGN}
+             WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+    set_tests_properties(${name}_races PROPERTIES LABELS threads)
   endif()
 endfunction()
 

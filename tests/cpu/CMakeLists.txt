@@ -1,5 +1,6 @@
-qwenrt_test(cpu_threads SOURCES threads_test.cpp LABELS threads)
+qwenrt_test(cpu_threads SOURCES threads_test.cpp)
 target_link_options(test_cpu_threads PRIVATE LINKER:--wrap=sched_yield)
+qwenrt_race_test(cpu_threads)
 
 qwenrt_test(cpu_portable SOURCES operators_test.cpp LIBRARIES qwenrt_operator_suite qwenrt_internal)
 set_tests_properties(cpu_portable PROPERTIES ENVIRONMENT QWENRT_TEST_TIER=portable)
