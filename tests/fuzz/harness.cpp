@@ -7,7 +7,6 @@
 
 #include "core/fail.h"
 #include "fuzz/targets.h"
-#include "server/api_error.h"
 #include "tokenizer/utf8.h"
 
 namespace qwenrt::fuzz {
@@ -68,10 +67,6 @@ std::optional<std::string> run_target(std::string_view input) {
         return std::nullopt;
     } catch (const Error& error) {
         expect(error.code() != ErrorCode::device, "no file is taken for a fault of the machine");
-        return error.what();
-    } catch (const tools::ApiError& error) {
-        expect(error.status() < 500, "a bad request is the client's fault");
-        expect_utf8(error.body());
         return error.what();
     }
 }

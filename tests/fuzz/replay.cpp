@@ -8,7 +8,7 @@ int main(int argc, char** argv) {
     int status = 0;
     for (int index = 1; index < argc; ++index) {
         if (const auto refusal = qwenrt::fuzz::run_target(qwenrt::read_small_file(argv[index]))) {
-            fmt::print(stderr, "{}: {}\n", argv[index], *refusal);
+            fmt::print("{}: {}\n", argv[index], *refusal);
             status = 1;
         }
     }

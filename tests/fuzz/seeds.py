@@ -178,6 +178,20 @@ def jinja_seeds() -> list[bytes]:
     return [snippet["source"].encode() for snippet in snippets] + [(data / "chatml.jinja").read_bytes()]
 
 
+def http(line: str, *headers: str, body: bytes = b"") -> bytes:
+    return "".join(f"{one}\r\n" for one in [line, *headers, "Authorization: Bearer sesame", ""]).encode() + body
+
+
+def post(fields: dict[str, Any], *headers: str, is_chunked: bool = False, version: str = "1.1") -> bytes:
+    """Spaces at the end of the body let a mutation change its length."""
+    body = compact(fields) + b" " * 24
+    framing = "Transfer-Encoding: chunked" if is_chunked else f"Content-Length: {len(body) - 12}"
+    if is_chunked:
+        body = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-24], b" ", b""))
+    path = "/v1/completions" if "prompt" in fields else "/v1/chat/completions"
+    return http(f"POST {path} HTTP/{version}", framing, *headers, body=body)
+
+
 def server_seeds() -> list[bytes]:
     call = {"type": "function", "function": {"name": "f", "arguments": '{"x": 1}'}}
     turns = [{"role": "user", "content": [{"type": "text", "text": TEXT}]}, {"role": "assistant", "tool_calls": [call]}]
@@ -191,11 +205,17 @@ def server_seeds() -> list[bytes]:
         {"prompt": "a<think>", "logprobs": 1, "ignore_eos": True} | stream,
         {"prompt": [[1, 329]], "logprobs": 0, "stop": "b"} | sampling,
     ]
-    headers = ["localhost:80\nhttp://localhost:80", "[::1]:80\nhttps://app.example", "127.0.0.1\n"]
-    return [
-        f"/v1/{'' if 'prompt' in body else 'chat/'}completions\n{headers[at % 3]}\nBearer key\n".encode()
-        + compact(body)
-        for at, body in enumerate(bodies)
+    health = http("GET /health HTTP/1.1", "Host: [::1]:80", "Content-Length: 0")
+    preflight = ["Origin: https://app.example", "Access-Control-Request-Headers: authorization"]
+    short = {"prompt": "a", "max_tokens": 1}
+    return [post(body, "Connection: close") for body in bodies] + [
+        post(short, "Host: localhost:80", "Origin: http://localhost:80", "Expect: 100-continue", "Connection: close"),
+        post(short, "Content-Type: multipart/form-data", "Content-Encoding: identity", is_chunked=True) + health,
+        post(short | {"stream": True}, version="1.0"),
+        http("POST /v1/completions HTTP/1.1", f"Content-Length: {len(compact(short))}", body=compact(short)) + health,
+        http("OPTIONS /v1/models HTTP/1.1", *preflight) + http("HEAD / HTTP/1.1") + http("GET /metrics HTTP/1.1"),
+        http("GET /v1/models/tin%79?a=b HTTP/1.1", "Range: bytes=0-1,2-3", "Accept-Encoding: br") + health + b"\x04",
+        http("GET /v1/models HTTP/1.0", "Connection: Keep-Alive"),
     ]
 
 
@@ -219,7 +239,7 @@ def dictionary(target: str) -> str:
         "safetensors": ["src/core/formats/*.cpp", "src/core/model/*.cpp"],
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
-        "server": ["tools/server/requests.cpp"],
+        "server": ["tools/server/request*.cpp", "tools/server/http*.cpp", "tools/server/routes.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))
     names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/-]{1,48})"', sources)))
@@ -229,6 +249,7 @@ def dictionary(target: str) -> str:
     else:
         texts = names + ["0", "-1", "1e38", "1e-46", "2147483648", "9223372036854775807", "null", "true", "[]", "{}"]
         texts += ["{{ ", " }}", "{% ", " %}", "{%- ", " | "] if target == "jinja" else [f'"{x}":1,' for x in names]
+        texts += ["\r\n", "\r\n\r\n", "%00", "%0a", *(f"{x}: 1\r\n" for x in names)] if target == "server" else []
         words = [text.encode() for text in [*texts, "\ufeff", "\\u0000", "\u0301"]]
     return "".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in words)
 

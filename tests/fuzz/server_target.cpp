@@ -1,73 +1,99 @@
-// One request to qwen-server, from its headers to its response. HTTP itself is cpp-httplib's.
-#include <nlohmann/json.hpp>
+// One connection to qwen-server, over a pair of sockets.
+#include <array>
+#include <future>
+#include <thread>
 
-#include "core/formats/text_file.h"
 #include "fuzz/harness.h"
+#include "fuzz/http_promises.h"
 #include "fuzz/targets.h"
-#include "server/responses.h"
-#include "tokenizer/chat_template_impl.h"
+#include "server/routes.h"
 
 namespace qwenrt::fuzz {
 namespace {
 
-using namespace tools;  // NOLINT(google-build-using-namespace)
+// cpp-httplib ends its streams unless it seems to be listening.
+struct PortlessServer : tools::HttpServer {
+    PortlessServer() { svr_sock_ = 0; }
+};
 
-// With a template that takes tools.
-TextSide text_side_of(const Model& model) {
-    ChatTemplate::Impl chat = model.chat_template().impl();
-    chat.text = "{{ '<tool_call>' if tools }}" + read_text_file("tokenizer/data/chatml.jinja");
-    return {model.tokenizer(), ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)))};
+// The whole server but for its listening socket, with a tiny model whose template takes tools.
+class Site {
+public:
+    Site() {
+        std::filesystem::copy("data/tiny-qwen2", folder_.path());
+        // A few tokens each way reach all of the code, and keep a run quick.
+        folder_.write("chat_template.jinja",
+                      "{{ '<tool_call>' ~ tools[0].function.name if tools }}{{ [messages, tools] | tojson | length "
+                      "}}{{ messages[-1].content[-3:] }}");
+        settings_.model = {.path = folder_.path(), .options = {.context = 64, .threads = 1, .device = Device::cpu}};
+        settings_.defaults.options = {.sampling = {.seed = 1}, .max_tokens = 3};
+        tools::add_routes(server_, service_, settings_);
+        worker_ =
+            std::jthread([this](const std::stop_token& stop) { service_.run(stop, [this] { ready_.set_value(); }); });
+        ready_.get_future().wait();
+    }
+
+    // With no time allowed, the server never waits for more than the client has sent.
+    void converse(int socket) {
+        tools::Connection connection(socket, std::chrono::seconds(0));
+        server_.converse(connection);
+    }
+
+private:
+    test::TempFolder folder_;
+    tools::ServerSettings settings_{.model_name = "tiny",
+                                    .access = {.api_key = std::string(api_key), .origins = {"https://app.example"}}};
+    tools::Service service_{settings_};
+    PortlessServer server_;
+    std::promise<void> ready_;
+    std::jthread worker_;
+};
+
+std::string expand_runs(std::string_view input) {
+    std::string bytes;
+    for (const char byte : input) {
+        const bool is_run = byte == '\xFF' && !bytes.empty() && bytes.size() < 2 * tools::max_head_bytes;
+        bytes.append(is_run ? 4000 : 1, is_run ? bytes.back() : byte);
+    }
+    return bytes;
 }
 
-void check_headers(std::string_view& input) {
-    const AccessRules rules{.api_key = "key", .origins = {"https://app.example"}};
-    const std::string_view host = take_until(input, "\n");
-    rules.check_host(host);
-    rules.check_origin(take_until(input, "\n"), host);
-    rules.check_key(take_until(input, "\n"));
-}
-
-void expect_json_events(std::string_view events) {
-    while (!events.empty()) {
-        const std::string_view event = take_until(events, "\n\n");
-        expect(event == "data: [DONE]" || nlohmann::json::accept(event.substr(6)), "each event is JSON");
+// The server gets one packet from each read, so the ends of its buffer fall anywhere in a request.
+void send_packets(int socket, std::string_view bytes) {
+    const std::size_t size = 61 + bytes.size() / 16;
+    for (std::size_t at = 0; at < bytes.size(); at += size) {
+        const std::string_view packet = bytes.substr(at, size);
+        expect(send(socket, packet.data(), packet.size(), MSG_DONTWAIT) > 0, "the requests fit the socket");
     }
 }
 
-void respond(const ApiRequest& request, Engine& engine, const TextSide& text) {
-    // A few tokens each way reach all of the code, and keep a run quick.
-    constexpr std::ptrdiff_t most_tokens = 3;
-    std::vector<Token> prompt = encode_prompt(request, text);
-    prompt.erase(prompt.begin(), prompt.end() - std::min(std::ssize(prompt), most_tokens));
-    GenerateOptions options = request.options;
-    options.max_tokens = std::min<int>(options.max_tokens.value_or(most_tokens), most_tokens);
-    options.sampling.seed = options.sampling.seed.value_or(1);
-
-    Update update;
-    update.result = engine.generate(prompt, options, [&](const Piece& piece) {
-        update.deltas.push_back(
-            {std::string(piece.text), piece.is_reasoning, {piece.logprobs.begin(), piece.logprobs.end()}});
-    });
-    Completion completion(request, "tiny", text.tokenizer);
-    if (request.streams) {
-        expect_json_events(completion.events(update));
-    } else {
-        expect(nlohmann::json::accept(completion.whole(*update.result)), "the response is JSON");
+std::string receive_packets(int socket) {
+    static std::array<char, 256 << 10> packet;
+    std::string bytes;
+    for (ssize_t size = 0; (size = recv(socket, packet.data(), packet.size(), MSG_DONTWAIT)) > 0;) {
+        bytes.append(packet.data(), size);
     }
+    return bytes;
 }
 
 }  // namespace
 
 void server(std::string_view input) {
-    static Engine engine(Model::load("data/tiny-qwen3.gguf", {.context = 256, .threads = 1, .device = Device::cpu}));
-    static const TextSide text = text_side_of(engine.model());
-    const Endpoint endpoint = take_until(input, "\n") == "/v1/completions" ? Endpoint::text : Endpoint::chat;
-    check_headers(input);
-    try {
-        respond(parse_request(endpoint, input, {}), engine, text);
-    } catch (const Error& error) {
-        throw ApiError::from(error);
-    }
+    static Site site;
+    const bool leaves = input.ends_with('\x04');
+    const std::string requests = expand_runs(input.substr(0, input.size() - (leaves ? 1 : 0)));
+
+    std::array<int, 2> sockets{};
+    expect(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets.data()) == 0, "there is a pair of sockets");
+    const auto [client, served] = sockets;
+    send_packets(client, requests);
+    if (leaves) shutdown(client, SHUT_WR);
+    site.converse(served);
+    const std::string responses = receive_packets(client);
+    for (const int socket : sockets) close(socket);
+
+    expect(leaves || !responses.empty(), "a client that stays gets a response");
+    check_responses(requests, responses);
 }
 
 }  // namespace qwenrt::fuzz

@@ -20,7 +20,7 @@ class Seeds(unittest.TestCase):
                     files = sorted(Path(name, target).iterdir())
                     environment = os.environ | {"QWENRT_FUZZ_TARGET": target}
                     whole = subprocess.run([REPLAY, *files], env=environment, capture_output=True, text=True)
-                    self.assertEqual((whole.returncode, whole.stderr), (0, ""))
+                    self.assertEqual((whole.returncode, whole.stdout), (0, ""), whole.stderr)
                     files[0].write_bytes(files[0].read_bytes()[:7])
                     cut = subprocess.run([REPLAY, files[0]], env=environment, capture_output=True)
                     self.assertEqual(cut.returncode, 1)

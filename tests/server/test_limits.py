@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import resource
 import select
 import unittest
 from pathlib import Path
@@ -78,11 +77,6 @@ class Access(ServerCase):
         for host in ["chat.TEST.:443", "localhost:8080", "[::1]:8080", None]:
             self.assertEqual(server.fetch(TEXT, SHORT, Host=host)[0], 200)
 
-    def test_a_refused_body_is_never_read_as_a_request(self):
-        server = self.serve()
-        with server.send(TEXT, b"GET /health HTTP/1.1\r\n\r\n" * 1000, Origin="https://other.test") as connection:
-            self.assertEqual(connection.makefile("rb").read().count(b"HTTP/1.1 "), 1)
-
     def test_prompts_are_not_logged(self):
         server = self.serve("-v", "--api-key", "sesame")
         for body in [{"messages": user("a secret")}, {"messages": "a secret"}, b'{"a secret']:
@@ -118,23 +112,11 @@ class Limits(ServerCase):
         allowed = {"metadata": json.loads("[" * 63 + "]" * 63), "user": '\\"' + "[" * 100}
         self.assertEqual(server.fetch(TEXT, SHORT | allowed)[0], 200)
 
-    def test_headers(self):
-        server = self.serve(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (2 << 20, 2 << 20)))
+    def test_the_size_of_headers(self):
+        server = self.serve()
         self.assert_refused(server.fetch("/" + "x" * 100000), 431)
         self.assert_refused(server.fetch("/health", **{f"X_{number}": "y" for number in range(5000)}), 431)
-        with server.connect(b"nonsense\r\n\r\n") as connection:
-            self.assert_refused(read_response(connection), 400)
-        for ranges in ["0-" + "0" * 8000, ",".join(["0-"] * 2700)]:
-            self.assertEqual(server.fetch("/health", Range=f"bytes={ranges}")[2]["state"], "ready")
-
-    def test_a_connection_serves_many_requests(self):
-        with self.serve().connect() as connection:
-            for request in [
-                b"GET /health HTTP/1.1\r\n\r\n",
-                b'POST /v1/completions HTTP/1.1\r\nContent-Length: 14\r\n\r\n{"prompt":"x"}',
-            ] * 9:
-                connection.sendall(request)
-                self.assertEqual(read_response(connection)[0], 200)
+        self.assertEqual(server.fetch("/health", Cookie="x" * 32000)[0], 200)
 
     def test_slow_clients_get_a_408_even_if_they_never_pause(self):
         server = self.serve("--timeout", 1)

@@ -13,8 +13,10 @@ int milliseconds_in(Connection::Clock::duration time) {
     return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
 }
 
-ApiError head_too_large() {
-    return {431, "headers_too_large", fmt::format("the headers exceed the limit of {} KiB", max_head_bytes >> 10)};
+ssize_t move_bytes(std::string_view& from, char* to, std::size_t most) {
+    const std::size_t count = from.copy(to, most);
+    from.remove_prefix(count);
+    return static_cast<ssize_t>(count);
 }
 
 }  // namespace
@@ -34,14 +36,9 @@ bool Connection::await_request(const Wake& closing) {
     }
     // Between two requests, either side may simply close.
     if (!is_first && evicted_) return false;
-    allowed_bytes_ = max_head_bytes;
-    in_body_ = is_reusable_ = false;
-    return true;
-}
-
-void Connection::begin_body() {
-    allowed_bytes_ = max_body_bytes;
-    in_body_ = true;
+    is_reusable_ = false;
+    body_bytes_ = 0;
+    return read_head();
 }
 
 void Connection::end() {
@@ -56,7 +53,8 @@ void Connection::end() {
     if (is_reusable_) return;
     // Closing with bytes unread resets the connection, and a client that is still sending would lose the response.
     shutdown(socket_, SHUT_WR);
-    const Clock::time_point deadline = Clock::now() + std::chrono::seconds(2);
+    idle_since_ = Clock::now();
+    const Clock::time_point deadline = Clock::now() + std::min(timeout_, std::chrono::seconds(2));
     do {
         patience_ = deadline - Clock::now();
     } while (!evicted_ && wait_for(POLLIN) && recv(socket_, buffer_.data(), buffer_.size(), 0) > 0);
@@ -69,16 +67,27 @@ void Connection::evict() {
 }
 
 ssize_t Connection::read(char* data, std::size_t size) {
-    if (allowed_bytes_ == 0) refusal_ = in_body_ ? body_too_large() : head_too_large();
+    if (!unread_head_.empty()) return move_bytes(unread_head_, data, size);
+    if (body_bytes_ == max_body_bytes) refusal_ = body_too_large();
     if (refusal_ || (unread_.empty() && !receive())) return -1;
-    const std::size_t count = unread_.copy(data, std::min(size, allowed_bytes_));
-    unread_.remove_prefix(count);
-    allowed_bytes_ -= count;
-    return static_cast<ssize_t>(count);
+    const ssize_t count = move_bytes(unread_, data, std::min(size, max_body_bytes - body_bytes_));
+    body_bytes_ += count;
+    return count;
 }
 
 // cpp-httplib would answer a failed read with a bare 400. The refusal that end() sends says why it failed.
 ssize_t Connection::write(const char* data, std::size_t size) { return refusal_ ? -1 : send_some({data, size}); }
+
+bool Connection::read_head() {
+    head_ = {};
+    try {
+        while (!head_.is_whole() && (!unread_.empty() || receive())) head_.take(unread_);
+    } catch (const ApiError& error) {
+        refusal_ = error;
+    }
+    unread_head_ = head_.text();
+    return head_.is_whole();
+}
 
 bool Connection::wait_for(short event) {
     if (patience_ <= Clock::duration::zero()) return false;
@@ -95,11 +104,12 @@ void Connection::earn_patience(ssize_t bytes) {
 }
 
 bool Connection::receive() {
-    if (!wait_for(POLLIN)) refusal_ = too_slow();
+    ssize_t count = 0;
+    while ((count = recv(socket_, buffer_.data(), buffer_.size(), MSG_DONTWAIT)) < 0 && errno == EAGAIN && !refusal_) {
+        if (!wait_for(POLLIN)) refusal_ = too_slow();
+    }
     if (evicted_) refusal_.emplace(503, "too_many_connections", "the server has too many connections; try again");
-    if (refusal_) return false;
-    const ssize_t count = recv(socket_, buffer_.data(), buffer_.size(), MSG_DONTWAIT);
-    if (count <= 0) return false;
+    if (refusal_ || count <= 0) return false;
     earn_patience(count);
     unread_ = {buffer_.data(), static_cast<std::size_t>(count)};
     return true;

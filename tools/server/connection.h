@@ -11,11 +11,11 @@
 #include <string_view>
 
 #include "server/api_error.h"
+#include "server/request_head.h"
 #include "server/wake.h"
 
 namespace qwenrt::tools {
 
-inline constexpr std::size_t max_head_bytes = std::size_t{32} << 10;
 inline constexpr std::size_t max_body_bytes = std::size_t{8} << 20;
 
 ApiError body_too_large();
@@ -29,11 +29,10 @@ public:
     // The caller closes the socket.
     Connection(int socket, std::chrono::seconds timeout) : socket_(socket), timeout_(timeout) {}
 
-    // False if the client sends no further request in time, or before `closing` is set.
+    // Reads a request's head. False if the client sends no valid one in time, or begins none before `closing` is set.
     bool await_request(const Wake& closing);
-    void begin_body();
     // The request has been read to its end, so whatever follows is another one.
-    void end_request() { is_reusable_ = true; }
+    void end_request() { is_reusable_ = !head_.is_last(); }
     // Protects the connection from eviction until the next request.
     void hold() { idle_since_ = Clock::time_point::max(); }
     // Sends the refusal of a request that broke a limit, if any, and lets the client finish.
@@ -61,6 +60,7 @@ public:
     [[nodiscard]] time_t duration() const { return 0; }
 
 private:
+    bool read_head();
     bool wait_for(short event);
     void earn_patience(ssize_t bytes);
     bool receive();
@@ -72,8 +72,9 @@ private:
     Clock::duration patience_{};
     std::array<char, 16384> buffer_;
     std::string_view unread_;  // of `buffer_`
-    std::size_t allowed_bytes_ = 0;
-    bool in_body_ = false;
+    RequestHead head_;
+    std::string_view unread_head_;
+    std::size_t body_bytes_ = 0;
     bool is_reusable_ = false;
     std::optional<ApiError> refusal_;
     std::atomic<Clock::time_point> idle_since_ = Clock::now();

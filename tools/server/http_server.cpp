@@ -1,27 +1,15 @@
 #include "server/http_server.h"
 
-#include <pthread.h>
-
-#include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "common/console.h"
-#include "common/values.h"
+#include "server/clients.h"
 
 namespace qwenrt::tools {
 namespace {
 
 thread_local Connection* current_connection = nullptr;
-
-// cpp-httplib matches a Range header with std::regex, which recurses for each character. The longest one overflows the
-// 2 MiB that a thread gets under `ulimit -s unlimited`.
-void enlarge_thread_stacks() {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, std::size_t{16} << 20);
-    pthread_setattr_default_np(&attributes);
-    pthread_attr_destroy(&attributes);
-}
 
 void respond(httplib::Response& response, const ApiError& error) {
     response.status = error.status();
@@ -56,20 +44,13 @@ httplib::Server::HandlerResponse explain_status(const httplib::Request& request,
     return httplib::Server::HandlerResponse::Handled;
 }
 
-// Every body is JSON, whatever `curl -d` calls it, and every response is whole and uncompressed.
-void simplify(httplib::Request& request) {
-    request.headers.erase("Content-Type");
-    request.headers.erase("Accept-Encoding");
-    request.ranges.clear();
-}
-
 bool has_body(const httplib::Request& request) {
     const bool has_length = request.has_header("Content-Length") && request.get_header_value("Content-Length") != "0";
     return has_length || request.has_header("Transfer-Encoding");
 }
 
-// Refuses a body whose end is unclear, or whose size is.
-void check_framing(const httplib::Request& request) {
+// Refuses a body that the server would not read.
+void check_body(const httplib::Request& request) {
     if (request.method != "POST") {
         if (request.method == "GET" || request.method == "HEAD" || request.method == "OPTIONS") return;
         throw ApiError(405, "method_not_allowed", fmt::format("{} is not supported; use GET or POST", request.method));
@@ -78,20 +59,15 @@ void check_framing(const httplib::Request& request) {
         throw ApiError(415, "unsupported_encoding", "Content-Encoding is not supported; send the body uncompressed");
     }
     const std::string length = request.get_header_value("Content-Length");
-    const bool is_sized = !length.empty() && length.find_first_not_of("0123456789") == std::string::npos;
-    const bool is_chunked = lower_case(request.get_header_value("Transfer-Encoding")) == "chunked";
-    if (request.headers.count("Content-Length") + request.headers.count("Transfer-Encoding") != 1 ||
-        is_sized == is_chunked) {
-        throw ApiError(411, "length_required", "a POST needs either one Content-Length or chunked Transfer-Encoding");
+    if (length.empty() && !request.has_header("Transfer-Encoding")) {
+        throw ApiError(411, "length_required", "a POST needs a Content-Length or chunked Transfer-Encoding");
     }
     if (std::strtoull(length.c_str(), nullptr, 10) > max_body_bytes) throw body_too_large();
 }
 
 }  // namespace
 
-HttpServer::HttpServer(int max_connections, std::chrono::seconds timeout)
-    : max_connections_(max_connections), timeout_(timeout) {
-    enlarge_thread_stacks();
+HttpServer::HttpServer() {
     set_tcp_nodelay(true);
     // The default is SO_REUSEPORT, with which a second server would silently share the port.
     set_socket_options([](socket_t socket) {
@@ -104,6 +80,8 @@ HttpServer::HttpServer(int max_connections, std::chrono::seconds timeout)
     set_post_routing_handler([this](const httplib::Request& /*request*/, httplib::Response& response) {
         if (!connection().refusal()) count_response(response.status);
         response.headers.erase("Keep-Alive");
+        // Some headers repeat the request's, in which cpp-httplib decodes percent signs.
+        std::erase_if(response.headers, [](const auto& header) { return has_control_character(header.second); });
         if (response.has_header("Connection")) return;
         if (!connection().is_reusable() || stop_.stop_requested()) response.set_header("Connection", "close");
     });
@@ -114,8 +92,7 @@ void HttpServer::screen(Handler check) {
         // Otherwise the connection ends unless a handler takes the body, which could be written to look like a request.
         if (request.method != "POST" && !has_body(request)) connection().end_request();
         check(request, response);
-        check_framing(request);
-        connection().begin_body();
+        check_body(request);
         return HandlerResponse::Unhandled;
     });
 }
@@ -132,20 +109,20 @@ int HttpServer::bind(const std::string& host, int port) {
     return bound;
 }
 
-void HttpServer::serve(const std::stop_token& stop) {
+void HttpServer::serve(const std::stop_token& stop, int max_connections, std::chrono::seconds timeout) {
     stop_ = stop;
+    Clients clients(max_connections, timeout, [this](Connection& connection) { converse(connection); });
     const std::stop_callback on_stop(stop, [this] { closing_.set(); });
     while (!stop.stop_requested()) {
         if (!closing_.wait_beside(svr_sock_, POLLIN)) continue;
         if (const int socket = accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
-            add_client(socket);
+            clients.add(socket);
         } else {
             std::this_thread::sleep_for(std::chrono::milliseconds(10));  // out of descriptors, until a client leaves
         }
     }
     // Server::stop() would also cut the streams short.
     ::close(svr_sock_);
-    clients_.clear();
 }
 
 Connection& HttpServer::connection() { return *current_connection; }
@@ -155,52 +132,23 @@ std::map<int, std::uint64_t> HttpServer::responses_by_status() const {
     return responses_;
 }
 
-void HttpServer::add_client(int socket) {
-    const std::scoped_lock lock(mutex_);
-    clients_.remove_if([](const Client& client) { return client.is_closed; });
-    Client& client = clients_.emplace_back(socket, timeout_);
-    make_room();
-    try {
-        client.thread = std::jthread([this, &client] { converse(client); });
-    } catch (const std::system_error&) {
-        ::close(socket);
-        clients_.pop_back();
-    }
-}
-
-void HttpServer::make_room() {
-    const auto stays = [](const Client& one) { return !one.connection.is_evicted(); };
-    if (std::ranges::count_if(clients_, stays) <= max_connections_) return;
-    Client& idlest =
-        *std::ranges::min_element(clients_, {}, [](const Client& one) { return one.connection.idle_since(); });
-    idlest.connection.evict();
-}
-
 // Whether the connection may stay open. cpp-httplib 0.18 added the addresses to the call.
 bool HttpServer::answer(auto& stream) {
     bool wants_close = false;
-    if constexpr (requires { process_request(stream, false, wants_close, simplify); }) {
-        return process_request(stream, false, wants_close, simplify) && !wants_close;
+    if constexpr (requires { process_request(stream, false, wants_close, nullptr); }) {
+        return process_request(stream, false, wants_close, nullptr) && !wants_close;
     } else {
-        return process_request(stream, "", 0, "", 0, false, wants_close, simplify) && !wants_close;
+        return process_request(stream, "", 0, "", 0, false, wants_close, nullptr) && !wants_close;
     }
 }
 
-void HttpServer::converse(Client& client) {
-    Connection& connection = client.connection;
+void HttpServer::converse(Connection& connection) {
     current_connection = &connection;
-    try {
-        while (connection.await_request(closing_) && answer(connection) && connection.is_reusable() &&
-               !stop_.stop_requested()) {
-        }
-        if (connection.refusal()) count_response(connection.refusal()->status());
-        connection.end();
-    } catch (const std::exception& error) {
-        notice("warning: a connection failed: {}", error.what());
+    while (connection.await_request(closing_) && answer(connection) && connection.is_reusable() &&
+           !stop_.stop_requested()) {
     }
-    const std::scoped_lock lock(mutex_);
-    ::close(connection.socket());
-    client.is_closed = true;
+    if (connection.refusal()) count_response(connection.refusal()->status());
+    connection.end();
 }
 
 void HttpServer::count_response(int status) {

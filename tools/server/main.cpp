@@ -41,13 +41,13 @@ void run(Words words) {
     if (!settings) return;
     const sigset_t signals = block_stop_signals();
     Service service(*settings);
-    HttpServer server(settings->max_requests() + spare_connections, settings->timeout);
+    HttpServer server;
     add_routes(server, service, *settings);
     const int port = server.bind(settings->host, settings->port);
 
     std::stop_source working;
     std::jthread listener([&](const std::stop_token& stop) {
-        server.serve(stop);
+        server.serve(stop, settings->max_requests() + spare_connections, settings->timeout);
         working.request_stop();
     });
     const std::jthread watcher(obey_signals, signals, listener.get_stop_source(), working);

@@ -15,6 +15,7 @@ using httplib::Request;
 using httplib::Response;
 
 constexpr const char* json_type = "application/json";
+constexpr const char* events_type = "text/event-stream";
 constexpr std::string_view page =
 #include "server/page.inc"
     ;
@@ -87,12 +88,14 @@ void complete(Endpoint endpoint, Service& service, const ServerSettings& setting
         return response.set_content(exchange->completion->whole(*exchange->update.result), json_type);
     }
     response.set_header("X-Accel-Buffering", "no");
-    response.set_chunked_content_provider("text/event-stream",
-                                          [exchange](std::size_t /*offset*/, httplib::DataSink& sink) {
-                                              if (!exchange->stream(sink)) return false;
-                                              sink.done();
-                                              return true;
-                                          });
+    const auto provide = [exchange](std::size_t /*offset*/, httplib::DataSink& sink) {
+        if (!exchange->stream(sink)) return false;
+        sink.done();
+        return true;
+    };
+    // nginx speaks this version by default. It has no chunks: a stream ends with its connection.
+    if (http.version == "HTTP/1.0") return response.set_content_provider(events_type, provide);
+    response.set_chunked_content_provider(events_type, provide);
 }
 
 void add_model_routes(HttpServer& server, const std::string& name) {
