@@ -14,6 +14,8 @@ namespace qwenrt {
 using Card = cuda::Card;
 using CardSurvey = cuda::Survey;
 
+inline constexpr int max_threads = 1024;
+
 // The best tier for `automatic`. Throws device for one that this processor lacks.
 Isa usable_isa(Isa wanted);
 std::string describe_cpu(Isa isa);

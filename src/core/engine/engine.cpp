@@ -3,14 +3,13 @@
 
 #include <utility>
 
+#include "core/backends.h"
 #include "core/boundary.h"
 #include "core/engine/runner.h"
 #include "core/fail.h"
 
 namespace qwenrt {
 namespace {
-
-constexpr int max_threads = 1024;
 
 // Lets nothing out but an Error, or what a callback threw.
 template <class Work>

@@ -101,9 +101,10 @@ void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config,
         std::min(settings.required_integer(keys.context, 1, std::numeric_limits<int>::max()), max_context);
 }
 
-std::optional<AttentionWindow> read_window(const Settings& settings, const std::string& key, int otherwise = 0) {
+std::optional<AttentionWindow> read_window(const Settings& settings, const std::string& key, WindowKind kind,
+                                           int otherwise = 0) {
     const int tokens = settings.integer(key, 0, std::numeric_limits<int>::max()).value_or(otherwise);
-    return tokens > 0 ? std::optional(AttentionWindow{tokens, key}) : std::nullopt;
+    return tokens > 0 ? std::optional(AttentionWindow{tokens, key, kind}) : std::nullopt;
 }
 
 bool has_sliding_layer(const Settings& settings, int layers) {
@@ -155,8 +156,9 @@ Config read_json_config(const Checkpoint& checkpoint) {
     config.rope = read_json_rope(settings, config.trained_context,
                                  config.architecture->has_rope_alpha ? config.shape.head_size : 0);
     config.window = config.architecture->has_sliding_window && has_sliding_layer(settings, config.shape.layers)
-                        ? read_window(settings, "sliding_window", 4096)
-                        : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings");
+                        ? read_window(settings, "sliding_window", WindowKind::sliding, 4096)
+                        : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings",
+                                      WindowKind::dual_chunk);
     const bool always_biased = config.architecture->attention_bias == AttentionBias::qkv;
     config.output_bias = !always_biased && settings.flag("attention_bias").value_or(false);
     config.qkv_bias = always_biased || config.output_bias;
@@ -206,7 +208,7 @@ Config read_gguf_config(const Checkpoint& checkpoint) {
     check_gguf_keys(settings, prefix, config);
     config.norm_epsilon = static_cast<float>(settings.required_number(attention + "layer_norm_rms_epsilon", 0, 1));
     config.rope = read_gguf_rope(settings, prefix, config.trained_context);
-    config.window = read_window(settings, attention + "sliding_window");
+    config.window = read_window(settings, attention + "sliding_window", WindowKind::sliding);
     const bool always_biased = config.architecture->attention_bias == AttentionBias::qkv;
     config.qkv_bias = always_biased || checkpoint.tensors.contains(bias_name(Format::gguf, Role::query, 0));
     config.output_bias = !always_biased && checkpoint.tensors.contains(bias_name(Format::gguf, Role::output, 0));
@@ -253,13 +255,6 @@ Config read_config(const Checkpoint& checkpoint) {
 Config read_config(const Checkpoint& checkpoint, const ModelOptions& options) {
     Config config = read_config(checkpoint);
     if (options.rope != RopeOptions{}) apply_rope_options(checkpoint, options.rope, config);
-    const std::optional<AttentionWindow>& window = config.window;
-    if (options.context == 0 && window && window->key.ends_with("sliding_window") &&
-        window->tokens < config.trained_context) {
-        checkpoint.settings.reject(
-            ErrorCode::unsupported, window->key,
-            fmt::format("qwenrt has only full attention, which gives the same results up to -c {}", window->tokens));
-    }
     return config;
 }
 

@@ -16,10 +16,13 @@ namespace qwenrt {
 // Float32 holds every position up to here.
 inline constexpr int max_context = 1 << 24;
 
+enum class WindowKind { sliding, dual_chunk };
+
 // Up to this context, a kind of attention that qwenrt lacks gives the same results as full attention.
 struct AttentionWindow {
     int tokens = 0;
     std::string key;  // the setting that asks for it
+    WindowKind kind = WindowKind::sliding;
 };
 
 struct Config {

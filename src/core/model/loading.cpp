@@ -58,7 +58,7 @@ public:
 private:
     [[nodiscard]] Decision decide() const {
         throw_if_cancelled(options_.stop);
-        return decide_placement(checkpoint_, config_, machine_, options_);
+        return decide_placement(checkpoint_, config_, weights_, machine_, options_);
     }
 
     void log(LogLevel level, const std::string& line) const {

@@ -13,7 +13,6 @@ namespace qwenrt {
 namespace {
 
 constexpr int max_batch = 1 << 16;
-constexpr int max_threads = 1024;
 // For the tokenizer, the loader's buffers and the program itself.
 constexpr std::uint64_t ram_margin = 64 << 20;
 

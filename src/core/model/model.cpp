@@ -27,7 +27,8 @@ Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options)
         const ModelOptions settled = settle(options);
         const Checkpoint checkpoint = open_checkpoint(path);
         const Config config = read_config(checkpoint, settled);
-        return decide_placement(checkpoint, config, find_machine(settled, /*may_imagine=*/true), settled).plan;
+        const Weights weights = find_weights(checkpoint, config, settled.quantize);
+        return decide_placement(checkpoint, config, weights, find_machine(settled, /*may_imagine=*/true), settled).plan;
     });
 }
 

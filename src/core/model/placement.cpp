@@ -4,15 +4,13 @@
 
 #include "core/devices.h"
 #include "core/fail.h"
-#include "core/model/weights.h"
 
 namespace qwenrt {
 namespace {
 
 TensorType stored_as(CacheType type) { return type == CacheType::q8_0 ? TensorType::q8_0 : TensorType::f16; }
 
-ModelSizes sizes_of(const Checkpoint& checkpoint, const Config& config, const ModelOptions& options) {
-    const Weights weights = find_weights(checkpoint, config, options.quantize);
+ModelSizes sizes_of(const Config& config, const Weights& weights, const ModelOptions& options) {
     ModelSizes sizes{.shape = config.shape,
                      .embedding = weights.embedding.parts.front().shape,
                      .head = weights.head.parts.front().shape,
@@ -36,14 +34,20 @@ Demand demand_of(const Checkpoint& checkpoint, const Config& config, const Model
              checkpoint.settings.source(), config.window->key, exact, options.context, exact);
     }
     if (options.context > 0) return {options.context, options.context, options.batch, options.gpu_layers};
+    // Dual chunks only extend a context that the model was trained for, whereas a sliding window may be tiny.
+    if (exact < config.trained_context && config.window->kind == WindowKind::sliding) {
+        checkpoint.settings.reject(
+            ErrorCode::unsupported, config.window->key,
+            fmt::format("qwenrt has only full attention, which gives the same results up to -c {}", exact));
+    }
     const int most = std::min(config.trained_context, exact);
     return {std::min(most, least_automatic_context), most, options.batch, options.gpu_layers};
 }
 
 // The least drastic change that makes the model fit.
-std::string remedy(const Checkpoint& checkpoint, const Config& config, const Budgets& budgets, const Demand& demand,
-                   ModelOptions options) {
-    ModelSizes sizes = sizes_of(checkpoint, config, options);
+std::string remedy(const Checkpoint& checkpoint, const Config& config, const Weights& weights, const Budgets& budgets,
+                   const Demand& demand, const ModelOptions& options) {
+    ModelSizes sizes = sizes_of(config, weights, options);
     Demand looser = demand;
     looser.least_context = std::min(demand.least_context, least_automatic_context);
     if (const Placement shorter = place(sizes, budgets, looser); shorter.fits()) {
@@ -59,8 +63,8 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Bud
     using enum Quantize;
     for (const auto& [type, name] : std::initializer_list<std::pair<Quantize, std::string_view>>{
              {q8_0, "q8_0"}, {q6_k, "q6_k"}, {q5_k_m, "q5_k_m"}, {q4_k_m, "q4_k_m"}, {q4_0, "q4_0"}}) {
-        options.quantize = type;
-        if (const Placement smaller = place(sizes_of(checkpoint, config, options), budgets, looser); smaller.fits()) {
+        sizes = sizes_of(config, find_weights(checkpoint, config, type), options);
+        if (const Placement smaller = place(sizes, budgets, looser); smaller.fits()) {
             return fmt::format("--quantize {} would fit, with a context of up to {}", name, smaller.context);
         }
     }
@@ -120,10 +124,10 @@ void append(std::string& line, const std::string& clause) {
 
 }  // namespace
 
-Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Machine& machine,
-                          const ModelOptions& options) {
+Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                          const Machine& machine, const ModelOptions& options) {
     const Demand demand = demand_of(checkpoint, config, options);
-    Decision decision{place(sizes_of(checkpoint, config, options), machine.budgets, demand)};
+    Decision decision{place(sizes_of(config, weights, options), machine.budgets, demand)};
     const Placement& placement = decision.placement;
     std::string reasons = reason_for_cpu(placement, config, machine, options);
     append(reasons, machine.note);
@@ -132,7 +136,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     }
     if (!placement.fits()) {
         fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),
-             remedy(checkpoint, config, machine.budgets, demand, options));
+             remedy(checkpoint, config, weights, machine.budgets, demand, options));
     }
 
     Plan& plan = decision.plan;

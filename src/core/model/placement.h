@@ -4,6 +4,7 @@
 #include "core/model/config.h"
 #include "core/model/machine.h"
 #include "core/model/planner.h"
+#include "core/model/weights.h"
 
 namespace qwenrt {
 
@@ -13,7 +14,7 @@ struct Decision {
 };
 
 // Throws out_of_memory, with what would fit, or device where a card was demanded and none can run a layer.
-Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Machine& machine,
-                          const ModelOptions& options);
+Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                          const Machine& machine, const ModelOptions& options);
 
 }  // namespace qwenrt

@@ -43,10 +43,6 @@ constexpr auto table = std::to_array<Entry>({
 
 const Entry& entry(Role role) { return *std::ranges::find(table, role, &Entry::role); }
 
-std::string stem(Format format, Role role, int layer) {
-    return fmt::format(fmt::runtime(format == Format::gguf ? entry(role).gguf : entry(role).safetensors), layer);
-}
-
 std::uint64_t length(Extent extent, const StageShape& shape) {
     const std::array lengths{0,
                              shape.width,
@@ -61,14 +57,18 @@ std::uint64_t length(Extent extent, const StageShape& shape) {
 
 }  // namespace
 
-std::string weight_name(Format format, Role role, int layer) { return stem(format, role, layer) + ".weight"; }
+std::string name_stem(Format format, Role role, int layer) {
+    return fmt::format(fmt::runtime(format == Format::gguf ? entry(role).gguf : entry(role).safetensors), layer);
+}
+
+std::string weight_name(Format format, Role role, int layer) { return name_stem(format, role, layer) + ".weight"; }
 
 std::string weight_name(const Checkpoint& checkpoint, Role role, int layer) {
     std::string other = fmt::format(fmt::runtime(entry(role).other_safetensors), layer) + ".weight";
     return checkpoint.tensors.contains(other) ? other : weight_name(checkpoint.location.format, role, layer);
 }
 
-std::string bias_name(Format format, Role role, int layer) { return stem(format, role, layer) + ".bias"; }
+std::string bias_name(Format format, Role role, int layer) { return name_stem(format, role, layer) + ".bias"; }
 
 std::vector<std::uint64_t> weight_shape(Role role, const StageShape& shape) {
     const Entry& tensor = entry(role);

@@ -28,6 +28,8 @@ enum class Role {
     rope_divisors,
 };
 
+// What the names of a weight, its bias and its packed parts begin with.
+std::string name_stem(Format format, Role role, int layer);
 std::string weight_name(Format format, Role role, int layer = 0);
 // The name in `checkpoint`, where architectures differ in it.
 std::string weight_name(const Checkpoint& checkpoint, Role role, int layer = 0);

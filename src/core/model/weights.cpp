@@ -115,7 +115,7 @@ private:
     MatrixSource weight(Role role, int index) {
         const std::string name = weight_name(checkpoint_, role, index);
         const std::vector<std::uint64_t> shape = weight_shape(role, config_.shape);
-        const std::string stem = name.substr(0, name.rfind('.'));
+        const std::string stem = name_stem(format_, role, index);
         const bool may_be_packed = config_.packing && shape.size() == 2 && role != Role::embedding;
         if (!may_be_packed || !checkpoint_.tensors.contains(stem + ".qweight")) return take(role, name, shape);
         PackedMatrix packed = find_packed_matrix(checkpoint_, *config_.packing, stem, static_cast<int>(shape.front()),

@@ -109,7 +109,10 @@ TEST_CASE("a model that does not fit is refused with what would") {
     const auto path = gguf_model("qwen2", {28, 1536, 8960, 12, 2, 151936}).write(folder.path() / "1.5b.gguf");
     const Checkpoint checkpoint = open_checkpoint(path);
     const auto decide = [&](const Budgets& given, const ModelOptions& options = {}) {
-        return decide_placement(checkpoint, read_config(checkpoint), {given}, options).plan;
+        const Config config = read_config(checkpoint);
+        return decide_placement(checkpoint, config, find_weights(checkpoint, config, options.quantize), {given},
+                                options)
+            .plan;
     };
     const auto check = [&](const Budgets& given, const ModelOptions& options, const std::vector<std::string>& words) {
         check_error([&] { decide(given, options); }, ErrorCode::out_of_memory, words);
