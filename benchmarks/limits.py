@@ -80,12 +80,40 @@ def forever(body: str, size: int = 1_000_000) -> str:
     )
 
 
+def runaway_templates() -> dict[str, str]:
+    """Each repeats one kind of work, beside a message that is long enough to raise the budget to its ceiling."""
+    names = "".join(f"{{% set {'v' * 100}{number} = 1 %}}" for number in range(2000))
+    return {
+        "empty loops": forever(""),
+        "nested scopes": "{% for j in [1] %}" * 58 + forever("{{ missing }}") + "{% endfor %}" * 58,
+        "many names": names + forever("{{ " + "v" * 100 + "7 }}"),
+        "macros": "{% macro f(a, b=1) %}{% endmacro %}" + forever("{{ f(1) }}"),
+        "methods": forever("{{ ''.replace('a', 'b').split() | length }}"),
+        "numbers": forever("{% set y = 1.2345 ~ 3 ** 39 %}"),
+        "clock": forever("{% set y = strftime_now('%c') %}"),
+        "namespaces": forever("{% set y = namespace(a=1, b=2) %}"),
+        "output": forever("{{ x }}"),
+        "search": forever("{{ 'ab' in x }}"),
+        "letter case": forever("{% set y = x.upper() %}"),
+        "JSON": forever("{% set y = x | tojson %}{% set y = r | tojson %}", 100_000),
+        "replace": forever("{% set y = x.replace('a', '') %}"),
+        "strip": forever("{% set y = x.strip('a') %}"),
+        "words": forever("{% set y = x.split() %}"),
+        "repetition": forever("{% set y = 'a' * 100000 %}"),
+        "near matches": forever("{{ 'aaba' in x }}{{ ('a' * 200 ~ 'ba') in x }}"),
+        "reversal": forever("{% set y = x[::-1] %}"),
+        "copies": "{% set ns = namespace(all=[]) %}" + forever("{% set ns.all = ns.all + [x * 9 ~ i] %}"),
+        "list": "{{ range(10 ** 9) }}",
+        "list of strings": "{{ messages[0].content.split('a') }}",
+    }
+
+
 def past_limits() -> dict[str, Case]:
     def config(more: str) -> Case:
         return "model", lambda: extended("config.json", more)
 
-    def template(source: str, content: str = "a") -> Case:
-        return "chat", lambda: chat(source, content)
+    def template(source: str, message_bytes: int = 1) -> Case:
+        return "chat", lambda: chat(source, "a" * message_bytes)
 
     long_string = name("s") + struct.pack("<I", 8)
     return {
@@ -124,19 +152,15 @@ def past_limits() -> dict[str, Case]:
         "added token": ("tokens", lambda: changed("<think>", "a" * 257)),
         "merges": ("tokens", lambda: changed('"merges": [', '"merges": [' + '"e r",' * 2 * MIB)),
         "pattern": ("tokens", lambda: pattern("a" * 4096, "a")),
-        "pattern, quadratic on 256 KiB": ("tokens", lambda: pattern("a*b|a", "a" * (MIB // 4))),
-        "pattern, exponential on 256 KiB": ("tokens", lambda: pattern("(?:a|a){12}b|a", "a" * (MIB // 4))),
+        "pattern, quadratic on 16 MiB": ("tokens", lambda: pattern("a*b|a", "a" * 16 * MIB)),
+        "pattern, exponential on 16 MiB": ("tokens", lambda: pattern("(?:a|a){12}b|a", "a" * 16 * MIB)),
         "text": ("tokens", lambda: {"text": "a" * (64 * MIB + 1)}),
         "sentencepiece word": ("tokens", lambda: pieces("a" * MIB)),
-        "messages": ("chat", lambda: chat("a", "a", 131_073)),
+        "messages": ("chat", lambda: chat("a", "a", 65_537)),
+        "conversation": template("a", 12 * MIB + 1),
         "template": template("a" * (MIB // 4 + 1)),
         "template nesting": template("{{" + "(" * (MIB // 5) + "}}"),
-        "template steps": template("{% for j in [1] %}" * 58 + forever("{{ missing }}") + "{% endfor %}" * 58),
-        "template data, output": template(forever("{{ x }}")),
-        "template data, output, 512 KiB message": template(forever("{{ x }}"), "a" * (MIB // 2)),
-        "template data, characters": template(forever("{% set y = x.upper() %}{% set y = x | tojson %}", 100)),
-        "template data, list": template("{{ range(10 ** 9) }}"),
-        "template data, list of strings": template("{{ ('a' * 280000) | list * 9 }}"),
+        **{f"template, {title}": template(source, 12 * MIB - 4) for title, source in runaway_templates().items()},
     }
 
 
@@ -163,8 +187,8 @@ def within_limits(templates: list[Path]) -> dict[str, Case]:
         cases[f"sentencepiece, one word, x{times}"] = "tokens", lambda: pieces("the" * 34_000 * times)
         for path in templates:
             source = path.read_text()
-            cases[f"{path.stem}, long, x{times}"] = "chat", lambda s=source: chat(s, prose, 3)  # type: ignore[misc]
-            cases[f"{path.stem}, many, x{times}"] = "chat", lambda s=source: chat(s, WORDS, 10_000 * times)  # type: ignore[misc]
+            cases[f"{path.stem}, long, x{times}"] = "chat", lambda s=source: chat(s, prose[: len(prose) // 3], 3)  # type: ignore[misc]
+            cases[f"{path.stem}, many, x{times}"] = "chat", lambda s=source: chat(s, WORDS, 6000 * times)  # type: ignore[misc]
 
     add_scaled(1)
     add_scaled(10)

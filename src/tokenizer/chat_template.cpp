@@ -14,6 +14,7 @@ namespace {
 using jinja::Dict;
 using jinja::Text;
 using jinja::Value;
+using jinja::Values;
 
 // Most templates want a tool call's arguments as an object. DeepSeek's want a string, and fail on an object.
 enum class ArgumentForm { object, string };
@@ -45,7 +46,7 @@ Value message_value(const Message& message, ArgumentForm form, const std::string
     }
     if (message.tool_calls.empty()) return result;
 
-    std::vector<Value> calls;
+    Values calls;
     for (const ToolCall& call : message.tool_calls) calls.push_back(tool_call_value(call, form, where));
     result.set(Text("tool_calls"), std::move(calls));
     return result;
@@ -54,14 +55,14 @@ Value message_value(const Message& message, ArgumentForm form, const std::string
 // The variables that transformers' apply_chat_template passes.
 jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
                                 const ChatOptions& options, ArgumentForm form) {
-    std::vector<Value> message_values;
+    Values message_values;
     if (chat.default_system && messages.front().role != "system") {
         message_values.push_back(message_value({"system", *chat.default_system}, form, "the model's system message"));
     }
     for (std::size_t index = 0; index < messages.size(); ++index) {
         message_values.push_back(message_value(messages[index], form, fmt::format("message {}", index + 1)));
     }
-    std::vector<Value> tools;
+    Values tools;
     for (const std::string& tool : options.tools) {
         const std::string what = fmt::format("tool {}", tools.size() + 1);
         require_utf8(tool, what);
@@ -101,7 +102,8 @@ bool accepts(const ChatTemplate::Impl& chat, const ChatOptions& options, Argumen
 }
 
 void check_size(const std::vector<Message>& messages, const ChatOptions& options) {
-    constexpr std::size_t max_parts = 1 << 17;
+    constexpr std::size_t max_parts = 1 << 16;
+    constexpr std::size_t max_mib = 12;
     std::size_t parts = messages.size() + options.tools.size();
     std::size_t bytes = 0;
     for (const std::string& tool : options.tools) bytes += tool.size();
@@ -110,7 +112,7 @@ void check_size(const std::vector<Message>& messages, const ChatOptions& options
         bytes += message.role.size() + message.content.size() + message.reasoning.size();
         for (const ToolCall& call : message.tool_calls) bytes += call.name.size() + call.arguments.size();
     }
-    check_text_size(bytes, "the conversation");
+    check_text_size(bytes, max_mib, "the conversation");
     if (parts > max_parts) {
         fail(ErrorCode::invalid_argument, "the conversation has {} messages, tools and tool calls; the limit is {}",
              parts, max_parts);
@@ -129,7 +131,8 @@ Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& m
 }  // namespace
 
 std::string ChatTemplate::render(const std::vector<Message>& messages, const ChatOptions& options) const {
-    return within_memory("render the conversation", [&] { return render_prompt(*impl_, messages, options).bytes(); });
+    return within_memory("render the conversation",
+                         [&] { return std::string(render_prompt(*impl_, messages, options).bytes()); });
 }
 
 std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, const ChatOptions& options) const {

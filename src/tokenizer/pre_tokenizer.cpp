@@ -18,6 +18,8 @@ namespace {
 constexpr std::size_t max_patterns = 16;
 constexpr std::size_t max_pattern_bytes = 4096;
 constexpr std::size_t max_steps_per_byte = 256;
+// Steps can be saved up from this much text at most, so that a runaway pattern ends soon however long the text is.
+constexpr std::size_t max_credited_bytes = 128 << 10;
 
 // Qwen and Llama 3 differ only in how many digits make a word.
 constexpr std::string_view one_digit = R"(\p{N})", three_digits = R"(\p{N}{1,3})";
@@ -102,7 +104,7 @@ std::optional<SplitRules> named_split_rules(std::string_view name) {
 class PreTokenizer::Splitter {
 public:
     Splitter(const PreTokenizer& owner, std::size_t text_size, const WordCallback& on_word)
-        : owner_(&owner), on_word_(&on_word), meter_{max_steps_per_byte * (text_size + 1)} {
+        : owner_(&owner), on_word_(&on_word), meter_(text_size, owner.patterns_.size()) {
         if (!match_ || !context_) throw std::bad_alloc();
         // Ordinary patterns backtrack once over a run of spaces; only a runaway one gets past this.
         pcre2_set_match_limit(context_.get(), static_cast<std::uint32_t>(1'000'000 + (8 * text_size)));
@@ -128,23 +130,40 @@ public:
 private:
     // Counts the elements that a pattern not of ours tries, and the bytes that it passes. PCRE2's own limit is for one
     // match, and overlooks the bytes.
-    struct Meter {
-        std::size_t steps_left = 0;
-        std::size_t position = 0;
+    class Meter {
+    public:
+        Meter(std::size_t text_size, std::size_t patterns)
+            : most_steps_(max_steps_per_byte * std::min(text_size + 1, max_credited_bytes)),
+              steps_per_byte_(max_steps_per_byte / std::max<std::size_t>(patterns, 1)) {}
+
+        void begin_at(std::size_t position) { settled_ = position_ = position; }
+
+        // The pattern has done with the text before `position`, and earns its share of steps for it.
+        void settle(std::size_t position) {
+            steps_left_ = std::min(steps_left_ + (steps_per_byte_ * (position - settled_)), most_steps_);
+            settled_ = position;
+        }
 
         static int count(pcre2_callout_block* match, void* self) {
             Meter& meter = *static_cast<Meter*>(self);
-            const auto [from, to] = std::minmax(meter.position, match->current_position);
+            if (match->start_match > meter.settled_) meter.settle(match->start_match);
+            const auto [from, to] = std::minmax(meter.position_, match->current_position);
             const std::size_t steps = 1 + to - from;
-            if (steps > meter.steps_left) return PCRE2_ERROR_MATCHLIMIT;
-            meter = {meter.steps_left - steps, match->current_position};
+            if (steps > meter.steps_left_) return PCRE2_ERROR_MATCHLIMIT;
+            meter.steps_left_ -= steps;
+            meter.position_ = match->current_position;
             return 0;
         }
+
+    private:
+        std::size_t most_steps_, steps_per_byte_;
+        std::size_t steps_left_ = most_steps_;
+        std::size_t settled_ = 0, position_ = 0;
     };
 
     // The next match, or an empty range at the end of the text.
     std::pair<std::size_t, std::size_t> find(const pcre2_code& pattern, std::string_view text, std::size_t from) {
-        meter_.position = from;
+        meter_.begin_at(from);
         // Checking the UTF-8 again for each word would take quadratic time.
         const int status = pcre2_match(&pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
                                        PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match_.get(), context_.get());
@@ -157,6 +176,7 @@ private:
             fail(ErrorCode::unsupported, "the tokenizer's pattern failed on this text: {}", error_text(status));
         }
         const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match_.get());
+        meter_.settle(range[1]);
         return {range[0], range[1]};
     }
 

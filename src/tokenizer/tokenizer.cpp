@@ -151,22 +151,21 @@ Tokenizer::Impl::Impl(TokenizerParts parts)
     if (!pieces && merges.all().empty()) require_merges(vocabulary);
 }
 
-void check_text_size(std::size_t bytes, std::string_view what) {
-    constexpr std::size_t most_mib = 64;
+void check_text_size(std::size_t bytes, std::size_t most_mib, std::string_view what) {
     if (bytes > most_mib << 20) {
         fail(ErrorCode::invalid_argument, "{} has {} bytes and the limit is {} MiB; split it", what, bytes, most_mib);
     }
 }
 
 std::vector<Token> Tokenizer::Impl::encode(std::string_view text, std::string_view untrusted, bool add_bos) const {
-    check_text_size(text.size(), "the prompt");
     std::vector<Token> tokens = Encoder(*this).encode(text, untrusted);
     if (add_bos && added_bos) begin_with_one(*added_bos, tokens);
     return tokens;
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions options) const {
-    check_text_size(text.size(), "the text");
+    constexpr std::size_t most_mib = 64;
+    check_text_size(text.size(), most_mib, "the text");
     require_utf8(text, "the text");
     return within_memory("encode the text", [&] {
         return impl_->encode(text, std::string(text.size(), options.parse_control ? 0 : 1), options.add_bos);

@@ -26,7 +26,7 @@ struct TokenizerParts {
 };
 
 // Throws invalid_argument for more text than one call takes.
-void check_text_size(std::size_t bytes, std::string_view what);
+void check_text_size(std::size_t bytes, std::size_t most_mib, std::string_view what);
 
 struct Tokenizer::Impl {
     // The vocabulary is finished, and holds every token that the other parts name.

@@ -157,9 +157,9 @@ TEST_CASE("A runaway template meets a limit") {
     };
     CHECK_THAT(refusal("{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"),
                ContainsSubstring("steps"));
-    CHECK_THAT(refusal("{{ 'a' * 10 ** 18 }}"), ContainsSubstring("MiB"));
-    CHECK_THAT(refusal(repeat("'a'", "ns.v + ns.v")), ContainsSubstring("MiB"));
-    CHECK_THAT(refusal(repeat("1", "[ns.v, ns.v]", "{{ ns.v == ns.v }}")), ContainsSubstring("MiB"));
+    CHECK_THAT(refusal("{{ 'a' * 10 ** 18 }}"), ContainsSubstring("steps"));
+    CHECK_THAT(refusal(repeat("'a'", "ns.v + ns.v")), ContainsSubstring("steps"));
+    CHECK_THAT(refusal(repeat("1", "[ns.v, ns.v]", "{{ ns.v == ns.v }}")), ContainsSubstring("steps"));
     CHECK_THAT(refusal(repeat("1", "[[ns.v]]")), ContainsSubstring("deeper"));
     CHECK_THAT(refusal(repeat("1", "ns")), ContainsSubstring("namespace inside"));
     CHECK_THAT(refusal("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}"), ContainsSubstring("deeper"));

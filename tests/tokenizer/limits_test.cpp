@@ -82,17 +82,38 @@ TEST_CASE("A pattern's work is in proportion to the text, or it is refused") {
     }
 }
 
+TEST_CASE("A pattern cannot save up the steps of a long text for one part of it") {
+    const Tokenizer tokenizer = with_pattern("a*+b|[^a]+|a");
+    const std::string cheap(1 << 20, '\t');
+    CHECK(tokenizer.decode(tokenizer.encode(std::string(5000, 'a') + cheap)).size() == 5000 + cheap.size());
+    CHECK_THAT(failure(ErrorCode::unsupported, [&] { (void)tokenizer.encode(std::string(8000, 'a') + cheap); }),
+               ContainsSubstring("256 steps"));
+}
+
 TEST_CASE("A prompt past a limit is refused") {
     const auto refusal = [](const std::function<void()>& work) { return failure(ErrorCode::invalid_argument, work); };
     const TextModel pieces = load_files({{"tokenizer.model", fixture_text("pieces.model")}});
     const ChatTemplate chat = template_of("a");
     std::vector<Message> messages{{"", std::string((64 << 20) + 1, 'a')}};
     CHECK_THAT(refusal([&] { (void)pieces.tokenizer.encode(messages[0].content); }), ContainsSubstring("64 MiB"));
-    CHECK_THAT(refusal([&] { (void)chat.render(messages); }), ContainsSubstring("64 MiB"));
+    CHECK_THAT(refusal([&] { (void)chat.render(messages); }), ContainsSubstring("12 MiB"));
     CHECK_THAT(refusal([&] { (void)pieces.tokenizer.encode(std::string(1 << 20, 'a')); }), ContainsSubstring("1 MiB"));
-    CHECK_THAT(refusal([&] { (void)chat.render(std::vector<Message>(131'073)); }), ContainsSubstring("131072"));
+    CHECK_THAT(refusal([&] { (void)chat.render(std::vector<Message>(65'537)); }), ContainsSubstring("65536"));
     CHECK_THAT(refusal([&] { (void)chat.render({{}}, {.tools = {std::string(750'001, ',')}}); }),
                ContainsSubstring("750000 values"));
+}
+
+TEST_CASE("A long conversation raises a template's limits only so far") {
+    const std::vector<Message> messages{{"user", std::string(11 << 20, 'a')}};
+    const auto refusal = [&](const std::string& body) {
+        const ChatTemplate chat =
+            template_of("{% set x = messages[0].content %}{% for i in range(99) %}" + body + "{% endfor %}");
+        return failure(ErrorCode::chat_template, [&] { (void)chat.render(messages); });
+    };
+    CHECK_THAT(refusal("{{ x }}"), ContainsSubstring("128 MiB of memory"));
+    CHECK_THAT(refusal("{{ x == x }}"), ContainsSubstring("8000000 steps"));
+    // A refusal gives all of its memory back.
+    CHECK(template_of(fixture_text("chatml.jinja")).render(messages).size() > messages[0].content.size());
 }
 
 TEST_CASE("A template pays for slow work, and its error is short") {
@@ -102,10 +123,13 @@ TEST_CASE("A template pays for slow work, and its error is short") {
         CHECK(message.size() < 1100);
     };
     check(std::string((256 << 10) + 1, 'a'), "262144 bytes");
-    check("{{ range(9999) | map('upper'" + repeated(", 1", 9999) + ") | list }}", "MiB");
-    check("{{ range(9999) | map('default'" + repeated(", boolean=1", 9999) + ") | list }}", "MiB");
-    for (const std::string work : {"x.upper()", "x | tojson", "x[0]", "''.strip(x)"}) {
-        check("{% set x = 'a' * 8000000 %}{{ " + work + " is none }}", "MiB");
+    check("{{ range(9999) | map('upper'" + repeated(", 1", 9999) + ") | list }}", "steps");
+    check("{{ range(9999) | map('default'" + repeated(", boolean=1", 9999) + ") | list }}", "steps");
+    const std::string long_text = "{% set x = 'a' * 1000 * 4000 %}";
+    CHECK(template_of(long_text + "{{ x.replace('b', 'c') | length }}").render({{}}) == "4000000");
+    for (const std::string work : {"x.upper()", "x | tojson", "x[0]", "''.strip(x)", "x.strip('a')", "x.split()",
+                                   "x.replace('a', '')", "'a' * 4000000"}) {
+        check(long_text + "{{ (" + work + ") is none }}", "steps");
     }
     check("{{ raise_exception('a' * 99999) }}", "aaa");
 }

@@ -23,7 +23,7 @@ std::optional<ToolCall> parse_call(std::string_view json) {
         if (const jinja::Text* quoted = arguments.text()) arguments = jinja::parse_json_object(quoted->bytes(), "them");
         if (arguments.dict() == nullptr) return std::nullopt;
         jinja::Budget budget(json.size());
-        return ToolCall{name->text()->bytes(), jinja::to_json(arguments, {}, budget).bytes()};
+        return ToolCall{std::string(name->text()->bytes()), std::string(jinja::to_json(arguments, {}, budget).bytes())};
     } catch (const Error&) {
         return std::nullopt;
     }

@@ -14,7 +14,7 @@
 namespace qwenrt::jinja {
 
 struct Arguments {
-    std::vector<Value> positional = {};
+    Values positional = {};
     std::vector<std::pair<std::string, Value>> keywords = {};
 };
 
@@ -25,7 +25,7 @@ struct Call {
     Budget& budget;
 
     // One value for each of `parameters`; none for one that was not given. Throws for arguments left over.
-    [[nodiscard]] std::vector<Value> bind(std::initializer_list<std::string_view> parameters) const;
+    [[nodiscard]] Values bind(std::initializer_list<std::string_view> parameters) const;
     // Null for none.
     [[nodiscard]] const Text* optional_text(const Value& argument) const;
     // -1 for none.

@@ -15,10 +15,11 @@ struct Scope {
     const Scope* outer = nullptr;
     Variables variables = {};
 
-    [[nodiscard]] Value find(const std::string& name) const {
+    [[nodiscard]] Value find(const std::string& name, Budget& budget) const {
+        budget.spend(name.size());
         if (const auto found = variables.find(name); found != variables.end()) return found->second;
-        if (outer != nullptr) return outer->find(name);
-        return has_function(name) ? Value(Function{name}) : Value(Undefined{name});
+        if (outer != nullptr) return outer->find(name, budget);
+        return has_function(name) ? Value(Function{String(name)}) : Value(Undefined{String(name)});
     }
 };
 
@@ -66,7 +67,7 @@ private:
                 assign_member(statement.names, assigned_value(statement, scope), scope);
                 break;
             case Kind::macro:
-                scope.variables[statement.names[0]] = Function{statement.names[0], &statement};
+                scope.variables[statement.names[0]] = Function{String(statement.names[0]), &statement};
                 break;
             case Kind::loop_break:
                 return Flow::loop_break;
@@ -88,7 +89,7 @@ private:
     std::shared_ptr<const List> loop_items(const Statement& loop, const Scope& scope) {
         auto all = items_of(evaluate(loop.expressions[0], scope), budget_);
         if (loop.expressions.size() == 1) return all;
-        std::vector<Value> kept;
+        Values kept;
         for (const Value& item : all->items) {
             Scope inner{&scope};
             assign(loop.names, item, inner);
@@ -101,6 +102,7 @@ private:
         const auto list = loop_items(loop, scope);
         bool finished_a_pass = false;
         for (std::size_t index = 0; index < list->items.size(); ++index) {
+            budget_.step();
             Scope inner{&scope};
             inner.variables["loop"] = Loop{list, index};
             assign(loop.names, list->items[index], inner);
@@ -129,8 +131,8 @@ private:
         }
     }
 
-    static void assign_member(const std::vector<std::string>& names, const Value& value, const Scope& scope) {
-        const Value owner = scope.find(names[0]);
+    void assign_member(const std::vector<std::string>& names, const Value& value, const Scope& scope) {
+        const Value owner = scope.find(names[0], budget_);
         if (!owner.is<Namespace>()) reject("cannot set '{}' on {}: it is no namespace", names[1], owner.describe());
         require_storable(value);
         (**owner.get<Namespace>())[names[1]] = value;
@@ -141,20 +143,20 @@ private:
         const DepthGuard guard(depth_, max_depth);
         budget_.step();
         if (expression.kind == Kind::literal) return expression.value;
-        if (expression.kind == Kind::variable) return scope.find(expression.name);
+        if (expression.kind == Kind::variable) return scope.find(expression.name, budget_);
         if (expression.kind == Kind::list || expression.kind == Kind::tuple || expression.kind == Kind::dict) {
             return make_container(expression.kind, evaluate_all(expression.operands, scope));
         }
         return apply(expression, evaluate(expression.operands[0], scope), scope);
     }
 
-    std::vector<Value> evaluate_all(std::span<const Expression> expressions, const Scope& scope) {
-        std::vector<Value> values;
+    Values evaluate_all(std::span<const Expression> expressions, const Scope& scope) {
+        Values values;
         for (const Expression& expression : expressions) values.push_back(evaluate(expression, scope));
         return values;
     }
 
-    Value make_container(Expression::Kind kind, std::vector<Value> values) {
+    Value make_container(Expression::Kind kind, Values values) {
         budget_.spend(2 * sizeof(Value), values.size() + 1);
         if (kind != Expression::Kind::dict) {
             return {std::move(values), kind == Expression::Kind::tuple ? ListKind::tuple : ListKind::list};
@@ -229,6 +231,7 @@ private:
     Value call_macro(const Statement& macro, const Arguments& arguments) {
         const std::span parameters = std::span(macro.names).subspan(1);
         if (arguments.positional.size() > parameters.size()) reject("too many arguments for {}", macro.names[0]);
+        budget_.spend(sizeof(Value), parameters.size());
         Scope inner{&top_};
         for (std::size_t i = 0; i < arguments.positional.size(); ++i) {
             inner.variables[parameters[i]] = arguments.positional[i];

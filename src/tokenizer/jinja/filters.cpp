@@ -8,7 +8,7 @@
 namespace qwenrt::jinja {
 namespace {
 
-std::vector<Value> subject_items(const Call& call) {
+Values subject_items(const Call& call) {
     const auto list = items_of(call.subject, call.budget);
     call.budget.spend(sizeof(Value), list->items.size());
     return list->items;
@@ -16,7 +16,7 @@ std::vector<Value> subject_items(const Call& call) {
 
 // The arguments that a filter hands on to the test or filter that it names.
 Arguments arguments_after(std::size_t count, const Call& call) {
-    const std::vector<Value>& all = call.arguments.positional;
+    const Values& all = call.arguments.positional;
     call.budget.spend(sizeof(Value), all.size());
     return {{all.begin() + static_cast<std::ptrdiff_t>(std::min(count, all.size())), all.end()}};
 }
@@ -53,24 +53,22 @@ Value length_filter(const Call& call) {
 
 Value end_filter(const Call& call) {
     const auto list = items_of(call.subject, call.budget);
-    if (list->items.empty()) return Undefined{fmt::format("{} item", call.name)};
+    if (list->items.empty()) return Undefined{String(call.name) + " item"};
     return call.name == "first" ? list->items.front() : list->items.back();
 }
 
 Value reverse_filter(const Call& call) {
     if (call.subject.text() != nullptr) return get_slice(call.subject, None{}, None{}, std::int64_t{-1}, call.budget);
-    std::vector<Value> items = subject_items(call);
+    Values items = subject_items(call);
     std::ranges::reverse(items);
     return {std::move(items), ListKind::generator};
 }
 
-Value items_filter(const Call& call) {
-    return call.subject.is<Undefined>() ? Value(std::vector<Value>()) : call_method(call);
-}
+Value items_filter(const Call& call) { return call.subject.is<Undefined>() ? Value(Values()) : call_method(call); }
 
 Value join_filter(const Call& call) {
     const auto values = call.bind({"d", "attribute"});
-    std::vector<Value> items = subject_items(call);
+    Values items = subject_items(call);
     if (!values[1].is<None>()) {
         for (Value& item : items) item = follow(item, values[1], call);
     }
@@ -78,7 +76,7 @@ Value join_filter(const Call& call) {
 }
 
 Value map_filter(const Call& call) {
-    std::vector<Value> items = call.subject.truthy() ? subject_items(call) : std::vector<Value>();
+    Values items = call.subject.truthy() ? subject_items(call) : Values();
     if (call.arguments.positional.empty()) {
         const auto values = call.bind({"attribute", "default"});
         for (Value& item : items) {
@@ -86,7 +84,7 @@ Value map_filter(const Call& call) {
             if (item.is<Undefined>() && !values[1].is<None>()) item = values[1];
         }
     } else {
-        const std::string& name = call.arguments.positional[0].text_for("map").bytes();
+        const std::string_view name = call.arguments.positional[0].text_for("map").bytes();
         if (name == "map") reject("the filter 'map' within 'map' is not supported");
         Arguments rest = arguments_after(1, call);
         rest.keywords = call.arguments.keywords;
@@ -97,11 +95,11 @@ Value map_filter(const Call& call) {
 
 // select, reject, selectattr and rejectattr.
 Value select_filter(const Call& call) {
-    const std::vector<Value>& given = call.arguments.positional;
+    const Values& given = call.arguments.positional;
     const std::size_t test_at = call.name.ends_with("attr") ? 1 : 0;
     if (given.size() < test_at) reject("{} needs an attribute", call.name);
     const Arguments rest = arguments_after(test_at + 1, call);
-    std::vector<Value> items = call.subject.truthy() ? subject_items(call) : std::vector<Value>();
+    Values items = call.subject.truthy() ? subject_items(call) : Values();
     std::erase_if(items, [&](const Value& item) {
         const Value tested = test_at == 1 ? follow(item, given[0], call) : item;
         const bool passes = given.size() > test_at

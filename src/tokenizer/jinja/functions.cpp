@@ -1,10 +1,8 @@
-// Argument binding, global functions and tests.
+// The global functions.
 #include <array>
 #include <ctime>
-#include <memory>
 
 #include "tokenizer/jinja/builtins.h"
-#include "tokenizer/jinja/operators.h"
 #include "tokenizer/jinja/printing.h"
 
 namespace qwenrt::jinja {
@@ -16,7 +14,7 @@ Value make_range(const Call& call) {
     const std::int64_t stop = bounds[has_start ? 1 : 0].integer_for("range");
     const std::int64_t step = bounds[2].is<None>() ? 1 : bounds[2].integer_for("range");
     if (step == 0) reject("range's step cannot be zero");
-    std::vector<Value> numbers;
+    Values numbers;
     for (std::int64_t i = has_start ? bounds[0].integer_for("range") : 0; step > 0 ? i < stop : i > stop;) {
         call.budget.spend(sizeof(Value));
         numbers.emplace_back(i);
@@ -26,7 +24,7 @@ Value make_range(const Call& call) {
 }
 
 Dict dict_of(const Call& call) {
-    const std::vector<Value>& positional = call.arguments.positional;
+    const Values& positional = call.arguments.positional;
     if (positional.size() > 1 || (positional.size() == 1 && positional[0].dict() == nullptr)) {
         reject("{} takes one dict, keyword arguments, or both", call.name);
     }
@@ -42,8 +40,11 @@ Dict dict_of(const Call& call) {
 
 Value make_namespace(const Call& call) {
     const Dict dict = dict_of(call);
-    const auto variables = std::make_shared<Variables>();
-    for (const auto& [key, value] : dict.entries()) (*variables)[key.text()->bytes()] = value;
+    const Namespace variables = share(Variables());
+    for (const auto& [key, value] : dict.entries()) {
+        if (key.weight() > max_name_bytes) reject("a name is longer than the limit of {} bytes", max_name_bytes);
+        variables->emplace(key.text()->bytes(), value);
+    }
     return variables;
 }
 
@@ -61,7 +62,8 @@ Value strftime_now(const Call& call) {
     static const locale_t classic = newlocale(LC_ALL_MASK, "C", nullptr);
     std::array<char, 1024> text{};
     call.budget.spend(text.size() + pattern.size());
-    const std::size_t size = strftime_l(text.data(), text.size(), pattern.bytes().c_str(), &local, classic);
+    const std::size_t size =
+        strftime_l(text.data(), text.size(), std::string(pattern.bytes()).c_str(), &local, classic);
     if (size == 0 && pattern.size() != 0) reject("strftime_now gives more than {} bytes", text.size());
     const bool from_caller = pattern.origins().find(static_cast<char>(Origin::caller)) != std::string::npos;
     return Text({text.data(), size}, from_caller ? Origin::caller : Origin::own);
@@ -75,71 +77,7 @@ constexpr std::array functions = {
     Builtin{"strftime_now", strftime_now},
 };
 
-std::optional<bool> test_type(std::string_view name, const Value& value) {
-    const bool is_container = value.text() || value.list() || value.dict() || value.is<Undefined>();
-    const bool is_integer = value.is<std::int64_t>() || value.is<HugeInteger>();
-    if (name == "defined") return !value.is<Undefined>();
-    if (name == "undefined") return value.is<Undefined>();
-    if (name == "none") return value.is<None>();
-    if (name == "boolean") return value.is<bool>();
-    if (name == "true") return value.is<bool>() && value.truthy();
-    if (name == "false") return value.is<bool>() && !value.truthy();
-    if (name == "integer") return is_integer;
-    if (name == "float") return value.is<double>();
-    if (name == "number") return is_integer || value.number();
-    if (name == "string") return value.text() != nullptr;
-    if (name == "mapping") return value.dict() != nullptr;
-    if (name == "iterable") return is_container;
-    if (name == "sequence") return is_container && !(value.list() && value.list()->kind == ListKind::generator);
-    return std::nullopt;
-}
-
-std::optional<std::string_view> comparison_named(std::string_view name) {
-    if (name == "==" || name == "eq" || name == "equalto") return "==";
-    if (name == "!=" || name == "ne") return "!=";
-    if (name == "<" || name == "lt" || name == "lessthan") return "<";
-    if (name == "<=" || name == "le") return "<=";
-    if (name == ">" || name == "gt" || name == "greaterthan") return ">";
-    if (name == ">=" || name == "ge") return ">=";
-    if (name == "in") return "in";
-    return std::nullopt;
-}
-
 }  // namespace
-
-std::vector<Value> Call::bind(std::initializer_list<std::string_view> parameters) const {
-    if (arguments.positional.size() > parameters.size()) {
-        reject("{} with {} arguments is not supported", name, arguments.positional.size());
-    }
-    std::vector<Value> values = arguments.positional;
-    values.resize(parameters.size());
-    for (const auto& [keyword, value] : arguments.keywords) {
-        const auto* found = std::ranges::find(parameters, keyword);
-        if (found == parameters.end()) reject("the argument '{}' of {} is not supported", keyword, name);
-        values[static_cast<std::size_t>(found - parameters.begin())] = value;
-    }
-    return values;
-}
-
-const Text* Call::optional_text(const Value& argument) const {
-    return argument.is<None>() ? nullptr : &argument.text_for(name);
-}
-
-std::int64_t Call::optional_limit(const Value& argument) const {
-    return argument.is<None>() ? -1 : argument.integer_for(name);
-}
-
-bool apply_test(const Call& call) {
-    if (const auto result = test_type(call.name, call.subject)) return *result;
-    if (const auto symbol = comparison_named(call.name)) {
-        return compare(*symbol, call.subject, call.bind({"other"})[0], call.budget);
-    }
-    if (call.name != "odd" && call.name != "even" && call.name != "divisibleby") {
-        reject("the test '{}' is not supported", call.name);
-    }
-    const Value divisor = call.name == "divisibleby" ? call.bind({"num"})[0] : Value(std::int64_t{2});
-    return calculate("%", call.subject, divisor, call.budget).truthy() == (call.name == "odd");
-}
 
 bool has_function(std::string_view name) { return find_builtin(functions, name) != nullptr; }
 

@@ -24,13 +24,13 @@ public:
     bool binary(const nlohmann::json::binary_t& /*value*/) { return null(); }
 
     bool number_unsigned(std::uint64_t value) {
-        if (value > std::numeric_limits<std::int64_t>::max()) return add(HugeInteger{std::to_string(value)});
+        if (value > std::numeric_limits<std::int64_t>::max()) return add(HugeInteger{String(std::to_string(value))});
         return add(static_cast<std::int64_t>(value));
     }
 
     bool number_float(double value, const std::string& text) {
         const bool is_integer = text.find_first_not_of("-0123456789") == std::string::npos;
-        return is_integer ? add(HugeInteger{text}) : add(value);
+        return is_integer ? add(HugeInteger{String(text)}) : add(value);
     }
 
     bool start_object(std::size_t size) { return start_array(size); }
@@ -43,7 +43,7 @@ public:
     bool end_array() { return add(close()); }
 
     bool end_object() {
-        const std::vector<Value> keys_and_values = close();
+        const Values keys_and_values = close();
         Dict dict;
         for (std::size_t i = 0; i < keys_and_values.size(); i += 2)
             dict.set(keys_and_values[i], keys_and_values[i + 1]);
@@ -60,14 +60,14 @@ private:
         return true;
     }
 
-    std::vector<Value> close() {
-        std::vector<Value> items = std::move(open_.back());
+    Values close() {
+        Values items = std::move(open_.back());
         open_.pop_back();
         return items;
     }
 
     std::string_view what_;
-    std::vector<std::vector<Value>> open_{1};  // the items so far of each open container, below one for the root
+    std::vector<Values> open_{1};  // the items so far of each open container, below one for the root
 };
 
 }  // namespace

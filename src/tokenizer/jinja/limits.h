@@ -1,11 +1,11 @@
 // A template is a program from a downloaded file: nothing it does may hang or exhaust the host.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <utility>
 
 #include "core/fail.h"
-#include "tokenizer/jinja/text.h"
 
 namespace qwenrt::jinja {
 
@@ -34,30 +34,32 @@ private:
     int* depth_;
 };
 
-// What one rendering may use. It grows with the input, so that no conversation is too long for an ordinary template.
+// The work that one rendering may do. Up to a ceiling, it grows with the input.
 class Budget {
 public:
     explicit Budget(std::size_t input_bytes)
-        : max_steps_(1'000'000 + (2 * input_bytes)), max_bytes_((std::size_t{32} << 20) + (32 * input_bytes)) {}
+        : max_steps_(std::min<std::size_t>(1'000'000 + (2 * input_bytes), 8'000'000)),
+          bytes_left_(max_steps_ * bytes_per_step) {}
 
-    void step() {
-        if (++steps_ > max_steps_) reject("rendering takes more than the limit of {} steps", max_steps_);
-    }
+    void step() { spend(bytes_per_step); }
 
     // For bytes that are about to be read or written, the output included.
     void spend(std::size_t bytes, std::size_t times = 1) {
-        if (times != 0 && bytes > (max_bytes_ - bytes_) / times) {
-            reject("rendering handles more than the limit of {} MiB of data", max_bytes_ >> 20);
+        if (times != 0 && bytes > bytes_left_ / times) {
+            reject("rendering takes more than the limit of {} steps, where {} bytes of data count as one", max_steps_,
+                   bytes_per_step);
         }
-        bytes_ += bytes * times;
+        bytes_left_ -= bytes * times;
     }
 
     // For text that is taken apart into characters, which is that much slower than copying it.
-    void spend_on_characters(const Text& text) { spend(text.size(), 4); }
+    void spend_on_characters(std::size_t bytes) { spend(bytes, 12); }
 
 private:
-    std::size_t max_steps_, max_bytes_;
-    std::size_t steps_ = 0, bytes_ = 0;
+    static constexpr std::size_t bytes_per_step = 32;
+
+    std::size_t max_steps_;
+    std::size_t bytes_left_;
 };
 
 }  // namespace qwenrt::jinja

@@ -10,10 +10,10 @@ namespace qwenrt::jinja {
 namespace {
 
 // Lookups are not charged by size, so the name that they keep for a message is short.
-Undefined missing(std::string_view name) { return {std::string(name.size() <= max_name_bytes ? name : "item")}; }
+Undefined missing(std::string_view name) { return {String(name.size() <= max_name_bytes ? name : "item")}; }
 
-Value loop_attribute(const Loop& loop, const std::string& name) {
-    const std::vector<Value>& items = loop.list->items;
+Value loop_attribute(const Loop& loop, std::string_view name) {
+    const Values& items = loop.list->items;
     const auto index = static_cast<std::int64_t>(loop.index);
     const std::int64_t length = std::ssize(items);
     if (name == "index0") return index;
@@ -33,7 +33,7 @@ class Sequence {
 public:
     Sequence(const Value& value, Budget& budget) : value_(&value), budget_(&budget) {
         if (value.text() == nullptr) return;
-        budget.spend_on_characters(*value.text());
+        budget.spend_on_characters(value.text()->size());
         offsets_ = character_offsets(value.text()->bytes());
     }
 
@@ -55,7 +55,7 @@ public:
             return result;
         }
         budget_->spend(sizeof(Value), static_cast<std::size_t>(count));
-        std::vector<Value> items;
+        Values items;
         for (std::int64_t i = 0; i < count; ++i) items.push_back(value_->list()->items[position(i)]);
         return {std::move(items), value_->list()->kind};
     }
@@ -63,7 +63,7 @@ public:
 private:
     const Value* value_;
     Budget* budget_;
-    std::vector<std::size_t> offsets_;
+    Vector<std::uint32_t> offsets_;
 };
 
 // Counts a negative bound from the end, and keeps it within the positions that a walk by `step` can start or stop at.
@@ -77,10 +77,10 @@ std::int64_t slice_bound(const Value& bound, std::int64_t size, std::int64_t ste
 
 }  // namespace
 
-Value get_attribute(const Value& object, const std::string& name) {
+Value get_attribute(const Value& object, std::string_view name) {
     if (object.is<Undefined>()) reject("cannot look up '{}' in {}", name, object.describe());
     if (const auto* loop = object.get<Loop>()) return loop_attribute(*loop, name);
-    if (has_method(object, name)) return Function{name};
+    if (has_method(object, name)) return Function{String(name)};
     if (const Dict* dict = object.dict()) {
         if (const Value* value = dict->find(name)) return *value;
     }
@@ -118,7 +118,7 @@ Value get_slice(const Value& object, const Value& start, const Value& stop, cons
 
 std::shared_ptr<const List> items_of(const Value& value, Budget& budget) {
     if (const auto* list = value.get<std::shared_ptr<const List>>()) return *list;
-    std::vector<Value> items;
+    Values items;
     if (const Dict* dict = value.dict()) {
         budget.spend(sizeof(Value), dict->entries().size());
         for (const Dict::Entry& entry : dict->entries()) items.push_back(entry.key);

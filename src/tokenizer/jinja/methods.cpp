@@ -14,20 +14,22 @@ template <Side side>
 Value strip_method(const Call& call) {
     const Value given = call.bind({"chars"})[0];
     const Text* characters = call.optional_text(given);
-    if (characters != nullptr) call.budget.spend(characters->size(), 16);  // they are sorted
-    return strip(self(call), side, characters);
+    if (characters != nullptr) call.budget.spend(characters->size(), 64);  // they are sorted
+    Text kept = strip(self(call), side, characters);
+    call.budget.spend_on_characters(self(call).size() - kept.size());
+    return kept;
 }
 
 template <LetterCase letter_case>
 Value case_method(const Call& call) {
-    call.budget.spend_on_characters(self(call));
+    call.budget.spend_on_characters(self(call).size());
     return change_case(self(call), letter_case);
 }
 
 Value affix_method(const Call& call) {
     const Value affix = call.bind({"affix"})[0];
     const auto matches = [&](const Value& candidate) {
-        const std::string& part = candidate.text_for(call.name).bytes();
+        const std::string_view part = candidate.text_for(call.name).bytes();
         return call.name == "startswith" ? self(call).bytes().starts_with(part) : self(call).bytes().ends_with(part);
     };
     return affix.list() != nullptr ? std::ranges::any_of(affix.list()->items, matches) : matches(affix);
@@ -78,12 +80,12 @@ Value get_method(const Call& call) {
 }
 
 Value entries_method(const Call& call) {
-    const std::vector<Dict::Entry>& entries = call.subject.dict()->entries();
+    const Vector<Dict::Entry>& entries = call.subject.dict()->entries();
     call.budget.spend(4 * sizeof(Value), entries.size());
-    std::vector<Value> items;
+    Values items;
     for (const auto& [key, value] : entries) {
         if (call.name == "items") {
-            items.emplace_back(std::vector{key, value}, ListKind::tuple);
+            items.emplace_back(Values{key, value}, ListKind::tuple);
         } else {
             items.push_back(call.name == "keys" ? key : value);
         }

@@ -64,16 +64,17 @@ Value calculate_numbers(std::string_view symbol, const Value& left, const Value&
 
 Value concatenate(const List& left, const List& right, Budget& budget) {
     budget.spend(sizeof(Value), left.items.size() + right.items.size());
-    std::vector<Value> items = left.items;
+    Values items = left.items;
     items.insert(items.end(), right.items.begin(), right.items.end());
     return {std::move(items), left.kind};
 }
 
 Value repeat(const Value& sequence, std::int64_t times, Budget& budget) {
     const auto count = sequence.truthy() ? static_cast<std::size_t>(std::max<std::int64_t>(times, 0)) : 0;
-    budget.spend(std::max<std::size_t>(sequence.weight(), 1), count);
+    budget.spend(sequence.weight(), count);
+    budget.spend_on_characters(count);
     if (const List* list = sequence.list()) {
-        std::vector<Value> items;
+        Values items;
         for (std::size_t i = 0; i < count; ++i) items.insert(items.end(), list->items.begin(), list->items.end());
         return {std::move(items), list->kind};
     }
@@ -128,7 +129,9 @@ std::partial_ordering order(std::string_view symbol, const Value& left, const Va
 
 Value calculate(std::string_view symbol, const Value& left, const Value& right, Budget& budget) {
     if (symbol == "~" || (symbol == "+" && left.text() && right.text())) {
-        Text text = to_text(left, budget);
+        Text text;
+        if (left.text() && right.text()) text.reserve(left.weight() + right.weight());
+        append_text(text, left, budget);
         append_text(text, right, budget);
         return text;
     }

@@ -15,7 +15,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right, 
 bool compare(std::string_view symbol, const Value& left, const Value& right, Budget& budget);
 
 // object.name and object[key]. What is missing is undefined; a lookup in an undefined value throws.
-Value get_attribute(const Value& object, const std::string& name);
+Value get_attribute(const Value& object, std::string_view name);
 Value get_item(const Value& object, const Value& key, Budget& budget);
 // object[start:stop:step], with none for a bound that is left out.
 Value get_slice(const Value& object, const Value& start, const Value& stop, const Value& step, Budget& budget);

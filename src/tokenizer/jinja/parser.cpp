@@ -133,7 +133,7 @@ private:
             if (!result.expressions.empty()) in_->expect(",");
             const std::string& parameter = result.names.emplace_back(name());
             result.expressions.push_back(in_->accept("=") ? parse_expression(*in_)
-                                                          : Expression{.value = Undefined{parameter}});
+                                                          : Expression{.value = Undefined{String(parameter)}});
         }
         result.blocks.push_back(inner_body({"endmacro"}, false));
         in_->expect("endmacro");

@@ -59,7 +59,7 @@ private:
         if (value.is<None>()) return json_ ? "null" : "None";
         if (const auto* flag = value.get<bool>()) return json_ ? (*flag ? "true" : "false") : *flag ? "True" : "False";
         if (const auto* whole = value.get<std::int64_t>()) return std::to_string(*whole);
-        if (const auto* huge = value.get<HugeInteger>()) return huge->digits;
+        if (const auto* huge = value.get<HugeInteger>()) return std::string(huge->digits);
         if (const auto* real = value.get<double>(); real != nullptr && (!json_ || std::isfinite(*real))) {
             return float_text(*real);
         }
@@ -67,7 +67,7 @@ private:
     }
 
     void print_string(const Text& text) {
-        budget_->spend_on_characters(text);
+        budget_->spend_on_characters(text.size());
         const std::string_view bytes = text.bytes();
         const auto has = [bytes](char byte) { return bytes.find(byte) != std::string_view::npos; };
         const char quote = json_ || (has('\'') && !has('"')) ? '"' : '\'';
@@ -94,7 +94,7 @@ private:
         std::vector<const Dict::Entry*> entries;
         for (const Dict::Entry& entry : dict.entries()) entries.push_back(&entry);
         if (style_->sort_keys) {
-            std::ranges::sort(entries, {}, [](auto* entry) { return std::string_view(entry->key.text()->bytes()); });
+            std::ranges::sort(entries, {}, [](auto* entry) { return entry->key.text()->bytes(); });
         }
         write("{");
         print_items(entries.size(), [&](std::size_t i) {

@@ -29,13 +29,14 @@ std::size_t find_space(std::string_view text, std::size_t at, bool space) {
     return at;
 }
 
-void add_part(std::vector<Value>& parts, const Text& text, std::size_t begin, std::size_t end, Budget& budget) {
+void add_part(Values& parts, const Text& text, std::size_t begin, std::size_t end, Budget& budget) {
     budget.spend(sizeof(Value) + sizeof(Text));
     parts.emplace_back(text.part(begin, end));
 }
 
-std::vector<Value> split_words(const Text& text, std::int64_t limit, Budget& budget) {
-    std::vector<Value> words;
+Values split_words(const Text& text, std::int64_t limit, Budget& budget) {
+    budget.spend_on_characters(text.size());
+    Values words;
     for (std::size_t begin = find_space(text.bytes(), 0, false); begin < text.size();) {
         const std::size_t end = std::ssize(words) == limit ? text.size() : find_space(text.bytes(), begin, true);
         add_part(words, text, begin, end, budget);
@@ -50,8 +51,8 @@ std::size_t count_characters(std::string_view text) {
     return static_cast<std::size_t>(std::ranges::count_if(text, starts_character));
 }
 
-std::vector<std::size_t> character_offsets(std::string_view text) {
-    std::vector<std::size_t> offsets;
+Vector<std::uint32_t> character_offsets(std::string_view text) {
+    Vector<std::uint32_t> offsets;
     offsets.reserve(count_characters(text) + 1);
     for (std::size_t at = 0; at < text.size(); ++at) {
         if (starts_character(text[at])) offsets.push_back(at);
@@ -86,15 +87,15 @@ std::string_view strip(std::string_view text, Side side, const Text* characters)
 }
 
 Text strip(const Text& text, Side side, const Text* characters) {
-    const std::string_view kept = strip(std::string_view(text.bytes()), side, characters);
+    const std::string_view kept = strip(text.bytes(), side, characters);
     const auto begin = static_cast<std::size_t>(kept.data() - text.bytes().data());
     return text.part(begin, begin + kept.size());
 }
 
-std::vector<Value> split(const Text& text, const Text* separator, std::int64_t limit, Budget& budget) {
+Values split(const Text& text, const Text* separator, std::int64_t limit, Budget& budget) {
     if (separator == nullptr) return split_words(text, limit, budget);
     if (separator->size() == 0) reject("split needs a separator that is not empty");
-    std::vector<Value> parts;
+    Values parts;
     std::size_t begin = 0;
     while (std::ssize(parts) != limit) {
         const std::size_t end = find_part(text.bytes(), separator->bytes(), begin);
@@ -113,6 +114,7 @@ Text replace(const Text& text, const Text& old_part, const Text& new_part, std::
     for (std::int64_t count = 0; count != limit; ++count) {
         const std::size_t end = find_part(text.bytes(), old_part.bytes(), begin);
         if (end == npos) break;
+        budget.step();
         budget.spend(new_part.size());
         result.append(text, begin, end - begin);
         result.append(new_part);
@@ -122,7 +124,7 @@ Text replace(const Text& text, const Text& old_part, const Text& new_part, std::
     return result;
 }
 
-Text join(const std::vector<Value>& items, const Text& separator, Budget& budget) {
+Text join(const Values& items, const Text& separator, Budget& budget) {
     budget.spend(separator.size() + sizeof(Value), items.size());
     Text result;
     for (std::size_t i = 0; i < items.size(); ++i) {
@@ -136,7 +138,7 @@ Text change_case(const Text& text, LetterCase letter_case) {
     Text result;
     bool in_word = false;
     for (std::size_t at = 0; at < text.size();) {
-        const Character character = first_character(std::string_view(text.bytes()).substr(at));
+        const Character character = first_character(text.bytes().substr(at));
         const auto code = static_cast<utf8proc_int32_t>(character.code);
         const utf8proc_int32_t upper = utf8proc_toupper(code);
         const utf8proc_int32_t lower = utf8proc_tolower(code);

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string_view>
-#include <vector>
 
 #include "tokenizer/jinja/limits.h"
 #include "tokenizer/jinja/value.h"
@@ -17,7 +16,7 @@ enum class LetterCase { lower, upper, capitalized, title };
 
 std::size_t count_characters(std::string_view text);
 // The offset of each character, then the size.
-std::vector<std::size_t> character_offsets(std::string_view text);
+Vector<std::uint32_t> character_offsets(std::string_view text);
 
 // The first offset of `part` at or after `from`, or npos.
 std::size_t find_part(std::string_view text, std::string_view part, std::size_t from = 0);
@@ -27,9 +26,9 @@ std::string_view strip(std::string_view text, Side side, const Text* characters 
 Text strip(const Text& text, Side side, const Text* characters);
 
 // A null separator means runs of whitespace, and a negative limit none.
-std::vector<Value> split(const Text& text, const Text* separator, std::int64_t limit, Budget& budget);
+Values split(const Text& text, const Text* separator, std::int64_t limit, Budget& budget);
 Text replace(const Text& text, const Text& old_part, const Text& new_part, std::int64_t limit, Budget& budget);
-Text join(const std::vector<Value>& items, const Text& separator, Budget& budget);
+Text join(const Values& items, const Text& separator, Budget& budget);
 Text change_case(const Text& text, LetterCase letter_case);
 
 }  // namespace qwenrt::jinja

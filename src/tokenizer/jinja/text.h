@@ -2,8 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
+
+#include "tokenizer/jinja/memory.h"
 
 namespace qwenrt::jinja {
 
@@ -15,18 +16,23 @@ public:
     Text() = default;
     explicit Text(std::string_view bytes, Origin origin = Origin::own) { append(bytes, origin); }
 
-    [[nodiscard]] const std::string& bytes() const { return bytes_; }
+    [[nodiscard]] std::string_view bytes() const { return bytes_; }
     // As long as bytes(), and nonzero at the caller's.
-    [[nodiscard]] const std::string& origins() const { return origins_; }
+    [[nodiscard]] std::string_view origins() const { return origins_; }
     [[nodiscard]] Origin origin(std::size_t offset) const { return static_cast<Origin>(origins_[offset]); }
     [[nodiscard]] std::size_t size() const { return bytes_.size(); }
+
+    void reserve(std::size_t size) {
+        bytes_.reserve(size);
+        origins_.reserve(size);
+    }
 
     void append(std::string_view bytes, Origin origin = Origin::own) {
         bytes_ += bytes;
         origins_.append(bytes.size(), static_cast<char>(origin));
     }
 
-    void append(const Text& other, std::size_t begin = 0, std::size_t size = std::string::npos) {
+    void append(const Text& other, std::size_t begin = 0, std::size_t size = String::npos) {
         bytes_.append(other.bytes_, begin, size);
         origins_.append(other.origins_, begin, size);
     }
@@ -38,8 +44,8 @@ public:
     }
 
 private:
-    std::string bytes_;
-    std::string origins_;
+    String bytes_;
+    String origins_;
 };
 
 // Python's str.isspace.

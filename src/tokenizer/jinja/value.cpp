@@ -17,13 +17,13 @@ const Extent* extent_of(const Value& value) {
 
 }  // namespace
 
-Value::Value(Text text) : data_(std::make_shared<const Text>(std::move(text))) {}
-Value::Value(Dict dict) : data_(std::make_shared<const Dict>(std::move(dict))) {}
+Value::Value(Text text) : data_(share(std::move(text))) {}
+Value::Value(Dict dict) : data_(share(std::move(dict))) {}
 
-Value::Value(std::vector<Value> items, ListKind kind) {
+Value::Value(Values items, ListKind kind) {
     List list{std::move(items), kind};
     for (const Value& item : list.items) list.extent.include(item);
-    data_ = std::make_shared<const List>(std::move(list));
+    data_ = share(std::move(list));
 }
 
 Value::Value(const Value&) = default;

@@ -9,7 +9,6 @@
 #include <string>
 #include <string_view>
 #include <variant>
-#include <vector>
 
 #include "tokenizer/jinja/text.h"
 
@@ -21,19 +20,19 @@ struct List;
 struct Statement;
 
 struct Undefined {
-    std::string name;  // what was looked up, for messages
+    String name;  // what was looked up, for messages
 };
 
 struct None {};
 
 // A JSON integer beyond 64 bits, which can only be printed.
 struct HugeInteger {
-    std::string digits;
+    String digits;
 };
 
 // A macro, or else a built-in function or method.
 struct Function {
-    std::string name;
+    String name;
     const Statement* macro = nullptr;
 };
 
@@ -43,7 +42,11 @@ struct Loop {
     std::size_t index = 0;
 };
 
-using Variables = std::map<std::string, Value, std::less<>>;
+template <class Key, class T>
+using Map = std::map<Key, T, std::less<>, Counted<std::pair<const Key, T>>>;
+
+using Values = Vector<Value>;
+using Variables = Map<std::string, Value>;
 using Namespace = std::shared_ptr<Variables>;
 
 enum class ListKind { list, tuple, generator };
@@ -58,7 +61,7 @@ public:
     requires(!std::is_same_v<T, Value> && std::is_constructible_v<Data, T>) Value(T value) : data_(std::move(value)) {}
     Value(Text text);
     Value(Dict dict);
-    Value(std::vector<Value> items, ListKind kind = ListKind::list);
+    Value(Values items, ListKind kind = ListKind::list);
 
     // Out of line: inlined at every use, the variant's copies double the time to compile.
     Value(const Value&);
@@ -112,7 +115,7 @@ struct Extent {
 };
 
 struct List {
-    std::vector<Value> items;
+    Values items;
     ListKind kind = ListKind::list;
     Extent extent = {};
 };
@@ -126,12 +129,12 @@ public:
 
     void set(const Value& key, Value value);
     [[nodiscard]] const Value* find(std::string_view key) const;
-    [[nodiscard]] const std::vector<Entry>& entries() const { return entries_; }
+    [[nodiscard]] const Vector<Entry>& entries() const { return entries_; }
     [[nodiscard]] const Extent& extent() const { return extent_; }
 
 private:
-    std::vector<Entry> entries_;
-    std::map<std::string_view, std::size_t> positions_;  // views of the keys' shared text
+    Vector<Entry> entries_;
+    Map<std::string_view, std::size_t> positions_;  // views of the keys' shared text
     Extent extent_;
 };
 
