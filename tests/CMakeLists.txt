@@ -4,13 +4,18 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The whole library with its internal symbols within reach.
 add_library(qwenrt_internal STATIC)
-target_link_libraries(qwenrt_internal PUBLIC qwenrt_core qwenrt_cpu qwenrt_cuda qwenrt_tokenizer)
+target_link_libraries(qwenrt_internal PUBLIC qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_cuda qwenrt_tokenizer)
 
 # Compiling test code takes longer than running it, so it is not optimized.
 add_library(qwenrt_test_main STATIC support/main.cpp)
 target_include_directories(qwenrt_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_test_main PUBLIC Catch2::Catch2)
 target_compile_options(qwenrt_test_main PUBLIC -O0)
+
+# Replaces operator new in a program that links it.
+add_library(qwenrt_allocations OBJECT support/allocations.cpp)
+target_link_libraries(qwenrt_allocations PUBLIC qwenrt_test_main fmt::fmt)
+target_link_options(qwenrt_allocations INTERFACE LINKER:--wrap=mmap,--wrap=munmap)
 
 # The programs that ThreadSanitizer runs.
 add_custom_target(qwenrt_threaded_tests)

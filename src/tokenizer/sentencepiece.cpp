@@ -7,13 +7,20 @@
 
 #include "core/fail.h"
 #include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt {
 namespace {
 
 constexpr std::string_view space_mark = "\u2581";
 constexpr Token no_token = -1;
-constexpr std::size_t max_word_mib = 1;  // the library takes 200 bytes for each character
+constexpr std::size_t max_word_mib = 1;
+
+// The library's protobuf objects crash if an allocation fails, so it is called only once this much could be had.
+void require_memory(std::size_t pieces, std::size_t text_bytes) {
+    constexpr std::size_t at_least = 64 << 10, for_a_piece = 640, for_a_byte = 8;
+    ::operator delete(::operator new(at_least + (for_a_piece * pieces) + (for_a_byte * text_bytes)));
+}
 
 std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
     std::string result;
@@ -59,11 +66,24 @@ std::string piece_spelling(const Vocabulary& vocabulary, Token token) {
     return vocabulary.kind(token) == TokenKind::normal ? replaced(bytes, " ", space_mark) : std::string(bytes);
 }
 
+TokenizerParts read_tokenizer_model(const std::filesystem::path& path) {
+    const PieceModel model = read_piece_model(path);
+    TokenizerParts parts{.vocabulary = Vocabulary(path.string())};
+    PieceRules rules{.prefix = model.adds_space ? SpacePrefix::always : SpacePrefix::never};
+    for (const StoredPiece& piece : model.pieces) {
+        const auto token = static_cast<Token>(rules.scores.size());
+        set_piece(parts.vocabulary, token, piece.text, piece.type);
+        rules.scores.push_back(piece.score);
+        if (piece.type == PieceType::unknown) rules.unknown = token;
+    }
+    parts.pieces = std::move(rules);
+    return parts;
+}
+
 PieceEncoder::PieceEncoder(const Vocabulary& vocabulary, PieceRules rules)
     : rules_(std::move(rules)),
       word_patterns_{std::string(spaced_word_pattern)},
-      tokens_{rules_.unknown.value_or(no_token)},
-      processor_(std::make_shared<sentencepiece::SentencePieceProcessor>()) {
+      tokens_{rules_.unknown.value_or(no_token)} {
     rules_.scores.resize(vocabulary.size());
     std::vector<StoredPiece> pieces{{"<no piece>", 0, PieceType::unknown}};
     for (Token token = 0; token < vocabulary.size(); ++token) {
@@ -78,7 +98,10 @@ PieceEncoder::PieceEncoder(const Vocabulary& vocabulary, PieceRules rules)
             {piece_spelling(vocabulary, token), rules_.scores[token], is_byte ? PieceType::byte : PieceType::normal});
         tokens_.push_back(token);
     }
-    if (const auto status = processor_->LoadFromSerializedProto(serialize_piece_model(pieces)); !status.ok()) {
+    const std::string model = serialize_piece_model(pieces);
+    require_memory(pieces.size(), model.size());
+    processor_ = std::make_shared<sentencepiece::SentencePieceProcessor>();
+    if (const auto status = processor_->LoadFromSerializedProto(model); !status.ok()) {
         fail(ErrorCode::bad_file, "{}: sentencepiece rejects the vocabulary: {}", vocabulary.source(),
              status.message());
     }
@@ -96,6 +119,7 @@ void PieceEncoder::append_tokens(std::string_view word, std::vector<Token>& toke
         fail(ErrorCode::invalid_argument, "the text has a word of {} bytes, and this model's limit is {} MiB; split it",
              word.size(), max_word_mib);
     }
+    require_memory(word.size(), word.size());
     std::vector<int> ids;
     if (const auto status = processor_->Encode(word, &ids); !status.ok()) {
         fail(ErrorCode::invalid_argument, "sentencepiece cannot encode the text: {}", status.message());

@@ -31,6 +31,11 @@ struct PieceRules {
 void set_piece(Vocabulary& vocabulary, Token token, std::string_view piece, PieceType type);
 std::string piece_spelling(const Vocabulary& vocabulary, Token token);
 
+struct TokenizerParts;
+
+// tokenizer.model, with the vocabulary not yet finished.
+TokenizerParts read_tokenizer_model(const std::filesystem::path& path);
+
 class PieceEncoder {
 public:
     PieceEncoder(const Vocabulary& vocabulary, PieceRules rules);

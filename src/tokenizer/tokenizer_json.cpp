@@ -152,12 +152,6 @@ void read_post_processor(const json& post_processor, TokenizerParts& parts) {
 
 }  // namespace
 
-const json& member(const json& object, std::string_view key) {
-    static const json null;
-    const auto found = object.find(key);
-    return found == object.end() ? null : *found;
-}
-
 bool operator==(const json& value, const char* text) {
     return value.is_string() && value.get_ref<const std::string&>() == text;
 }
@@ -172,20 +166,6 @@ void read_added_token(std::int64_t id, const json& entry, TokenizerParts& parts)
     }
     parts.vocabulary.set_added(id, content.get<std::string>(), is_set(member(entry, "special")));
     if (is_set(member(entry, "normalized")) && !parts.pieces) parts.matched_after_nfc.push_back(static_cast<Token>(id));
-}
-
-TokenizerParts read_tokenizer_model(const std::filesystem::path& path) {
-    const PieceModel model = read_piece_model(path);
-    TokenizerParts parts{.vocabulary = Vocabulary(path.string())};
-    PieceRules rules{.prefix = model.adds_space ? SpacePrefix::always : SpacePrefix::never};
-    for (const StoredPiece& piece : model.pieces) {
-        const auto token = static_cast<Token>(rules.scores.size());
-        set_piece(parts.vocabulary, token, piece.text, piece.type);
-        rules.scores.push_back(piece.score);
-        if (piece.type == PieceType::unknown) rules.unknown = token;
-    }
-    parts.pieces = std::move(rules);
-    return parts;
 }
 
 // "truncation" and "padding" are left over from training: transformers sets both anew for each call.

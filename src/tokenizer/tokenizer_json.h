@@ -1,10 +1,9 @@
-// Reading the files of a Hugging Face tokenizer.
+// Reading a Hugging Face tokenizer.json.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
-#include <string_view>
 
 #include "tokenizer/tokenizer_impl.h"
 
@@ -14,14 +13,8 @@ namespace qwenrt {
 // One that was converted from sentencepiece takes its pieces from the tokenizer.model beside it.
 TokenizerParts read_tokenizer_json(const std::filesystem::path& path);
 
-// tokenizer.model, likewise.
-TokenizerParts read_tokenizer_model(const std::filesystem::path& path);
-
 // One entry of "added_tokens", or of tokenizer_config.json's "added_tokens_decoder".
 void read_added_token(std::int64_t id, const nlohmann::json& entry, TokenizerParts& parts);
-
-// A member of `object`, or null if there is none or `object` is no object.
-const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
 
 // Replaces nlohmann's comparison, which copies the text although it is noexcept.
 bool operator==(const nlohmann::json& value, const char* text);

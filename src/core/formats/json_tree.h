@@ -1,6 +1,8 @@
+// JSON from a stranger, parsed and searched so that a lack of memory is an exception.
 #pragma once
 
 #include <nlohmann/json.hpp>
+#include <string_view>
 
 namespace qwenrt {
 
@@ -19,5 +21,11 @@ private:
         value.clear();
     }
 };
+
+// Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
+JsonTree parse_json(std::string_view text, std::string_view source);
+
+// A member of `object`, or null if there is none or `object` is no object.
+const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
 
 }  // namespace qwenrt

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/settings.h"
+#include "core/formats/shard_name.h"
 #include "core/formats/text_file.h"
 
 namespace qwenrt {

@@ -28,7 +28,6 @@ inline constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 48;
 inline constexpr std::size_t max_tensors = 1 << 16;  // in all of a model's files
 inline constexpr std::size_t max_rank = 8;
 inline constexpr std::size_t max_name_length = 256;  // of a tensor, a key or a shard, in bytes
-inline constexpr int max_shards = 1024;
 
 // Throws "FILE: tensor NAME PROBLEM".
 [[noreturn]] void reject_tensor(const StoredTensor& tensor, std::string_view problem);

@@ -1,17 +1,12 @@
 #include "core/formats/text_file.h"
 
-#include <sstream>
-
 #include "core/fail.h"
 #include "core/formats/bad_download.h"
-#include "core/formats/json_limits.h"
 #include "core/platform/file.h"
 #include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {
-
-constexpr std::uint64_t max_small_file_mib = 64;
 
 // Without a BOM, it shows as a zero byte beside the first letter.
 bool is_utf16(std::string_view text) {
@@ -23,12 +18,8 @@ bool is_utf16(std::string_view text) {
 
 std::string read_small_file(const std::filesystem::path& path) {
     const File file(path);
-    if (file.size() > max_small_file_mib << 20) {
-        fail(ErrorCode::bad_file, "{} has {} bytes, and the limit for such a file is {} MiB", file.name(), file.size(),
-             max_small_file_mib);
-    }
     reject_placeholder(file);
-    return file.read_up_to(0, file.size());
+    return file.read_whole();
 }
 
 std::string read_text_file(const std::filesystem::path& path) {
@@ -37,22 +28,6 @@ std::string read_text_file(const std::filesystem::path& path) {
     require_utf8(text, path.string(), ErrorCode::bad_file);
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     return text;
-}
-
-JsonTree parse_json(std::string_view text, std::string_view source) {
-    check_json_limits(text, source, ErrorCode::bad_file);
-    try {
-        // Only from a stream does the parser fill a value that we own.
-        JsonTree tree;
-        std::istringstream stream{std::string(text)};
-        stream >> static_cast<nlohmann::json&>(tree);
-        if ((stream >> std::ws).peek() > 0) {
-            fail(ErrorCode::bad_file, "{} is not valid JSON: text follows its end", source);
-        }
-        return tree;
-    } catch (const nlohmann::json::exception& error) {
-        reject_json(error, source, ErrorCode::bad_file);
-    }
 }
 
 JsonTree read_json_file(const std::filesystem::path& path) { return parse_json(read_text_file(path), path.string()); }

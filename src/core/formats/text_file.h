@@ -15,9 +15,6 @@ std::string read_small_file(const std::filesystem::path& path);
 // The same without a leading BOM. Throws bad_file unless it is UTF-8.
 std::string read_text_file(const std::filesystem::path& path);
 
-// Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
-JsonTree parse_json(std::string_view text, std::string_view source);
-
 JsonTree read_json_file(const std::filesystem::path& path);
 
 }  // namespace qwenrt

@@ -7,4 +7,4 @@ qwenrt_part(qwenrt_hub_objects
 target_link_libraries(qwenrt_hub_objects PRIVATE CURL::libcurl OpenSSL::Crypto)
 # Downloads wait for the network, so optimizing this code would only lengthen the build.
 target_compile_options(qwenrt_hub_objects PRIVATE -O1)
-qwenrt_library(qwenrt_hub hub qwenrt_hub_objects)
+qwenrt_library(qwenrt_hub hub qwenrt_hub_objects qwenrt_reading)

@@ -16,6 +16,7 @@ std::string checksum_of(const AppendFile& contents, const RemoteFile& file, cons
         if (result != 1) fail(ErrorCode::io, "OpenSSL cannot compute the checksum of {}", file.name);
     };
     const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+    if (!hash) throw std::bad_alloc();
     const auto add = [&](std::string_view bytes) { check(EVP_DigestUpdate(hash.get(), bytes.data(), bytes.size())); };
     const bool is_git_blob = is_sha1(file.checksum);
     check(EVP_DigestInit(hash.get(), is_git_blob ? EVP_sha1() : EVP_sha256()));

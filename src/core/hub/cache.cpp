@@ -1,9 +1,9 @@
 #include "core/hub/cache.h"
 
 #include <algorithm>
-#include <fstream>
 
 #include "core/hub/documents.h"
+#include "core/platform/folder.h"
 
 namespace qwenrt::hub {
 namespace {
@@ -11,10 +11,12 @@ namespace {
 namespace fs = std::filesystem;
 
 // A link whose blob was deleted does not count.
-Listing files_under(const fs::path& folder) {
+Listing files_under(const fs::path& folder, const fs::path& prefix = {}) {
     Listing files;
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-        if (entry.is_regular_file()) files.insert(entry.path().lexically_relative(folder).string());
+    for (const fs::path& path : list_folder(folder)) {
+        const fs::path name = prefix / path.filename();
+        if (fs::is_regular_file(path)) files.insert(name.string());
+        if (fs::is_directory(fs::symlink_status(path))) files.merge(files_under(path, name));
     }
     return files;
 }
@@ -26,7 +28,8 @@ bool holds_all(const fs::path& snapshot, const Listing& present, const Selection
 }
 
 bool has_tokenizer(const Listing& files) {
-    return files.contains("tokenizer.json") || (files.contains("vocab.json") && files.contains("merges.txt"));
+    return files.contains("tokenizer.json") || files.contains("tokenizer.model") ||
+           (files.contains("vocab.json") && files.contains("merges.txt"));
 }
 
 void write_whole(const fs::path& scratch, const fs::path& path, std::string_view text) {
@@ -91,7 +94,7 @@ fs::path Cache::model_path(const std::string& commit, const Selection& selection
 std::vector<std::string> Cache::commits() const {
     std::vector<std::string> found;
     if (fs::is_directory(folder_ / ".qwenrt")) {
-        for (const auto& entry : fs::directory_iterator(folder_ / ".qwenrt")) found.push_back(entry.path().filename());
+        for (const fs::path& path : list_folder(folder_ / ".qwenrt")) found.push_back(path.filename());
     }
     const auto is_gone = [&](const std::string& commit) {
         return !is_sha1(commit) || !fs::is_directory(snapshot(commit));
@@ -100,18 +103,19 @@ std::vector<std::string> Cache::commits() const {
     std::ranges::sort(found, std::greater(),
                       [&](const std::string& commit) { return fs::last_write_time(folder_ / ".qwenrt" / commit); });
 
-    std::string main;
-    std::ifstream(folder_ / "refs" / "main") >> main;
+    const std::string main = first_line(folder_ / "refs" / "main");
     std::erase(found, main);
     if (!is_gone(main)) found.insert(found.begin(), main);
     return found;
 }
 
 std::optional<Listing> Cache::known_listing(const std::string& commit) const {
-    std::ifstream ours(folder_ / ".qwenrt" / commit);
-    if (!ours) return read_python_listing(folder_ / "trees" / (commit + ".json"));
+    const std::string lines = contents_or_nothing(folder_ / ".qwenrt" / commit);
+    if (lines.empty()) return read_python_listing(folder_ / "trees" / (commit + ".json"));
     Listing listing;
-    for (std::string line; std::getline(ours, line);) listing.insert(line);
+    for (std::size_t start = 0, end = 0; (end = lines.find('\n', start)) != std::string::npos; start = end + 1) {
+        listing.insert(lines.substr(start, end - start));
+    }
     return listing;
 }
 

@@ -1,14 +1,38 @@
 #include "core/hub/files.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <system_error>
 
+#include "core/platform/file.h"
+#include "qwenrt/error.h"
+
 namespace qwenrt::hub {
+
+std::string contents_or_nothing(const std::filesystem::path& path) {
+    try {
+        return File(path).read_whole();
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+std::string first_line(const std::filesystem::path& path) {
+    const std::string text = contents_or_nothing(path);
+    return text.substr(0, text.find_first_of("\r\n"));
+}
+
+void remove_tree(const std::filesystem::path& folder) noexcept {
+    constexpr int open_folders = 8;
+    const auto remove = [](const char* path, const struct stat*, int, FTW*) { return std::remove(path); };
+    ::nftw(folder.c_str(), remove, open_folders, FTW_DEPTH | FTW_PHYS);
+}
 
 AppendFile::AppendFile(std::filesystem::path path) : path_(std::move(path)) {
     std::filesystem::create_directories(path_.parent_path());

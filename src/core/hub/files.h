@@ -4,9 +4,17 @@
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace qwenrt::hub {
+
+// Empty for a file that is missing, unreadable or over 64 MiB. A stream would take a lack of memory for the file's end.
+std::string contents_or_nothing(const std::filesystem::path& path);
+std::string first_line(const std::filesystem::path& path);
+
+// As far as it can, following no link. Unlike remove_all, it survives a failed allocation.
+void remove_tree(const std::filesystem::path& folder) noexcept;
 
 // A file that is created if need be, with its folders, and written at its end. Throws filesystem_error.
 class AppendFile {

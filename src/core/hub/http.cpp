@@ -20,8 +20,10 @@ constexpr std::chrono::seconds contact_limit{10};
 
 Url parse_url(std::initializer_list<const std::string*> base_then_references) {
     Url url(curl_url(), curl_url_cleanup);
+    if (!url) throw std::bad_alloc();
     for (const std::string* text : base_then_references) {
         if (const CURLUcode code = curl_url_set(url.get(), CURLUPART_URL, text->c_str(), 0); code != CURLUE_OK) {
+            if (code == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
             fail(ErrorCode::network, "'{}' is not a URL ({}); check HF_ENDPOINT", *text, curl_url_strerror(code));
         }
     }
@@ -30,7 +32,7 @@ Url parse_url(std::initializer_list<const std::string*> base_then_references) {
 
 std::string part_of(const Url& url, CURLUPart part, unsigned flags = 0) {
     char* text = nullptr;
-    curl_url_get(url.get(), part, &text, flags);
+    if (curl_url_get(url.get(), part, &text, flags) == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
     const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
     return text == nullptr ? "" : text;
 }
@@ -96,18 +98,20 @@ int on_tick(void* state, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
 }
 
 HeaderList request_headers(const Request& request, const Settings& settings) {
-    curl_slist* list = curl_slist_append(nullptr, "Accept-Encoding: identity");
-    if (request.first_byte > 0) {
-        list = curl_slist_append(list, fmt::format("Range: bytes={}-", request.first_byte).c_str());
-    }
-    HeaderList headers(list, curl_slist_free_all);
+    HeaderList headers(curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all);
+    if (!headers) throw std::bad_alloc();
+    const auto add = [&](const std::string& line) {
+        if (curl_slist_append(headers.get(), line.c_str()) == nullptr) throw std::bad_alloc();
+    };
+    if (request.first_byte > 0) add(fmt::format("Range: bytes={}-", request.first_byte));
     if (!settings.token.empty() && origin_of(request.url) == origin_of(settings.endpoint)) {
-        curl_slist_append(list, ("Authorization: Bearer " + settings.token).c_str());
+        add("Authorization: Bearer " + settings.token);
     }
     return headers;
 }
 
 [[noreturn]] void throw_failure(CURLcode code, std::string_view detail, const std::string& url) {
+    if (code == CURLE_OUT_OF_MEMORY) throw std::bad_alloc();
     std::string cause = fmt::format("{}: {}", origin_of(url), detail.empty() ? curl_easy_strerror(code) : detail);
     if (code == CURLE_SSL_CACERT_BADFILE) {
         fail(ErrorCode::network, "{}; check CURL_CA_BUNDLE and SSL_CERT_FILE", cause);
@@ -120,17 +124,21 @@ HeaderList request_headers(const Request& request, const Settings& settings) {
 
 CURL* new_handle() {
     static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-    CURL* curl = started == CURLE_OK ? curl_easy_init() : nullptr;
-    if (curl == nullptr) fail(ErrorCode::network, "libcurl cannot start: {}", curl_easy_strerror(started));
+    if (started != CURLE_OK) fail(ErrorCode::network, "libcurl cannot start: {}", curl_easy_strerror(started));
+    CURL* curl = curl_easy_init();
+    if (curl == nullptr) throw std::bad_alloc();
     return curl;
 }
 
 void configure(Transfer& transfer, const Settings& settings) {
     CURL* curl = transfer.curl;
-    curl_easy_setopt(curl, CURLOPT_URL, transfer.request.url.c_str());
+    const auto set_text = [&](CURLoption option, const std::string& text) {
+        if (curl_easy_setopt(curl, option, text.c_str()) == CURLE_OUT_OF_MEMORY) throw std::bad_alloc();
+    };
+    set_text(CURLOPT_URL, transfer.request.url);
     curl_easy_setopt(curl, CURLOPT_NOBODY, transfer.request.sink ? 0L : 1L);
-    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "qwenrt");
+    set_text(CURLOPT_PROTOCOLS_STR, "http,https");
+    set_text(CURLOPT_USERAGENT, "qwenrt");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(contact_limit.count()));
     curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // or a hanging name lookup outlasts every time limit
@@ -140,7 +148,7 @@ void configure(Transfer& transfer, const Settings& settings) {
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
-    if (!settings.ca_bundle.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, settings.ca_bundle.c_str());
+    if (!settings.ca_bundle.empty()) set_text(CURLOPT_CAINFO, settings.ca_bundle);
 }
 
 }  // namespace
@@ -170,6 +178,8 @@ Response HttpClient::send(const Request& request) {
                       has_answered_ ? settings_.stall_limit : std::min(settings_.stall_limit, contact_limit)};
     const HeaderList headers = request_headers(request, settings_);
     std::array<char, CURL_ERROR_SIZE> detail{};
+    // libcurl must not keep pointers to this frame.
+    const std::unique_ptr<CURL, decltype(&curl_easy_reset)> reset(curl, curl_easy_reset);
     configure(transfer, settings_);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
@@ -179,7 +189,6 @@ Response HttpClient::send(const Request& request) {
     const char* redirect = nullptr;
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &redirect);
     if (redirect != nullptr) transfer.response.redirect = redirect;
-    curl_easy_reset(curl);  // It must not keep pointers to this frame.
 
     if (transfer.failure) std::rethrow_exception(transfer.failure);
     if (code != CURLE_OK) throw_failure(code, detail.data(), request.url);

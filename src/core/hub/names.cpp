@@ -37,6 +37,8 @@ ModelName ModelName::parse(std::string_view text) {
 }
 
 bool is_inner_path(std::string_view name) {
+    constexpr std::size_t longest = 4096;  // of any path on Linux
+    if (name.size() > longest) return false;
     if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == 0x7f || c == '\\'; })) return false;
     const std::string fenced = fmt::format("/{}/", name);
     const auto has = [&](std::string_view part) { return fenced.find(part) != std::string::npos; };

@@ -17,10 +17,7 @@ constexpr std::uint64_t other_header_bytes = 1 << 20;
 struct ScratchFolder {
     fs::path path;
 
-    ~ScratchFolder() {
-        std::error_code ignored;
-        fs::remove_all(path, ignored);
-    }
+    ~ScratchFolder() { remove_tree(path); }
 };
 
 // The rest of the file is a hole, which takes no room.
@@ -47,7 +44,7 @@ void offer_preview(std::span<const RemoteFile> files, const std::string& entry, 
 
     const auto lock = cache.lock("preview", caller);
     const ScratchFolder folder{cache.preview_folder()};
-    fs::remove_all(folder.path);  // what a killed process left
+    remove_tree(folder.path);  // what a killed process left
     for (const RemoteFile& file : files) {
         const fs::path path = folder.path / file.name;
         if (is_costly(file)) {

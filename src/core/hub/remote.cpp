@@ -15,7 +15,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr int max_redirects = 10;
 constexpr int max_pages = 1000;
-constexpr std::size_t max_listing_bytes = 64 << 20;
+constexpr std::size_t max_listing_bytes = 32 << 20;
+constexpr std::size_t max_files = 1 << 17;
 constexpr int max_retries = 6;
 constexpr auto first_pause = 250ms;
 constexpr auto longest_pause = 60s;
@@ -84,6 +85,7 @@ Listing Remote::list() {
         std::optional<Listing> page = parse_tree_page(body);
         if (!page) give_up(repository_, settings_.endpoint + " answered with something other than a list of files");
         listing.merge(*page);
+        if (listing.size() > max_files) give_up(repository_, fmt::format("it has more than {} files", max_files));
         earlier_bytes += body.size();
     }
     return listing;

@@ -6,6 +6,7 @@
 
 #include "core/ascii.h"
 #include "core/fail.h"
+#include "core/formats/shard_name.h"
 
 namespace qwenrt::hub {
 namespace {
@@ -13,30 +14,27 @@ namespace {
 constexpr std::string_view gguf_extension = ".gguf";
 constexpr std::string_view separators = "-./";
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
-// In `pattern`, # stands for any digit.
-bool starts_like(std::string_view text, std::string_view pattern) {
-    return std::ranges::equal(text.substr(0, pattern.size()), pattern,
-                              [](char c, char wanted) { return wanted == '#' ? is_digit(c) : c == wanted; });
-}
-
 struct GgufModel {
     std::string stem;  // the path without shard numbers and extension
-    std::vector<std::string> files;
+    std::string file;  // the whole model, or any shard
+    int shards = 0;
 };
 
 GgufModel model_of(const std::string& file) {
-    constexpr std::string_view numbers = "-#####-of-#####";
-    const std::size_t end = file.size() - gguf_extension.size();
-    const std::size_t start = end - std::min(end, numbers.size());
-    const int shards = starts_like(file.substr(start), numbers) ? std::stoi(file.substr(end - 5, 5)) : 0;
-    if (shards == 0) return {file.substr(0, end), {file}};
-    GgufModel model{file.substr(0, start), {}};
-    for (int shard = 1; shard <= shards; ++shard) {
-        model.files.push_back(fmt::format("{}-{:05}-of-{:05}{}", model.stem, shard, shards, file.substr(end)));
+    const auto name = ShardName::parse(file);
+    if (name && name->count > 0) return {name->stem, file, name->count};
+    return {file.substr(0, file.size() - gguf_extension.size()), file};
+}
+
+std::vector<std::string> files_of(const GgufModel& model) {
+    const auto name = ShardName::parse(model.file);
+    if (!name || model.shards == 0) return {model.file};
+    if (model.shards > max_shards) {
+        fail(ErrorCode::bad_file, "{} is one of more than the limit of {} shards", model.file, max_shards);
     }
-    return model;
+    std::vector<std::string> files;
+    for (int index = 0; index < model.shards; ++index) files.push_back(name->of_shard(index));
+    return files;
 }
 
 // Vision projectors and importance matrices are GGUF files too.
@@ -49,13 +47,11 @@ bool is_gguf_model(const std::string& file) {
 // Shortest name first. A model that is there both whole and in shards counts once, whole.
 std::vector<GgufModel> gguf_models(const Listing& listing) {
     std::map<std::string, GgufModel> by_stem;
-    Listing seen;
     for (const std::string& file : listing) {
-        if (!is_gguf_model(file) || seen.contains(file)) continue;
+        if (!is_gguf_model(file)) continue;
         GgufModel model = model_of(file);
-        seen.insert(model.files.begin(), model.files.end());
         GgufModel& kept = by_stem[model.stem];
-        if (kept.files.empty() || model.files.size() < kept.files.size()) kept = std::move(model);
+        if (kept.file.empty() || model.shards < kept.shards) kept = std::move(model);
     }
     std::vector<GgufModel> models;
     for (auto& [stem, model] : by_stem) models.push_back(std::move(model));
@@ -90,14 +86,14 @@ Selection select_gguf(const ModelName& name, const std::vector<GgufModel>& model
     for (const GgufModel& model : models) {
         if (!only_choice && !fits(model, quant)) continue;
         if (selection.files.empty()) {
-            selection.files = model.files;
+            selection.files = files_of(model);
         } else {
             selection.rivals.push_back(model.stem);
         }
     }
     if (selection.files.empty()) {
-        fail(ErrorCode::not_found, "{0} has no {1} file; write {0}:QUANT with one of: {2}", name.repository, quant,
-             list_quants(models));
+        fail(ErrorCode::not_found, "{0} has no {1} file; write {0}:QUANT with one of: {2:.2000}", name.repository,
+             quant, list_quants(models));
     }
     selection.entry = selection.files.front();
     return selection;

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <fstream>
 #include <initializer_list>
 
 #include "core/ascii.h"
 #include "core/fail.h"
-#include "core/hub/names.h"
+#include "core/hub/files.h"
 
 namespace qwenrt::hub {
 namespace {
@@ -43,9 +42,7 @@ std::string find_token(const fs::path& file) {
     std::string token = trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
     if (token.empty()) {
         source = file.string();
-        std::ifstream stream(file);
-        std::getline(stream, token);
-        token = trimmed(token);
+        token = trimmed(first_line(file));
     }
     if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
         fail(ErrorCode::invalid_argument, "{} holds a space or a character that no token has; copy the token again",

@@ -1,1 +1,1 @@
-target_sources(qwenrt_core PRIVATE cgroup.cpp file.cpp host.cpp new_file.cpp pages.cpp processors.cpp)
+target_sources(qwenrt_core PRIVATE cgroup.cpp host.cpp new_file.cpp pages.cpp processors.cpp)

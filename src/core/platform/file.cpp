@@ -63,4 +63,12 @@ std::string File::read_up_to(std::uint64_t offset, std::uint64_t count) const {
     return bytes;
 }
 
+std::string File::read_whole() const {
+    constexpr std::uint64_t most_mib = 64;
+    if (size_ > most_mib << 20) {
+        fail(ErrorCode::bad_file, "{} has {} bytes, and the limit for such a file is {} MiB", name_, size_, most_mib);
+    }
+    return read_up_to(0, size_);
+}
+
 }  // namespace qwenrt

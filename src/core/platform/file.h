@@ -26,6 +26,8 @@ public:
     void read(std::uint64_t offset, std::span<std::byte> out) const;
     // Shorter than `count` where the file ends first.
     [[nodiscard]] std::string read_up_to(std::uint64_t offset, std::uint64_t count) const;
+    // Throws bad_file for a file over 64 MiB.
+    [[nodiscard]] std::string read_whole() const;
 
 private:
     std::string name_;

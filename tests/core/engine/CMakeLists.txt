@@ -1,7 +1,7 @@
 qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling.cpp test_streaming.cpp)
 qwenrt_test(engine SOURCES test_engine.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp)
-qwenrt_test(faults SOURCES allocations.cpp test_disturbances.cpp test_hosts.cpp test_scarcity.cpp)
-target_link_options(test_faults PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
+qwenrt_test(faults SOURCES test_disturbances.cpp test_hosts.cpp test_scarcity.cpp
+            LIBRARIES qwenrt_internal qwenrt_allocations)
 # The other files would take minutes there.
 qwenrt_race_test(engine "[#test_engine]")
 qwenrt_race_test(faults "[#test_hosts]")

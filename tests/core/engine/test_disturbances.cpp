@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/engine/allocations.h"
 #include "core/engine/helpers.h"
 #include "core/model/models.h"
+#include "support/allocations.h"
 
 namespace qwenrt::test {
 namespace {

@@ -1,54 +1,14 @@
 // Memory or threads that run out, at any point.
 #include <pthread.h>
 
-#include "core/engine/allocations.h"
 #include "core/engine/helpers.h"
 #include "core/model/models.h"
+#include "support/scarcity.h"
 
 namespace qwenrt::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Something to try while allocations fail. attempt() allocates only inside the library.
-struct Trial {
-    Work prepare = [] {};
-    Work attempt;
-    // Whether all is well afterwards, be the attempt complete or not. Lets go of all that the other two made.
-    std::function<bool(bool completed)> verify;
-};
-
-// The first allocation to fail is one at each place in turn. Then either it alone fails, or all that follow.
-void run_short_of_memory(const Trial& trial) {
-    trial.prepare();
-    const std::vector<std::int64_t> places = allocation_places(trial.attempt);
-    REQUIRE(trial.verify(true));
-    std::size_t refusals = 0;
-    for (const std::int64_t first : places) {
-        for (const bool lasting : {false, true}) {
-            const AllocationHook hook = [&](std::int64_t number) {
-                return lasting ? number >= first : number == first;
-            };
-            bool completed = false;
-            bool sound = false;
-            CAPTURE(first, lasting);
-            const std::string leaks = leaks_of([&] {
-                trial.prepare();
-                try {
-                    run_hooked(hook, trial.attempt);
-                    completed = true;
-                } catch (const Error& error) {
-                    if (error.code() != ErrorCode::out_of_memory) throw;
-                }
-                sound = trial.verify(completed);
-            });
-            REQUIRE(sound);
-            REQUIRE(leaks == "");
-            refusals += completed ? 0 : 1;
-        }
-    }
-    CHECK(refusals > places.size() / 2);
-}
 
 const ModelOptions small{.context = 128, .batch = 48, .threads = 2, .device = Device::cpu};
 
@@ -64,6 +24,39 @@ TEST_CASE("a load that runs out of memory is an error, and leaks nothing") {
     run_short_of_memory(
         {.attempt = [&] { model = Model::load(path, small); },
          .verify = [&](bool completed) { return !completed || logits_of(*std::exchange(model, {})) == expected; }});
+}
+
+TEST_CASE("a sentencepiece tokenizer that runs out of memory is an error, and leaks nothing") {
+    const TempFolder folder;
+    fs::copy("data/tiny-llama/config.json", folder.path());
+    fs::copy("data/tiny-llama/model.safetensors", folder.path());
+    fs::copy("tokenizer/data/pieces.model", folder.path() / "tokenizer.model");
+    const auto under_rising_limits = [](const Work& work) {
+        int refusals = 0;
+        for (std::int64_t limit = 4096, completed = 0; completed == 0; limit += limit / 32) {
+            CAPTURE(limit);
+            const std::string leaks = leaks_of([&] {
+                try {
+                    run_within(limit, work);
+                    ++completed;
+                } catch (const Error& error) {
+                    if (error.code() != ErrorCode::out_of_memory) throw;
+                    ++refusals;
+                }
+            });
+            REQUIRE(leaks == "");
+        }
+        CHECK(refusals > 50);
+    };
+    const Tokenizer tokenizer = Tokenizer::load(folder.path());
+    std::ignore = tokenizer.encode("The first call makes the library's own tables.");
+    under_rising_limits([&] { Tokenizer::load(folder.path()); });
+    // Many merges; none; and a token for each byte.
+    for (const std::string_view unit : {"the", "qz", "\u9F98", "\x01", " "}) {
+        std::string word;
+        while (word.size() < 5000) word += unit;
+        under_rising_limits([&] { std::ignore = tokenizer.encode(word); });
+    }
 }
 
 TEST_CASE("a chat that runs out of memory is an error, after which the engine gives the right answer") {

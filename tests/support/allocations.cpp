@@ -1,7 +1,8 @@
-#include "core/engine/allocations.h"
+#include "support/allocations.h"
 
 #include <execinfo.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -14,12 +15,14 @@
 #include <new>
 #include <set>
 #include <thread>
+#include <utility>
 
 namespace qwenrt::test {
 namespace {
 
 std::atomic<const AllocationHook*> current_hook;
-std::atomic<std::int64_t> next_number, live_allocations, live_mappings;
+std::atomic<std::int64_t> next_number, live_allocations, live_mappings, live_bytes;
+std::atomic<std::int64_t> most_live_bytes = INT64_MAX;
 
 bool next_fails() {
     const AllocationHook* hook = current_hook;
@@ -28,10 +31,12 @@ bool next_fails() {
 
 void* try_allocate(std::size_t bytes, std::align_val_t alignment = {}) noexcept {
     void* memory = nullptr;
+    if (std::cmp_greater(bytes, most_live_bytes - live_bytes)) return nullptr;
     if (next_fails() || posix_memalign(&memory, std::max(std::size_t(alignment), alignof(max_align_t)), bytes) != 0) {
         return nullptr;
     }
     ++live_allocations;
+    live_bytes += static_cast<std::int64_t>(malloc_usable_size(memory));
     return memory;
 }
 
@@ -42,6 +47,7 @@ void* allocate(std::size_t bytes, std::align_val_t alignment = {}) {
 
 void release(void* memory) {
     if (memory != nullptr) --live_allocations;
+    live_bytes -= static_cast<std::int64_t>(malloc_usable_size(memory));
     std::free(memory);
 }
 
@@ -63,6 +69,14 @@ void run_hooked(const AllocationHook& hook, const Work& work) {
     } unhook;
     next_number = 0;
     current_hook = &hook;
+    work();
+}
+
+void run_within(std::int64_t bytes, const Work& work) {
+    struct Lift {
+        ~Lift() { most_live_bytes = INT64_MAX; }
+    } lift;
+    most_live_bytes = live_bytes + bytes;
     work();
 }
 

@@ -14,6 +14,9 @@ using AllocationHook = std::function<bool(std::int64_t number)>;
 
 void run_hooked(const AllocationHook& hook, const Work& work);
 
+// Lets operator new give out this much more than it has, as a limit on the process would.
+void run_within(std::int64_t bytes, const Work& work);
+
 // The numbers of the allocations in `work` that are the first or the last from their place in the code.
 // With the variable QWENRT_EVERY_ALLOCATION, all numbers.
 std::vector<std::int64_t> allocation_places(const Work& work);
