@@ -73,10 +73,12 @@ void expect_close(const DeviceUnderTest& device, std::string_view test_case, std
         mismatch(device, test_case, fmt::format("{} values for {} rows of {}", actual.size(), rows, columns));
     }
     for (std::size_t i = 0, at = first_row * columns; i < actual.size(); ++i, ++at) {
-        if (std::abs(actual[i] - expected.values.at(at)) <= expected.tolerances[at]) continue;
+        // An infinite tolerance would pass anything.
+        const double tolerance = expected.tolerances.at(at);
+        if (std::abs(actual[i] - expected.values[at]) <= tolerance && std::isfinite(tolerance)) continue;
         mismatch(device, test_case,
                  fmt::format("row {}, column {} is {:.9g}, not {:.9g} +- {:.2g}", at / columns, at % columns, actual[i],
-                             expected.values[at], expected.tolerances[at]));
+                             expected.values[at], tolerance));
     }
 }
 

@@ -21,7 +21,9 @@ enum class Budget { full, small };
 inline Budget chosen_budget(Budget usual) {
     const char* choice = std::getenv("QWENRT_TEST_BUDGET");
     if (choice == nullptr) return usual;
-    return std::string_view(choice) == "full" ? Budget::full : Budget::small;
+    if (std::string_view(choice) == "full") return Budget::full;
+    if (std::string_view(choice) == "small") return Budget::small;
+    throw std::invalid_argument(std::string("QWENRT_TEST_BUDGET is ") + choice + ", not full or small");
 }
 
 struct DeviceUnderTest {

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int head_size = 128;
 constexpr int half = head_size / 2;
-constexpr int rows = 2 * page_tokens + 8;
+constexpr int prompt_rows = 2 * page_tokens + 8;
 // 8-bit keys are about 0.6% off at best.
 constexpr double bound = 0.008;
 
@@ -61,14 +61,14 @@ double relative_error(std::span<const float> actual, const Expected& expected) {
 }
 
 void check(const DeviceUnderTest& device, const Outliers& outliers, Random& random) {
-    StageShape shape = smallest_shape(rows);
+    StageShape shape = smallest_shape(prompt_rows);
     shape.head_size = head_size;
     shape.pages = 3;
     shape.qk_norm = outliers.qk_norm;
     const Rope rope = make_rope(head_size);
-    const Batch batch = plain_batch(0, rows);
-    std::vector<float> qkv = random_floats(random, std::size_t{rows} * shape.qkv_width());
-    for (int row = 0; row < rows; ++row) {
+    const Batch batch = plain_batch(0, prompt_rows);
+    std::vector<float> qkv = random_floats(random, std::size_t{prompt_rows} * shape.qkv_width());
+    for (int row = 0; row < prompt_rows; ++row) {
         for (int i = 0; i < head_size; ++i) qkv[row * shape.qkv_width() + head_size + i] += outliers.key_bias[i];
     }
 
