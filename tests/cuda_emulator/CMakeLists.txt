@@ -1,6 +1,13 @@
 # Runs the CUDA backend's own sources on the CPU. It needs no CUDA toolkit.
-if(NOT (CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU))
-  add_test(NAME cuda_emulated COMMAND sh -c "echo 'The CUDA emulator needs GCC on x86-64 Linux.'; exit 77")
+# Its fibers are written for x86-64 Linux, and a sanitizer's build would spend minutes more on it.
+string(REGEX MATCH sanitize= sanitized "${CMAKE_CXX_FLAGS}")
+set(wanted OFF)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT sanitized)
+  set(wanted ON)
+endif()
+option(QWENRT_CUDA_EMULATOR "Test the CUDA backend under emulation (x86-64 Linux only)" ${wanted})
+if(NOT QWENRT_CUDA_EMULATOR)
+  add_test(NAME cuda_emulated COMMAND sh -c "echo 'QWENRT_CUDA_EMULATOR is off.'; exit 77")
   set_tests_properties(cuda_emulated PROPERTIES SKIP_RETURN_CODE 77 LABELS cuda-emulated)
   return()
 endif()
@@ -29,6 +36,11 @@ get_property(sources GLOBAL PROPERTY QWENRT_CUDA_SOURCES)
 add_library(qwenrt_cuda_emulated OBJECT ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/footprint.cpp)
 target_link_libraries(qwenrt_cuda_emulated PUBLIC qwenrt_emulator)
 target_compile_options(qwenrt_cuda_emulated PRIVATE -O2)
+target_compile_definitions(qwenrt_cuda_emulated PRIVATE _GLIBCXX_ASSERTIONS)
+if(NOT sanitized)
+  # The host code gets UBSan's checks in every build. As traps, they need no library.
+  target_compile_options(qwenrt_cuda_emulated PRIVATE -fsanitize=undefined -fsanitize-undefined-trap-on-error)
+endif()
 list(FILTER sources INCLUDE REGEX "\\.cu$")
 qwenrt_emulate(${sources})
 

@@ -2,6 +2,7 @@
 #include <cublas_v2.h>
 
 #include <string_view>
+#include <utility>
 
 #include "core/numbers.h"
 #include "cuda_emulator/runtime.h"

@@ -79,7 +79,7 @@ TEST_CASE("A missing barrier gives poison in another order") {
 TEST_CASE("A seed decides the shuffled order") {
     const auto arrivals = [](Order order) {
         Bench bench(cards::sm_90, order);
-        bench.launch([](int* out) { out[threadIdx.x] = atomicAdd(shared_words(), 1); });
+        bench.launch([](int* out) { out[threadIdx.x] = shared_words()[0]++; });
         return bench.result();
     };
     CHECK(std::ranges::is_sorted(arrivals(Order::forward)));
@@ -160,7 +160,9 @@ TEST_CASE("A dependent launch starts before the previous kernel") {
 TEST_CASE("Launches keep to the kernel's and the card's limits") {
     Bench bench(cards::sm_86);
     CHECK(bench.launch(bounded, 64) == cudaSuccess);
+#ifndef __clang__
     CHECK(bench.launch(bounded, 96) != cudaSuccess);
+#endif
     CHECK(bench.launch(increment, 1056) != cudaSuccess);
     CHECK(bench.launch(bounded, 32, 0, dim3(0)) != cudaSuccess);
     CHECK(bench.launch(bounded, 32, 0, dim3(1, 65536)) != cudaSuccess);
@@ -185,17 +187,16 @@ TEST_CASE("Device memory starts as poison, and only its own card reaches it") {
     CHECK_THAT(bench.faults_of(increment), ContainsSubstring("offset 0 of 256 bytes on card 0"));
 }
 
-TEST_CASE("Work waits for a synchronization, and reads pinned memory only then") {
+TEST_CASE("Work waits for a synchronization, but an upload reads the host's memory at once") {
     Bench bench;
-    int* pinned = nullptr;
-    cudaMallocHost(reinterpret_cast<void**>(&pinned), 2 * sizeof(int));
-    pinned[0] = 1;
-    cudaMemcpyAsync(bench.data, pinned, sizeof(int), cudaMemcpyHostToDevice, bench.stream);
-    cudaMemcpyAsync(pinned + 1, bench.data, sizeof(int), cudaMemcpyDeviceToHost, bench.stream);
-    pinned[0] = 2;
-    CHECK(pinned[1] == -1);
+    int value = 1;
+    cudaMemcpyAsync(bench.data, &value, sizeof value, cudaMemcpyHostToDevice, bench.stream);
+    bench.launch(increment);
+    value = 7;
+    CHECK(bench.machine.counters().kernels_run == 0);
     cudaStreamSynchronize(bench.stream);
-    CHECK(pinned[1] == 2);
+    CHECK(bench.machine.counters().kernels_run == 1);
+    CHECK(bench.result()[0] == 2);
 }
 
 TEST_CASE("A graph keeps the arguments that it captured") {

@@ -3,6 +3,7 @@
 #include <ucontext.h>
 
 #include <csignal>
+#include <utility>
 
 #include "cuda_emulator/runtime.h"
 

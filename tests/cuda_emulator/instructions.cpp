@@ -30,12 +30,6 @@ void shuffle_lanes(void* const* operands, unsigned mask) {
     }
 }
 
-void count_votes(void* const* operands, unsigned mask) {
-    unsigned votes = 0;
-    for (unsigned rest = mask; rest != 0; rest &= rest - 1) votes |= of<unsigned>(operands, std::countr_zero(rest));
-    for (unsigned rest = mask; rest != 0; rest &= rest - 1) of<unsigned>(operands, std::countr_zero(rest)) = votes;
-}
-
 void check_shared(const void* address) {
     Block& block = Block::running();
     const std::ptrdiff_t offset = static_cast<const std::byte*>(address) - block.shared().data();
@@ -125,12 +119,6 @@ std::uint64_t shuffle(unsigned mask, std::uint64_t value, int source, SourceLine
     Exchange exchange{value, source, 0};
     block.converge(mask, shuffle_lanes, &exchange, where);
     return block.kernel().card->miscomputes ? value : exchange.result;
-}
-
-unsigned ballot(unsigned mask, bool vote, SourceLine where) {
-    unsigned votes = vote ? 1U << threadIdx.x % warp_size : 0;
-    Block::running().converge(mask, count_votes, &votes, where);
-    return votes;
 }
 
 unsigned char* dynamic_shared_memory() { return reinterpret_cast<unsigned char*>(Block::running().shared().data()); }

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <utility>
 
 #include "cuda_emulator/runtime.h"
 
@@ -119,10 +120,6 @@ const char* cudaGetErrorString(cudaError_t status) {
 
 cudaError_t cudaDriverGetVersion(int* version) {
     return call([&](Runtime& state) { *version = state.setup.driver_version; });
-}
-
-cudaError_t cudaRuntimeGetVersion(int* version) {
-    return call([&](Runtime&) { *version = CUDART_VERSION; });
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {

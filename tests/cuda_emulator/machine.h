@@ -46,7 +46,7 @@ struct Setup {
 
 struct Counters {
     int runtime_calls = 0;
-    int allocations = 0;   // of anything that can run out of memory: device and pinned bytes, streams, graphs, handles
+    int allocations = 0;   // of anything that can run out of memory: device bytes, streams, graphs, handles
     int live_objects = 0;  // of the same
     int kernels_run = 0;
     int graph_launches = 0;

@@ -7,34 +7,6 @@
 #include "cuda_emulator/runtime.h"
 
 namespace qwenrt::emulator {
-namespace {
-
-void* allocate(Runtime& state, int ordinal, std::size_t bytes) {
-    state.count_allocation();
-    const Allocation& allocation = state.allocations.emplace_back(ordinal, bytes, state.setup.order == Order::reversed);
-    if (ordinal == pinned_host) return allocation.begin;
-    state.cards[ordinal].used_bytes += bytes;
-    allocation.pages.set_accessible(false);
-    return allocation.begin;
-}
-
-void release(Runtime& state, void* address, bool pinned) {
-    if (address == nullptr) return;
-    state.forbid_during_capture("freeing memory");
-    const auto found = std::ranges::find(state.allocations, address, &Allocation::begin);
-    if (found == state.allocations.end() || pinned != (found->ordinal == pinned_host)) {
-        state.misuse(cudaErrorInvalidValue, "freeing " + state.describe_address(address));
-    }
-    for (Stream& stream : state.streams) {
-        if (pinned || stream.ordinal == found->ordinal) state.drain(stream);
-    }
-    if (!pinned) state.cards[found->ordinal].used_bytes -= found->bytes;
-    --state.counters.live_objects;
-    found->pages.discard();
-    state.freed.splice(state.freed.end(), state.allocations, found);
-}
-
-}  // namespace
 
 // Only one end can touch a guard. The price of an exact end is an alignment of 16 bytes, where a card gives 256.
 Allocation::Allocation(int owner, std::size_t size, bool guard_start)
@@ -43,6 +15,7 @@ Allocation::Allocation(int owner, std::size_t size, bool guard_start)
       pages(size),
       begin(guard_start ? pages.begin() : pages.end() - round_up<std::size_t>(size, 16)) {
     std::fill(pages.begin(), pages.end(), std::byte{poison});
+    pages.set_accessible(false);
 }
 
 const Allocation* Runtime::find_allocation(const void* address, std::size_t bytes) const {
@@ -61,10 +34,9 @@ std::string Runtime::describe_address(const void* address) const {
     for (const auto* list : {&allocations, &freed}) {
         for (const Allocation& allocation : *list) {
             if (!allocation.pages.is_near(address)) continue;
-            return fmt::format(
-                "offset {} of {} {}bytes {}", static_cast<const std::byte*>(address) - allocation.begin,
-                allocation.bytes, list == &freed ? "freed " : "",
-                allocation.ordinal == pinned_host ? "of pinned memory" : fmt::format("on card {}", allocation.ordinal));
+            return fmt::format("offset {} of {} {}bytes on card {}",
+                               static_cast<const std::byte*>(address) - allocation.begin, allocation.bytes,
+                               list == &freed ? "freed " : "", allocation.ordinal);
         }
     }
     return fmt::format("{}, which is in no allocation", address);
@@ -97,29 +69,35 @@ cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 
 cudaError_t cudaMalloc(void** address, std::size_t bytes) {
     return call([&](Runtime& state) {
-        const Card& card = state.current_card();
+        Card& card = state.current_card();
         state.forbid_during_capture("cudaMalloc");
         if (card.used_bytes + card.withheld_bytes + bytes > card.profile.memory_bytes) {
             throw Refusal{cudaErrorMemoryAllocation};
         }
-        *address = bytes == 0 ? nullptr : allocate(state, current_ordinal(), bytes);
-    });
-}
-
-cudaError_t cudaMallocHost(void** address, std::size_t bytes) {
-    return call([&](Runtime& state) {
-        state.current_card();
-        state.forbid_during_capture("cudaMallocHost");
-        *address = bytes == 0 ? nullptr : allocate(state, pinned_host, bytes);
+        *address = nullptr;
+        if (bytes == 0) return;
+        state.count_allocation();
+        *address = state.allocations.emplace_back(current_ordinal(), bytes, state.setup.order == Order::reversed).begin;
+        card.used_bytes += bytes;
     });
 }
 
 cudaError_t cudaFree(void* address) {
-    return call([&](Runtime& state) { release(state, address, false); });
-}
-
-cudaError_t cudaFreeHost(void* address) {
-    return call([&](Runtime& state) { release(state, address, true); });
+    return call([&](Runtime& state) {
+        if (address == nullptr) return;
+        state.forbid_during_capture("cudaFree");
+        const auto found = std::ranges::find(state.allocations, address, &Allocation::begin);
+        if (found == state.allocations.end()) {
+            state.misuse(cudaErrorInvalidValue, "freeing " + state.describe_address(address));
+        }
+        for (Stream& stream : state.streams) {
+            if (stream.ordinal == found->ordinal) state.drain(stream);
+        }
+        state.cards[found->ordinal].used_bytes -= found->bytes;
+        --state.counters.live_objects;
+        found->pages.discard();
+        state.freed.splice(state.freed.end(), state.allocations, found);
+    });
 }
 
 cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStream_t handle) {
@@ -131,16 +109,16 @@ cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStr
     });
 }
 
-// Pinned memory is read or written when the copy runs. Ordinary memory is done with when the call returns.
+// The host's memory is pageable, so it is done with when the call returns.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t handle) {
     return call([&](Runtime& state) {
         Stream& stream = state.find_stream(handle);
         if (bytes == 0) return;
         if (kind != cudaMemcpyDeviceToHost) state.require_device_memory(stream.ordinal, to, bytes, "a copy");
         if (kind != cudaMemcpyHostToDevice) state.require_device_memory(stream.ordinal, from, bytes, "a copy");
-        const bool pageable = !state.find_allocation(to, bytes) || !state.find_allocation(from, bytes);
+        const bool pageable = kind != cudaMemcpyDeviceToDevice;
         if (pageable && stream.capture) state.misuse(cudaErrorInvalidValue, "capturing a copy of pageable memory");
-        if (pageable && kind == cudaMemcpyHostToDevice) {
+        if (kind == cudaMemcpyHostToDevice) {
             const auto* first = static_cast<const std::byte*>(from);
             state.enqueue(stream,
                           [=, staged = std::vector(first, first + bytes)] { std::memcpy(to, staged.data(), bytes); });

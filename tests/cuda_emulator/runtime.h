@@ -30,7 +30,6 @@ struct Graph {
 };
 
 struct Capture {
-    cudaStreamCaptureMode mode;
     std::thread::id thread;
     bool invalidated = false;
     std::vector<Work> work;
@@ -42,8 +41,6 @@ struct Stream {
     std::optional<Capture> capture;
 };
 
-inline constexpr int pinned_host = -1;
-
 struct Allocation {
     Allocation(int owner, std::size_t size, bool guard_start);
 
@@ -51,7 +48,7 @@ struct Allocation {
         return address >= begin && static_cast<const std::byte*>(address) + size <= begin + bytes;
     }
 
-    int ordinal;  // or pinned_host
+    int ordinal;
     std::size_t bytes;
     GuardedPages pages;
     std::byte* begin;

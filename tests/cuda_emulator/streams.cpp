@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda_emulator/runtime.h"
 
@@ -81,12 +82,9 @@ void Runtime::drain(Stream& stream) {
 
 void Runtime::forbid_during_capture(const char* call) {
     for (Stream& stream : streams) {
-        if (!stream.capture || stream.capture->mode == cudaStreamCaptureModeRelaxed) continue;
-        if (stream.capture->mode == cudaStreamCaptureModeGlobal ||
-            stream.capture->thread == std::this_thread::get_id()) {
-            stream.capture->invalidated = true;
-            misuse(cudaErrorStreamCaptureUnsupported, fmt::format("{} during a capture", call));
-        }
+        if (!stream.capture || stream.capture->thread != std::this_thread::get_id()) continue;
+        stream.capture->invalidated = true;
+        misuse(cudaErrorStreamCaptureUnsupported, fmt::format("{} during a capture", call));
     }
 }
 
@@ -160,11 +158,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
     });
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode mode) {
+cudaError_t cudaStreamBeginCapture(cudaStream_t handle, cudaStreamCaptureMode /*mode*/) {
     return call([&](Runtime& state) {
         Stream& stream = state.find_stream(handle);
         if (stream.capture) state.misuse(cudaErrorIllegalState, "beginning a capture twice");
-        stream.capture = Capture{mode, std::this_thread::get_id()};
+        stream.capture = Capture{std::this_thread::get_id()};
     });
 }
 

@@ -10,5 +10,4 @@ struct __nv_bfloat16 {
 };
 
 inline unsigned short __bfloat16_as_ushort(__nv_bfloat16 value) { return value.bits; }
-inline float __bfloat162float(__nv_bfloat16 value) { return qwenrt::bf16_to_float(value.bits); }
 inline __nv_bfloat16 __float2bfloat16_rn(float value) { return {qwenrt::float_to_bf16(value)}; }

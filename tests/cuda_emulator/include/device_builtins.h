@@ -1,13 +1,13 @@
-// The part of CUDA C++ that the kernels use, in plain C++.
+// The part of CUDA C++ that the kernels use, in plain C++. Atomics are left out: they make results depend on order.
 #pragma once
 
 #include <math.h>
 
 #include <bit>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
-#include <utility>
 
 #include "emulated_thread.h"
 
@@ -15,10 +15,8 @@
 #define __device__
 #define __host__
 #define __forceinline__ inline
-#define __noinline__
-#define __grid_constant__
-#define __align__(bytes) alignas(bytes)
-// Puts one no-op for each warp at the kernel's entry, where a launch counts them.
+// Puts one no-op for each warp at the kernel's entry, where a launch counts them. Clang merges them into long
+// instructions, so only GCC's builds check the bound.
 #define __launch_bounds__(threads, ...) __attribute__((patchable_function_entry(((threads) + 31) / 32, 0)))
 
 #define QWENRT_VECTORS(name, T)                                \
@@ -30,7 +28,6 @@
     };                                                         \
     inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
     inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-QWENRT_VECTORS(char, signed char)
 QWENRT_VECTORS(int, int)
 QWENRT_VECTORS(uint, unsigned)
 QWENRT_VECTORS(float, float)
@@ -68,21 +65,10 @@ T __shfl_xor_sync(unsigned mask, T value, int lane_mask,
     return __shfl_sync(mask, value, static_cast<int>(threadIdx.x) ^ lane_mask, 32, where);
 }
 
-inline unsigned __ballot_sync(unsigned mask, int vote,
-                              qwenrt::emulator::SourceLine where = qwenrt::emulator::SourceLine::here()) {
-    return qwenrt::emulator::ballot(mask, vote != 0, where);
-}
-
 template <class T>
 T __ldg(const T* address) {
     qwenrt::emulator::check_global(address, sizeof(T), alignof(T));
     return *address;
-}
-
-// Only on integers: a float atomic would make results depend on the order of threads.
-template <std::integral T>
-T atomicAdd(T* address, T value) {
-    return std::exchange(*address, *address + value);
 }
 
 inline int __dp4a(int a, int b, int sum) {

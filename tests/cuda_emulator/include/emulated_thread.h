@@ -18,7 +18,6 @@ void block_barrier(SourceLine where);
 void warp_barrier(unsigned mask, SourceLine where);
 // `source` is a lane of the warp.
 std::uint64_t shuffle(unsigned mask, std::uint64_t value, int source, SourceLine where);
-unsigned ballot(unsigned mask, bool vote, SourceLine where);
 
 unsigned char* dynamic_shared_memory();
 // Stops the kernel unless the range is aligned and lies within one allocation.
