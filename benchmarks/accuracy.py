@@ -6,23 +6,22 @@ Needs the Python packages torch, transformers, accelerate and gguf, and qwen-ins
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
+from common import BIN, run
 from transformers import AutoModelForCausalLM
 
 TIERS = ("portable", "avx2", "avxvnni", "avx512")
 
 
-def run(*command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
-    return done.stdout
+def runnable_tiers(qwen_inspect: Path, model: Path) -> list[str]:
+    plan: list[str | Path] = [qwen_inspect, "plan", "-m", model, "--device", "cpu", "--isa"]
+    run([*plan, "auto"])  # Any other cause of failure shows here.
+    return [tier for tier in TIERS if run([*plan, tier], check=False).returncode == 0]
 
 
 def reference_logits(model: Path, ids: list[int]) -> torch.Tensor:
@@ -35,7 +34,7 @@ def our_logits(qwen_eval: Path, model: Path, ids: list[int], tier: str) -> torch
     with tempfile.TemporaryDirectory() as folder:
         ids_file, logits_file = Path(folder, "ids.json"), Path(folder, "logits.npy")
         ids_file.write_text(json.dumps(ids))
-        run(qwen_eval, "-m", model, "--device", "cpu", "--isa", tier, "--ids", ids_file, "--save-logits", logits_file)
+        run([qwen_eval, "-m", model, "--device", "cpu", "--isa", tier, "--ids", ids_file, "--save-logits", logits_file])
         return torch.from_numpy(np.load(logits_file))
 
 
@@ -48,19 +47,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", type=Path, nargs="+", metavar="GGUF")
     parser.add_argument("--text", type=Path, required=True, help="a UTF-8 file, whose beginning is scored")
-    parser.add_argument("--qwen-eval", type=Path, default=Path("build/bin/qwen-eval"))
+    parser.add_argument("--qwen-eval", type=Path, default=BIN / "qwen-eval")
     parser.add_argument("--tokens", type=int, default=512)
-    parser.add_argument("--tiers", nargs="+", choices=TIERS, default=TIERS, help="leave out those that the CPU lacks")
+    parser.add_argument("--tiers", nargs="+", choices=TIERS, help="default: all that this processor has")
     arguments = parser.parse_args()
+    qwen_inspect = arguments.qwen_eval.with_name("qwen-inspect")
+    tiers = arguments.tiers or runnable_tiers(qwen_inspect, arguments.models[0])
 
-    print("| Model | " + " | ".join(arguments.tiers) + " |\n|---|" + "---|" * len(arguments.tiers))
+    print("| Model | " + " | ".join(tiers) + " |\n|---|" + "---|" * len(tiers))
     for model in arguments.models:
-        tokens = run(arguments.qwen_eval.with_name("qwen-inspect"), "tokens", "-m", model, "-f", arguments.text)
+        tokens = run([qwen_inspect, "tokens", "-m", model, "-f", arguments.text]).stdout
         ids = json.loads(tokens)[: arguments.tokens]
         if len(ids) < arguments.tokens:
             sys.exit(f"{arguments.text} has {len(ids)} tokens, fewer than --tokens {arguments.tokens}")
         reference = reference_logits(model, ids)
-        means = [mean_divergence(reference, our_logits(arguments.qwen_eval, model, ids, t)) for t in arguments.tiers]
+        means = [mean_divergence(reference, our_logits(arguments.qwen_eval, model, ids, tier)) for tier in tiers]
         print(f"| {model.name} | " + " | ".join(f"{mean:.6f}" for mean in means) + " |", flush=True)
 
 

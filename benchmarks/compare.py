@@ -13,17 +13,14 @@ import math
 import re
 import shlex
 import statistics
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from common import BIN, median_and_range, parse_named, run
+
 OURS = "qwenrt"
 Rates = dict[str, list[float]]  # by engine: tokens/s in each round
-
-
-class BenchError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -57,23 +54,15 @@ def parse_test(text: str) -> Test:
     return Test(text, *(int(count or 0) for count in match.groups()))
 
 
-def parse_named(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise argparse.ArgumentTypeError(f"'{text}' does not start with NAME=")
-    return name, value
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    built = Path(__file__).resolve().parents[1] / "build/bin/qwen-bench"
     add = parser.add_argument
     add(
         "tests", nargs="*", type=parse_test, metavar="TEST", help="ppN or tgN, with optional @dN (default: pp512 tg128)"
     )
     add("-m", "--model", required=True, help="a GGUF file")
     add("-t", "--threads", required=True, type=int, help="the same for every engine")
-    add("--ours", default=str(built), metavar="PATH", help="qwen-bench (default: the one in build/bin)")
+    add("--ours", default=str(BIN / "qwen-bench"), metavar="PATH", help="qwen-bench (default: the one in build/bin)")
     add("--peer", action="append", required=True, type=parse_named, metavar="NAME=PATH", help="a llama-bench")
     add("--flags", action="append", default=[], type=parse_named, metavar="NAME=FLAGS", help=f"for a peer, or {OURS}")
     add("--rounds", type=int, default=5, help="runs of each engine for each test (default: 5)")
@@ -91,27 +80,18 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
-    except OSError as error:
-        raise BenchError(f"cannot run {command[0]}: {error.strerror}") from error
-
-
 def make_engine(name: str, path: str, all_flags: list[tuple[str, str]]) -> Engine:
     program = str(Path(path).expanduser()) if path.startswith("~") else path
     flags = [word for owner, text in all_flags if owner == name for word in shlex.split(text)]
-    return Engine(name, program, flags, has_depth="--n-depth" in run([program, "--help"]).stdout)
+    return Engine(name, program, flags, has_depth="--n-depth" in run([program, "--help"], check=False).stdout)
 
 
 def measure(command: list[str]) -> float:
     done = run(command)
-    if done.returncode != 0:
-        raise BenchError(f"{shlex.join(command)} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
     # Peers mix log lines into their JSON, so the one field is picked out of the text.
     rates = [float(rate) for rate in re.findall(r'"avg_ts":\s*([0-9.e+-]+)', done.stdout)]
     if len(rates) != 1 or not 0 < rates[0] < math.inf:
-        raise BenchError(f"{shlex.join(command)} should give one rate, but gave {rates}; --flags must hold no lists")
+        sys.exit(f"{shlex.join(command)} should give one rate, but gave {rates}; --flags must hold no lists")
     return rates[0]
 
 
@@ -133,10 +113,6 @@ def run_rounds(engines: list[Engine], test: Test, shared_flags: list[str], round
 
 def paired_ratios(rates: Rates, peer: str) -> list[float]:
     return [ours / theirs for ours, theirs in zip(rates[OURS], rates[peer], strict=True)]
-
-
-def median_and_range(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
 def format_table(results: dict[str, Rates], peers: list[str]) -> str:
@@ -162,11 +138,8 @@ def main() -> None:
     arguments = parse_arguments()
     tests = arguments.tests or [parse_test("pp512"), parse_test("tg128")]
     shared = ["-m", arguments.model, "-t", str(arguments.threads), "-r", str(arguments.repetitions), "-o", "json"]
-    try:
-        engines = [make_engine(name, path, arguments.flags) for name, path in [(OURS, arguments.ours), *arguments.peer]]
-        results = {test.name: run_rounds(engines, test, shared, arguments.rounds) for test in tests}
-    except BenchError as error:
-        sys.exit(f"compare.py: {error}")
+    engines = [make_engine(name, path, arguments.flags) for name, path in [(OURS, arguments.ours), *arguments.peer]]
+    results = {test.name: run_rounds(engines, test, shared, arguments.rounds) for test in tests}
     print(format_json(results) if arguments.json else format_table(results, [name for name, _ in arguments.peer]))
 
 

@@ -23,10 +23,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
-from compare import median_and_range
+from common import BIN, median_and_range, run
 
 Body = dict[str, Any]
 STREAMS = 4
@@ -94,7 +93,7 @@ def total_rate(port: int, streams: int, tokens: int) -> float:
 
 def peer_rate(command: list[str], tokens: int) -> float:
     sizes = ["-c", "2048", "-npp", str(PROMPT_TOKENS), "-ntg", str(tokens), "-npl", str(STREAMS)]
-    done = subprocess.run([*command, *sizes, "--output-format", "jsonl"], capture_output=True, text=True, check=True)
+    done = run([*command, *sizes, "--output-format", "jsonl"])
     return float(re.findall(r'"speed_tg": ([\d.]+)', done.stdout + done.stderr)[0])
 
 
@@ -195,7 +194,7 @@ def main() -> None:
     modes = {"streams": streams, "stall": stall, "soak": soak}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("mode", choices=modes)
-    parser.add_argument("--qwen-server", default=str(Path(__file__).resolve().parents[1] / "build/bin/qwen-server"))
+    parser.add_argument("--qwen-server", default=str(BIN / "qwen-server"))
     parser.add_argument("--peer", help="llama.cpp's llama-batched-bench, which gets the same flags")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tokens", type=int, default=128, help="for each stream")

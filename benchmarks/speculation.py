@@ -6,24 +6,19 @@ benchmarks/speculation.py -- -m model.gguf -p "Repeat this text." -f passage.txt
 
 import argparse
 import json
-import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
-from compare import median_and_range
+from common import BIN, median_and_range, run
 
 
 def answer(command: list[str]) -> Any:
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if done.returncode != 0:
-        sys.exit(done.stderr.strip() or f"{command[0]} ended with status {done.returncode}")
-    return json.loads(done.stdout)
+    return json.loads(run(command).stdout)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--qwen-cli", default=str(Path(__file__).resolve().parents[1] / "build/bin/qwen-cli"))
+    parser.add_argument("--qwen-cli", default=str(BIN / "qwen-cli"))
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("flags", nargs="+", help="for qwen-cli, after --")
     arguments = parser.parse_args()

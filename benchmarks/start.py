@@ -15,7 +15,7 @@ import sys
 import time
 from typing import NamedTuple
 
-from compare import median_and_range, parse_named
+from common import median_and_range, parse_named, run
 
 
 class Start(NamedTuple):
@@ -23,10 +23,17 @@ class Start(NamedTuple):
     peak_bytes: int
 
 
-def measure(command: str) -> Start:
+def named_command(text: str) -> tuple[str, list[str]]:
+    name, command = parse_named(text)
+    if not command.strip():
+        raise argparse.ArgumentTypeError(f"{name} has no command")
+    return name, shlex.split(command)
+
+
+def measure(command: list[str]) -> Start:
     began = time.perf_counter()
     with subprocess.Popen(
-        shlex.split(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as process:
         assert process.stdout is not None
         first_byte = process.stdout.read(1)
@@ -34,32 +41,32 @@ def measure(command: str) -> Start:
         process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0 or not first_byte:
-        sys.exit(f"failed or printed nothing: {command}")
+        sys.exit(f"failed or printed nothing: {shlex.join(command)}")
     return Start(seconds, usage.ru_maxrss * 1024)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("commands", nargs="+", type=parse_named, metavar="NAME=COMMAND")
+    parser.add_argument("commands", nargs="+", type=named_command, metavar="NAME=COMMAND")
     arguments = parser.parse_args()
 
     commands = dict(arguments.commands)
-    if not all(commands.values()):
-        parser.error("give each command as NAME=COMMAND")
+    if len(commands) < len(arguments.commands):
+        parser.error("each command needs a name of its own")
     names = list(commands)
     for command in commands.values():
-        measure(command)  # Brings the files into the page cache.
+        run(command)  # Brings the files into the page cache, and shows why a command fails.
     starts: dict[str, list[Start]] = {name: [] for name in names}
     for index in range(max(arguments.rounds, 1)):
         for name in names if index % 2 == 0 else reversed(names):
             starts[name].append(measure(commands[name]))
-    for name, runs in starts.items():
-        ratios = [run.seconds / first.seconds for run, first in zip(runs, starts[names[0]], strict=True)]
+    for name, own in starts.items():
+        ratios = [start.seconds / first.seconds for start, first in zip(own, starts[names[0]], strict=True)]
         print(
-            f"{name}: {statistics.median(run.seconds for run in runs):.2f} s, "
+            f"{name}: {statistics.median(start.seconds for start in own):.2f} s, "
             f"{median_and_range(ratios)} times as long, "
-            f"peak {max(run.peak_bytes for run in runs) / 1e6:.0f} MB"
+            f"peak {max(start.peak_bytes for start in own) / 1e6:.0f} MB"
         )
 
 
