@@ -70,7 +70,7 @@ std::string test_name(const Test& test) {
 std::string model_type(const ModelInfo& model) {
     const double millions = static_cast<double>(model.parameters) / 1e6;
     const std::string size =
-        millions < 1000 ? fmt::format("{:.3g}M", millions) : fmt::format("{:.2f}B", millions / 1000);
+        millions < 999.5 ? fmt::format("{:.3g}M", millions) : fmt::format("{:.2f}B", millions / 1000);
     return fmt::format("{} {} {}", model.architecture, size, model.quantization);
 }
 
