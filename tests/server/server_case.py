@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
-from harness import PATIENCE, QWEN, ToolCase, edit_json, read_json
+from harness import BIN, PATIENCE, QWEN, ToolCase, edit_json, read_json
 
 CHAT = "/v1/chat/completions"
 TEXT = "/v1/completions"
+SHORT = {"prompt": "x", "max_tokens": 1}
 # With long_model(), these take minutes: one in decoding, the other in prefill.
 ENDLESS = {"prompt": "Hello", "max_tokens": -1, "ignore_eos": True}
 LONG_PROMPT = {"prompt": [5, 6, 7, 8, 9] * 24000}
+# Sanitizers are slow, and hold freed memory back.
+SANITIZED = re.search(b"__[at]san_init", (BIN / "qwen-server").read_bytes()) is not None
 
 
 def user(content):
@@ -68,6 +71,9 @@ class Server:
     def fetch(self, *arguments, **headers):
         with self.send(*arguments, **headers) as connection:
             return read_response(connection)
+
+    def hello(self):
+        return self.fetch(CHAT, {"messages": user("Hello")})[2]["choices"][0]["message"]["content"]
 
     def health(self):
         return self.fetch("/health")[2]

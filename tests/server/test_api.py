@@ -105,14 +105,8 @@ class Chats(ApiCase):
         edit_json(config, chat_template="{{ messages[0].reasoning_content }}" + read_json(config)["chat_template"])
         self.connect(model=model)
         turn = {"role": "assistant", "content": "x"}
-        shown = self.run_tool(
-            "qwen-inspect",
-            "chat",
-            "-m",
-            model,
-            "--messages",
-            self.write(json.dumps([turn | {"reasoning_content": SKY}])),
-        )
+        path = self.write(json.dumps([turn | {"reasoning_content": SKY}]))
+        shown = self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", path)
         fields = [{"reasoning_content": SKY}, {"reasoning": SKY}, {"reasoning_content": None}]
         counts = [self.chat([turn | field], max_tokens=1).usage.prompt_tokens for field in fields]
         self.assertTrue(len(json.loads(shown)) == counts[0] == counts[1] > counts[2], counts)
@@ -127,21 +121,8 @@ class Chats(ApiCase):
 
     def test_sampling_is_the_command_lines(self):
         self.connect(model=LLAMA)
-        flags = [
-            "--temp",
-            "1.5",
-            "--top-k",
-            30,
-            "--top-p",
-            "0.9",
-            "--min-p",
-            "0.01",
-            "--repeat-penalty",
-            "1.2",
-            "-n",
-            30,
-            "--ignore-eos",
-        ]
+        flags = ["--temp", "1.5", "--top-k", 30, "--top-p", "0.9", "--min-p", "0.01", "--repeat-penalty", "1.2"]
+        flags += ["-n", 30, "--ignore-eos"]
         expected = self.cli_json("-p", "Hello", "--seed", 7, *flags, model=LLAMA)["text"]
         more = {"top_k": 30, "min_p": 0.01, "repetition_penalty": 1.2, "ignore_eos": True}
         options = {"temperature": 1.5, "top_p": 0.9, "max_tokens": 30, "extra_body": more}

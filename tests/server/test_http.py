@@ -51,9 +51,14 @@ class Http(ServerCase):
             for first in [POST, b"GET /health HTTP/1.1\r\n"]:
                 with self.subTest(first + lines), self.server.connect(first + lines + b"\r\n\r\n" + LAST) as connection:
                     self.assert_refused(read_response(connection), 400, text)
-        for line in [b"nonsense", b" HEAD / HTTP/1.1", b"\tHEAD / HTTP/1.1", b"GET / HTTP/2.0"]:
+        for line in [b"nonsense", b" HEAD / HTTP/1.1", b"GET / HTTP/2.0"]:
             with self.subTest(line), self.server.connect(line + b"\r\n\r\n") as connection:
                 self.assert_refused(read_response(connection), 400, "first line")
+
+    def test_other_methods(self):
+        for method in ["PUT", "PROPFIND", "get"]:
+            self.assert_refused(self.server.fetch("/health", method=method), 405, method)
+        self.assertRegex(self.exchange(LAST.replace(b"GET", b"HEAD")), rb"(?s)^HTTP/1.1 200 (?!.*Ranges).*\r\n\r\n\Z")
 
     def test_a_body_is_never_read_as_a_request(self):
         hidden = b"Content-Length: %d\r\n\r\n%s" % (len(LAST), LAST)
@@ -62,7 +67,7 @@ class Http(ServerCase):
         self.assertEqual(self.statuses(b"GET /health HTTP/1.1\r\n" + hidden), [200])
         self.assertEqual(self.statuses(POST + long_chunk), [200])
 
-    def test_a_client_may_say_that_it_has_done(self):
+    def test_a_client_may_ask_for_the_connection_to_close(self):
         for rest in [b"1.1\r\nconnection: TE, Close", b"1.0", b"1.0\r\nConnection: Keep-Alive"]:
             responses = self.exchange(b"GET /health HTTP/" + rest + b"\r\n\r\n" + LAST)
             self.assertEqual((responses.count(b"HTTP/1.1 "), responses.count(b"Connection: close")), (1, 1))

@@ -51,10 +51,6 @@ bool has_body(const httplib::Request& request) {
 
 // Refuses a body that the server would not read.
 void check_body(const httplib::Request& request) {
-    if (request.method != "POST") {
-        if (request.method == "GET" || request.method == "HEAD" || request.method == "OPTIONS") return;
-        throw ApiError(405, "method_not_allowed", fmt::format("{} is not supported; use GET or POST", request.method));
-    }
     if (request.has_header("Content-Encoding") && request.get_header_value("Content-Encoding") != "identity") {
         throw ApiError(415, "unsupported_encoding", "Content-Encoding is not supported; send the body uncompressed");
     }
@@ -79,10 +75,9 @@ HttpServer::HttpServer() {
     set_error_handler(HandlerWithResponse(explain_status));
     set_post_routing_handler([this](const httplib::Request& /*request*/, httplib::Response& response) {
         if (!connection().refusal()) count_response(response.status);
-        response.headers.erase("Keep-Alive");
+        for (const char* untrue : {"Accept-Ranges", "Keep-Alive"}) response.headers.erase(untrue);
         // Some headers repeat the request's, in which cpp-httplib decodes percent signs.
         std::erase_if(response.headers, [](const auto& header) { return has_control_character(header.second); });
-        if (response.has_header("Connection")) return;
         if (!connection().is_reusable() || stop_.stop_requested()) response.set_header("Connection", "close");
     });
 }
@@ -92,7 +87,7 @@ void HttpServer::screen(Handler check) {
         // Otherwise the connection ends unless a handler takes the body, which could be written to look like a request.
         if (request.method != "POST" && !has_body(request)) connection().end_request();
         check(request, response);
-        check_body(request);
+        if (request.method == "POST") check_body(request);
         return HandlerResponse::Unhandled;
     });
 }
@@ -132,13 +127,13 @@ std::map<int, std::uint64_t> HttpServer::responses_by_status() const {
     return responses_;
 }
 
-// Whether the connection may stay open. cpp-httplib 0.18 added the addresses to the call.
+// False if the response could not be sent. cpp-httplib 0.18 added the addresses to the call.
 bool HttpServer::answer(auto& stream) {
-    bool wants_close = false;
+    bool wants_close = false;  // the connection knows this already
     if constexpr (requires { process_request(stream, false, wants_close, nullptr); }) {
-        return process_request(stream, false, wants_close, nullptr) && !wants_close;
+        return process_request(stream, false, wants_close, nullptr);
     } else {
-        return process_request(stream, "", 0, "", 0, false, wants_close, nullptr) && !wants_close;
+        return process_request(stream, "", 0, "", 0, false, wants_close, nullptr);
     }
 }
 

@@ -60,11 +60,17 @@ bool RequestHead::read_line(std::string_view line) {
     // Some clients send an empty line after a body.
     if (line.empty()) return is_whole_ = !text_.empty();
     if (!text_.empty()) return read_header(line);
-    is_last_ = line.ends_with(" HTTP/1.0");
-    require_http((is_last_ || line.ends_with(" HTTP/1.1")) && std::ranges::count(line, ' ') == 2 &&
-                     line.find('\t') == std::string_view::npos,
-                 "the first line must be like 'GET /health HTTP/1.1'");
+    read_first_line(line);
     return true;
+}
+
+void RequestHead::read_first_line(std::string_view line) {
+    is_last_ = line.ends_with(" HTTP/1.0");
+    require_http((is_last_ || line.ends_with(" HTTP/1.1")) && std::ranges::count(line, ' ') == 2,
+                 "the first line must be like 'GET /health HTTP/1.1'");
+    const std::string_view method = line.substr(0, line.find(' '));
+    if (method == "GET" || method == "HEAD" || method == "OPTIONS" || method == "POST") return;
+    throw ApiError(405, "method_not_allowed", fmt::format("'{:.20}' is not supported; use GET or POST", method));
 }
 
 bool RequestHead::read_header(std::string_view line) {

@@ -22,9 +22,10 @@ public:
     [[nodiscard]] const std::string& text() const { return text_; }
 
 private:
-    // Whether the line is passed on.
+    // These two say whether the line is passed on.
     bool read_line(std::string_view line);
     bool read_header(std::string_view line);
+    void read_first_line(std::string_view line);
     void read_framing(std::string_view name, std::string_view value);
 
     std::string text_;
