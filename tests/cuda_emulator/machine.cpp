@@ -90,7 +90,7 @@ cudaError_t get_attributes(cudaFuncAttributes* attributes) {
     return call([&](Runtime& state) {
         const int architecture = state.current_card().profile.architecture;
         if (architecture < oldest_built_architecture) throw Refusal{cudaErrorNoKernelImageForDevice};
-        *attributes = {architecture, architecture};
+        attributes->ptxVersion = architecture;
     });
 }
 

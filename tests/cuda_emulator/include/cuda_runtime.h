@@ -49,7 +49,6 @@ struct cudaDeviceProp {
 };
 
 struct cudaFuncAttributes {
-    int binaryVersion;
     int ptxVersion;
 };
 
