@@ -4,8 +4,8 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 add_library(qwenrt_tools STATIC
   common/arguments.cpp common/console.cpp common/generation_flags.cpp common/interrupts.cpp common/json.cpp
-  common/json_input.cpp common/model_flags.cpp common/model_loading.cpp common/progress_bar.cpp common/text_input.cpp
-  common/values.cpp)
+  common/json_input.cpp common/json_size.cpp common/model_flags.cpp common/model_loading.cpp common/progress_bar.cpp
+  common/text_input.cpp common/values.cpp)
 target_include_directories(qwenrt_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_tools
   PUBLIC qwenrt::qwenrt fmt::fmt Threads::Threads

@@ -12,7 +12,7 @@ AddedTokens::AddedTokens(std::vector<Entry> entries) : entries_(std::move(entrie
     for (const Entry& entry : entries_) first_bytes_.set(static_cast<unsigned char>(entry.text[0]));
 }
 
-const AddedTokens::Entry* AddedTokens::match(std::string_view text, std::string_view untrusted) const {
+const AddedTokens::Entry* AddedTokens::match(std::string_view text, Untrusted untrusted) const {
     const Entry* longest = nullptr;
     std::span<const Entry> candidates = entries_;  // those that start with text[0, i) and are longer
     bool trusted = true;
@@ -21,7 +21,7 @@ const AddedTokens::Entry* AddedTokens::match(std::string_view text, std::string_
         const auto byte = static_cast<unsigned char>(text[i]);
         candidates = {std::ranges::lower_bound(candidates, byte, {}, byte_of),
                       std::ranges::upper_bound(candidates, byte, {}, byte_of)};
-        trusted = trusted && untrusted[i] == 0;
+        trusted = trusted && !untrusted.at(i);
         if (candidates.empty() || candidates.front().text.size() > i + 1) continue;
         if (trusted || !candidates.front().is_control) longest = &candidates.front();
         candidates = candidates.subspan(1);

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <set>
+#include <span>
 
 #include "core/fail.h"
+#include "core/formats/settings.h"
 #include "core/within_memory.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/jinja/json_value.h"
@@ -119,9 +122,38 @@ void check_size(const std::vector<Message>& messages, const ChatOptions& options
     }
 }
 
+// The first of `roles` whose message the template leaves out. None either where it refuses them.
+std::optional<std::string> dropped_role(const ChatTemplate::Impl& chat, const std::vector<std::string>& roles) try {
+    std::vector<Message> messages{{"user", "?"}};
+    for (const std::string& role : roles) messages.push_back({role, fmt::format("sample_{}_content", messages.size())});
+    const Text prompt = render_with(chat, messages, {}, ArgumentForm::object);
+    std::size_t offset = 0;
+    for (const Message& message : std::span(messages).subspan(1)) {
+        if ((offset = prompt.bytes().find(message.content, offset)) == std::string::npos) return message.role;
+    }
+    return std::nullopt;
+} catch (const Error&) {
+    return std::nullopt;
+}
+
+// Some templates take any role. Others pass over one that they do not know, such as "User", without a word.
+void check_roles(const ChatTemplate::Impl& chat, const std::vector<Message>& messages) {
+    std::set<std::string> unusual;
+    for (const Message& message : messages) unusual.insert(message.role);
+    for (const char* role : {"system", "user", "assistant", "tool"}) unusual.erase(role);
+    if (unusual.empty()) return;
+    const auto role = dropped_role(chat, {unusual.begin(), unusual.end()});
+    if (role && !dropped_role(chat, std::vector<std::string>(unusual.size(), "user"))) {
+        fail(ErrorCode::invalid_argument,
+             "the chat template of {} leaves out a message with the role {}; use system, user, assistant or tool",
+             chat.source, excerpt(*role));
+    }
+}
+
 Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
     if (messages.empty()) fail(ErrorCode::invalid_argument, "the conversation has no messages");
     check_size(messages, options);
+    check_roles(chat, messages);
     const bool has_calls = std::ranges::any_of(messages, [](const Message& each) { return !each.tool_calls.empty(); });
     const bool wants_string =
         has_calls && !accepts(chat, options, ArgumentForm::object) && accepts(chat, options, ArgumentForm::string);
@@ -138,7 +170,7 @@ std::string ChatTemplate::render(const std::vector<Message>& messages, const Cha
 std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, const ChatOptions& options) const {
     return within_memory("encode the conversation", [&] {
         const Text prompt = render_prompt(*impl_, messages, options);
-        return impl_->tokenizer.impl().encode(prompt.bytes(), prompt.origins(), /*add_bos=*/true);
+        return impl_->tokenizer.impl().encode(prompt.bytes(), {prompt.origins()}, /*add_bos=*/true);
     });
 }
 

@@ -25,12 +25,14 @@ bool is_present(const fs::path& path) {
     return fs::exists(fs::symlink_status(path, error));
 }
 
-JsonTree read_if_present(const fs::path& path) { return is_present(path) ? read_json_file(path) : JsonTree(); }
+JsonTree read_if_present(const fs::path& path, std::size_t most_values = max_setting_values) {
+    return is_present(path) ? read_json_file(path, most_values) : JsonTree();
+}
 
 // The files beside the vocabulary. Each is null when absent.
 struct SideFiles {
     fs::path folder;
-    JsonTree tokenizer = read_if_present(folder / "tokenizer_config.json");
+    JsonTree tokenizer = read_if_present(folder / "tokenizer_config.json", max_json_values);
     JsonTree special_tokens = read_if_present(folder / "special_tokens_map.json");
     JsonTree generation = read_if_present(folder / "generation_config.json");
     JsonTree model = read_if_present(folder / "config.json");

@@ -1,6 +1,7 @@
 #include "tokenizer/pattern_syntax.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -18,19 +19,26 @@ std::string_view first_element(std::string_view pattern) {
     return pattern.substr(0, has_braces ? std::min(pattern.find('}'), pattern.size()) + 1 : 2);
 }
 
-// Syntax that both engines accept, with different meanings.
-bool differs(std::string_view rest, bool in_class) {
-    if (rest.size() > 1 && rest[0] == '\\') return std::string_view("bBhHvVwWKQ").find(rest[1]) != std::string::npos;
-    if (in_class) return rest.starts_with('[') || rest.starts_with("&&");
-    return rest.starts_with("}+") || rest.starts_with("{,") || rest.starts_with("(?m") || rest.starts_with("(*");
+// Other escapes and groups mean something else to PCRE2, hide brackets from this reader, or evade the count of steps.
+bool is_known_escape(std::string_view rest) {
+    const auto is_in = [&](std::string_view letters) { return letters.find(rest[1]) != std::string::npos; };
+    return rest.size() > 1 && (is_in("AdDfnpPrRsStxzZ") || is_in(R"( !"#$%&'()*+,-./:;<=>?@[\]^_`{|}~)"));
 }
 
-// Back references and repeats of 100 or more: one such element can read far and then fail, at the price of one step.
-bool is_unmetered(std::string_view rest, bool in_class) {
-    constexpr std::string_view digits = "0123456789";
-    if (in_class || rest.size() < 2) return false;
-    if (rest[0] == '\\') return std::string_view("123456789gkX").find(rest[1]) != std::string::npos;
-    return rest.starts_with("(?P=") || (rest[0] == '{' && rest.find_first_not_of(digits, 1) > 3);
+bool is_known_group(std::string_view rest) {
+    constexpr std::array groups{"(?:", "(?i:", "(?i)", "(?-i:", "(?=", "(?!", "(?<=", "(?<!", "(?>"};
+    return std::ranges::any_of(groups, [&](const char* group) { return rest.starts_with(group); });
+}
+
+// A repeat of 100 or more can read far and then fail, at the price of one step.
+bool is_long_repeat(std::string_view rest) { return rest[0] == '{' && rest.find_first_not_of("0123456789", 1) > 3; }
+
+bool is_supported(std::string_view rest, bool in_class) {
+    if (rest[0] == '\\') return is_known_escape(rest);
+    // Both engines accept these, with different meanings.
+    if (in_class) return !rest.starts_with('[') && !rest.starts_with("&&");
+    if (rest.starts_with("}+") || rest.starts_with("{,") || rest.starts_with("(*")) return false;
+    return rest.starts_with("(?") ? is_known_group(rest) : !is_long_repeat(rest);
 }
 
 std::string with_ranges(std::string_view property, std::span<const CodeRange> ranges, bool in_class) {
@@ -56,7 +64,7 @@ std::string to_pcre2_syntax(std::string_view pattern, std::string_view source) {
     std::string result;
     bool in_class = false;
     for (std::string_view rest = pattern; !rest.empty();) {
-        if (differs(rest, in_class) || is_unmetered(rest, in_class)) {
+        if (!is_supported(rest, in_class)) {
             fail(ErrorCode::unsupported, "{}: the pattern {} is not supported from {} on", source, excerpt(pattern),
                  excerpt(rest));
         }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::string_view space_mark = "\u2581";
 constexpr Token no_token = -1;
-constexpr std::size_t max_word_mib = 1;
 
 // The library's protobuf objects crash if an allocation fails, so it is called only once this much could be had.
 void require_memory(std::size_t pieces, std::size_t text_bytes) {
@@ -115,10 +114,6 @@ std::string PieceEncoder::prepare(std::string_view run, bool is_first) const {
 }
 
 void PieceEncoder::append_tokens(std::string_view word, std::vector<Token>& tokens) const {
-    if (word.size() > max_word_mib << 20) {
-        fail(ErrorCode::invalid_argument, "the text has a word of {} bytes, and this model's limit is {} MiB; split it",
-             word.size(), max_word_mib);
-    }
     require_memory(word.size(), word.size());
     std::vector<int> ids;
     if (const auto status = processor_->Encode(word, &ids); !status.ok()) {

@@ -49,7 +49,7 @@ class Encoder {
 public:
     explicit Encoder(const Tokenizer::Impl& tokenizer) : tokenizer_(&tokenizer), merger_(tokenizer.merges) {}
 
-    std::vector<Token> encode(std::string_view text, std::string_view untrusted) && {
+    std::vector<Token> encode(std::string_view text, Untrusted untrusted) && {
         split_at(tokenizer_->added_before_nfc, text, untrusted, &Encoder::add_raw_text);
         return std::move(tokens_);
     }
@@ -63,11 +63,11 @@ private:
     };
     static constexpr std::size_t max_seen_words = 1 << 14;
 
-    void split_at(const AddedTokens& added, std::string_view text, std::string_view untrusted, Stage next) {
+    void split_at(const AddedTokens& added, std::string_view text, Untrusted untrusted, Stage next) {
         std::size_t done = 0;
         for (std::size_t at = 0; at < text.size(); ++at) {
             if (!added.may_start_with(text[at])) continue;
-            const AddedTokens::Entry* found = added.match(text.substr(at), untrusted.substr(at));
+            const AddedTokens::Entry* found = added.match(text.substr(at), untrusted.from(at));
             if (found == nullptr) continue;
             (this->*next)(text.substr(done, at - done));
             tokens_.push_back(found->token);
@@ -80,7 +80,7 @@ private:
     void add_raw_text(std::string_view raw) {
         std::string text = tokenizer_->rules.nfc ? to_nfc(raw) : std::string(raw);
         if (tokenizer_->pieces) text = tokenizer_->pieces->prepare(text, /*is_first=*/tokens_.empty());
-        split_at(tokenizer_->added_after_nfc, text, std::string(text.size(), 1), &Encoder::add_words);
+        split_at(tokenizer_->added_after_nfc, text, {.all = true}, &Encoder::add_words);
     }
 
     void add_words(std::string_view text) {
@@ -99,6 +99,8 @@ private:
     }
 
     void add_word(std::string_view word) {
+        // Merging takes 25 bytes of memory for each byte, and sentencepiece 200.
+        check_text_size(word.size(), tokenizer_->pieces ? 1 : 12, "a word of the text");
         const Vocabulary& vocabulary = tokenizer_->vocabulary;
         const auto whole = tokenizer_->rules.whole_words ? vocabulary.find(word) : std::nullopt;
         if (whole && vocabulary.kind(*whole) == TokenKind::normal) {
@@ -157,7 +159,7 @@ void check_text_size(std::size_t bytes, std::size_t most_mib, std::string_view w
     }
 }
 
-std::vector<Token> Tokenizer::Impl::encode(std::string_view text, std::string_view untrusted, bool add_bos) const {
+std::vector<Token> Tokenizer::Impl::encode(std::string_view text, Untrusted untrusted, bool add_bos) const {
     std::vector<Token> tokens = Encoder(*this).encode(text, untrusted);
     if (add_bos && added_bos) begin_with_one(*added_bos, tokens);
     return tokens;
@@ -167,9 +169,8 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     constexpr std::size_t most_mib = 64;
     check_text_size(text.size(), most_mib, "the text");
     require_utf8(text, "the text");
-    return within_memory("encode the text", [&] {
-        return impl_->encode(text, std::string(text.size(), options.parse_control ? 0 : 1), options.add_bos);
-    });
+    return within_memory("encode the text",
+                         [&] { return impl_->encode(text, {.all = !options.parse_control}, options.add_bos); });
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {

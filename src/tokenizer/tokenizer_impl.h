@@ -32,8 +32,8 @@ struct Tokenizer::Impl {
     // The vocabulary is finished, and holds every token that the other parts name.
     explicit Impl(TokenizerParts parts);
 
-    // `text` is valid UTF-8. `untrusted` is as long, and nonzero at the bytes that cannot be part of a control token.
-    [[nodiscard]] std::vector<Token> encode(std::string_view text, std::string_view untrusted, bool add_bos) const;
+    // `text` is valid UTF-8.
+    [[nodiscard]] std::vector<Token> encode(std::string_view text, Untrusted untrusted, bool add_bos) const;
 
     Vocabulary vocabulary;
     MergeTable merges;

@@ -68,7 +68,8 @@ TEST_CASE("A pattern's work is in proportion to the text, or it is refused") {
         CHECK_THAT(failure(ErrorCode::unsupported, [&] { (void)tokenizer.encode(run); }),
                    ContainsSubstring("256 steps"));
     }
-    for (const std::string& pattern : {std::string("a{100}"), std::string(R"((a+)\1)"), std::string(4097, 'a')}) {
+    for (const std::string& pattern : std::vector<std::string>{
+             "a{100}", R"((a+)\1)", "(?#[)a{100}(?#])", R"(\c[a{100})", "(?x)#[\na{100}", std::string(4097, 'a')}) {
         CHECK_THAT(failure(ErrorCode::unsupported, [&] { with_pattern(pattern); }), ContainsSubstring("pattern"));
     }
 
@@ -98,9 +99,23 @@ TEST_CASE("A prompt past a limit is refused") {
     CHECK_THAT(refusal([&] { (void)pieces.tokenizer.encode(messages[0].content); }), ContainsSubstring("64 MiB"));
     CHECK_THAT(refusal([&] { (void)chat.render(messages); }), ContainsSubstring("12 MiB"));
     CHECK_THAT(refusal([&] { (void)pieces.tokenizer.encode(std::string(1 << 20, 'a')); }), ContainsSubstring("1 MiB"));
+    messages[0].content.resize((12 << 20) + 1);
+    CHECK_THAT(refusal([&] { (void)with_pattern("a+").encode(messages[0].content); }), ContainsSubstring("a word"));
     CHECK_THAT(refusal([&] { (void)chat.render(std::vector<Message>(65'537)); }), ContainsSubstring("65536"));
     CHECK_THAT(refusal([&] { (void)chat.render({{}}, {.tools = {std::string(750'001, ',')}}); }),
                ContainsSubstring("750000 values"));
+}
+
+TEST_CASE("A role that the template would leave out is refused") {
+    const ChatTemplate choosy =
+        template_of("{% for m in messages if m.role in ['user', 'ipython'] %}{{ m.content }}{% endfor %}");
+    CHECK(choosy.render({{"user", "a"}, {"ipython", "b"}}) == "ab");
+    CHECK_THAT(failure(ErrorCode::invalid_argument,
+                       [&] {
+                           (void)choosy.render({{"ipython", "a"}, {"User", "b"}});
+                       }),
+               ContainsSubstring(R"(role "User")"));
+    CHECK(template_of("{{ messages[-1].content }}").render({{"Ann", "a"}, {"Bo", "b"}}) == "b");
 }
 
 TEST_CASE("A long conversation raises a template's limits only so far") {

@@ -145,6 +145,7 @@ class Prompts(ToolCase):
             (self.folder, "directory"),
             (self.write("", "empty.txt"), "empty"),
             (self.write(b"a" * ((64 << 20) + 1), "huge.txt"), "64 MiB"),
+            (self.write(b"a" * ((12 << 20) + 1), "long.txt"), "12 MiB for one prompt"),
         ):
             self.cli("-f", path, status=1)
             self.assert_says(path, cause)

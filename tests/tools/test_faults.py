@@ -160,6 +160,7 @@ class Loading(ToolCase):
         summary = json.loads(self.run_tool("qwen-inspect", "plan", "-m", QWEN, "-t", 1, "--json"))["summary"]
         self.cli("-p", "Hello", "--json")
         self.assertEqual(self.messages.count(summary + "\n"), 1)
+        self.assertRegex(summary, "layers on cpu .*; the CPU was asked for$")
 
     def test_an_unusable_gpu_fails_only_when_it_is_demanded(self):
         self.environment |= {"QWENRT_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}

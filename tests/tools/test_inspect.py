@@ -91,13 +91,22 @@ class Inspect(ToolCase):
         text = self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", self.write(json.dumps(chat)), "--text")
         self.assertEqual(text, '{"name": "add", "about": "+"} {"b": 1, "a": 2}')
 
+    def test_roles_may_be_in_any_case_and_developer_is_system(self):
+        def render(*roles):
+            messages = self.write(json.dumps([{"role": role, "content": "Hi"} for role in roles]))
+            return self.run_tool("qwen-inspect", "chat", "-m", QWEN, "--messages", messages, "--text")
+
+        self.assertEqual(render("developer", "User"), render("system", "user"))
+
     def test_bad_messages_are_named(self):
         for document, cause in (
             ('[{"role": "user"', "line 1"),
             ('{"role": "user", "content": "Hi"}', "array"),
             ('[{"role": "user", "content": "Hi"}, {"role": "user", "text": "Hi"}]', "message 2"),
             ('[{"role": "user", "content": 7}]', "string"),
-            ("[" * 100000, "deeper"),
+            ("[" * 100000, "64 levels"),
+            ("[" + "0," * 300_000, "300000 values"),
+            (json.dumps([dict.fromkeys(range(1025))]), "1024 keys"),
         ):
             self.run_tool("qwen-inspect", "chat", "-m", QWEN, "--messages", self.write(document), status=1)
             self.assert_says("input.txt", cause)

@@ -87,12 +87,6 @@ class SavedFiles(ToolCase):
             self.cli("-p", "Hello", model=link.parent, status=1)
             self.assert_says(link.name)
 
-    def test_a_long_file_of_messages_is_read_in_linear_time(self):
-        """Quadratic time would take minutes."""
-        path = self.write(json.dumps([{}] * 1_000_000))
-        self.run_tool("qwen-inspect", "chat", "-m", QWEN, "--messages", path, status=1)
-        self.assert_says("message 1", "role")
-
 
 if __name__ == "__main__":
     unittest.main()

@@ -17,6 +17,13 @@ namespace {
 std::string read_input(const Settings& settings) {
     std::string text = settings.file ? read_text(*settings.file) : "";
     if (settings.is_chat()) return text;
+    // The library's limit for a conversation. It would encode a raw text of 64 MiB, at length, only to find it too
+    // long.
+    constexpr std::size_t most_mib = 12;
+    if (settings.file && !settings.each && text.size() > most_mib << 20) {
+        fail("{} is over the limit of {} MiB for one prompt: split it, or use --each", input_name(*settings.file),
+             most_mib);
+    }
     // A file's last line end is no part of the message: `echo Hello |` is `-p Hello`.
     if (!settings.raw && !settings.each && text.ends_with('\n')) text.pop_back();
     // White space alone is what a converter makes of a scanned document. Only --raw can continue it.

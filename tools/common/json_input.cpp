@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "common/console.h"
+#include "common/json_size.h"
 #include "common/text_input.h"
+#include "common/values.h"
 
 namespace qwenrt::tools {
 namespace {
@@ -18,18 +20,14 @@ std::string_view reason(const Document::exception& error) {
 }
 
 Document read_document(const std::string& path) {
-    constexpr int deepest = 64;
-    // It keeps nothing: with a callback, the parser takes quadratic time over what is kept.
-    const auto limit_depth = [&](int depth, Document::parse_event_t /*event*/, Document& /*value*/) {
-        if (depth > deepest) fail("{} is nested deeper than {} levels", input_name(path), deepest);
-        return false;
-    };
+    constexpr std::size_t most_mib = 24;  // the longest conversation, with its Chinese escaped
+    const std::string text = read_text(path);
+    if (text.size() > most_mib << 20) fail("{} exceeds the limit of {} MiB of JSON", input_name(path), most_mib);
+    if (const auto limit = exceeded_json_limit(text)) fail("{} exceeds the limit of {}", input_name(path), *limit);
     try {
-        const std::string text = read_text(path);
-        std::ignore = Document::parse(text, limit_depth);
         return Document::parse(text);
     } catch (const Document::exception& error) {
-        fail("{} is not JSON: {}", input_name(path), reason(error));
+        fail("{} is not JSON: {:.300}", input_name(path), reason(error));
     }
 }
 
@@ -51,7 +49,8 @@ ToolCall to_tool_call(const Document& call) {
 
 Message to_message(const Document& entry) {
     const Document calls = entry.value("tool_calls", Document());
-    Message message{entry.at("role").get<std::string>(),
+    const std::string role = lower_case(entry.at("role").get<std::string>());
+    Message message{role == "developer" ? "system" : role,
                     to_content(calls.empty() ? entry.at("content") : entry.value("content", Document()))};
     for (const Document& call : calls) message.tool_calls.push_back(to_tool_call(call));
     const Document reasoning = entry.value("reasoning_content", Document());

@@ -11,6 +11,8 @@ namespace qwenrt {
 
 // In one tree. A tokenizer with 65,536 added tokens has 530,000.
 inline constexpr std::size_t max_json_values = 750'000;
+// In a file that lists neither tokens nor tensors.
+inline constexpr std::size_t max_setting_values = 100'000;
 
 // One pass that builds nothing, and leaves the faults of syntax to the parser. Throws `code`, naming `source`.
 void check_json_limits(std::string_view json, std::string_view source, ErrorCode code,

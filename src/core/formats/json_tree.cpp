@@ -3,12 +3,15 @@
 #include <sstream>
 
 #include "core/fail.h"
-#include "core/formats/json_limits.h"
 
 namespace qwenrt {
 
-JsonTree parse_json(std::string_view text, std::string_view source) {
-    check_json_limits(text, source, ErrorCode::bad_file);
+JsonTree parse_json(std::string_view text, std::string_view source, std::size_t most_values) {
+    constexpr std::size_t most_mib = 16;
+    if (text.size() > most_mib << 20) {
+        fail(ErrorCode::bad_file, "{} has {} bytes of JSON, and the limit is {} MiB", source, text.size(), most_mib);
+    }
+    check_json_limits(text, source, ErrorCode::bad_file, most_values);
     try {
         // Only from a stream does the parser fill a value that we own.
         JsonTree tree;

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
+#include "core/formats/json_limits.h"
+
 namespace qwenrt {
 
 // The owner of a parsed document of bounded depth. nlohmann's destructor allocates for a value that has children, and
@@ -22,8 +24,8 @@ private:
     }
 };
 
-// Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
-JsonTree parse_json(std::string_view text, std::string_view source);
+// Throws bad_file, naming `source`, for JSON that is malformed, over 16 MiB or beyond json_limits.h.
+JsonTree parse_json(std::string_view text, std::string_view source, std::size_t most_values = max_json_values);
 
 // A member of `object`, or null if there is none or `object` is no object.
 const nlohmann::json& member(const nlohmann::json& object, std::string_view key);

@@ -102,7 +102,7 @@ std::vector<StoredTensor> read_safetensors_file(const std::filesystem::path& pat
 }
 
 std::vector<std::filesystem::path> read_safetensors_index(const std::filesystem::path& path) {
-    const JsonTree index = read_json_file(path);
+    const JsonTree index = read_json_file(path, max_json_values);
     const auto map = index.find("weight_map");
     if (map == index.end() || !map->is_object() || map->empty()) {
         fail(ErrorCode::bad_file, "{} has no \"weight_map\" from tensors to files", path.string());

@@ -30,6 +30,8 @@ std::string read_text_file(const std::filesystem::path& path) {
     return text;
 }
 
-JsonTree read_json_file(const std::filesystem::path& path) { return parse_json(read_text_file(path), path.string()); }
+JsonTree read_json_file(const std::filesystem::path& path, std::size_t most_values) {
+    return parse_json(read_text_file(path), path.string(), most_values);
+}
 
 }  // namespace qwenrt

@@ -15,6 +15,6 @@ std::string read_small_file(const std::filesystem::path& path);
 // The same without a leading BOM. Throws bad_file unless it is UTF-8.
 std::string read_text_file(const std::filesystem::path& path);
 
-JsonTree read_json_file(const std::filesystem::path& path);
+JsonTree read_json_file(const std::filesystem::path& path, std::size_t most_values = max_setting_values);
 
 }  // namespace qwenrt

@@ -1,6 +1,7 @@
 #include "tokenizer/jinja/evaluator.h"
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "tokenizer/jinja/builtins.h"
@@ -16,7 +17,7 @@ struct Scope {
     Variables variables = {};
 
     [[nodiscard]] Value find(const std::string& name, Budget& budget) const {
-        budget.spend(name.size());
+        budget.spend(name.size() + (8 * std::bit_width(variables.size())));
         if (const auto found = variables.find(name); found != variables.end()) return found->second;
         if (outer != nullptr) return outer->find(name, budget);
         return has_function(name) ? Value(Function{String(name)}) : Value(Undefined{String(name)});
@@ -237,7 +238,7 @@ private:
             inner.variables[parameters[i]] = arguments.positional[i];
         }
         for (const auto& [name, value] : arguments.keywords) {
-            budget_.spend(parameters.size());
+            budget_.spend(name.size(), parameters.size());
             if (std::ranges::count(parameters, name) == 0) reject("{} has no parameter '{}'", macro.names[0], name);
             inner.variables[name] = value;
         }

@@ -61,7 +61,8 @@ Value strftime_now(const Call& call) {
     localtime_r(&now, &local);
     static const locale_t classic = newlocale(LC_ALL_MASK, "C", nullptr);
     std::array<char, 1024> text{};
-    call.budget.spend(text.size() + pattern.size());
+    call.budget.spend(text.size(), 1 + std::ranges::count(pattern.bytes(), '%'));  // a field may ask the system
+    call.budget.spend_on_characters(pattern.size());
     const std::size_t size =
         strftime_l(text.data(), text.size(), std::string(pattern.bytes()).c_str(), &local, classic);
     if (size == 0 && pattern.size() != 0) reject("strftime_now gives more than {} bytes", text.size());

@@ -48,7 +48,7 @@ Value replace_method(const Call& call) {
 
 Value find_method(const Call& call) {
     const std::string_view text = self(call).bytes();
-    const std::size_t offset = find_part(text, call.bind({"sub"})[0].text_for(call.name).bytes());
+    const std::size_t offset = find_part(text, call.bind({"sub"})[0].text_for(call.name).bytes(), 0, call.budget);
     if (offset == std::string_view::npos) return std::int64_t{-1};
     return static_cast<std::int64_t>(count_characters(text.substr(0, offset)));
 }

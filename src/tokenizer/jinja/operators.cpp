@@ -10,6 +10,8 @@
 namespace qwenrt::jinja {
 namespace {
 
+constexpr std::size_t fmod_cost = 2048;  // it may loop once for each value of the exponent
+
 [[noreturn]] void reject_operands(std::string_view symbol, const Value& left, const Value& right) {
     reject("'{}' is not supported between {} and {}", symbol, left.describe(), right.describe());
 }
@@ -109,7 +111,7 @@ bool contains(const Value& container, const Value& item, Budget& budget) {
     if (const Dict* dict = container.dict()) return item.text() && dict->find(item.text()->bytes()) != nullptr;
     budget.spend(container.weight());
     if (const Text* text = container.text()) {
-        return find_part(text->bytes(), item.text_for("'in' a string").bytes()) != std::string_view::npos;
+        return find_part(text->bytes(), item.text_for("'in' a string").bytes(), 0, budget) != std::string_view::npos;
     }
     if (const List* list = container.list()) {
         return std::ranges::any_of(list->items, [&](const Value& other) { return equal(item, other); });
@@ -135,6 +137,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right, 
         append_text(text, right, budget);
         return text;
     }
+    if ((symbol == "%" || symbol == "//") && (left.is<double>() || right.is<double>())) budget.spend(fmod_cost);
     if (left.number() && right.number()) return calculate_numbers(symbol, left, right);
     if (symbol == "+" && left.list() && right.list()) return concatenate(*left.list(), *right.list(), budget);
     if (symbol == "*" && (left.text() || left.list()) && right.integer()) return repeat(left, *right.integer(), budget);

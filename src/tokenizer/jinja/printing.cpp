@@ -121,6 +121,7 @@ private:
     void new_line() {
         if (!style_->indent) return;
         write("\n");
+        budget_->spend_on_characters(level_);
         for (int i = 0; i < level_; ++i) write(*style_->indent);
     }
 

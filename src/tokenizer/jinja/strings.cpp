@@ -62,9 +62,11 @@ Vector<std::uint32_t> character_offsets(std::string_view text) {
 }
 
 // string_view::find can take quadratic time.
-std::size_t find_part(std::string_view text, std::string_view part, std::size_t from) {
+std::size_t find_part(std::string_view text, std::string_view part, std::size_t from, Budget& budget) {
     const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-    return found == nullptr ? npos : static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
+    const std::size_t offset = found == nullptr ? npos : static_cast<const char*>(found) - text.data();
+    budget.spend(std::min(offset, text.size()) - from + part.size(), 2);  // near matches make it slower than a copy
+    return offset;
 }
 
 std::string_view strip(std::string_view text, Side side, const Text* characters) {
@@ -98,7 +100,7 @@ Values split(const Text& text, const Text* separator, std::int64_t limit, Budget
     Values parts;
     std::size_t begin = 0;
     while (std::ssize(parts) != limit) {
-        const std::size_t end = find_part(text.bytes(), separator->bytes(), begin);
+        const std::size_t end = find_part(text.bytes(), separator->bytes(), begin, budget);
         if (end == npos) break;
         add_part(parts, text, begin, end, budget);
         begin = end + separator->size();
@@ -112,7 +114,7 @@ Text replace(const Text& text, const Text& old_part, const Text& new_part, std::
     Text result;
     std::size_t begin = 0;
     for (std::int64_t count = 0; count != limit; ++count) {
-        const std::size_t end = find_part(text.bytes(), old_part.bytes(), begin);
+        const std::size_t end = find_part(text.bytes(), old_part.bytes(), begin, budget);
         if (end == npos) break;
         budget.step();
         budget.spend(new_part.size());

@@ -19,7 +19,7 @@ std::size_t count_characters(std::string_view text);
 Vector<std::uint32_t> character_offsets(std::string_view text);
 
 // The first offset of `part` at or after `from`, or npos.
-std::size_t find_part(std::string_view text, std::string_view part, std::size_t from = 0);
+std::size_t find_part(std::string_view text, std::string_view part, std::size_t from, Budget& budget);
 
 // What is left without the `characters` at the ends; null means whitespace. A view into `text`.
 std::string_view strip(std::string_view text, Side side, const Text* characters = nullptr);

@@ -68,7 +68,8 @@ TEST_CASE("JSON is measured before it is parsed") {
     const auto check = [](const std::string& text, const std::string& words) {
         check_error([&] { (void)read_json_file(TempFolder().write("a.json", text)); }, ErrorCode::bad_file, {words});
     };
-    check("[" + std::string(750'000, ','), "750000 values");
+    check("[" + std::string(100'000, ','), "100000 values");
+    check(std::string((16 << 20) + 1, '"'), "16 MiB");
     check('"' + std::string(3 << 20, 'a'), "2 MiB");
     check(std::string(3 << 20, '\n') + "?", "2 MiB");
     CHECK(parse_json('"' + std::string(800'000, ',') + '"', "text").is_string());
