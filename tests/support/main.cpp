@@ -5,4 +5,11 @@
 #include <catch2/catch.hpp>
 #endif
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+int main(int argc, char** argv) {
+    Catch::Session session;
+#ifdef CATCH_CONFIG_RUNNER
+    // A filter that selects no test fails, as it does by default in Catch2 3.
+    session.configData().warnings = Catch::WarnAbout::NoTests;
+#endif
+    return session.run(argc, argv);
+}
