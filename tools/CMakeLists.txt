@@ -20,7 +20,6 @@ function(qwenrt_tool name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE qwenrt_tools)
   qwenrt_warnings(${name})
-  install(TARGETS ${name})
 endfunction()
 
 qwenrt_tool(qwen-bench bench/main.cpp bench/measure.cpp bench/report.cpp)
