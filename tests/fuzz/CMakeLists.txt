@@ -15,7 +15,7 @@ qwenrt_python_test(fuzz_seeds test_seeds.py)
 
 if(QWENRT_FUZZ)
   # The kernels are sanitized too, but their paths do not guide the search.
-  foreach(guide qwenrt_core qwenrt_tokenizer qwenrt_tools qwenrt_server fuzz_targets)
+  foreach(guide qwenrt_core qwenrt_reading qwenrt_tokenizer qwenrt_tools qwenrt_server fuzz_targets)
     target_compile_options(${guide} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # The targets run the portable tier, and sanitizing the others would double the time to build.

@@ -5,49 +5,15 @@
 #include <nlohmann/json.hpp>
 
 #include "common/console.h"
+#include "common/json_size.h"
 #include "server/api_error.h"
 
 namespace qwenrt::tools {
-namespace {
-
-constexpr std::size_t max_depth = 64;
-constexpr int max_keys = 1024;  // in one object; the parser searches them one by one
-constexpr int max_values = 300'000;
-
-void check_limit(bool holds, std::size_t limit, std::string_view what) {
-    if (!holds)
-        throw ApiError(400, "json_too_complex", fmt::format("the JSON exceeds the limit of {} {}", limit, what));
-}
-
-// One pass that builds nothing, so that a refusal is quick. The parser finds the faults of syntax.
-void check_size(std::string_view json) {
-    std::vector<int> keys{0};  // of each open container, after one for the top level
-    int values = 0;
-    bool in_string = false;
-    for (std::size_t at = 0; at < json.size(); ++at) {
-        const char letter = json[at];
-        if (letter == '"') {
-            in_string = !in_string;
-        } else if (in_string) {
-            if (letter == '\\') ++at;
-        } else if (letter == '{' || letter == '[') {
-            check_limit(keys.size() <= max_depth, max_depth, "levels of nesting");
-            check_limit(++values <= max_values, max_values, "values");
-            keys.push_back(0);
-        } else if ((letter == '}' || letter == ']') && keys.size() > 1) {
-            keys.pop_back();
-        } else if (letter == ':') {
-            check_limit(++keys.back() <= max_keys, max_keys, "keys in an object");
-        } else if (letter == ',') {
-            check_limit(++values <= max_values, max_values, "values");
-        }
-    }
-}
-
-}  // namespace
 
 Parameter Parameter::parse(std::string_view body) {
-    check_size(body);
+    if (const auto limit = exceeded_json_limit(body)) {
+        throw ApiError(400, "json_too_complex", "the JSON exceeds the limit of " + *limit);
+    }
     try {
         return {std::make_shared<const Document>(Document::parse(body)), ""};
     } catch (const Document::exception& error) {
