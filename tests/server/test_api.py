@@ -139,7 +139,7 @@ class Chats(ApiCase):
             self.chat(SKY, extra_body={"enable_thinking": True}).choices[0].message.reasoning_content, SKY_REASONING
         )
         self.connect("--system", "Be brief.", "-n", 1)
-        for system, role in [("Be brief.", None), ("x", "system"), ("x", "developer")]:
+        for system, role in [("Be brief.", None), ("x", "system"), ("x", "Developer")]:
             messages = ([{"role": role, "content": system}] if role else []) + user("Hello")
             expected = self.cli_json("-p", "Hello", "--system", system, "-n", 1)["prompt_tokens"]
             self.assertEqual(self.chat(messages).usage.prompt_tokens, expected)

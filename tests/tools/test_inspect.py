@@ -91,12 +91,18 @@ class Inspect(ToolCase):
         text = self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", self.write(json.dumps(chat)), "--text")
         self.assertEqual(text, '{"name": "add", "about": "+"} {"b": 1, "a": 2}')
 
-    def test_roles_may_be_in_any_case_and_developer_is_system(self):
+    def test_standard_roles_may_be_in_any_case_and_developer_is_system(self):
         def render(*roles):
             messages = self.write(json.dumps([{"role": role, "content": "Hi"} for role in roles]))
             return self.run_tool("qwen-inspect", "chat", "-m", QWEN, "--messages", messages, "--text")
 
         self.assertEqual(render("developer", "User"), render("system", "user"))
+
+    def test_any_other_role_reaches_the_template_as_it_is(self):
+        model = self.copy_model()
+        edit_json(model / "tokenizer_config.json", chat_template="{{ messages[0].role }}")
+        messages = self.write('[{"role": "Alice", "content": "Hi"}]')
+        self.assertEqual(self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", messages, "--text"), "Alice")
 
     def test_bad_messages_are_named(self):
         for document, cause in (

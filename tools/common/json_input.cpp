@@ -49,8 +49,8 @@ ToolCall to_tool_call(const Document& call) {
 
 Message to_message(const Document& entry) {
     const Document calls = entry.value("tool_calls", Document());
-    const std::string role = lower_case(entry.at("role").get<std::string>());
-    Message message{role == "developer" ? "system" : role,
+    const std::string role = entry.at("role").get<std::string>();
+    Message message{standard_role(role).value_or(role),
                     to_content(calls.empty() ? entry.at("content") : entry.value("content", Document()))};
     for (const Document& call : calls) message.tool_calls.push_back(to_tool_call(call));
     const Document reasoning = entry.value("reasoning_content", Document());
@@ -59,6 +59,13 @@ Message to_message(const Document& entry) {
 }
 
 }  // namespace
+
+std::optional<std::string> standard_role(std::string_view role) {
+    std::string name = lower_case(role);
+    if (name == "developer") return "system";
+    if (name == "system" || name == "user" || name == "assistant" || name == "tool") return name;
+    return std::nullopt;
+}
 
 Conversation read_conversation(const std::string& path) {
     const Document document = read_document(path);

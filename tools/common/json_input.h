@@ -1,7 +1,9 @@
 // The JSON files that users hand to a tool.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "qwenrt/chat.h"
@@ -12,6 +14,9 @@ struct Conversation {
     std::vector<Message> messages;
     ChatOptions options;
 };
+
+// One of OpenAI's roles, in any letter case, as templates spell it: "developer" is "system". Empty for any other.
+std::optional<std::string> standard_role(std::string_view role);
 
 // An array of OpenAI-style messages, or an object with `messages` and optional `tools`.
 Conversation read_conversation(const std::string& path);

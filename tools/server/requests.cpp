@@ -83,10 +83,8 @@ ToolCall read_tool_call(Parameter& call) {
 // Clients send back whatever fields they were given, so unknown ones pass here.
 Message read_message(Parameter& entry) {
     const Parameter role = entry.at("role");
-    Message message{role.text() == "developer" ? "system" : role.text()};
-    if (std::ranges::count(std::array{"system", "user", "assistant", "tool"}, message.role) == 0) {
-        role.reject("system, developer, user, assistant or tool");
-    }
+    Message message{standard_role(role.text()).value_or("")};
+    if (message.role.empty()) role.reject("system, developer, user, assistant or tool");
     const auto content = message.role == "assistant" ? entry.find("content") : entry.at("content");
     if (content) message.content = read_content(*content);
     for (const char* name : {"reasoning", "reasoning_content"}) {
