@@ -103,18 +103,12 @@ public:
     __device__ __forceinline__ void expand(int valid) const {
         if (!is_int8()) return;
         const int pieces = head_size_ / 16;
-#pragma unroll 1
-        for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
-#pragma unroll
-            for (int first = 0; first < tile_keys; first += attention_threads / 8) {
-                const int row = first + thread_index() / 8;
-                uint4* place = &rows()[row * key_stride(head_size_) + piece];
-                const uint4 codes = *place;
-                const float scale = row < valid ? scales()[row] : 0;
-                place[0] = decode<0>(codes, scale);
-                place[pieces] = decode<1>(codes, scale);
-            }
-        }
+        for_own_pieces(pieces, [&](uint4* place, int row, int /*piece*/) {
+            const uint4 codes = *place;
+            const float scale = row < valid ? scales()[row] : 0;
+            place[0] = decode<0>(codes, scale);
+            place[pieces] = decode<1>(codes, scale);
+        });
         __syncthreads();
     }
 
@@ -127,20 +121,27 @@ private:
         return reinterpret_cast<float*>(tile(2)) + (are_keys ? 0 : tile_keys);
     }
 
-    __device__ __forceinline__ void copy_rows(const std::byte* cached, int pieces, int valid) const {
+    // Calls use(place, row, piece) for this thread's share of the first `pieces` of each row.
+    template <class Use>
+    __device__ __forceinline__ void for_own_pieces(int pieces, const Use& use) const {
 #pragma unroll 1
         for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
 #pragma unroll
             for (int first = 0; first < tile_keys; first += attention_threads / 8) {
                 const int row = first + thread_index() / 8;
-                uint4* target = &rows()[row * key_stride(head_size_) + piece];
-                if (row < valid) {
-                    copy_async(target, &element<uint4>(cached, row * pieces + piece));
-                } else {
-                    *target = make_uint4(0, 0, 0, 0);
-                }
+                use(&rows()[row * key_stride(head_size_) + piece], row, piece);
             }
         }
+    }
+
+    __device__ __forceinline__ void copy_rows(const std::byte* cached, int pieces, int valid) const {
+        for_own_pieces(pieces, [&](uint4* place, int row, int piece) {
+            if (row < valid) {
+                copy_async(place, &element<uint4>(cached, row * pieces + piece));
+            } else {
+                *place = make_uint4(0, 0, 0, 0);
+            }
+        });
     }
 
     static __device__ __forceinline__ void copy_floats(float* shared, const std::byte* cached, int count) {
