@@ -16,6 +16,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from common import BIN
+
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 TINY = TESTS / "data/tiny-qwen2"
 MIB = 1 << 20
@@ -243,7 +245,7 @@ def measure(inspect: Path, title: str, case: Case) -> tuple[int, float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--inspect", type=Path, default=Path("build/bin/qwen-inspect"))
+    parser.add_argument("--inspect", type=Path, default=BIN / "qwen-inspect")
     parser.add_argument("--template", type=Path, nargs="+", default=[TESTS / "tokenizer/data/chatml.jinja"])
     parser.add_argument("--only", default="", help="the cases with this in their title")
     arguments = parser.parse_args()

@@ -104,17 +104,17 @@ std::vector<DeviceInfo> diagnose_cards(const CardSurvey& survey, const std::opti
 
 std::vector<DeviceInfo> list_cards() { return diagnose_cards(survey_cards(), variable("CUDA_VISIBLE_DEVICES")); }
 
-std::vector<DeviceInfo> list_devices() try {
-    std::vector<DeviceInfo> devices =
-        device_from_environment() == Device::cpu
-            ? std::vector{no_cards("QWENRT_DEVICE is cpu, which hides every card", "unset it")}
-            : list_cards();
-    const HostMemory memory = host_memory();
-    devices.insert(devices.begin(), {"cpu", describe_cpu(usable_isa(isa_from_environment())), memory.total_bytes,
-                                     memory.available_bytes});
-    return devices;
-} catch (const std::bad_alloc&) {
-    throw Error(no_memory_left);
+std::vector<DeviceInfo> list_devices() {
+    return at_boundary([] {
+        std::vector<DeviceInfo> devices =
+            device_from_environment() == Device::cpu
+                ? std::vector{no_cards("QWENRT_DEVICE is cpu, which hides every card", "unset it")}
+                : list_cards();
+        const HostMemory memory = host_memory();
+        devices.insert(devices.begin(), {"cpu", describe_cpu(usable_isa(isa_from_environment())), memory.total_bytes,
+                                         memory.available_bytes});
+        return devices;
+    });
 }
 
 std::uint64_t card_margin(std::uint64_t total_bytes) { return std::min<std::uint64_t>(total_bytes / 16, 1 << 30); }

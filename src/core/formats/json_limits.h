@@ -9,6 +9,7 @@
 
 namespace qwenrt {
 
+inline constexpr std::size_t max_json_bytes = 16 << 20;  // of a text that becomes one tree
 // In one tree. A tokenizer with 65,536 added tokens has 530,000.
 inline constexpr std::size_t max_json_values = 750'000;
 // In a file that lists neither tokens nor tensors.

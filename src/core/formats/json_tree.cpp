@@ -7,9 +7,9 @@
 namespace qwenrt {
 
 JsonTree parse_json(std::string_view text, std::string_view source, std::size_t most_values) {
-    constexpr std::size_t most_mib = 16;
-    if (text.size() > most_mib << 20) {
-        fail(ErrorCode::bad_file, "{} has {} bytes of JSON, and the limit is {} MiB", source, text.size(), most_mib);
+    if (text.size() > max_json_bytes) {
+        fail(ErrorCode::bad_file, "{} has {} bytes of JSON, and the limit is {} MiB", source, text.size(),
+             max_json_bytes >> 20);
     }
     check_json_limits(text, source, ErrorCode::bad_file, most_values);
     try {

@@ -24,7 +24,7 @@ private:
     }
 };
 
-// Throws bad_file, naming `source`, for JSON that is malformed, over 16 MiB or beyond json_limits.h.
+// Throws bad_file, naming `source`, for JSON that is malformed or beyond json_limits.h.
 JsonTree parse_json(std::string_view text, std::string_view source, std::size_t most_values = max_json_values);
 
 // A member of `object`, or null if there is none or `object` is no object.

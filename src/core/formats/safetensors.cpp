@@ -12,7 +12,6 @@
 namespace qwenrt {
 namespace {
 
-constexpr std::uint64_t max_json_bytes = 16 << 20;
 constexpr std::uint64_t length_bytes = 8;
 
 std::string read_header(const File& file) {
@@ -36,20 +35,20 @@ std::vector<std::uint64_t> read_sizes(const StoredTensor& tensor, const nlohmann
     const auto is_size = [](const nlohmann::json& item) {
         return item.is_number_unsigned() && item.get<std::uint64_t>() <= max_file_bytes;
     };
-    const auto list = entry.find(field);
-    if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_size)) {
+    const nlohmann::json& list = member(entry, field);
+    if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size)) {
         reject_tensor(tensor, fmt::format("has no valid \"{}\"", field));
     }
-    return list->get<std::vector<std::uint64_t>>();
+    return list.get<std::vector<std::uint64_t>>();
 }
 
 void read_entry(StoredTensor& tensor, const nlohmann::json& entry, std::uint64_t data_start) {
     if (tensor.name.size() > max_name_length) {
         reject_tensor(tensor, fmt::format("has a name longer than the limit of {} bytes", max_name_length));
     }
-    const auto dtype = entry.find("dtype");
-    if (dtype == entry.end() || !dtype->is_string()) reject_tensor(tensor, "has no valid \"dtype\"");
-    tensor.type_name = dtype->get<std::string>();
+    const nlohmann::json& dtype = member(entry, "dtype");
+    if (!dtype.is_string()) reject_tensor(tensor, "has no valid \"dtype\"");
+    tensor.type_name = dtype.get<std::string>();
     tensor.shape = read_sizes(tensor, entry, "shape");
     if (tensor.shape.size() > max_rank) {
         reject_tensor(tensor, fmt::format("has rank {}, and the limit is {}", tensor.shape.size(), max_rank));
@@ -103,12 +102,12 @@ std::vector<StoredTensor> read_safetensors_file(const std::filesystem::path& pat
 
 std::vector<std::filesystem::path> read_safetensors_index(const std::filesystem::path& path) {
     const JsonTree index = read_json_file(path, max_json_values);
-    const auto map = index.find("weight_map");
-    if (map == index.end() || !map->is_object() || map->empty()) {
+    const nlohmann::json& map = member(index, "weight_map");
+    if (!map.is_object() || map.empty()) {
         fail(ErrorCode::bad_file, "{} has no \"weight_map\" from tensors to files", path.string());
     }
     std::set<std::string> names;
-    for (const auto& [tensor, file] : map->items()) {
+    for (const auto& [tensor, file] : map.items()) {
         const std::string name = file.is_string() ? file.get<std::string>() : "";
         if (!is_file_name(name)) {
             fail(ErrorCode::bad_file, "{} puts tensor {} in {}, which is not the name of a file in its folder",

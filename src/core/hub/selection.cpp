@@ -15,25 +15,24 @@ constexpr std::string_view gguf_extension = ".gguf";
 constexpr std::string_view separators = "-./";
 
 struct GgufModel {
-    std::string stem;  // the path without shard numbers and extension
-    std::string file;  // the whole model, or any shard
-    int shards = 0;
+    std::string stem;       // the path without shard numbers and extension
+    std::string file;       // the whole model, or any shard
+    ShardName shards = {};  // whose count is 0 for a whole model
 };
 
 GgufModel model_of(const std::string& file) {
     const auto name = ShardName::parse(file);
-    if (name && name->count > 0) return {name->stem, file, name->count};
+    if (name && name->count > 0) return {name->stem, file, *name};
     return {file.substr(0, file.size() - gguf_extension.size()), file};
 }
 
 std::vector<std::string> files_of(const GgufModel& model) {
-    const auto name = ShardName::parse(model.file);
-    if (!name || model.shards == 0) return {model.file};
-    if (model.shards > max_shards) {
+    if (model.shards.count == 0) return {model.file};
+    if (model.shards.count > max_shards) {
         fail(ErrorCode::bad_file, "{} is one of more than the limit of {} shards", model.file, max_shards);
     }
     std::vector<std::string> files;
-    for (int index = 0; index < model.shards; ++index) files.push_back(name->of_shard(index));
+    for (int index = 0; index < model.shards.count; ++index) files.push_back(model.shards.of_shard(index));
     return files;
 }
 
@@ -51,7 +50,7 @@ std::vector<GgufModel> gguf_models(const Listing& listing) {
         if (!is_gguf_model(file)) continue;
         GgufModel model = model_of(file);
         GgufModel& kept = by_stem[model.stem];
-        if (kept.file.empty() || model.shards < kept.shards) kept = std::move(model);
+        if (kept.file.empty() || model.shards.count < kept.shards.count) kept = std::move(model);
     }
     std::vector<GgufModel> models;
     for (auto& [stem, model] : by_stem) models.push_back(std::move(model));

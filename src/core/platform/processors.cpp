@@ -34,16 +34,16 @@ int usable_cores(std::span<const int> allowed, const std::filesystem::path& root
     return std::max(1, static_cast<int>(cores));
 }
 
-int default_threads() try {
-    std::array<cpu_set_t, 8> mask{};  // 8,192 processors
-    sched_getaffinity(0, sizeof mask, mask.data());
-    std::vector<int> allowed;
-    for (int processor = 0; processor < static_cast<int>(8 * sizeof mask); ++processor) {
-        if (CPU_ISSET_S(processor, sizeof mask, mask.data())) allowed.push_back(processor);
-    }
-    return usable_cores(allowed);
-} catch (const std::bad_alloc&) {
-    throw Error(no_memory_left);
+int default_threads() {
+    return at_boundary([] {
+        std::array<cpu_set_t, 8> mask{};  // 8,192 processors
+        sched_getaffinity(0, sizeof mask, mask.data());
+        std::vector<int> allowed;
+        for (int processor = 0; processor < static_cast<int>(8 * sizeof mask); ++processor) {
+            if (CPU_ISSET_S(processor, sizeof mask, mask.data())) allowed.push_back(processor);
+        }
+        return usable_cores(allowed);
+    });
 }
 
 }  // namespace qwenrt
