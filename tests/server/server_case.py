@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
-from harness import BIN, PATIENCE, QWEN, ToolCase, edit_json, read_json
+from harness import PATIENCE, QWEN, ToolCase, edit_json, read_json
 
 CHAT = "/v1/chat/completions"
 TEXT = "/v1/completions"
@@ -17,8 +17,6 @@ SHORT = {"prompt": "x", "max_tokens": 1}
 # With long_model(), these take minutes: one in decoding, the other in prefill.
 ENDLESS = {"prompt": "Hello", "max_tokens": -1, "ignore_eos": True}
 LONG_PROMPT = {"prompt": [5, 6, 7, 8, 9] * 24000}
-# Sanitizers are slow, and hold freed memory back.
-SANITIZED = re.search(b"__[at]san_init", (BIN / "qwen-server").read_bytes()) is not None
 
 
 def user(content):

@@ -3,8 +3,8 @@
 import socket
 import unittest
 
-from harness import HELLO, PATIENCE, QWEN_GGUF
-from server_case import CHAT, ENDLESS, SANITIZED, TEXT, ServerCase, read_response, user, wait_until
+from harness import HELLO, PATIENCE, QWEN_GGUF, SANITIZED
+from server_case import CHAT, ENDLESS, TEXT, ServerCase, read_response, user, wait_until
 
 
 class Lifetime(ServerCase):

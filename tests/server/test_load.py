@@ -7,8 +7,8 @@ import sys
 import unittest
 from pathlib import Path
 
-from harness import BIN, HELLO, PATIENCE, QWEN
-from server_case import CHAT, ENDLESS, LONG_PROMPT, SANITIZED, TEXT, ServerCase, read_response, user, wait_until
+from harness import BIN, HELLO, PATIENCE, QWEN, SANITIZED
+from server_case import CHAT, ENDLESS, LONG_PROMPT, TEXT, ServerCase, read_response, user, wait_until
 
 CANCELLED = 'qwenrt_generations_total{reason="cancelled"}'
 

@@ -11,14 +11,6 @@ using Tokens = std::vector<Token>;
 
 const Message question{"user", "Is the sea full?"};
 
-TextModel model_with(const std::string& chat_template, bool add_bos = false) {
-    static const GgufVocabulary base = as_gguf("qwen2");
-    GgufVocabulary gguf = base;
-    gguf.chat_template = chat_template;
-    gguf.add_bos = add_bos;
-    return load_text_model(gguf);
-}
-
 std::string render(const std::string& source) { return model_with(source).chat_template.render({question}); }
 
 std::string refusal(const std::string& source) {

@@ -54,6 +54,14 @@ TextModel load_files(const Files& files) {
     return load_text_model(folder.path());
 }
 
+TextModel model_with(const std::string& chat_template, bool add_bos) {
+    static const GgufVocabulary base = as_gguf("qwen2");
+    GgufVocabulary gguf = base;
+    gguf.chat_template = chat_template;
+    gguf.add_bos = add_bos;
+    return load_text_model(gguf);
+}
+
 std::string repeated(std::string_view text, int times) {
     std::string result;
     for (int i = 0; i < times; ++i) result += text;

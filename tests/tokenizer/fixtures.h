@@ -25,6 +25,8 @@ Files qwen_vocab_and_merges();
 GgufVocabulary as_gguf(const std::string& pre);
 
 TextModel load_files(const Files& files);
+// The qwen2 vocabulary with this template.
+TextModel model_with(const std::string& chat_template, bool add_bos = false);
 // qwen2.json with the JSON text `value` at `pointer`.
 Tokenizer load_changed(const std::string& pointer, const std::string& value);
 

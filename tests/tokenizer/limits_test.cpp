@@ -12,11 +12,7 @@ Tokenizer with_pattern(const std::string& pattern) {
     return load_changed("/pre_tokenizer/pretokenizers/0/pattern/Regex", json(pattern).dump());
 }
 
-ChatTemplate template_of(const std::string& source) {
-    GgufVocabulary gguf = as_gguf("qwen2");
-    gguf.chat_template = source;
-    return load_text_model(gguf).chat_template;
-}
+ChatTemplate template_of(const std::string& source) { return model_with(source).chat_template; }
 
 TEST_CASE("A vocabulary past a limit is refused, in a message of ordinary length") {
     const auto check = [](const std::string& pointer, const std::string& value, const std::string& words) {

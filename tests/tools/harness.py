@@ -4,6 +4,7 @@ import array
 import ast
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -17,6 +18,8 @@ QWEN = DATA / "tiny-qwen2"
 QWEN_GGUF = DATA / "tiny-qwen2.gguf"
 LLAMA = DATA / "tiny-llama"
 PATIENCE = 120  # seconds; only a hang reaches it
+# Sanitizers are slow, and hold freed memory back.
+SANITIZED = re.search(b"__[at]san_init", (BIN / "qwen-cli").read_bytes()) is not None
 
 # What tiny-qwen2 knows by heart.
 HELLO = "Hello! How can I help you today?"

@@ -1,13 +1,12 @@
 """One binary picks its kernels at run time. QEMU stands in for processors that lack the wider ones."""
 
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import unittest
 
-from harness import BIN, DATA, HELLO, PATIENCE, QWEN
+from harness import BIN, DATA, HELLO, PATIENCE, QWEN, SANITIZED
 from test_quantize import QuantizeCase
 
 QEMU = shutil.which("qemu-x86_64")
@@ -48,8 +47,7 @@ class OldProcessors(QuantizeCase):
 
 
 if __name__ == "__main__":
-    sanitized = re.search(rb"__[at]san_init", (BIN / "qwen-cli").read_bytes())
-    if QEMU is None or platform.machine() != "x86_64" or sanitized:
+    if QEMU is None or platform.machine() != "x86_64" or SANITIZED:
         print("skipped: this needs qemu-user, and an x86-64 build without ASan or TSan")
         sys.exit(77)
     unittest.main()

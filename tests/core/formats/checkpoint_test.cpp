@@ -26,8 +26,6 @@ void check_refusal(const fs::path& path, ErrorCode code, const std::vector<std::
     check_error([&] { open_checkpoint(path); }, code, words);
 }
 
-std::string gguf_start(std::uint64_t tensors, std::uint64_t keys) { return "GGUF" + raw(3) + raw(tensors) + raw(keys); }
-
 std::string gguf_tensor(const std::string& name, std::uint64_t length, int type, std::uint64_t offset) {
     return gguf_name(name) + raw(1) + raw(length) + raw(type) + raw(offset);
 }

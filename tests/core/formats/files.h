@@ -41,6 +41,10 @@ inline std::string safetensors_bytes(const std::string& header, const std::strin
     return raw<std::uint64_t>(header.size()) + header + data;
 }
 
+inline std::string gguf_start(std::uint64_t tensors, std::uint64_t keys) {
+    return "GGUF" + raw(3) + raw(tensors) + raw(keys);
+}
+
 // Each value with its type in front, as GGUF stores it.
 inline std::string gguf_name(const std::string& text) { return raw<std::uint64_t>(text.size()) + text; }
 inline std::string gguf_value(int value) { return raw(5) + raw(value); }

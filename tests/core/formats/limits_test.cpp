@@ -13,7 +13,7 @@ void check_bad_file(const std::filesystem::path& path, const std::string& words)
     check_error([&] { open_checkpoint(path); }, ErrorCode::bad_file, {words});
 }
 
-std::string one_key(const std::string& rest) { return "GGUF" + raw(3) + raw(0UL) + raw(1UL) + rest; }
+std::string one_key(const std::string& rest) { return gguf_start(0, 1) + rest; }
 
 TEST_CASE("a GGUF length is held against the limit and the file before anything is read") {
     const TempFolder folder;

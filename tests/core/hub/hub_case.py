@@ -1,5 +1,6 @@
 """What the hub tests share: a mock hub, an empty home, and the program that calls hub::download()."""
 
+import json
 import os
 import random
 import subprocess
@@ -12,6 +13,7 @@ from mock_hub import REPOSITORY, MockHub, checksum
 PROGRAM = Path(os.environ["QWENRT_BUILD"]) / "tests/bin/hub_download"
 WEIGHTS = random.Random(1).randbytes(1_000_000)
 GGUF = "model-q4_k_m.gguf"
+INDEX = "model.safetensors.index.json"
 FOLDER = {
     "config.json": b'{"model_type": "qwen2"}',
     "generation_config.json": b'{"eos_token_id": 2}',
@@ -23,6 +25,14 @@ FOLDER = {
 
 def named(*names):
     return {name: name.encode() for name in names}
+
+
+def index_of(shards):
+    return json.dumps({"weight_map": {f"tensor{i}": shard for i, shard in enumerate(shards)}}).encode()
+
+
+def is_listing(request):
+    return request.path.startswith("/api/")
 
 
 def contents(folder):

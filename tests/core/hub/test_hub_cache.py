@@ -5,15 +5,12 @@ import json
 import os
 import unittest
 
-from hub_case import FOLDER, GGUF, WEIGHTS, HubCase, contents, named
+from hub_case import FOLDER, GGUF, INDEX, WEIGHTS, HubCase, contents, index_of, named
 from mock_hub import REPOSITORY
-
-INDEX = "model.safetensors.index.json"
 
 
 def sharded_folder(*shards):
-    index = json.dumps({"weight_map": {f"tensor{i}": shard for i, shard in enumerate(shards)}}).encode()
-    return {name: data for name, data in FOLDER.items() if name != "model.safetensors"} | {INDEX: index}
+    return {name: data for name, data in FOLDER.items() if name != "model.safetensors"} | {INDEX: index_of(shards)}
 
 
 class Selection(HubCase):

@@ -4,17 +4,7 @@ import json
 import subprocess
 import unittest
 
-from hub_case import GGUF, PROGRAM, HubCase, named
-
-INDEX = "model.safetensors.index.json"
-
-
-def index_of(shards):
-    return json.dumps({"weight_map": {shard: shard for shard in shards}}).encode()
-
-
-def is_listing(request):
-    return "/api/" in request.path
+from hub_case import GGUF, INDEX, PROGRAM, HubCase, index_of, is_listing, named
 
 
 class Limits(HubCase):

@@ -5,7 +5,7 @@ import ssl
 import subprocess
 import unittest
 
-from hub_case import FOLDER, GGUF, WEIGHTS, HubCase, contents, named
+from hub_case import FOLDER, GGUF, WEIGHTS, HubCase, contents, is_listing, named
 from mock_hub import REPOSITORY, MockHub
 
 LINE_TO_PASTE = "\n  export HF_ENDPOINT=https://"
@@ -13,10 +13,6 @@ LINE_TO_PASTE = "\n  export HF_ENDPOINT=https://"
 
 def is_transfer(request):
     return request.server == "storage" and request.method == "GET"
-
-
-def is_listing(request):
-    return request.path.startswith("/api/")
 
 
 class Transfers(HubCase):
