@@ -43,12 +43,20 @@ function(qwenrt_race_test name)
   endif()
 endfunction()
 
+# CI's sanitizers run the C++ tests, and of the Python ones only these.
+function(qwenrt_label_for_sanitizers name)
+  if(NOT name MATCHES "^(fuzz_seeds|hub_cache|server_api|tools_cli)$")
+    set_property(TEST ${name} APPEND PROPERTY LABELS not-sanitized)
+  endif()
+endfunction()
+
 # qwenrt_python_test(NAME FILE): a unittest file that needs only the standard library.
 function(qwenrt_python_test name file)
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${file}
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT "QWENRT_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests")
+  qwenrt_label_for_sanitizers(${name})
 endfunction()
 
 add_subdirectory(reference)

@@ -7,6 +7,7 @@ Where their private names clash, they are checked again in smaller groups.
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -16,6 +17,13 @@ from pathlib import Path
 Flags = tuple[str, ...]
 
 
+def united_sources(unit: Path) -> list[Path]:
+    """What a translation unit of CMake's unity builds includes; any other stands for itself."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def read_flags(build: Path) -> dict[Path, Flags]:
     """Each source's flags, less the compiler, the input, the output, and those that only concern warnings."""
     flags: dict[Path, Flags] = {}
@@ -23,7 +31,9 @@ def read_flags(build: Path) -> dict[Path, Flags]:
         compiler, *arguments = shlex.split(entry["command"])
         if "nvcc" not in Path(compiler).name:
             kept = (argument for argument in arguments[: arguments.index("-o")] if not argument.startswith("-W"))
-            flags.setdefault(Path(entry["file"]).resolve(), tuple(kept))
+            own = tuple(kept)
+            for source in united_sources(Path(entry["file"])):
+                flags.setdefault(source.resolve(), own)
     return flags
 
 

@@ -15,6 +15,9 @@ if(NOT QWENRT_HAS_CUDA)
 endif()
 
 target_sources(qwenrt_cuda PRIVATE ${sources})
+# Kernels keep their private names apart.
+list(FILTER sources INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The static runtime opens the driver by itself, so that the binary also starts where there is none.
 target_link_libraries(qwenrt_cuda PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS})
 set_source_files_properties(blas.cpp PROPERTIES

@@ -5,4 +5,5 @@ foreach(name access api http lifetime limits load page replicas)
             ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(server_${name} PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT "QWENRT_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools")
+  qwenrt_label_for_sanitizers(server_${name})
 endforeach()
