@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cpu/cpu_backend.h"
 #include "reference/random_data.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/candidates.h"
+#include "core/backend/candidates.h"
 #include "core/engine/sampler.h"
 #include "core/formats/text_file.h"
 #include "qwenrt/error.h"

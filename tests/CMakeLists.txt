@@ -59,6 +59,8 @@ function(qwenrt_python_test name file)
   qwenrt_label_for_sanitizers(${name})
 endfunction()
 
+qwenrt_python_test(layers test_layers.py)
+
 add_subdirectory(reference)
 add_subdirectory(core/engine)
 add_subdirectory(core/formats)

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "core/page_layout.h"
+#include "core/backend/page_layout.h"
 #include "cpu/layout.h"
 
 namespace qwenrt::cpu {

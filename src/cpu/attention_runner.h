@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "core/backend.h"
-#include "core/platform/pages.h"
+#include "core/backend/backend.h"
+#include "core/base/platform/pages.h"
 #include "cpu/kernels.h"
 #include "cpu/thread_pool.h"
 

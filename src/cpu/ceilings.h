@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cpu/kernels.h"
 
 namespace qwenrt::cpu {

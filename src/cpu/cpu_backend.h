@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "qwenrt/device.h"
 
 namespace qwenrt::cpu {

@@ -1,7 +1,7 @@
 // Picks the kernels for this processor, at run time.
 #include "cpu/dispatch.h"
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "cpu/cpu_backend.h"
 
 #ifdef __x86_64__

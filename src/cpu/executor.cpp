@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "core/buffer_sizes.h"
-#include "core/candidates.h"
+#include "core/backend/buffer_sizes.h"
+#include "core/backend/candidates.h"
 #include "cpu/attention_runner.h"
 #include "cpu/linear_runner.h"
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cpu/kernels.h"
 
 namespace qwenrt::cpu {

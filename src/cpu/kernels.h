@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cpu/attention_kernels.h"
 #include "cpu/layout.h"
 

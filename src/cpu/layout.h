@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/batch.h"
-#include "core/numbers.h"
-#include "core/tensor.h"
+#include "core/backend/batch.h"
+#include "core/base/numbers.h"
+#include "core/tensor/tensor.h"
 
 namespace qwenrt::cpu {
 

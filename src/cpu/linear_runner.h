@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/platform/pages.h"
+#include "core/base/platform/pages.h"
 #include "cpu/kernels.h"
 #include "cpu/packed_linear.h"
 #include "cpu/thread_pool.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/column_order.h"
+#include "core/backend/column_order.h"
 #include "cpu/repack.h"
 
 namespace qwenrt::cpu {

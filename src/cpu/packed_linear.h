@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/backend.h"
-#include "core/platform/pages.h"
+#include "core/backend/backend.h"
+#include "core/base/platform/pages.h"
 #include "cpu/layout.h"
 #include "cpu/thread_pool.h"
 

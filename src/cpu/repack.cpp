@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "core/formats/quant_blocks.h"
+#include "core/tensor/quant_blocks.h"
 #include "cpu/layout.h"
 
 namespace qwenrt::cpu {

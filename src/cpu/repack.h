@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "core/tensor.h"
+#include "core/tensor/tensor.h"
 
 namespace qwenrt::cpu {
 

@@ -5,7 +5,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::cpu {
 namespace {

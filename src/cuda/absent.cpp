@@ -1,5 +1,5 @@
 // The backend of a build without nvcc.
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "cuda/cuda_backend.h"
 
 namespace qwenrt::cuda {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
-#include "core/numbers.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt::cuda {
 

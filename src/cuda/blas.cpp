@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "cuda/cuda_backend.h"
 
 namespace qwenrt::cuda {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::cuda {
 namespace {

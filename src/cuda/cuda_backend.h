@@ -13,9 +13,9 @@
 //   F16 weights, prompt row       float16, to nearest even, with or without cuBLAS, after scaling the row by the power
 //                                 of two that brings its max |y| into [2^14, 2^15)
 //
-// Attention rounds rotated keys, and values, to float16. In an 8-bit cache (core/page_layout.h), it so rounds each code
-// times its scale as it reads them, but not the centre. Prompt rows on tensor cores (tiers turing and ampere, with a
-// head size of 64 or 128) also round to float16 the rotated and mixed query, before any scaling, and each
+// Attention rounds rotated keys, and values, to float16. In an 8-bit cache (core/backend/page_layout.h), it so rounds
+// each code times its scale as it reads them, but not the centre. Prompt rows on tensor cores (tiers turing and ampere,
+// with a head size of 64 or 128) also round to float16 the rotated and mixed query, before any scaling, and each
 // exp(score - maximum so far) that multiplies a value; the maximum advances 64 keys at a time, and the denominator
 // sums the unrounded terms. Elsewhere queries and probabilities stay float32.
 #pragma once
@@ -25,7 +25,7 @@
 #include <string>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 
 namespace qwenrt::cuda {
 

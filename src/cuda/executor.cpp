@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <list>
 
-#include "core/buffer_sizes.h"
-#include "core/fail.h"
+#include "core/backend/buffer_sizes.h"
+#include "core/base/fail.h"
 #include "cuda/attention.h"
 #include "cuda/candidate_finder.h"
 #include "cuda/graph.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "core/buffer_sizes.h"
-#include "core/numbers.h"
+#include "core/backend/buffer_sizes.h"
+#include "core/base/numbers.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/scratch.h"
 #include "cuda/step_tables.h"

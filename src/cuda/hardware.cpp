@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"

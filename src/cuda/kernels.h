@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cuda/packed_matrix.h"
 #include "cuda/queue.h"
 #include "cuda/step_tables.h"

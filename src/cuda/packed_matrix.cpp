@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "core/formats/quant_blocks.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt::cuda {
 namespace {

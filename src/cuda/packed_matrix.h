@@ -20,7 +20,7 @@
 
 #include <cstddef>
 
-#include "core/tensor.h"
+#include "core/tensor/tensor.h"
 
 namespace qwenrt::cuda {
 

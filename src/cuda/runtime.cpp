@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::cuda {
 namespace {

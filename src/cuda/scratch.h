@@ -3,8 +3,8 @@
 
 #include <cstddef>
 
-#include "core/backend.h"
-#include "core/numbers.h"
+#include "core/backend/backend.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt::cuda {
 

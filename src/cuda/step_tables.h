@@ -1,7 +1,7 @@
 // A batch as kernels read it. It lives at a fixed address, so that one graph serves every token and depth.
 #pragma once
 
-#include "core/batch.h"
+#include "core/backend/batch.h"
 
 namespace qwenrt::cuda {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/column_order.h"
-#include "core/fail.h"
-#include "core/numbers.h"
-#include "core/share_out.h"
+#include "core/backend/column_order.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
+#include "core/base/share_out.h"
 #include "cuda/kernels.h"
 #include "cuda/scratch.h"
 

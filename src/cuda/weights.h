@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cuda/packed_matrix.h"
 #include "cuda/runtime.h"
 

@@ -5,7 +5,7 @@ pkg_check_modules(sentencepiece REQUIRED IMPORTED_TARGET GLOBAL sentencepiece)
 
 qwenrt_part(qwenrt_tokenizer
   added_tokens.cpp bpe.cpp nfc.cpp pattern_syntax.cpp piece_model.cpp pre_tokenizer.cpp sentencepiece.cpp
-  stream_decoder.cpp tokenizer.cpp utf8.cpp vocabulary.cpp
+  stream_decoder.cpp tokenizer.cpp vocabulary.cpp
   from_folder.cpp from_gguf.cpp tokenizer_json.cpp vocabulary_json.cpp
   chat_template.cpp jinja/call.cpp jinja/evaluator.cpp jinja/expression_parser.cpp jinja/filters.cpp jinja/functions.cpp
   jinja/json_value.cpp jinja/lexer.cpp jinja/lookups.cpp jinja/memory.cpp jinja/methods.cpp jinja/operators.cpp

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 
 namespace qwenrt {

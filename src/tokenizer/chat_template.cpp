@@ -2,14 +2,14 @@
 #include <set>
 #include <span>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/utf8.h"
+#include "core/base/within_memory.h"
 #include "core/formats/settings.h"
-#include "core/within_memory.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/jinja/json_value.h"
 #include "tokenizer/jinja/render.h"
 #include "tokenizer/tokenizer_impl.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {

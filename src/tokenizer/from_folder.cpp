@@ -3,7 +3,7 @@
 #include <charconv>
 #include <memory>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 #include "tokenizer/chat_template_impl.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"

@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "core/base/utf8.h"
 #include "tokenizer/unicode_versions.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {

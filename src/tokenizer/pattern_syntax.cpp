@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 #include "tokenizer/unicode_versions.h"
 

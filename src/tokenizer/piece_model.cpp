@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/text_file.h"
 #include "tokenizer/vocabulary.h"
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <new>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 #include "tokenizer/pattern_syntax.h"
 

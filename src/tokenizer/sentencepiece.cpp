@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "tokenizer/pre_tokenizer.h"
 #include "tokenizer/tokenizer_impl.h"
 

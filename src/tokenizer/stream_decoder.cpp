@@ -1,6 +1,6 @@
 #include "tokenizer/stream_decoder.h"
 
-#include "tokenizer/utf8.h"
+#include "core/base/utf8.h"
 
 namespace qwenrt {
 namespace {

@@ -4,12 +4,12 @@
 #include <array>
 #include <bit>
 
-#include "core/fail.h"
-#include "core/within_memory.h"
+#include "core/base/fail.h"
+#include "core/base/utf8.h"
+#include "core/base/within_memory.h"
 #include "tokenizer/nfc.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/tokenizer_impl.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {

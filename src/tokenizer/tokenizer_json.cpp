@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "tokenizer/vocabulary_json.h"
 
 namespace qwenrt {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/fail.h"
-#include "tokenizer/utf8.h"
+#include "core/base/fail.h"
+#include "core/base/utf8.h"
 
 namespace qwenrt {
 namespace {

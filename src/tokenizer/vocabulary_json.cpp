@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/fail.h"
-#include "core/formats/json_limits.h"
+#include "core/base/fail.h"
+#include "core/base/json_limits.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 

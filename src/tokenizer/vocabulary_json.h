@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "core/formats/json_tree.h"
+#include "core/base/json_tree.h"
 #include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt {

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/platform/processors.h"
+#include "core/base/platform/processors.h"
 #include "cpu/thread_pool.h"
 #include "support/catch.h"
 #include "support/temp_folder.h"

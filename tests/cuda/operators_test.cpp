@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/cuda_device.h"
 #include "cuda/probes.h"
 #include "cuda/testbed.h"

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt::emulator {
 namespace {

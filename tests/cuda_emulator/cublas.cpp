@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda_emulator/runtime.h"
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): NVIDIA's name

@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt::emulator {
 namespace {

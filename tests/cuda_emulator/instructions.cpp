@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda_emulator/block.h"
 
 namespace qwenrt::emulator {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda_emulator/runtime.h"
 
 namespace qwenrt::emulator {

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/utf8.h"
 #include "fuzz/targets.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt::fuzz {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "common/values.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "fuzz/harness.h"
 
 namespace qwenrt::fuzz {

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "reference/random_data.h"
 
 namespace qwenrt::reference {

@@ -6,8 +6,8 @@
 #include <memory>
 #include <span>
 
-#include "core/formats/quant_blocks.h"
-#include "core/numbers.h"
+#include "core/base/numbers.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt::reference {
 namespace {

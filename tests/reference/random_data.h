@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 
 namespace qwenrt::reference {
 

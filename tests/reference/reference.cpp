@@ -6,8 +6,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/formats/quant_blocks.h"
-#include "core/numbers.h"
+#include "core/base/numbers.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt::reference {
 namespace {
@@ -200,7 +200,7 @@ Bounded turned(std::span<const float> floats, const Rope& rope, int position, Qk
     return heads;
 }
 
-// The transform of core/page_layout.h, as the matrix that its steps multiply out to.
+// The transform of core/backend/page_layout.h, as the matrix that its steps multiply out to.
 Array mixing_matrix(Index size) {
     const Index half = size / 2;
     const Index run = mixing_run(static_cast<int>(size));

@@ -1,10 +1,10 @@
-// What each operation of core/backend.h means, in float64, with how far float32 kernels may be from it.
+// What each operation of core/backend/backend.h means, in float64, with how far float32 kernels may be from it.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "reference/rounding.h"
 
 namespace qwenrt::reference {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/base/numbers.h"
 #include "core/model/key_outliers.h"
-#include "core/numbers.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
 

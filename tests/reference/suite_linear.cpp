@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "qwenrt/error.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"

@@ -3,10 +3,10 @@
 
 #include <utility>
 
-#include "core/backends.h"
-#include "core/boundary.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
+#include "core/devices/backends.h"
 #include "core/engine/runner.h"
-#include "core/fail.h"
 
 namespace qwenrt {
 namespace {

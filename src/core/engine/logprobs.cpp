@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/candidates.h"
+#include "core/backend/candidates.h"
 #include "core/engine/row_weights.h"
 
 namespace qwenrt {

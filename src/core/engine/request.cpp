@@ -4,9 +4,9 @@
 #include <string_view>
 #include <utility>
 
-#include "core/boundary.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "core/engine/logprobs.h"
-#include "core/fail.h"
 
 namespace qwenrt {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/engine/drafter.h"
-#include "core/engine/reply.h"
 #include "core/engine/sampler.h"
 #include "core/engine/sequence.h"
+#include "core/text/reply.h"
 #include "qwenrt/engine.h"
 
 namespace qwenrt {

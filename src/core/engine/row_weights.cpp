@@ -3,7 +3,7 @@
 #include <array>
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 // Wider vectors halve the time, and change no bit. Clones need glibc's ifunc, which runs before ThreadSanitizer is
 // ready.

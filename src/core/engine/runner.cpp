@@ -5,8 +5,8 @@
 #include <new>
 #include <utility>
 
-#include "core/boundary.h"
-#include "core/fail.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 
 namespace qwenrt {
 namespace {

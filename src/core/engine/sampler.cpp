@@ -8,8 +8,8 @@
 #include <random>
 #include <string_view>
 
-#include "core/candidates.h"
-#include "core/fail.h"
+#include "core/backend/candidates.h"
+#include "core/base/fail.h"
 
 namespace qwenrt {
 namespace {

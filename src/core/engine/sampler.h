@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/batch.h"
+#include "core/backend/batch.h"
 #include "core/engine/row_weights.h"
 #include "qwenrt/model.h"
 

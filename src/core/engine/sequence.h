@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "core/batch.h"
-#include "core/numbers.h"
+#include "core/backend/batch.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
 
 namespace qwenrt {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/platform/file.h"
+#include "core/base/platform/file.h"
 
 namespace qwenrt {
 

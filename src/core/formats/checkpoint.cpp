@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
+#include "core/base/platform/folder.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/gguf.h"
 #include "core/formats/safetensors.h"
-#include "core/platform/folder.h"
 
 namespace qwenrt {
 namespace {

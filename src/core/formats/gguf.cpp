@@ -5,9 +5,9 @@
 #include <bit>
 #include <cstring>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
 #include "core/formats/bad_download.h"
-#include "core/numbers.h"
 
 namespace qwenrt {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/gguf.h"
 #include "core/formats/shard_name.h"
 

@@ -5,11 +5,11 @@
 #include <map>
 #include <vector>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
+#include "core/base/platform/folder.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
-#include "core/platform/folder.h"
 
 namespace qwenrt {
 namespace {

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <numeric>
 
-#include "core/fail.h"
-#include "core/formats/quant_blocks.h"
-#include "core/numbers.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
 namespace {

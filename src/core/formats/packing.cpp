@@ -1,7 +1,7 @@
 // Which kind of packed weights a folder's settings describe.
 #include <algorithm>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/packed_weights.h"
 
 namespace qwenrt {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/settings.h"
 #include "core/formats/shard_name.h"

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
 #include "core/formats/text_file.h"
 
 namespace qwenrt {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/ascii.h"
+#include "core/base/ascii.h"
 
 namespace qwenrt {
 

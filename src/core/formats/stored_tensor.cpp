@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/settings.h"
 

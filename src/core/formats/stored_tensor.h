@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "core/platform/file.h"
-#include "core/tensor.h"
+#include "core/base/platform/file.h"
+#include "core/tensor/tensor.h"
 
 namespace qwenrt {
 

@@ -1,9 +1,9 @@
 #include "core/formats/text_file.h"
 
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/platform/file.h"
+#include "core/base/utf8.h"
 #include "core/formats/bad_download.h"
-#include "core/platform/file.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/platform/folder.h"
 #include "core/hub/documents.h"
-#include "core/platform/folder.h"
 
 namespace qwenrt::hub {
 namespace {

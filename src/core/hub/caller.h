@@ -5,8 +5,8 @@
 #include <string_view>
 #include <thread>
 
-#include "core/boundary.h"
-#include "core/fail.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "qwenrt/hub.h"
 
 namespace qwenrt::hub {

@@ -1,10 +1,10 @@
 #include "core/hub/documents.h"
 
-#include "core/fail.h"
-#include "core/formats/json_tree.h"
+#include "core/base/fail.h"
+#include "core/base/json_tree.h"
+#include "core/base/platform/file.h"
 #include "core/formats/shard_name.h"
 #include "core/hub/files.h"
-#include "core/platform/file.h"
 
 namespace qwenrt::hub {
 namespace {

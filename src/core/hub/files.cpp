@@ -10,7 +10,7 @@
 #include <cstdio>
 #include <system_error>
 
-#include "core/platform/file.h"
+#include "core/base/platform/file.h"
 #include "qwenrt/error.h"
 
 namespace qwenrt::hub {

@@ -6,7 +6,7 @@
 #include <array>
 #include <exception>
 
-#include "core/ascii.h"
+#include "core/base/ascii.h"
 #include "core/hub/names.h"
 
 namespace qwenrt::hub {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::hub {
 namespace {

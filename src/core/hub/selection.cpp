@@ -4,8 +4,8 @@
 #include <array>
 #include <map>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
 #include "core/formats/shard_name.h"
 
 namespace qwenrt::hub {

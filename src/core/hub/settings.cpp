@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <initializer_list>
 
-#include "core/ascii.h"
-#include "core/fail.h"
+#include "core/base/ascii.h"
+#include "core/base/fail.h"
 #include "core/hub/files.h"
 
 namespace qwenrt::hub {

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {

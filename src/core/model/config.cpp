@@ -4,7 +4,7 @@
 #include <array>
 #include <limits>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/model/tensor_table.h"
 #include "tokenizer/vocabulary.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "core/formats/checkpoint.h"
 #include "core/formats/packed_weights.h"
 #include "core/model/architecture.h"

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 
 namespace qwenrt {
 

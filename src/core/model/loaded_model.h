@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "qwenrt/model.h"
 #include "tokenizer/text_model.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "core/backends.h"
-#include "core/devices.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/devices/backends.h"
+#include "core/devices/devices.h"
 #include "core/model/model_info.h"
 #include "core/model/placement.h"
 #include "core/model/self_check.h"

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/backends.h"
-#include "core/devices.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/platform/host.h"
+#include "core/devices/backends.h"
+#include "core/devices/devices.h"
 #include "core/model/config.h"
-#include "core/platform/host.h"
 
 namespace qwenrt {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/devices.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/devices/devices.h"
 
 namespace qwenrt {
 namespace {

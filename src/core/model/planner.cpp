@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt {
 namespace {

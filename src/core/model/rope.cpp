@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/model/config.h"
 
 namespace qwenrt {

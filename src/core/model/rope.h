@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "core/formats/settings.h"
 #include "qwenrt/model.h"
 

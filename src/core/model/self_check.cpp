@@ -6,10 +6,10 @@
 #include <cstring>
 #include <string>
 
-#include "core/fail.h"
-#include "core/formats/quant_blocks.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
 #include "core/model/rope.h"
-#include "core/numbers.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
 namespace {

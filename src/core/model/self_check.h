@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 
 namespace qwenrt {
 

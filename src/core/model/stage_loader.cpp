@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/backends.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/devices/backends.h"
 #include "core/model/key_outliers.h"
 
 namespace qwenrt {

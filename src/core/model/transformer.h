@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "core/backend.h"
-#include "core/batch.h"
+#include "core/backend/backend.h"
+#include "core/backend/batch.h"
 #include "core/model/loaded_model.h"
 #include "core/model/profiler.h"
 

@@ -4,10 +4,10 @@
 #include <cstring>
 #include <set>
 
-#include "core/fail.h"
-#include "core/formats/quant_blocks.h"
+#include "core/base/fail.h"
+#include "core/model/recipe.h"
 #include "core/model/tensor_table.h"
-#include "core/quantize/recipe.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
 namespace {

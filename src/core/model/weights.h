@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "core/formats/checkpoint.h"
 #include "core/model/config.h"
 #include "qwenrt/model.h"

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "core/boundary.h"
-#include "core/fail.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 
 namespace qwenrt {
 

@@ -1,6 +1,6 @@
 #include "core/quantize/gguf_header.h"
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt {
 namespace {

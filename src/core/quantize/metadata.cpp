@@ -1,8 +1,8 @@
 #include "core/quantize/metadata.h"
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/model/model_info.h"
-#include "core/quantize/recipe.h"
+#include "core/model/recipe.h"
 
 namespace qwenrt {
 namespace {

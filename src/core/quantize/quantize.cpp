@@ -4,16 +4,16 @@
 #include <atomic>
 #include <thread>
 
-#include "core/devices.h"
-#include "core/fail.h"
+#include "core/base/fail.h"
+#include "core/base/numbers.h"
+#include "core/base/platform/folder.h"
+#include "core/base/platform/new_file.h"
+#include "core/base/share_out.h"
+#include "core/devices/devices.h"
 #include "core/model/machine.h"
 #include "core/model/with_errors.h"
-#include "core/numbers.h"
-#include "core/platform/folder.h"
-#include "core/platform/new_file.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
-#include "core/share_out.h"
 
 namespace qwenrt {
 namespace {

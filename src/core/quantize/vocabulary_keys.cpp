@@ -1,7 +1,7 @@
 // A folder's text side as GGUF's tokenizer.* keys.
 #include <algorithm>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 #include "core/quantize/metadata.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"

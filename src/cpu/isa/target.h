@@ -10,7 +10,7 @@
 #include <numbers>
 #include <utility>
 
-#include "core/platform/target_region.h"
+#include "core/base/platform/target_region.h"
 #include "cpu/kernels.h"
 
 #define QWENRT_UNROLL _Pragma("GCC unroll 16")

@@ -1,7 +1,7 @@
 // Attention over the cache.
 #include <algorithm>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels/float_attention.cuh"
 #include "cuda/kernels/tensor_attention.cuh"
 #include "cuda/launch.cuh"

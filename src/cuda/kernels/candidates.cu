@@ -1,7 +1,7 @@
 // The best logits of each output: blocks sort their share and keep its top, until one block is left.
 #include <utility>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels.h"
 #include "cuda/kernels/warp.cuh"
 #include "cuda/launch.cuh"

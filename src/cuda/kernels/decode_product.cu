@@ -5,7 +5,7 @@
 // A lane adds up the same terms in the same order whatever the number of rows.
 #include <algorithm>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/launch.cuh"
 

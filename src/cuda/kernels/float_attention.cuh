@@ -2,7 +2,7 @@
 // A warp has a few queries. A lane takes one key of each tile, and then two of every 64 columns of the values.
 #pragma once
 
-#include "core/backend.h"
+#include "core/backend/backend.h"
 #include "cuda/kernels/key_tiles.cuh"
 #include "cuda/scratch.h"
 

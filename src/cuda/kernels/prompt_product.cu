@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels/tile.cuh"
 #include "cuda/launch.cuh"
 

@@ -2,7 +2,7 @@
 //
 // A block has one head of one row of qkv, and thread i its pair (i, i + head_size / 2). The threads that fill up the
 // last warp hold zeros.
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels/key_tiles.cuh"
 #include "cuda/launch.cuh"
 

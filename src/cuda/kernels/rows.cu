@@ -1,7 +1,7 @@
 // The kernels that make one pass over rows.
 #include <cuda_bf16.h>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/launch.cuh"
 

@@ -3,8 +3,8 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "core/fail.h"
-#include "core/formats/json_limits.h"
+#include "core/base/fail.h"
+#include "core/base/json_limits.h"
 
 namespace qwenrt::jinja {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/base/utf8.h"
 #include "tokenizer/jinja/limits.h"
 #include "tokenizer/jinja/strings.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt::jinja {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <utility>
 
-#include "core/fail.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::jinja {
 

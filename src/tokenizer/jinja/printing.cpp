@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tokenizer/utf8.h"
+#include "core/base/utf8.h"
 
 namespace qwenrt::jinja {
 namespace {

@@ -1,8 +1,8 @@
 #include "tokenizer/jinja/render.h"
 
+#include "core/base/utf8.h"
 #include "tokenizer/jinja/evaluator.h"
 #include "tokenizer/jinja/parser.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt::jinja {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/utf8.h"
 #include "tokenizer/jinja/printing.h"
-#include "tokenizer/utf8.h"
 
 namespace qwenrt::jinja {
 namespace {

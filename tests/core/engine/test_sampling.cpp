@@ -7,7 +7,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/candidates.h"
+#include "core/backend/candidates.h"
 #include "core/engine/sampler.h"
 #include "support/catch.h"
 #include "support/tiny_models.h"

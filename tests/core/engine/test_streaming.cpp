@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "core/engine/reasoning_splitter.h"
-#include "core/engine/stop_matcher.h"
-#include "core/engine/tool_call_splitter.h"
+#include "core/text/reasoning_splitter.h"
+#include "core/text/stop_matcher.h"
+#include "core/text/tool_call_splitter.h"
 #include "support/catch.h"
 
 namespace qwenrt {

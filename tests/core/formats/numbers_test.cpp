@@ -1,5 +1,5 @@
 // Decoding and rounding, against the answers of the gguf package and numpy.
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 #include <cmath>
 #include <cstring>
@@ -7,7 +7,7 @@
 
 #include "core/formats/checkpoint.h"
 #include "core/formats/files.h"
-#include "core/formats/quant_blocks.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "core/backends.h"
+#include "core/devices/backends.h"
 #include "core/model/loaded_model.h"
 #include "core/model/models.h"
 #include "core/model/self_check.h"

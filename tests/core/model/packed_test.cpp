@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "core/formats/quant_blocks.h"
 #include "core/formats/text_file.h"
 #include "core/model/models.h"
 #include "core/model/weights.h"
+#include "core/tensor/quant_blocks.h"
 #include "qwenrt/engine.h"
 #include "support/tiny_models.h"
 

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "core/devices.h"
+#include "core/base/platform/host.h"
+#include "core/devices/devices.h"
 #include "core/model/models.h"
-#include "core/platform/host.h"
 
 namespace qwenrt::test {
 namespace {

@@ -1,5 +1,5 @@
 // The encoders, judged by the decoders, which are tested against the gguf package.
-#include "core/quantize/encoder.h"
+#include "core/tensor/encoder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include <random>
 
 #include "core/formats/files.h"
-#include "core/quantize/importance.h"
-#include "core/quantize/pack_block.h"
+#include "core/model/importance.h"
+#include "core/tensor/pack_block.h"
 
 namespace qwenrt::test {
 namespace {

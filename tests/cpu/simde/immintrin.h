@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 // What SIMDe 0.7.2 lacks, as Intel's manual describes it. The tier's masks are all ones.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)

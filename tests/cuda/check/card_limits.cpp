@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 namespace {
 

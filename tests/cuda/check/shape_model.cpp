@@ -9,9 +9,9 @@
 #include <map>
 #include <string>
 
+#include "core/model/recipe.h"
 #include "core/quantize/gguf_header.h"
 #include "core/quantize/gguf_tensors.h"
-#include "core/quantize/recipe.h"
 #include "reference/random_data.h"
 
 namespace qwenrt {

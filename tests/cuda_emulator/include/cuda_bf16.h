@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 struct __nv_bfloat16 {
     std::uint16_t bits;

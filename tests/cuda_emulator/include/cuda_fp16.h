@@ -3,7 +3,7 @@
 
 #include <cuda_runtime.h>
 
-#include "core/numbers.h"
+#include "core/base/numbers.h"
 
 struct alignas(4) __half2 {
     std::uint16_t x, y;

@@ -1,0 +1,1 @@
+target_sources(qwenrt_core PRIVATE candidates.cpp)

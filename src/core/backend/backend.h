@@ -1,0 +1,154 @@
+// What a device must do to run a range of layers. The model is written once against this.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/backend/batch.h"
+#include "core/backend/page_layout.h"
+#include "core/tensor/tensor.h"
+#include "qwenrt/device.h"
+
+namespace qwenrt {
+
+inline constexpr int max_head_size = 256;
+inline constexpr int max_parts = 3;  // of a LinearSource
+
+// Where each head's query and key pass through an RMSNorm.
+enum class QkNorm { none, before_rope, after_rope };
+
+// Everything that sizes a stage's memory, or that all its layers share.
+struct StageShape {
+    int width = 0;         // a multiple of 32
+    int feed_forward = 0;  // a multiple of 32
+    int heads = 0;
+    int kv_heads = 0;   // divides `heads`
+    int head_size = 0;  // a multiple of 32, up to max_head_size
+    int vocabulary_rows = 0;
+    int layers = 0;  // of this stage; 0 where it only embeds or only holds the head
+    int pages = 0;
+    int max_rows = 0;
+    int max_outputs = 0;  // 0 unless the stage holds the head
+    QkNorm qk_norm = QkNorm::none;
+    TensorType key_cache = TensorType::f16;  // F16 or Q8_0
+    TensorType value_cache = TensorType::f16;
+
+    [[nodiscard]] int query_width() const { return heads * head_size; }
+    [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
+    [[nodiscard]] int qkv_width() const { return query_width() + 2 * kv_width(); }
+    [[nodiscard]] PageLayout page_layout() const { return {head_size, key_cache, value_cache}; }
+    [[nodiscard]] std::uint64_t cache_bytes() const {
+        return std::uint64_t{1} * layers * pages * kv_heads * page_layout().bytes;
+    }
+};
+
+// Rotates a head's pair (i, i + head_size / 2) by float(position) * frequencies[i], a float32 product.
+struct Rope {
+    std::vector<float> frequencies;  // [head_size / 2], radians per position
+    float magnitude = 1;             // scales both cosine and sine
+};
+
+// An executor's float32 matrices, one row per token.
+enum class Buffer {
+    residual,  // [width]
+    qkv,       // [queries, keys, values]
+    heads,     // [query_width]
+    hidden,    // [feed_forward]
+    logits,    // [vocabulary_rows], at most max_outputs rows
+};
+
+enum class Epilogue {
+    store,   // out = the parts' products side by side, plus the bias
+    add,     // out += the same
+    swiglu,  // out = silu(first part's product) * second part's; no bias
+};
+
+// out = epilogue(parts * norm(in)). Parts share their columns, and may differ in type.
+// Their rows are a multiple of 32, except for a lone part's.
+struct LinearSource {
+    std::vector<MatrixSource> parts;
+    Epilogue epilogue = Epilogue::store;
+    std::vector<float> norm;  // RMSNorm's weights [columns], or empty
+    float norm_epsilon = 0;
+    std::vector<float> bias;  // [all parts' rows], or empty
+};
+
+// A LinearSource in one backend's own layout. Immutable; it must not outlive that backend.
+class Linear {
+public:
+    virtual ~Linear() = default;
+};
+
+// What attention needs of one layer.
+struct AttentionSource {
+    // RMSNorm's weights [head_size], which all heads share. Empty for QkNorm::none.
+    std::vector<float> query_norm;
+    std::vector<float> key_norm;
+    float norm_epsilon = 0;
+    // For Q8_0 keys, see page_layout.h: [kv_width], or empty for zeros. It changes only their rounding.
+    std::vector<float> key_centre = {};
+};
+
+// An AttentionSource in one backend's own memory. Immutable; it must not outlive that backend.
+class AttentionWeights {
+public:
+    virtual ~AttentionWeights() = default;
+};
+
+// A stage's KV cache, scratch, and threads or stream. One thread uses it at a time.
+// Work may be deferred until end_step().
+class Executor {
+public:
+    virtual ~Executor() = default;
+
+    // `batch` lives until its results have been read. Beginning a step abandons one that never ended.
+    virtual void begin_step(const Batch& batch) = 0;
+    // residual = the tokens' rows of `table`, whose norm is ignored: a tied head serves as it is.
+    virtual void embed(const Linear& table) = 0;
+    // Sets the step's rows from the host. `values` lives until the step ends.
+    virtual void write(Buffer buffer, std::span<const float> values) = 0;
+    virtual void linear(Buffer in, const Linear& weights, Buffer out) = 0;
+    // qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
+    // stage, and always comes with the same weights.
+    virtual void attention(int layer, const AttentionWeights& weights) = 0;
+    // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
+    virtual void keep_output_rows() = 0;
+    // Returns when all work is done.
+    virtual void end_step() = 0;
+
+    // After end_step(): the step's rows of `buffer`, valid until the next call of any member.
+    virtual std::span<const float> read(Buffer buffer) = 0;
+    // After end_step() of a step that wrote logits, for an output whose query has a count.
+    virtual Candidates candidates(int output) = 0;
+
+    // Between steps: copies one page in every layer.
+    virtual void copy_page(Page from, Page to) = 0;
+};
+
+// One device, set up for one stage. It outlives its weights and executors.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    // Reads, joins, repacks and uploads. Called from one thread at a time. Throws out_of_memory.
+    virtual std::unique_ptr<Linear> load(const LinearSource& source) = 0;
+    virtual std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) = 0;
+    // Thread-safe. A GPU backend reserves its first executor's memory when it is made.
+    [[nodiscard]] virtual std::unique_ptr<Executor> make_executor(int threads) const = 0;
+    // For the weights that a step reads. Empty if the backend has no way to tell.
+    [[nodiscard]] virtual std::optional<Ceilings> measure_ceilings(std::span<const Linear* const> /*weights*/,
+                                                                   int /*threads*/) const {
+        return std::nullopt;
+    }
+};
+
+// What a kind of backend would allocate, known without touching a device.
+struct Footprint {
+    std::uint64_t (*weight_bytes)(const MatrixShape& matrix);
+    std::uint64_t (*scratch_bytes)(const StageShape& stage);  // one executor's, besides the KV cache
+};
+
+}  // namespace qwenrt

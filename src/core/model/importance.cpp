@@ -1,0 +1,52 @@
+#include "core/model/importance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <numeric>
+
+#include "core/tensor/quant_blocks.h"
+
+namespace qwenrt {
+namespace {
+
+constexpr int most_sampled_rows = 256;
+
+// Each column's mean square over evenly spaced rows, relative to that of all columns. A vector counts as one row.
+std::vector<double> relative_squares(const MatrixSource& source) {
+    const MatrixShape& shape = source.shape;
+    const int rows_at_once = shape.columns == 1 ? shape.rows : 1;
+    const int samples = std::min(most_sampled_rows, shape.rows / rows_at_once);
+    std::vector<std::byte> stored(rows_at_once * shape.row_bytes());
+    std::vector<float> values(rows_at_once * shape.columns);
+    std::vector<double> squares(values.size());
+    for (int sample = 0; sample < samples; ++sample) {
+        source.read_rows(sample * shape.rows / samples, rows_at_once, stored.data());
+        decode_values(shape.type, stored.data(), values);
+        for (std::size_t i = 0; i < values.size(); ++i) squares[i] += double{values[i]} * values[i];
+    }
+    const double mean = std::accumulate(squares.begin(), squares.end(), 0.0) / static_cast<double>(squares.size());
+    for (double& square : squares) square = std::isnormal(mean) ? square / mean : 1;
+    return squares;
+}
+
+std::vector<float> guess(const Clues& clues) {
+    std::vector<float> importance;
+    const auto apply = [&](const std::optional<MatrixSource>& clue, double (*factor)(double)) {
+        if (!clue) return;
+        const std::vector<double> squares = relative_squares(*clue);
+        importance.resize(squares.size(), 1);
+        for (std::size_t i = 0; i < squares.size(); ++i) importance[i] *= static_cast<float>(factor(squares[i]));
+    };
+    // A guess can be wrong. The constants keep a column from counting for nothing, or for everything.
+    apply(clues.norm, [](double square) { return square + 0.1; });
+    apply(clues.reader, [](double square) { return 1 / ((square + 0.03) * (square + 0.03)); });
+    apply(clues.head, [](double square) { return square + 0.1; });
+    return importance;
+}
+
+}  // namespace
+
+Importance guess_importance(const Clues& clues) { return std::async(std::launch::deferred, guess, clues).share(); }
+
+}  // namespace qwenrt

@@ -1,0 +1,219 @@
+#include "core/tensor/quant_blocks.h"
+
+#include <cstring>
+
+#include "core/base/numbers.h"
+
+namespace qwenrt {
+namespace {
+
+template <class T>
+T load(const void* bytes) {
+    T value;
+    std::memcpy(&value, bytes, sizeof value);
+    return value;
+}
+
+// Codes are moved eight at a time, one in each byte of a word.
+constexpr std::uint64_t each_byte = 0x0101010101010101;
+
+// The `bits` bits at `shift` of eight bytes.
+std::uint64_t fields(const std::uint8_t* bytes, int shift, int bits) {
+    return load<std::uint64_t>(bytes) >> shift & each_byte * ((1U << bits) - 1);
+}
+
+// Bit i of `bits` in the lowest bit of byte i.
+std::uint64_t spread(std::uint8_t bits) {
+    return ((each_byte * bits & 0x8040201008040201) + each_byte * 0x7f) >> 7 & each_byte;
+}
+
+template <class EightCodes>
+void set_codes(QuantBlock& block, int count, EightCodes eight_codes) {
+#pragma GCC unroll 32
+    for (int first = 0; first < count; first += 8) {
+        const std::uint64_t codes = eight_codes(first);
+        std::memcpy(&block.codes[first], &codes, sizeof codes);
+    }
+}
+
+// Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL: scale, [minimum], [fifth bits], codes.
+void unpack_small(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = type.has_minimum ? load<std::uint16_t>(stored + 2) : 0;
+    block.group_scales[0] = 1;
+    block.group_minimums[0] = 1;
+    const std::uint8_t* rest = stored + (type.has_minimum ? 4 : 2);
+    if (type.bits == 8) {
+        set_codes(block, 32, [&](int i) { return load<std::uint64_t>(rest + i) ^ each_byte * 0x80; });
+    } else if (type.bits == 5) {
+        set_codes(block, 32,
+                  [&](int i) { return fields(rest + 4 + i % 16, i / 16 * 4, 4) | spread(rest[i / 8]) << 4; });
+    } else {
+        set_codes(block, 32, [&](int i) { return fields(rest + i % 16, i / 16 * 4, 4); });
+    }
+}
+
+// Q4_K, Q5_K: scale, minimum, sixteen 6-bit numbers in 12 bytes, [fifth bits], nibbles.
+void unpack_k(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = load<std::uint16_t>(stored + 2) ^ 0x8000;
+    const std::uint8_t* six = stored + 4;
+    for (int group = 0; group < 4; ++group) {
+        block.group_scales[group] = static_cast<std::int8_t>(six[group] & 63);
+        block.group_minimums[group] = static_cast<std::int16_t>(six[group + 4] & 63);
+        block.group_scales[group + 4] = static_cast<std::int8_t>((six[group + 8] & 15) | six[group] >> 6 << 4);
+        block.group_minimums[group + 4] = static_cast<std::int16_t>(six[group + 8] >> 4 | six[group + 4] >> 6 << 4);
+    }
+    const std::uint8_t* nibbles = stored + type.block_bytes - 128;
+    const auto low = [&](int i) { return fields(nibbles + i / 64 * 32 + i % 32, i / 32 % 2 * 4, 4); };
+    if (type.bits == 5) {
+        set_codes(block, 256, [&](int i) { return low(i) | fields(stored + 16 + i % 32, i / 32, 1) << 4; });
+    } else {
+        set_codes(block, 256, low);
+    }
+}
+
+// Nibbles, top bit pairs, group scales, scale.
+void unpack_q6_k(const std::uint8_t* stored, QuantBlock& block) {
+    set_codes(block, 256, [&](int i) {
+        const std::uint64_t low = fields(stored + i / 128 * 64 + i % 64, i / 64 % 2 * 4, 4);
+        return low | fields(stored + 128 + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2) << 4;
+    });
+    std::memcpy(block.group_scales.data(), stored + 192, 16);
+    block.scale = load<std::uint16_t>(stored + 208);
+    block.minimum = 0;
+}
+
+// The low bit pairs of eight of Q2_K's or Q3_K's codes, from code i on.
+std::uint64_t bit_pairs(const std::uint8_t* pairs, int i) {
+    return fields(pairs + i / 128 * 32 + i % 32, i / 32 % 4 * 2, 2);
+}
+
+// A byte for each group's scale and minimum, bit pairs, scale, minimum.
+void unpack_q2_k(const std::uint8_t* stored, QuantBlock& block) {
+    for (int group = 0; group < 16; ++group) {
+        block.group_scales[group] = static_cast<std::int8_t>(stored[group] & 15);
+        block.group_minimums[group] = static_cast<std::int16_t>(stored[group] >> 4);
+    }
+    set_codes(block, 256, [&](int i) { return bit_pairs(stored + 16, i); });
+    block.scale = load<std::uint16_t>(stored + 80);
+    block.minimum = load<std::uint16_t>(stored + 82) ^ 0x8000;
+}
+
+// Each argument has its bits at the bottom, under anything.
+std::int8_t centred_scale(unsigned nibble, unsigned top_pair) {
+    return static_cast<std::int8_t>(((nibble & 15) | (top_pair & 3) << 4) - 32);
+}
+
+// Third bits, bit pairs, the group scales' nibbles and top pairs, scale.
+void unpack_q3_k(const std::uint8_t* stored, QuantBlock& block) {
+    set_codes(block, 256, [&](int i) { return bit_pairs(stored + 32, i) | fields(stored + i % 32, i / 32, 1) << 2; });
+    for (int group = 0; group < 16; ++group) {
+        block.group_scales[group] =
+            centred_scale(stored[96 + group % 8] >> (group / 8 * 4), stored[104 + group % 4] >> (group / 4 * 2));
+    }
+    block.scale = load<std::uint16_t>(stored + 108);
+    block.minimum = 0;
+}
+
+// Scale, the group scales' top pairs and nibbles, each group's nibbles.
+void unpack_iq4_xs(const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = 0;
+    for (int group = 0; group < 8; ++group) {
+        block.group_scales[group] = centred_scale(load<std::uint32_t>(stored + 4) >> (4 * group),
+                                                  load<std::uint16_t>(stored + 2) >> (2 * group));
+    }
+    set_codes(block, 256, [&](int i) { return fields(stored + 8 + i / 32 * 16 + i % 16, i / 16 % 2 * 4, 4); });
+}
+
+void unpack_zero_point(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = load<std::uint16_t>(stored);
+    block.minimum = block.scale;
+    block.group_scales.fill(1);
+    block.group_minimums.fill(static_cast<std::int16_t>(type.offset - load<std::uint16_t>(stored + 2)));
+    if (type.bits == 8) {
+        std::memcpy(block.codes.data(), stored + 4, type.block);
+        return;
+    }
+    for (int i = 0; i < type.block / 2; ++i) {
+        block.codes[2 * i] = stored[4 + i] & 15;
+        block.codes[2 * i + 1] = stored[4 + i] >> 4;
+    }
+}
+
+// Where a block has its scale. A minimum or zero point follows it.
+int scale_position(TensorType type) {
+    const bool comes_last = traits(type).group == 16;
+    return comes_last ? traits(type).block_bytes - (traits(type).has_minimum ? 4 : 2) : 0;
+}
+
+void decode_block(const TypeTraits& type, const QuantBlock& block, float* values) {
+    for (int group = 0; group < type.groups(); ++group) {
+        const float scale = f16_to_float(block.scale) * static_cast<float>(block.group_scales[group]);
+        const float minimum =
+            type.has_minimum ? f16_to_float(block.minimum) * static_cast<float>(block.group_minimums[group]) : 0;
+        for (int i = group * type.group; i < (group + 1) * type.group; ++i) {
+            const int code = type.has_levels() ? iq4_levels[block.codes[i]] : block.codes[i];
+            values[i] = scale * static_cast<float>(code - type.offset) + minimum;
+        }
+    }
+}
+
+}  // namespace
+
+void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block) {
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored);
+    switch (type) {
+        case TensorType::q2_k:
+            return unpack_q2_k(bytes, block);
+        case TensorType::q3_k:
+            return unpack_q3_k(bytes, block);
+        case TensorType::q4_k:
+        case TensorType::q5_k:
+            return unpack_k(traits(type), bytes, block);
+        case TensorType::q6_k:
+            return unpack_q6_k(bytes, block);
+        case TensorType::iq4_xs:
+            return unpack_iq4_xs(bytes, block);
+        default:
+            if (traits(type).has_zero_point()) return unpack_zero_point(traits(type), bytes, block);
+            return unpack_small(traits(type), bytes, block);
+    }
+}
+
+std::uint16_t negated_zero_point(const TypeTraits& type, const QuantBlock& block) {
+    return float_to_f16(static_cast<float>(block.group_minimums[0] - type.offset));
+}
+
+void scale_block(TensorType type, float deviation, float centring, std::byte* stored) {
+    const TypeTraits& layout = traits(type);
+    // Random group scales are signed, unless there is a minimum.
+    const auto group_range = static_cast<float>(1 << layout.group_bits);
+    const float group_scale = layout.group_bits == 0 ? 1 : group_range / (layout.has_minimum ? 1.75F : 3.5F);
+    const auto code_range = static_cast<float>(layout.has_levels() ? 256 : 1 << layout.bits);
+    const float scale = deviation / (group_scale * code_range / 3.5F);
+    const float middle = centring * code_range / 2;
+    const std::uint16_t minimum = float_to_f16(scale * (layout.group_bits > 0 ? middle : -middle));
+    const std::array words{float_to_f16(scale), layout.has_zero_point() ? static_cast<std::uint16_t>(middle) : minimum};
+    std::memcpy(stored + scale_position(type), words.data(), layout.has_minimum ? 4 : 2);
+}
+
+void decode_values(TensorType type, const std::byte* stored, std::span<float> values) {
+    if (type == TensorType::f32) {
+        std::memcpy(values.data(), stored, values.size_bytes());
+    } else if (type == TensorType::f16) {
+        for (std::size_t i = 0; i < values.size(); ++i) values[i] = f16_to_float(load<std::uint16_t>(stored + 2 * i));
+    } else if (type == TensorType::bf16) {
+        for (std::size_t i = 0; i < values.size(); ++i) values[i] = bf16_to_float(load<std::uint16_t>(stored + 2 * i));
+    } else {
+        const TypeTraits& layout = traits(type);
+        QuantBlock block;
+        for (std::size_t first = 0; first < values.size(); first += layout.block, stored += layout.block_bytes) {
+            unpack_block(type, stored, block);
+            decode_block(layout, block, &values[first]);
+        }
+    }
+}
+
+}  // namespace qwenrt

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/text/whitespace.h"
+
+namespace qwenrt {
+
+inline constexpr std::string_view think_open = "<think>";
+inline constexpr std::string_view think_close = "</think>";
+
+// Splits a reply of the form  <think> reasoning </think> answer,  less the tags and the whitespace around them.
+// A reply that does not begin with the tag is all answer. It sees only text, so a tag may be any number of tokens.
+class ReasoningSplitter {
+public:
+    struct Parts {
+        std::string reasoning;
+        std::string answer;
+    };
+
+    // `opened` says that the prompt ends with the opening tag.
+    explicit ReasoningSplitter(bool opened) : state_(opened ? State::after_open : State::undecided) {}
+
+    Parts push(std::string_view text);
+    // The text that was held back as the possible beginning of a tag.
+    Parts finish();
+
+    [[nodiscard]] bool in_reasoning() const { return state_ == State::after_open || state_ == State::reasoning; }
+    [[nodiscard]] bool in_answer() const { return state_ == State::after_close || state_ == State::answer; }
+
+private:
+    enum class State { undecided, after_open, reasoning, after_close, answer };
+
+    void decide();
+    void skip_whitespace(State next);
+    std::string take_reasoning();
+
+    State state_;
+    HeldWhitespace space_;  // comes before `held_`
+    std::string held_;
+};
+
+}  // namespace qwenrt
