@@ -10,7 +10,6 @@
 #include "qwenrt/common.h"
 
 namespace qwenrt::tools {
-namespace {
 
 // CLI11 has no names like -ngl, so it knows each flag by one long name, and this table knows the rest.
 struct Flag {
@@ -19,6 +18,8 @@ struct Flag {
     bool takes_value = false;
 };
 using Flags = std::map<std::string, Flag, std::less<>>;
+
+namespace {
 
 class HelpFormatter : public CLI::Formatter {
 public:
