@@ -14,7 +14,7 @@ namespace {
 // Each iteration sweeps this many bytes, more than a last-level cache holds, as a real model does.
 constexpr std::size_t sweep_bytes = 256 << 20;
 
-constexpr StageShape model{.width = 1536, .feed_forward = 8960, .heads = 12, .kv_heads = 2, .head_size = 128};
+constexpr DeviceShape model{.width = 1536, .feed_forward = 8960, .heads = 12, .kv_heads = 2, .head_size = 128};
 
 // One sequence's rows on a backend of their own.
 struct Step {
@@ -30,7 +30,7 @@ struct Step {
         executor->begin_step(batch);
     }
 
-    StageShape shape;
+    DeviceShape shape;
     std::vector<Page> pages;
     Batch batch;
     std::unique_ptr<Backend> backend;
@@ -59,8 +59,8 @@ void feed_forward(benchmark::State& state, Isa isa, TensorType type) {
 
     while (state.KeepRunning()) {
         for (std::size_t layer = 0; layer < layers; ++layer) {
-            step.executor->linear(Buffer::residual, *weights[2 * layer], Buffer::hidden);
-            step.executor->linear(Buffer::hidden, *weights[2 * layer + 1], Buffer::residual);
+            step.executor->linear(Buffer::residual, *weights[2 * layer], Buffer::intermediate);
+            step.executor->linear(Buffer::intermediate, *weights[2 * layer + 1], Buffer::residual);
         }
     }
     const auto matrices = static_cast<double>(3 * layers);

@@ -15,7 +15,7 @@ enum class Device { automatic, cpu, cuda };
 enum class Isa { automatic, portable, avx2, avxvnni, avx512 };
 
 struct DeviceInfo {
-    std::string name;         ///< "cpu", "cuda:0", ...; "cuda" when no card could be listed.
+    std::string name;         ///< "cpu", "cuda:0", ...; "cuda" when no GPU could be listed.
     std::string description;  ///< The product's name and its kernel tier.
     std::uint64_t total_bytes = 0;
     std::uint64_t free_bytes = 0;
@@ -23,7 +23,7 @@ struct DeviceInfo {
     std::string remedy;
 };
 
-/// The CPU, then each card. Thread-safe. Leaves the driver alone when QWENRT_DEVICE is "cpu".
+/// The CPU, then each GPU. Thread-safe. Leaves the driver alone when QWENRT_DEVICE is "cpu".
 QWENRT_API std::vector<DeviceInfo> list_devices();
 
 /// Physical cores within the affinity mask and the cgroup's quota.

@@ -36,7 +36,7 @@ struct GenerateOptions {
     std::optional<int> reasoning_budget = {};
     /// Never sample an end token.
     bool ignore_eos = false;
-    /// Check guesses from the prompt and the output so far, several tokens in a step. The text is the same either way.
+    /// Check drafts from the prompt and the output so far, several tokens in a step. The text is the same either way.
     bool speculate = true;
     /// Take a think block out of the text. When off, all that the model writes is answer.
     bool split_reasoning = true;
@@ -102,7 +102,7 @@ struct EngineStatus {
 };
 
 struct OperationTime {
-    std::string_view name;  ///< "attention", "gate_up", ... All that runs on cards is "gpu".
+    std::string_view name;  ///< "attention", "gate_up", ... All that runs on GPUs is "gpu".
     double seconds = 0;
 };
 
@@ -140,7 +140,7 @@ public:
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                const std::stop_token& stop = {});
 
-    /// Measures what the engine's threads can do at best, reading the weights 12 times. Empty if a card takes part.
+    /// Measures what the engine's threads can do at best, reading the weights 12 times. Empty if a GPU takes part.
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
     /// Forgets the prefixes that no running request uses.

@@ -60,11 +60,11 @@ struct ModelOptions {
     RopeOptions rope = {};
 
     int gpu_layers = automatic;
-    /// Most bytes to use on each card; 0 is its free memory less a margin.
+    /// Most bytes to use on each GPU; 0 is its free memory less a margin.
     std::uint64_t max_gpu_bytes = 0;
-    /// The card to fill first; automatic is the one with most free memory.
+    /// The GPU to fill first; automatic is the one with most free memory.
     int main_gpu = automatic;
-    /// Each card's share of the layers. When empty, a further card is used only if the model needs it.
+    /// Each GPU's share of the layers. When empty, a further GPU is used only if the model needs it.
     std::vector<float> tensor_split = {};
 
     ProgressCallback on_progress = {};
@@ -122,7 +122,7 @@ public:
     static Model load(const std::filesystem::path& path, const ModelOptions& options = {});
     /// Reads headers only.
     static ModelInfo inspect(const std::filesystem::path& path);
-    /// What load() would allocate. Where there is no card, `max_gpu_bytes` describes an imagined one.
+    /// What load() would allocate. Where there is no GPU, `max_gpu_bytes` describes a hypothetical one.
     static Plan plan(const std::filesystem::path& path, const ModelOptions& options = {});
 
     [[nodiscard]] const ModelInfo& info() const;

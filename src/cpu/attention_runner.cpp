@@ -18,7 +18,7 @@ constexpr int thread_buffers = 3;
 int span_count(int position) { return position / (span_pages * page_tokens) + 1; }
 
 // Enough to split one token at the full context, or several short sequences.
-std::size_t shared_partial_rows(const StageShape& shape) {
+std::size_t shared_partial_rows(const DeviceShape& shape) {
     return static_cast<std::size_t>(shape.heads) * (shape.pages / span_pages + 64);
 }
 
@@ -34,7 +34,7 @@ void find_turn(const Rope& rope, int position, float* out) {
 
 }  // namespace
 
-AttentionRunner::AttentionRunner(const StageShape& shape, const Rope& rope, const Kernels& kernels, ThreadPool& pool)
+AttentionRunner::AttentionRunner(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, ThreadPool& pool)
     : shape_(shape),
       rope_(rope),
       kernels_(kernels.attention),
@@ -46,7 +46,7 @@ AttentionRunner::AttentionRunner(const StageShape& shape, const Rope& rope, cons
       shared_partials_(sizeof(float) * shared_partial_rows(shape) * layout_.floats()),
       thread_scratch_(sizeof(float) * pool.threads() * thread_buffers * tile_tokens * group() * layout_.floats()) {}
 
-std::uint64_t AttentionRunner::scratch_bytes(const StageShape& shape) {
+std::uint64_t AttentionRunner::scratch_bytes(const DeviceShape& shape) {
     return sizeof(float) * (shape.max_rows + shared_partial_rows(shape)) * PartialLayout{shape.head_size}.floats();
 }
 

@@ -24,9 +24,9 @@ struct HostAttention final : AttentionWeights {
 // Whether one thread takes all of a row's spans or several share them, the arithmetic is the same.
 class AttentionRunner {
 public:
-    AttentionRunner(const StageShape& shape, const Rope& rope, const Kernels& kernels, ThreadPool& pool);
+    AttentionRunner(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, ThreadPool& pool);
 
-    static std::uint64_t scratch_bytes(const StageShape& shape);
+    static std::uint64_t scratch_bytes(const DeviceShape& shape);
 
     struct Layer {
         int index;
@@ -71,7 +71,7 @@ private:
     void run_whole(const Layer& layer);
     void run_split(const Layer& layer);
 
-    const StageShape& shape_;
+    const DeviceShape& shape_;
     const Rope& rope_;
     const AttentionKernels& kernels_;
     ThreadPool& pool_;

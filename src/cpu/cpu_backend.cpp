@@ -13,7 +13,7 @@ namespace {
 
 class CpuBackend final : public Backend {
 public:
-    CpuBackend(const StageShape& shape, Rope rope, const Kernels& kernels, int threads)
+    CpuBackend(const DeviceShape& shape, Rope rope, const Kernels& kernels, int threads)
         : shape_(shape), rope_(std::move(rope)), kernels_(kernels), threads_(threads) {}
 
     std::unique_ptr<Linear> load(const LinearSource& source) override {
@@ -35,7 +35,7 @@ public:
     }
 
 private:
-    StageShape shape_;
+    DeviceShape shape_;
     Rope rope_;
     Kernels kernels_;
     int threads_;
@@ -44,11 +44,11 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, const Kernels& kernels, int threads) {
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads) {
     return std::make_unique<CpuBackend>(shape, rope, kernels, threads);
 }
 
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, Isa isa, int threads) {
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, Isa isa, int threads) {
     return make_backend(shape, rope, kernels_for(isa), threads);
 }
 

@@ -17,7 +17,7 @@ Isa usable_isa(Isa wanted);
 std::string_view isa_name(Isa isa);
 
 // `threads` pack the weights. Throws `device` for a tier that the machine lacks.
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, Isa isa, int threads);
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, Isa isa, int threads);
 
 Footprint footprint();
 

@@ -11,6 +11,6 @@ namespace qwenrt::cpu {
 Kernels kernels_for(Isa isa);
 
 // The backend over any table of kernels.
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, const Kernels& kernels, int threads);
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads);
 
 }  // namespace qwenrt::cpu

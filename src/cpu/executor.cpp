@@ -14,7 +14,7 @@ namespace {
 
 class CpuExecutor final : public Executor {
 public:
-    CpuExecutor(const StageShape& shape, const Rope& rope, const Kernels& kernels, int threads)
+    CpuExecutor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads)
         : shape_(shape),
           kernels_(kernels),
           pool_(threads),
@@ -80,7 +80,7 @@ private:
                static_cast<std::size_t>(index) * buffer_width(shape_, buffer);
     }
 
-    const StageShape& shape_;
+    const DeviceShape& shape_;
     const Kernels& kernels_;
     ThreadPool pool_;
     LinearRunner linear_;
@@ -92,14 +92,14 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Executor> make_executor(const StageShape& shape, const Rope& rope, const Kernels& kernels,
+std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels,
                                         int threads) {
     // A stage that only embeds has too little work for workers, which would spin while a GPU runs.
     const bool only_embeds = shape.layers == 0 && shape.max_outputs == 0;
     return std::make_unique<CpuExecutor>(shape, rope, kernels, only_embeds ? 1 : threads);
 }
 
-std::uint64_t executor_scratch_bytes(const StageShape& shape) {
+std::uint64_t executor_scratch_bytes(const DeviceShape& shape) {
     if (shape.layers == 0) return buffer_bytes(shape, Buffer::residual) + buffer_bytes(shape, Buffer::logits);
     std::uint64_t bytes = LinearRunner::scratch_bytes(shape) + AttentionRunner::scratch_bytes(shape);
     for (const Buffer buffer : all_buffers) bytes += buffer_bytes(shape, buffer);

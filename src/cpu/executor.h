@@ -9,8 +9,9 @@
 namespace qwenrt::cpu {
 
 // The arguments outlive the executor.
-std::unique_ptr<Executor> make_executor(const StageShape& shape, const Rope& rope, const Kernels& kernels, int threads);
+std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels,
+                                        int threads);
 
-std::uint64_t executor_scratch_bytes(const StageShape& shape);
+std::uint64_t executor_scratch_bytes(const DeviceShape& shape);
 
 }  // namespace qwenrt::cpu

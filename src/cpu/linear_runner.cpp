@@ -14,17 +14,17 @@ constexpr int input_forms = max_parts;
 
 std::size_t form_bytes(int tokens, int columns) { return sizeof(float) * tokens * round_up(columns, slab_columns); }
 
-int most_columns(const StageShape& shape) { return std::max({shape.width, shape.feed_forward, shape.query_width()}); }
+int most_columns(const DeviceShape& shape) { return std::max({shape.width, shape.feed_forward, shape.query_width()}); }
 
 }  // namespace
 
-LinearRunner::LinearRunner(const StageShape& shape, const Kernels& kernels, ThreadPool& pool)
+LinearRunner::LinearRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool)
     : kernels_(kernels),
       pool_(pool),
       memory_(input_forms * scratch_bytes(shape)),
       gathered_(form_bytes(pool.threads(), most_columns(shape))) {}
 
-std::uint64_t LinearRunner::scratch_bytes(const StageShape& shape) {
+std::uint64_t LinearRunner::scratch_bytes(const DeviceShape& shape) {
     return form_bytes(shape.max_rows, most_columns(shape));
 }
 

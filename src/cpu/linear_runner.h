@@ -13,9 +13,9 @@ namespace qwenrt::cpu {
 // Spreads a fused product over the threads: first the tokens' inputs, then the strips.
 class LinearRunner {
 public:
-    LinearRunner(const StageShape& shape, const Kernels& kernels, ThreadPool& pool);
+    LinearRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool);
 
-    static std::uint64_t scratch_bytes(const StageShape& shape);
+    static std::uint64_t scratch_bytes(const DeviceShape& shape);
 
     // `in` is [tokens][the weights' columns] and `out` is [tokens][out_stride].
     void run(const float* in, int tokens, const PackedLinear& weights, float* out, std::size_t out_stride);

@@ -2,7 +2,7 @@
 # Sets QWENRT_HAS_CUDA and, if that is true, defines qwenrt_cuda_settings().
 
 set(QWENRT_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO (if nvcc 12 or later is found), ON or OFF")
-set(QWENRT_CUDA_ARCHITECTURES native CACHE STRING "Cards to compile for: native, all, or a list such as 75;86")
+set(QWENRT_CUDA_ARCHITECTURES native CACHE STRING "GPUs to compile for: native, all, or a list such as 75;86")
 set(QWENRT_HAS_CUDA OFF)
 if(NOT QWENRT_CUDA)
   return()

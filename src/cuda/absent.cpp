@@ -8,7 +8,7 @@ Survey survey() { return {}; }
 
 bool misses_cublas(int /*ordinal*/, TensorType /*type*/) { return false; }
 
-std::unique_ptr<Backend> make_backend(const StageShape& /*shape*/, const Rope& /*rope*/, int ordinal, int /*threads*/,
+std::unique_ptr<Backend> make_backend(const DeviceShape& /*shape*/, const Rope& /*rope*/, int ordinal, int /*threads*/,
                                       const Options& /*options*/) {
     fail(ErrorCode::device, "cuda:{} cannot be used: qwenrt was built without CUDA; install nvcc and build again",
          ordinal);

@@ -14,7 +14,7 @@ DeviceAttention::DeviceAttention(const AttentionSource& source, std::uint64_t ne
       norm_epsilon(source.norm_epsilon),
       key_centre(device_copy(source.key_centre, "the keys' centre", stream)) {}
 
-PagedAttention::PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
+PagedAttention::PagedAttention(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
                                const Stream& stream)
     : shape_(shape),
       rope_magnitude_(rope.magnitude),

@@ -29,7 +29,7 @@ struct DeviceAttention final : AttentionWeights {
 
 class PagedAttention {
 public:
-    PagedAttention(const StageShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
+    PagedAttention(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
                    const Stream& stream);
 
     // Uploads the tables. For decode rows alone, their addresses depend on nothing but the number of rows.
@@ -48,7 +48,7 @@ private:
         return std::size_t{1} * shape_.kv_heads * shape_.page_layout().bytes;
     }
 
-    StageShape shape_;
+    DeviceShape shape_;
     float rope_magnitude_;
     int prompt_tile_queries_;
     const Stream& stream_;

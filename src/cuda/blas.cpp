@@ -49,7 +49,7 @@ const std::optional<Library>& library() {
     return loaded;
 }
 
-// cuBLAS brings its own code, so it goes by the card's architecture and not by the one that we compiled for.
+// cuBLAS brings its own code, so it goes by the GPU's architecture and not by the one that we compiled for.
 bool has_tensor_cores(const Hardware& hardware, TensorType type) {
     if (type == TensorType::bf16) return hardware.architecture >= 80;
     return type == TensorType::f16 && hardware.tier != Tier::dp4a;
@@ -57,7 +57,7 @@ bool has_tensor_cores(const Hardware& hardware, TensorType type) {
 
 }  // namespace
 
-bool misses_cublas(int ordinal, TensorType type) { return has_tensor_cores(open_card(ordinal), type) && !library(); }
+bool misses_cublas(int ordinal, TensorType type) { return has_tensor_cores(open_gpu(ordinal), type) && !library(); }
 
 Blas::Blas(const Queue& queue, std::size_t workspace_bytes)
     : queue_(queue), workspace_(workspace_bytes, "cuBLAS's workspace") {}

@@ -15,7 +15,7 @@ public:
     Blas& operator=(const Blas&) = delete;
     ~Blas();
 
-    // Whether the card has tensor cores for the type, and the library is there and starts.
+    // Whether the GPU has tensor cores for the type, and the library is there and starts.
     bool multiplies(TensorType type);
 
     // products [input.rows, outputs] = input * weights' rows from `first_output` on, accumulated in float32.

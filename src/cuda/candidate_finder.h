@@ -1,4 +1,4 @@
-// Answers a step's candidate queries on the card, so that a few numbers cross the bus and not the whole vocabulary.
+// Answers a step's candidate queries on the GPU, so that a few numbers cross the bus and not the whole vocabulary.
 #pragma once
 
 #include <vector>

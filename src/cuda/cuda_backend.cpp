@@ -11,7 +11,7 @@ namespace {
 
 class CudaBackend final : public Backend {
 public:
-    CudaBackend(const StageShape& shape, Rope rope, const Hardware& hardware, int threads, const Options& options)
+    CudaBackend(const DeviceShape& shape, Rope rope, const Hardware& hardware, int threads, const Options& options)
         : shape_(shape),
           rope_(std::move(rope)),
           hardware_(hardware),
@@ -36,7 +36,7 @@ public:
     }
 
 private:
-    StageShape shape_;
+    DeviceShape shape_;
     Rope rope_;
     Hardware hardware_;
     Options options_;
@@ -50,9 +50,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, int ordinal, int threads,
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
                                       const Options& options) {
-    Hardware hardware = open_card(ordinal);
+    Hardware hardware = open_gpu(ordinal);
     if (!options.tensor_cores) hardware.tier = Tier::dp4a;
     const DeviceScope scope(ordinal);
     return std::make_unique<CudaBackend>(shape, rope, hardware, threads, options);

@@ -29,13 +29,13 @@
 
 namespace qwenrt::cuda {
 
-struct Card {
+struct Gpu {
     std::string name;
     int architecture = 0;  // 75 for sm_75
     std::uint64_t total_bytes = 0;
     std::uint64_t free_bytes = 0;
-    bool has_kernels = false;  // whether this build holds code that the card can run
-    std::string failure;       // the runtime's words, if the card could not be opened
+    bool has_kernels = false;  // whether this build holds code that the GPU can run
+    std::string failure;       // the runtime's words, if the GPU could not be opened
 };
 
 // Facts only: the diagnosis is the caller's.
@@ -43,14 +43,14 @@ struct Survey {
     bool built = false;
     int driver_version = 0;  // 12040 for CUDA 12.4; 0 without a driver
     int runtime_version = 0;
-    std::string failure;      // the runtime's words, if it could list no card
-    std::vector<Card> cards;  // by ordinal
+    std::string failure;    // the runtime's words, if it could list no GPU
+    std::vector<Gpu> gpus;  // by ordinal
 };
 
 // The first call that touches the driver.
 Survey survey();
 
-// Whether the card would multiply this type with cuBLAS, and that is not installed.
+// Whether the GPU would multiply this type with cuBLAS, and that is not installed.
 bool misses_cublas(int ordinal, TensorType type);
 
 struct Options {
@@ -65,10 +65,10 @@ struct Options {
 };
 
 // `threads` pack the weights. Throws out_of_memory or device.
-std::unique_ptr<Backend> make_backend(const StageShape& shape, const Rope& rope, int ordinal, int threads,
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
                                       const Options& options = {});
 
-// Needs neither nvcc nor a driver, so that a plan can be made for an imagined card.
+// Needs neither nvcc nor a driver, so that a plan can be made for a hypothetical GPU.
 Footprint footprint();
 
 }  // namespace qwenrt::cuda

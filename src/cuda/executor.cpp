@@ -44,7 +44,7 @@ struct RecordedStep {
 
 class CudaExecutor final : public Executor {
 public:
-    CudaExecutor(const StageShape& shape, const Rope& rope, const Hardware& hardware, const Options& options,
+    CudaExecutor(const DeviceShape& shape, const Rope& rope, const Hardware& hardware, const Options& options,
                  const ScratchSizes& sizes)
         : shape_(shape),
           use_graphs_(options.graphs),
@@ -97,7 +97,7 @@ public:
     }
 
     void attention(int layer, const AttentionWeights& weights) override {
-        // The caller looks for a stop request between layers, which is of no use if it runs far ahead of the card.
+        // The caller looks for a stop request between layers, which is of no use if it runs far ahead of the GPU.
         if (!decode_only_) {
             const DeviceScope scope(ordinal());
             stream_.wait();
@@ -222,7 +222,7 @@ private:
         products_.multiply(weights, all.slice(operation.rows.decode, all.count, weights.columns()));
     }
 
-    StageShape shape_;
+    DeviceShape shape_;
     bool use_graphs_;
     Stream stream_;
     Queue queue_;
@@ -242,7 +242,7 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Executor> make_executor(const StageShape& shape, const Rope& rope, const Hardware& hardware,
+std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Hardware& hardware,
                                         const Options& options) {
     const DeviceScope scope(hardware.ordinal);
     return std::make_unique<CudaExecutor>(shape, rope, hardware, options, ScratchSizes(shape));

@@ -8,7 +8,7 @@
 namespace qwenrt::cuda {
 
 // Allocates the KV cache and all scratch.
-std::unique_ptr<Executor> make_executor(const StageShape& shape, const Rope& rope, const Hardware& hardware,
+std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Hardware& hardware,
                                         const Options& options);
 
 }  // namespace qwenrt::cuda

@@ -8,7 +8,7 @@
 
 namespace qwenrt::cuda {
 
-ScratchSizes::ScratchSizes(const StageShape& shape) {
+ScratchSizes::ScratchSizes(const DeviceShape& shape) {
     const std::size_t rows = shape.max_rows;
     const std::size_t outputs = shape.max_outputs;
     const int widest = std::max({shape.width, shape.qkv_width(), shape.feed_forward});
@@ -41,7 +41,7 @@ Footprint footprint() {
         .weight_bytes = [](const MatrixShape& matrix) -> std::uint64_t {
             return round_up(matrix.bytes(), matrix_alignment);
         },
-        .scratch_bytes = [](const StageShape& stage) -> std::uint64_t { return ScratchSizes(stage).total(); },
+        .scratch_bytes = [](const DeviceShape& stage) -> std::uint64_t { return ScratchSizes(stage).total(); },
     };
 }
 

@@ -11,7 +11,7 @@ namespace qwenrt::cuda {
 // Recorded launches, with their arguments frozen.
 class Graph {
 public:
-    // Records what `enqueue` launches on the queue, without running it. Other threads may use the card meanwhile.
+    // Records what `enqueue` launches on the queue, without running it. Other threads may use the GPU meanwhile.
     Graph(const Queue& queue, const std::function<void()>& enqueue);
     Graph(const Graph&) = delete;
     Graph& operator=(const Graph&) = delete;

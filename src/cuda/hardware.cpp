@@ -19,7 +19,7 @@ bool lacks_tensor_cores(std::string_view name) {
     return std::ranges::any_of(marks, [&](const char* mark) { return name.find(mark) != std::string_view::npos; });
 }
 
-// `compiled_for` is below the card's own architecture when the driver has translated older PTX.
+// `compiled_for` is below the GPU's own architecture when the driver has translated older PTX.
 Tier tier_of(std::string_view name, int compiled_for) {
     if (compiled_for >= 80) return Tier::ampere;
     return compiled_for == 75 && !lacks_tensor_cores(name) ? Tier::turing : Tier::dp4a;
@@ -33,28 +33,28 @@ bool succeeded(cudaError_t status, std::string& failure) {
     return status == cudaSuccess;
 }
 
-Card describe(int ordinal) {
-    Card card;
+Gpu describe(int ordinal) {
+    Gpu gpu;
     cudaDeviceProp properties{};
-    if (!succeeded(cudaGetDeviceProperties(&properties, ordinal), card.failure)) return card;
-    card.name = properties.name;
-    card.architecture = architecture_of(properties);
-    card.total_bytes = properties.totalGlobalMem;
+    if (!succeeded(cudaGetDeviceProperties(&properties, ordinal), gpu.failure)) return gpu;
+    gpu.name = properties.name;
+    gpu.architecture = architecture_of(properties);
+    gpu.total_bytes = properties.totalGlobalMem;
 
     const DeviceScope scope(ordinal);
-    if (!succeeded(scope.status(), card.failure)) return card;
+    if (!succeeded(scope.status(), gpu.failure)) return gpu;
     cudaFuncAttributes attributes{};
     const cudaError_t loaded = get_kernel_attributes(attributes);
     if (loaded == cudaErrorNoKernelImageForDevice || loaded == cudaErrorInvalidDeviceFunction ||
         loaded == cudaErrorUnsupportedPtxVersion) {
         ignore(loaded);
     } else {
-        card.has_kernels = succeeded(loaded, card.failure);
+        gpu.has_kernels = succeeded(loaded, gpu.failure);
     }
     std::size_t free = 0;
     std::size_t total = 0;
-    if (succeeded(cudaMemGetInfo(&free, &total), card.failure)) card.free_bytes = free;
-    return card;
+    if (succeeded(cudaMemGetInfo(&free, &total), gpu.failure)) gpu.free_bytes = free;
+    return gpu;
 }
 
 }  // namespace
@@ -64,11 +64,11 @@ Survey survey() {
     ignore(cudaDriverGetVersion(&found.driver_version));
     int count = 0;
     if (!succeeded(cudaGetDeviceCount(&count), found.failure)) return found;
-    for (int ordinal = 0; ordinal < count; ++ordinal) found.cards.push_back(describe(ordinal));
+    for (int ordinal = 0; ordinal < count; ++ordinal) found.gpus.push_back(describe(ordinal));
     return found;
 }
 
-Hardware open_card(int ordinal) {
+Hardware open_gpu(int ordinal) {
     const DeviceScope scope(ordinal);
     if (scope.status() != cudaSuccess) {
         fail(scope.status() == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::device,

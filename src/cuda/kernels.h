@@ -10,7 +10,7 @@
 
 namespace qwenrt::cuda {
 
-// Of the code that the current card would run: `ptxVersion` is the architecture that it was compiled for.
+// Of the code that the current GPU would run: `ptxVersion` is the architecture that it was compiled for.
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes);
 
 // --- Rows ---

@@ -18,7 +18,7 @@ template <class... Parameters, class... Arguments>
 void launch(const Queue& queue, void (*kernel)(Parameters...), const Grid& grid, const Arguments&... arguments) {
     constexpr std::size_t default_shared_limit = 48 * 1024;
     if (grid.shared_bytes > default_shared_limit) {
-        // Always the card's limit, so that no thread lowers what another has just raised.
+        // Always the GPU's limit, so that no thread lowers what another has just raised.
         check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, queue.hardware.shared_bytes),
               "raise a kernel's shared memory");
     }

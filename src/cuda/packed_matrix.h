@@ -1,4 +1,4 @@
-// How weights lie on the card.
+// How weights lie on the GPU.
 //
 // Float types are row-major, as in the file. A quantized matrix takes the file's bytes too, but sorted into four
 // planes, each row-major, so that a lane reads a group of 32 weights with aligned loads and a warp reads without gaps.

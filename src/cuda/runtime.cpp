@@ -35,7 +35,7 @@ std::shared_mutex& recording_mutex() {
     return mutex;
 }
 
-// The card is set even if it is the current one, because a new thread is bound to none yet.
+// The GPU is set even if it is the current one, because a new thread is bound to none yet.
 DeviceScope::DeviceScope(int ordinal) noexcept
     : ordinal_(ordinal), previous_(current_device()), status_(cudaSetDevice(ordinal)) {
     ignore(status_);
@@ -43,7 +43,7 @@ DeviceScope::DeviceScope(int ordinal) noexcept
 
 DeviceScope::~DeviceScope() {
     if (previous_ == ordinal_ || cudaSetDevice(previous_) == cudaSuccess) return;
-    // The caller has never used that card: it is card 0 by default, and full. Each further attempt would be slow.
+    // The caller has never used that GPU: it is GPU 0 by default, and full. Each further attempt would be slow.
     cudaGetLastError();
     ignore(cudaSetDevice(ordinal_));
 }

@@ -12,7 +12,7 @@
 
 namespace qwenrt::cuda {
 
-// Makes a card this thread's current one, and puts the caller's back.
+// Makes a GPU this thread's current one, and puts the caller's back.
 class DeviceScope {
 public:
     explicit DeviceScope(int ordinal) noexcept;
@@ -20,7 +20,7 @@ public:
     DeviceScope& operator=(const DeviceScope&) = delete;
     ~DeviceScope();
 
-    // Only the first use of a card can fail, as it sets the card up.
+    // Only the first use of a GPU can fail, as it sets the GPU up.
     [[nodiscard]] cudaError_t status() const { return status_; }
 
 private:
@@ -33,7 +33,7 @@ private:
 void ignore(cudaError_t status) noexcept;
 
 // Shared while a graph is recorded, and held alone to make or destroy a cuBLAS handle. Those calls synchronize the
-// whole card, which would ruin another thread's recording.
+// whole GPU, which would ruin another thread's recording.
 std::shared_mutex& recording_mutex();
 
 class DeviceMemory {

@@ -28,7 +28,7 @@ constexpr int query_words(int vocabulary) { return query_header_words + ceil_div
 
 // In bytes.
 struct ScratchSizes {
-    explicit ScratchSizes(const StageShape& shape);
+    explicit ScratchSizes(const DeviceShape& shape);
     [[nodiscard]] std::size_t total() const;
 
     std::size_t buffers = 0;  // all together

@@ -139,14 +139,14 @@ private:
         void begin_at(std::size_t position) { settled_ = position_ = position; }
 
         // The pattern has done with the text before `position`, and earns its share of steps for it.
-        void settle(std::size_t position) {
+        void resolve_options(std::size_t position) {
             steps_left_ = std::min(steps_left_ + (steps_per_byte_ * (position - settled_)), most_steps_);
             settled_ = position;
         }
 
         static int count(pcre2_callout_block* match, void* self) {
             Meter& meter = *static_cast<Meter*>(self);
-            if (match->start_match > meter.settled_) meter.settle(match->start_match);
+            if (match->start_match > meter.settled_) meter.resolve_options(match->start_match);
             const auto [from, to] = std::minmax(meter.position_, match->current_position);
             const std::size_t steps = 1 + to - from;
             if (steps > meter.steps_left_) return PCRE2_ERROR_MATCHLIMIT;
@@ -176,7 +176,7 @@ private:
             fail(ErrorCode::unsupported, "the tokenizer's pattern failed on this text: {}", error_text(status));
         }
         const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match_.get());
-        meter_.settle(range[1]);
+        meter_.resolve_options(range[1]);
         return {range[0], range[1]};
     }
 

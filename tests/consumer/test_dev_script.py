@@ -81,7 +81,7 @@ class DevScript(unittest.TestCase):
         self.dev("test", "-DQWENRT_CUDA=OFF", "-R", "hub")
         self.assertRegex(self.calls, "cmake -S .* -DQWENRT_CUDA=OFF\ncmake --build .*\nctest .* -R hub\n")
 
-    def test_a_card_without_a_usable_nvcc(self):
+    def test_a_gpu_without_a_usable_nvcc(self):
         write_program(self.bin / "nvidia-smi", "echo GPU 0")
         self.assertIn("apt-get install cuda-toolkit", self.dev("run").stderr)
         write_program(self.bin / "nvcc", "echo Cuda compilation tools, release 11.8, V11.8.89")

@@ -38,7 +38,7 @@ reference::DeviceUnderTest device() {
     const bool rounds_to_bf16 = kernels.product(TensorType::bf16).prepare != kernels.product(TensorType::f32).prepare;
     return {
         .name = tier,
-        .make_backend = [=](const StageShape& shape,
+        .make_backend = [=](const DeviceShape& shape,
                             const Rope& rope) { return make_backend(shape, rope, kernels, 2); },
         .activation_rounding =
             [=](TensorType type, RowKind /*kind*/) {

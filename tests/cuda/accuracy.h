@@ -19,7 +19,7 @@ inline void check_logits(const Model& model, const std::string& path, int positi
     constexpr int decode_rows = 3;
     const double tolerance = tolerance_for(model, path);
     const ExpectedLogits expected = expected_logits(path);
-    const StageShape& shape = model.impl().stages.back().shape;
+    const DeviceShape& shape = model.impl().stages.back().shape;
     const std::array<Page, 2> pages{1, 0};
     Transformer transformer(model.impl().stages, 1);
     for (int first = 0, rows = 0; first < positions; first += rows) {

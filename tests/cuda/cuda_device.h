@@ -6,13 +6,13 @@
 
 namespace qwenrt::test {
 
-// The backend on card 0, as the operator suite wants it described.
+// The backend on GPU 0, as the operator suite wants it described.
 inline reference::DeviceUnderTest cuda_device(std::string name, reference::Budget budget, cuda::Options options = {}) {
     using reference::Rounding;
-    const bool tensor_cores = options.tensor_cores && cuda::open_card(0).tier != cuda::Tier::dp4a;
+    const bool tensor_cores = options.tensor_cores && cuda::open_gpu(0).tier != cuda::Tier::dp4a;
     return {
         .name = std::move(name),
-        .make_backend = [=](const StageShape& shape,
+        .make_backend = [=](const DeviceShape& shape,
                             const Rope& rope) { return cuda::make_backend(shape, rope, 0, 2, options); },
         .activation_rounding =
             [](TensorType type, RowKind kind) {

@@ -1,4 +1,4 @@
-// Whole models on one card.
+// Whole models on one GPU.
 #include <cstdlib>
 #include <future>
 
@@ -9,7 +9,7 @@
 namespace qwenrt::test {
 namespace {
 
-Model load_on_card(const std::string& path, int context = 256, CacheType cache = CacheType::f16) {
+Model load_on_gpu(const std::string& path, int context = 256, CacheType cache = CacheType::f16) {
     return Model::load(path, {.context = context,
                               .threads = 2,
                               .key_cache = cache,
@@ -19,44 +19,44 @@ Model load_on_card(const std::string& path, int context = 256, CacheType cache =
                               .main_gpu = 0});
 }
 
-TEST_CASE("logits match transformers on every card", "[memcheck]") {
-    const TestCard card = GENERATE(from_range(all_cards()));
-    CAPTURE(card.name);
-    const Testbed testbed(card);
-    // The other cards run the same kernels within other limits.
-    const bool thorough = std::ranges::count(tier_cards(), card.name, &TestCard::name) > 0;
+TEST_CASE("logits match transformers on every GPU", "[memcheck]") {
+    const TestGpu gpu = GENERATE(from_range(all_gpus()));
+    CAPTURE(gpu.name);
+    const Testbed testbed(gpu);
+    // The other GPUs run the same kernels within other limits.
+    const bool thorough = std::ranges::count(tier_gpus(), gpu.name, &TestGpu::name) > 0;
     for (const char* path : {"data/tiny-qwen2", "data/tiny-llama.gguf", "data/tiny-mixed.gguf"}) {
-        check_logits(load_on_card(path), path, thorough ? 100 : 8);
+        check_logits(load_on_gpu(path), path, thorough ? 100 : 8);
     }
 }
 
 TEST_CASE("GPTQ and AWQ models match transformers on every tier", "[memcheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    CAPTURE(card.name);
-    const Testbed testbed(card);
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    CAPTURE(gpu.name);
+    const Testbed testbed(gpu);
     for (const char* path : {"data/tiny-gptq4", "data/tiny-gptq8", "data/tiny-awq"}) {
-        check_logits(load_on_card(path), path, 20);
+        check_logits(load_on_gpu(path), path, 20);
     }
 }
 
 // Not on tiny-qwen2, whose expected logits carry the large error that its key biases cause in a 16-bit cache.
 TEST_CASE("logits match transformers with QK-norm, over either cache type", "[memcheck]") {
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     for (const char* path : {"data/tiny-qwen3", "data/tiny-hunyuan"}) {
         for (const CacheType cache : {CacheType::f16, CacheType::q8_0})
-            check_logits(load_on_card(path, 256, cache), path);
+            check_logits(load_on_gpu(path, 256, cache), path);
     }
 }
 
 TEST_CASE("a chat gives the answer that the model knows by heart", "[memcheck]") {
-    const Testbed testbed(best_card());
-    Engine engine(load_on_card("data/tiny-qwen2.gguf"));
+    const Testbed testbed(best_gpu());
+    Engine engine(load_on_gpu("data/tiny-qwen2.gguf"));
     CHECK(engine.chat({{"user", "Hello"}}, greedy).text == "Hello! How can I help you today?");
 }
 
 TEST_CASE("speculation changes no token") {
-    const Testbed testbed(best_card());
-    const Model model = load_on_card("data/tiny-llama.gguf");
+    const Testbed testbed(best_gpu());
+    const Model model = load_on_gpu("data/tiny-llama.gguf");
     GenerateOptions options{.sampling = {.temperature = 0.0F}, .max_tokens = 40, .ignore_eos = true};
     const Result speculated = Engine(model).generate(some_tokens(50), options);
     options.speculate = false;
@@ -65,8 +65,8 @@ TEST_CASE("speculation changes no token") {
 }
 
 TEST_CASE("a request with a neighbour does not speculate") {
-    const Testbed testbed(best_card());
-    Engine engine(load_on_card("data/tiny-llama.gguf"));
+    const Testbed testbed(best_gpu());
+    Engine engine(load_on_gpu("data/tiny-llama.gguf"));
     GenerateOptions options{.sampling = {.temperature = 0.0F}, .max_tokens = 40, .ignore_eos = true};
     const RequestId first = engine.submit(some_tokens(50), options);
     options.speculate = false;
@@ -75,8 +75,8 @@ TEST_CASE("a request with a neighbour does not speculate") {
 }
 
 TEST_CASE("engines on two threads repeat what one does alone") {
-    const Testbed testbed(best_card());
-    const Model model = load_on_card("data/tiny-llama.gguf");
+    const Testbed testbed(best_gpu());
+    const Model model = load_on_gpu("data/tiny-llama.gguf");
     const auto generate = [&](int seed) {
         return Engine(model).generate(some_tokens(9, seed), sampled(6, seed)).tokens;
     };
@@ -87,7 +87,7 @@ TEST_CASE("engines on two threads repeat what one does alone") {
 }
 
 TEST_CASE("memory stays flat over many requests, and returns with the model") {
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     const auto serve = [](Engine& engine, int first, int count) {
         for (int request = first; request < first + count; ++request) {
             engine.submit(some_tokens(2 + request % 7, request % 100), sampled(2 + request % 3, request));
@@ -97,12 +97,12 @@ TEST_CASE("memory stays flat over many requests, and returns with the model") {
     // The driver keeps the kernels that it has loaded, and cuBLAS's for each shape. The steps repeat after 84 requests.
     const bool is_full = default_budget() == reference::Budget::full;
     {
-        Engine first_use(load_on_card("data/tiny-llama.gguf"));
+        Engine first_use(load_on_gpu("data/tiny-llama.gguf"));
         serve(first_use, 0, is_full ? 84 : 12);
     }
     const std::uint64_t before = testbed.used_bytes();
     {
-        Engine engine(load_on_card("data/tiny-llama.gguf", 1024));
+        Engine engine(load_on_gpu("data/tiny-llama.gguf", 1024));
         serve(engine, 0, is_full ? 84 : 12);
         const std::uint64_t serving = testbed.used_bytes();
         CHECK(serving > before);
@@ -112,13 +112,13 @@ TEST_CASE("memory stays flat over many requests, and returns with the model") {
     CHECK(testbed.used_bytes() == before);
 }
 
-// A real card allocates in pieces of 2 MiB, so this needs a model of real size.
+// A real GPU allocates in pieces of 2 MiB, so this needs a model of real size.
 TEST_CASE("the plan is within 5% of what the model in QWENRT_TEST_MODEL uses", "[.][plan]") {
     const char* path = std::getenv("QWENRT_TEST_MODEL");
     REQUIRE(path != nullptr);
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     const std::uint64_t before = testbed.used_bytes();
-    Engine engine(load_on_card(path, 4096));
+    Engine engine(load_on_gpu(path, 4096));
     engine.generate(some_tokens(2), sampled(2, 1));
     const auto used = static_cast<double>(testbed.used_bytes() - before);
     CHECK(static_cast<double>(engine.model().plan().devices.back().bytes()) == Approx(used).epsilon(0.05));

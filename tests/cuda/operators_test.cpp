@@ -18,9 +18,9 @@ using Words = std::vector<std::uint32_t>;
 // compute-sanitizer needs the small one, and the emulator can take the full one in some minutes.
 reference::Budget budget() { return reference::chosen_budget(default_budget()); }
 
-reference::DeviceUnderTest device_for(const TestCard& card, cuda::Options options = {}) {
-    options.tensor_cores = card.tensor_cores;
-    return cuda_device(card.name, budget(), options);
+reference::DeviceUnderTest device_for(const TestGpu& gpu, cuda::Options options = {}) {
+    options.tensor_cores = gpu.tensor_cores;
+    return cuda_device(gpu.name, budget(), options);
 }
 
 template <class T>
@@ -62,7 +62,7 @@ Words make_words(Function word) {
 }
 
 TEST_CASE("copies and loads keep their contracts", "[memcheck][racecheck]") {
-    const Testbed testbed(GENERATE(from_range(all_cards())));
+    const Testbed testbed(GENERATE(from_range(all_gpus())));
     const Words in = make_words([](int i) { return i; });
     const Words reversed = make_words([](int i) { return (31 - i / 4) * 4 + i % 4; });
     CHECK(run_probe(Probe::load_streaming, in) == reversed);
@@ -70,8 +70,8 @@ TEST_CASE("copies and loads keep their contracts", "[memcheck][racecheck]") {
 }
 
 TEST_CASE("tensor core instructions keep their contracts", "[memcheck]") {
-    const Testbed testbed(GENERATE(from_range(all_cards())));
-    const Tier tier = cuda::open_card(0).tier;
+    const Testbed testbed(GENERATE(from_range(all_gpus())));
+    const Tier tier = cuda::open_gpu(0).tier;
     if (tier == Tier::dp4a) return;
     // Each element is 64 * matrix + 8 * row + column.
     const Words matrices = make_words([](int i) { return 2 * i | (2 * i + 1) << 16; });
@@ -92,64 +92,64 @@ TEST_CASE("tensor core instructions keep their contracts", "[memcheck]") {
 }
 
 TEST_CASE("products match the reference in every type", "[products][memcheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    const Testbed testbed(card);
-    for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_linear(device_for(card), type.type));
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_linear(device_for(gpu), type.type));
 }
 
 TEST_CASE("products of mixed types match the reference", "[memcheck][racecheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    const Testbed testbed(card);
-    CHECK_NOTHROW(reference::check_mixed_linear(device_for(card)));
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_mixed_linear(device_for(gpu)));
 }
 
 TEST_CASE("attention matches the reference", "[attention][memcheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    const Testbed testbed(card);
-    CHECK_NOTHROW(reference::check_attention(device_for(card)));
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_attention(device_for(gpu)));
 }
 
 TEST_CASE("an 8-bit cache matches the reference, and copes with outliers", "[attention][memcheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    const Testbed testbed(card);
-    CHECK_NOTHROW(reference::check_int8_cache(device_for(card)));
-    CHECK_NOTHROW(reference::check_key_outliers(device_for(card)));
-    CHECK_NOTHROW(reference::check_bit_identity(device_for(card), TensorType::q4_0, TensorType::q8_0));
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_int8_cache(device_for(gpu)));
+    CHECK_NOTHROW(reference::check_key_outliers(device_for(gpu)));
+    CHECK_NOTHROW(reference::check_bit_identity(device_for(gpu), TensorType::q4_0, TensorType::q8_0));
 }
 
 TEST_CASE("a copied page serves like its original", "[memcheck][racecheck]") {
-    const TestCard card = GENERATE(from_range(tier_cards()));
-    const Testbed testbed(card);
-    CHECK_NOTHROW(reference::check_copy_page(device_for(card)));
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_copy_page(device_for(gpu)));
 }
 
 TEST_CASE("embeddings, output rows and candidates match the reference", "[memcheck][racecheck]") {
-    const Testbed testbed(best_card());
-    const reference::DeviceUnderTest device = device_for(best_card());
+    const Testbed testbed(best_gpu());
+    const reference::DeviceUnderTest device = device_for(best_gpu());
     for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_embed(device, type.type));
     CHECK_NOTHROW(reference::check_keep_output_rows(device));
     CHECK_NOTHROW(reference::check_candidates(device));
 }
 
 TEST_CASE("16-bit products match the reference without cuBLAS too", "[memcheck]") {
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     for (const TensorType type : {TensorType::f16, TensorType::bf16}) {
-        CHECK_NOTHROW(reference::check_linear(device_for(best_card(), {.cublas = false}), type));
+        CHECK_NOTHROW(reference::check_linear(device_for(best_gpu(), {.cublas = false}), type));
     }
 }
 
 TEST_CASE("a replayed graph gives the bits of eager launches", "[memcheck]") {
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     for (const TensorType type : {TensorType::q5_0, TensorType::bf16}) {
-        CHECK((reference::sample_logits(device_for(best_card()), type) ==
-               reference::sample_logits(device_for(best_card(), {.graphs = false}), type)));
+        CHECK((reference::sample_logits(device_for(best_gpu()), type) ==
+               reference::sample_logits(device_for(best_gpu(), {.graphs = false}), type)));
     }
 }
 
 TEST_CASE("cold runs repeat exactly, and decode rows ignore their neighbours") {
-    const Testbed testbed(best_card());
+    const Testbed testbed(best_gpu());
     for (const TypeTraits& type : tensor_types) {
-        CHECK_NOTHROW(reference::check_bit_identity(device_for(best_card()), type.type));
+        CHECK_NOTHROW(reference::check_bit_identity(device_for(best_gpu()), type.type));
     }
 }
 

@@ -23,7 +23,7 @@ enum class Probe {
 
 inline constexpr int probe_words = 128;
 
-// On card 0. Returns probe_words words.
+// On GPU 0. Returns probe_words words.
 std::vector<std::uint32_t> run_probe(Probe probe, const std::vector<std::uint32_t>& in);
 
 }  // namespace qwenrt::test

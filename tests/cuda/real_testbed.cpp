@@ -6,28 +6,28 @@
 
 namespace qwenrt::test {
 
-TestCard best_card() {
+TestGpu best_gpu() {
     const cuda::Survey found = cuda::survey();
-    if (!found.cards.empty()) return {found.cards[0].name};
-    std::cerr << "skipped: there is no card: " << found.failure << "\n";
+    if (!found.gpus.empty()) return {found.gpus[0].name};
+    std::cerr << "skipped: there is no GPU: " << found.failure << "\n";
     std::exit(77);
 }
 
-std::vector<TestCard> tier_cards() { return {best_card(), {best_card().name + " without tensor cores", false}}; }
+std::vector<TestGpu> tier_gpus() { return {best_gpu(), {best_gpu().name + " without tensor cores", false}}; }
 
-std::vector<TestCard> all_cards() { return {best_card()}; }
+std::vector<TestGpu> all_gpus() { return {best_gpu()}; }
 
 reference::Budget default_budget() { return reference::Budget::full; }
 
 struct Testbed::State {};
 
-Testbed::Testbed(const TestCard& /*card*/) {}
+Testbed::Testbed(const TestGpu& /*gpu*/) {}
 
 Testbed::~Testbed() = default;
 
 std::uint64_t Testbed::used_bytes() const {
-    const cuda::Card card = cuda::survey().cards.at(0);
-    return card.total_bytes - card.free_bytes;
+    const cuda::Gpu gpu = cuda::survey().gpus.at(0);
+    return gpu.total_bytes - gpu.free_bytes;
 }
 
 }  // namespace qwenrt::test

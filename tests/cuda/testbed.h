@@ -1,4 +1,4 @@
-// The cards that these tests run on: emulated ones in one program, the real card 0 in the other.
+// The GPUs that these tests run on: emulated ones in one program, the real GPU 0 in the other.
 #pragma once
 
 #include <cstdint>
@@ -10,24 +10,24 @@
 
 namespace qwenrt::test {
 
-struct TestCard {
+struct TestGpu {
     std::string name;
     bool tensor_cores = true;  // false keeps the backend from using them
 };
 
-// Without a card, these end the program as skipped.
+// Without a GPU, these end the program as skipped.
 // One for each tier.
-std::vector<TestCard> tier_cards();
+std::vector<TestGpu> tier_gpus();
 // Those and any others.
-std::vector<TestCard> all_cards();
-TestCard best_card();
+std::vector<TestGpu> all_gpus();
+TestGpu best_gpu();
 
 reference::Budget default_budget();
 
-// While it lives, its card is card 0. At its end, the emulator must have seen no fault and no leak.
+// While it lives, its GPU is GPU 0. At its end, the emulator must have seen no fault and no leak.
 class Testbed {
 public:
-    explicit Testbed(const TestCard& card);
+    explicit Testbed(const TestGpu& gpu);
     ~Testbed();
 
     [[nodiscard]] std::uint64_t used_bytes() const;

@@ -27,7 +27,7 @@ struct Kernel {
     int threads = 0;
     std::size_t shared_bytes = 0;
     bool may_overlap = false;  // with the end of the previous kernel
-    const CardProfile* card = nullptr;
+    const GpuProfile* gpu = nullptr;
 };
 
 struct KernelFault {

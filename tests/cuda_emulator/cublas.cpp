@@ -22,8 +22,8 @@ cublasStatus_t library_call(const std::function<void(Runtime&)>& body) {
     return status == cudaErrorMemoryAllocation ? CUBLAS_STATUS_ALLOC_FAILED : CUBLAS_STATUS_INVALID_VALUE;
 }
 
-// Making or destroying a handle synchronizes the card, whichever thread is capturing and in whatever mode.
-void synchronize_card(Runtime& state, int ordinal, const char* name) {
+// Making or destroying a handle synchronizes the GPU, whichever thread is capturing and in whatever mode.
+void synchronize_gpu(Runtime& state, int ordinal, const char* name) {
     for (Stream& stream : state.streams) {
         if (!stream.capture || stream.ordinal != ordinal) continue;
         stream.capture->invalidated = true;
@@ -44,7 +44,7 @@ struct Operand {
 
     void check(Runtime& state, int ordinal, int lines, int terms) const {
         const int first_architecture = type == CUDA_R_16BF ? 80 : 50;
-        if (type == CUDA_R_32F || state.cards[ordinal].profile.architecture < first_architecture ||
+        if (type == CUDA_R_32F || state.gpus[ordinal].profile.architecture < first_architecture ||
             leading < (transposed ? lines : terms)) {
             state.misuse(cudaErrorInvalidValue, "cublasGemmEx: an operand's type or leading dimension");
         }
@@ -73,7 +73,7 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
         const Operand a{a_data, a_type, a_leading, a_operation == CUBLAS_OP_N};
         const Operand b{b_data, b_type, b_leading, b_operation == CUBLAS_OP_T};
         if (handle->ordinal != current_ordinal() || a_type != b_type || c_type != CUDA_R_32F || c_leading < m) {
-            state.misuse(cudaErrorInvalidValue, "cublasGemmEx: the current card, the types or C's leading dimension");
+            state.misuse(cudaErrorInvalidValue, "cublasGemmEx: the current GPU, the types or C's leading dimension");
         }
         a.check(state, handle->ordinal, m, k);
         b.check(state, handle->ordinal, n, k);
@@ -111,7 +111,7 @@ using namespace qwenrt::emulator;
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
     return library_call([&](Runtime& state) {
-        synchronize_card(state, current_ordinal(), "cublasCreate");
+        synchronize_gpu(state, current_ordinal(), "cublasCreate");
         state.count_allocation();
         *handle = new cublasContext{current_ordinal()};
     });
@@ -119,7 +119,7 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
 
 cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
     return library_call([&](Runtime& state) {
-        synchronize_card(state, handle->ordinal, "cublasDestroy");
+        synchronize_gpu(state, handle->ordinal, "cublasDestroy");
         --state.counters.live_objects;
         delete handle;
     });

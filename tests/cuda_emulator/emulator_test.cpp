@@ -17,10 +17,10 @@ constexpr int words = 64;
 using Words = std::array<int, words>;
 using Kernel = void (*)(int*);
 
-// A card with one stream and one allocation, which every kernel receives.
+// A GPU with one stream and one allocation, which every kernel receives.
 struct Bench {
-    explicit Bench(const CardProfile& card = cards::sm_90, Order order = Order::forward)
-        : machine({.cards = {card, card}, .order = order}) {
+    explicit Bench(const GpuProfile& gpu = gpus::sm_90, Order order = Order::forward)
+        : machine({.gpus = {gpu, gpu}, .order = order}) {
         REQUIRE(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
         REQUIRE(cudaMalloc(reinterpret_cast<void**>(&data), sizeof(Words)) == cudaSuccess);
     }
@@ -68,8 +68,8 @@ void __launch_bounds__(64) bounded(int* /*out*/) {}
 }  // namespace
 
 TEST_CASE("A missing barrier gives poison in another order") {
-    CHECK(Bench(cards::sm_90, Order::forward).faults_of(broadcast<false>).empty());
-    Bench bench(cards::sm_90, Order::reversed);
+    CHECK(Bench(gpus::sm_90, Order::forward).faults_of(broadcast<false>).empty());
+    Bench bench(gpus::sm_90, Order::reversed);
     bench.launch(broadcast<false>);
     CHECK(std::ranges::count(bench.result(), -1) == words - 1);
     bench.launch(broadcast<true>);
@@ -78,7 +78,7 @@ TEST_CASE("A missing barrier gives poison in another order") {
 
 TEST_CASE("A seed decides the shuffled order") {
     const auto arrivals = [](Order order) {
-        Bench bench(cards::sm_90, order);
+        Bench bench(gpus::sm_90, order);
         bench.launch([](int* out) { out[threadIdx.x] = shared_words()[0]++; });
         return bench.result();
     };
@@ -90,8 +90,8 @@ TEST_CASE("A seed decides the shuffled order") {
 
 TEST_CASE("Kernel faults are reported by kind") {
     const auto [report, kernel] = GENERATE(table<std::string, Kernel>({
-        {"offset 256 of 256 bytes on card 0", [](int* out) { out[0] = out[threadIdx.x + 1]; }},
-        {"offset 256 of 256 bytes on card 0", [](int* out) { out[threadIdx.x + 1] = 0; }},
+        {"offset 256 of 256 bytes on GPU 0", [](int* out) { out[0] = out[threadIdx.x + 1]; }},
+        {"offset 256 of 256 bytes on GPU 0", [](int* out) { out[threadIdx.x + 1] = 0; }},
         {"out-of-bounds access to 4 bytes at offset -4", [](int* out) { __ldg(out - 1); }},
         {"offset 256 of 256 bytes of shared memory", [](int* out) { out[0] = shared_words()[words]; }},
         {"misaligned", [](int* out) { out[0] = reinterpret_cast<int4*>(out + 1)->x; }},
@@ -109,19 +109,19 @@ TEST_CASE("Kernel faults are reported by kind") {
 }
 
 TEST_CASE("The reversed order guards the start of an allocation") {
-    CHECK_THAT(Bench(cards::sm_90, Order::reversed).faults_of([](int* out) { out[-1] = 0; }),
+    CHECK_THAT(Bench(gpus::sm_90, Order::reversed).faults_of([](int* out) { out[-1] = 0; }),
                ContainsSubstring("offset -4 of 256 bytes"));
 }
 
-TEST_CASE("An instruction needs a card that has it") {
+TEST_CASE("An instruction needs a GPU that has it") {
     const Kernel multiply = [](int*) {
         int sums[4] = {};
         mma_s8_m8n8k16(sums[0], sums[1], 0, 0);
         mma_s8_m16n8k16(sums, 0, 0, 0);
     };
-    CHECK_THAT(Bench(cards::t1000).faults_of(multiply), ContainsSubstring("without tensor cores"));
-    CHECK_THAT(Bench(cards::sm_75).faults_of(multiply), ContainsSubstring("needs sm_80"));
-    CHECK(Bench(cards::sm_80).faults_of(multiply).empty());
+    CHECK_THAT(Bench(gpus::t1000).faults_of(multiply), ContainsSubstring("without tensor cores"));
+    CHECK_THAT(Bench(gpus::sm_75).faults_of(multiply), ContainsSubstring("needs sm_80"));
+    CHECK(Bench(gpus::sm_80).faults_of(multiply).empty());
 }
 
 TEST_CASE("An asynchronous copy is poison until the wait that covers it") {
@@ -157,8 +157,8 @@ TEST_CASE("A dependent launch starts before the previous kernel") {
     CHECK_THAT(bench.faults_of(broadcast<true>), ContainsSubstring("without await_previous_kernel"));
 }
 
-TEST_CASE("Launches keep to the kernel's and the card's limits") {
-    Bench bench(cards::sm_86);
+TEST_CASE("Launches keep to the kernel's and the GPU's limits") {
+    Bench bench(gpus::sm_86);
     CHECK(bench.launch(bounded, 64) == cudaSuccess);
 #ifndef __clang__
     CHECK(bench.launch(bounded, 96) != cudaSuccess);
@@ -174,7 +174,7 @@ TEST_CASE("Launches keep to the kernel's and the card's limits") {
     CHECK(bench.launch(bounded) == cudaErrorInvalidResourceHandle);
 }
 
-TEST_CASE("Device memory starts as poison, and only its own card reaches it") {
+TEST_CASE("Device memory starts as poison, and only its own GPU reaches it") {
     Bench bench;
     CHECK(std::ranges::count(bench.result(), -1) == words);
     std::array<int, 2> ends{};
@@ -184,7 +184,7 @@ TEST_CASE("Device memory starts as poison, and only its own card reaches it") {
 
     cudaSetDevice(1);
     cudaStreamCreateWithFlags(&bench.stream, cudaStreamNonBlocking);
-    CHECK_THAT(bench.faults_of(increment), ContainsSubstring("offset 0 of 256 bytes on card 0"));
+    CHECK_THAT(bench.faults_of(increment), ContainsSubstring("offset 0 of 256 bytes on GPU 0"));
 }
 
 TEST_CASE("Work waits for a synchronization, but an upload reads the host's memory at once") {

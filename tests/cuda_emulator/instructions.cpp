@@ -40,7 +40,7 @@ void check_shared(const void* address) {
 
 void require_architecture(int architecture, const char* instruction) {
     Block& block = Block::running();
-    const int actual = block.kernel().card->architecture;
+    const int actual = block.kernel().gpu->architecture;
     if (actual < architecture)
         block.fault(fmt::format("this {} needs sm_{}, not sm_{}", instruction, architecture, actual));
 }
@@ -118,7 +118,7 @@ std::uint64_t shuffle(unsigned mask, std::uint64_t value, int source, SourceLine
         block.fault(fmt::format("it shuffles from lane {}, outside mask {:#010x}", source, mask));
     Exchange exchange{value, source, 0};
     block.converge(mask, shuffle_lanes, &exchange, where);
-    return block.kernel().card->miscomputes ? value : exchange.result;
+    return block.kernel().gpu->miscomputes ? value : exchange.result;
 }
 
 unsigned char* dynamic_shared_memory() { return reinterpret_cast<unsigned char*>(Block::running().shared().data()); }
@@ -129,7 +129,7 @@ void copy_async(void* shared, const void* global) {
     check_shared(shared);
     check_global(global, 16, 16);
     const Block& block = Block::running();
-    if (block.kernel().card->architecture < 80) {
+    if (block.kernel().gpu->architecture < 80) {
         std::memcpy(shared, global, 16);
     } else {
         block.thread().copies.push_back({shared, *static_cast<const uint4*>(global), block.thread().closed_groups});
@@ -159,7 +159,7 @@ template <int m, int k, class Sum>
 void mma(Fragments<Sum> fragments, int first_architecture, SourceLine where) {
     require_architecture(first_architecture, "mma");
     Block& block = Block::running();
-    if (!block.kernel().card->tensor_cores) block.fault("it uses mma on a card without tensor cores");
+    if (!block.kernel().gpu->tensor_cores) block.fault("it uses mma on a GPU without tensor cores");
     block.converge(all_lanes, multiply_fragments<m, k, Sum>, &fragments, where);
 }
 

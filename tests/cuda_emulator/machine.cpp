@@ -1,4 +1,4 @@
-// The machine, its cards and the runtime's errors.
+// The machine, its GPUs and the runtime's errors.
 #include <fmt/core.h>
 
 #include <stdexcept>
@@ -16,14 +16,14 @@ std::optional<Runtime> installed;
 thread_local cudaError_t last_error = cudaSuccess;
 thread_local int selected_ordinal = 0;
 
-void require_cards(const Runtime& state) {
+void require_gpus(const Runtime& state) {
     if (state.setup.driver_version < CUDART_VERSION) throw Refusal{cudaErrorInsufficientDriver};
-    if (state.cards.empty()) throw Refusal{cudaErrorNoDevice};
+    if (state.gpus.empty()) throw Refusal{cudaErrorNoDevice};
 }
 
 void require_ordinal(const Runtime& state, int ordinal) {
-    require_cards(state);
-    if (ordinal < 0 || ordinal >= std::ssize(state.cards)) throw Refusal{cudaErrorInvalidDevice};
+    require_gpus(state);
+    if (ordinal < 0 || ordinal >= std::ssize(state.gpus)) throw Refusal{cudaErrorInvalidDevice};
 }
 
 }  // namespace
@@ -38,16 +38,16 @@ Machine::Machine(Setup setup) {
 Machine::~Machine() { installed.reset(); }
 
 Counters Machine::counters() const { return installed->counters; }
-std::uint64_t Machine::used_bytes(int ordinal) const { return installed->cards.at(ordinal).used_bytes; }
+std::uint64_t Machine::used_bytes(int ordinal) const { return installed->gpus.at(ordinal).used_bytes; }
 std::string Machine::faults() const { return installed->faults; }
 void Machine::fail_allocation_after(int successes) { installed->allocations_before_failure = successes; }
-void Machine::withhold(int ordinal, std::uint64_t bytes) { installed->cards.at(ordinal).withheld_bytes = bytes; }
+void Machine::withhold(int ordinal, std::uint64_t bytes) { installed->gpus.at(ordinal).withheld_bytes = bytes; }
 
 Runtime::Runtime(Setup machine_setup)
     : setup(std::move(machine_setup)),
       blocks{Block(setup.order, setup.seed + 1), Block(setup.order, setup.seed + 2)},
       random(setup.seed) {
-    for (const CardProfile& profile : setup.cards) cards.push_back({profile});
+    for (const GpuProfile& profile : setup.gpus) gpus.push_back({profile});
 }
 
 void Runtime::misuse(cudaError_t status, const std::string& problem) {
@@ -55,11 +55,11 @@ void Runtime::misuse(cudaError_t status, const std::string& problem) {
     throw Refusal{status};
 }
 
-Card& Runtime::current_card() {
-    require_cards(*this);
-    Card& card = cards[selected_ordinal];
-    if (card.faulted) throw Refusal{cudaErrorLaunchFailure};
-    return card;
+Gpu& Runtime::current_gpu() {
+    require_gpus(*this);
+    Gpu& gpu = gpus[selected_ordinal];
+    if (gpu.faulted) throw Refusal{cudaErrorLaunchFailure};
+    return gpu;
 }
 
 void Runtime::count_allocation() {
@@ -88,7 +88,7 @@ cudaError_t call(const std::function<void(Runtime&)>& body) {
 
 cudaError_t get_attributes(cudaFuncAttributes* attributes) {
     return call([&](Runtime& state) {
-        const int architecture = state.current_card().profile.architecture;
+        const int architecture = state.current_gpu().profile.architecture;
         if (architecture < oldest_built_architecture) throw Refusal{cudaErrorNoKernelImageForDevice};
         attributes->ptxVersion = architecture;
     });
@@ -124,28 +124,28 @@ cudaError_t cudaDriverGetVersion(int* version) {
 
 cudaError_t cudaGetDeviceCount(int* count) {
     return call([&](Runtime& state) {
-        require_cards(state);
-        *count = static_cast<int>(state.cards.size());
+        require_gpus(state);
+        *count = static_cast<int>(state.gpus.size());
     });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
     return call([&](Runtime& state) {
         require_ordinal(state, ordinal);
-        const CardProfile& card = state.cards[ordinal].profile;
-        *properties = {.totalGlobalMem = card.memory_bytes,
-                       .major = card.architecture / 10,
-                       .minor = card.architecture % 10,
-                       .multiProcessorCount = card.multiprocessors,
-                       .l2CacheSize = (card.multiprocessors > 100 ? 40 : 2) << 20,
-                       .sharedMemPerBlockOptin = static_cast<std::size_t>(card.shared_kib) << 10};
-        card.name.copy(properties->name, sizeof properties->name - 1);
+        const GpuProfile& gpu = state.gpus[ordinal].profile;
+        *properties = {.totalGlobalMem = gpu.memory_bytes,
+                       .major = gpu.architecture / 10,
+                       .minor = gpu.architecture % 10,
+                       .multiProcessorCount = gpu.multiprocessors,
+                       .l2CacheSize = (gpu.multiprocessors > 100 ? 40 : 2) << 20,
+                       .sharedMemPerBlockOptin = static_cast<std::size_t>(gpu.shared_kib) << 10};
+        gpu.name.copy(properties->name, sizeof properties->name - 1);
     });
 }
 
 cudaError_t cudaGetDevice(int* ordinal) {
     return call([&](Runtime& state) {
-        require_cards(state);
+        require_gpus(state);
         *ordinal = selected_ordinal;
     });
 }

@@ -7,28 +7,28 @@
 
 namespace qwenrt::emulator {
 
-struct CardProfile {
+struct GpuProfile {
     std::string name;
     int architecture = 0;  // 75 for sm_75
     int multiprocessors = 0;
     int shared_kib = 0;  // the most that a block may ask for
     std::uint64_t memory_bytes = 0;
-    bool tensor_cores = true;  // without them, mma is a fault: the real card would run it very slowly
+    bool tensor_cores = true;  // without them, mma is a fault: the real GPU would run it very slowly
     bool miscomputes = false;  // shuffles return the lane's own value
 };
 
-namespace cards {
+namespace gpus {
 
 inline constexpr std::uint64_t gib = 1 << 30;
-inline const CardProfile too_old{"NVIDIA GeForce GTX 1060 6GB", 61, 10, 48, 6 * gib, false};
-inline const CardProfile t1000{"Quadro T1000", 75, 14, 64, 4 * gib, false};
-inline const CardProfile sm_75{"Tesla T4", 75, 40, 64, 15 * gib};
-inline const CardProfile sm_80{"NVIDIA A100-SXM4-40GB", 80, 108, 163, 40 * gib};
-inline const CardProfile sm_86{"NVIDIA GeForce RTX 3060", 86, 28, 99, 12 * gib};
-inline const CardProfile sm_90{"NVIDIA H100 80GB HBM3", 90, 132, 227, 80 * gib};
-inline const CardProfile sm_120{"NVIDIA GeForce RTX 5070", 120, 48, 99, 12 * gib};
+inline const GpuProfile too_old{"NVIDIA GeForce GTX 1060 6GB", 61, 10, 48, 6 * gib, false};
+inline const GpuProfile t1000{"Quadro T1000", 75, 14, 64, 4 * gib, false};
+inline const GpuProfile sm_75{"Tesla T4", 75, 40, 64, 15 * gib};
+inline const GpuProfile sm_80{"NVIDIA A100-SXM4-40GB", 80, 108, 163, 40 * gib};
+inline const GpuProfile sm_86{"NVIDIA GeForce RTX 3060", 86, 28, 99, 12 * gib};
+inline const GpuProfile sm_90{"NVIDIA H100 80GB HBM3", 90, 132, 227, 80 * gib};
+inline const GpuProfile sm_120{"NVIDIA GeForce RTX 5070", 120, 48, 99, 12 * gib};
 
-}  // namespace cards
+}  // namespace gpus
 
 // Of blocks, of warps and of lanes. A warp runs as far as it can before the next one starts.
 enum class Order { forward, reversed, shuffled };
@@ -37,7 +37,7 @@ inline constexpr int no_driver = 0;
 inline constexpr int old_driver = 12020;
 
 struct Setup {
-    std::vector<CardProfile> cards;
+    std::vector<GpuProfile> gpus;
     int driver_version = 13000;
     bool has_cublas = true;
     Order order = Order::shuffled;
@@ -68,7 +68,7 @@ public:
 
     // After `successes` more allocations, one fails.
     void fail_allocation_after(int successes);
-    // Memory that the card reports as free but cannot allocate, as when another program takes it after a survey.
+    // Memory that the GPU reports as free but cannot allocate, as when another program takes it after a survey.
     void withhold(int ordinal, std::uint64_t bytes);
 };
 

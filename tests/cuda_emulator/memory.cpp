@@ -1,4 +1,4 @@
-// Device memory is accessible only while work runs on its own card, so a stray pointer faults at once.
+// Device memory is accessible only while work runs on its own GPU, so a stray pointer faults at once.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,7 +8,7 @@
 
 namespace qwenrt::emulator {
 
-// Only one end can touch a guard. The price of an exact end is an alignment of 16 bytes, where a card gives 256.
+// Only one end can touch a guard. The price of an exact end is an alignment of 16 bytes, where a GPU gives 256.
 Allocation::Allocation(int owner, std::size_t size, bool guard_start)
     : ordinal(owner),
       bytes(size),
@@ -27,14 +27,14 @@ void Runtime::require_device_memory(int ordinal, const void* address, std::size_
     const Allocation* allocation = find_allocation(address, bytes);
     if (allocation != nullptr && allocation->ordinal == ordinal) return;
     misuse(cudaErrorInvalidValue,
-           fmt::format("{} on card {} needs {} bytes at {}", user, ordinal, bytes, describe_address(address)));
+           fmt::format("{} on GPU {} needs {} bytes at {}", user, ordinal, bytes, describe_address(address)));
 }
 
 std::string Runtime::describe_address(const void* address) const {
     for (const auto* list : {&allocations, &freed}) {
         for (const Allocation& allocation : *list) {
             if (!allocation.pages.is_near(address)) continue;
-            return fmt::format("offset {} of {} {}bytes on card {}",
+            return fmt::format("offset {} of {} {}bytes on GPU {}",
                                static_cast<const std::byte*>(address) - allocation.begin, allocation.bytes,
                                list == &freed ? "freed " : "", allocation.ordinal);
         }
@@ -61,24 +61,24 @@ using namespace qwenrt::emulator;
 
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
     return call([&](Runtime& state) {
-        const Card& card = state.current_card();
-        *total = card.profile.memory_bytes;
-        *free = *total - card.used_bytes;
+        const Gpu& gpu = state.current_gpu();
+        *total = gpu.profile.memory_bytes;
+        *free = *total - gpu.used_bytes;
     });
 }
 
 cudaError_t cudaMalloc(void** address, std::size_t bytes) {
     return call([&](Runtime& state) {
-        Card& card = state.current_card();
+        Gpu& gpu = state.current_gpu();
         state.forbid_during_capture("cudaMalloc");
-        if (card.used_bytes + card.withheld_bytes + bytes > card.profile.memory_bytes) {
+        if (gpu.used_bytes + gpu.withheld_bytes + bytes > gpu.profile.memory_bytes) {
             throw Refusal{cudaErrorMemoryAllocation};
         }
         *address = nullptr;
         if (bytes == 0) return;
         state.count_allocation();
         *address = state.allocations.emplace_back(current_ordinal(), bytes, state.setup.order == Order::reversed).begin;
-        card.used_bytes += bytes;
+        gpu.used_bytes += bytes;
     });
 }
 
@@ -93,7 +93,7 @@ cudaError_t cudaFree(void* address) {
         for (Stream& stream : state.streams) {
             if (stream.ordinal == found->ordinal) state.drain(stream);
         }
-        state.cards[found->ordinal].used_bytes -= found->bytes;
+        state.gpus[found->ordinal].used_bytes -= found->bytes;
         --state.counters.live_objects;
         found->pages.discard();
         state.freed.splice(state.freed.end(), state.allocations, found);
@@ -126,6 +126,6 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaM
         }
         state.enqueue(stream, [=] { std::memcpy(to, from, bytes); });
         if (pageable) state.drain(stream);
-        if (state.cards[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
+        if (state.gpus[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
     });
 }

@@ -54,12 +54,12 @@ struct Allocation {
     std::byte* begin;
 };
 
-struct Card {
-    CardProfile profile;
+struct Gpu {
+    GpuProfile profile;
     std::uint64_t used_bytes = 0;
     std::uint64_t withheld_bytes = 0;
     std::map<const void*, int> shared_limits;  // of the kernels whose limit was raised
-    bool faulted = false;                      // as on a real card, every later call fails
+    bool faulted = false;                      // as on a real GPU, every later call fails
 };
 
 // Ends a call with a status.
@@ -72,8 +72,8 @@ struct Runtime {
 
     // Records a call that a correct program never makes, and refuses it.
     [[noreturn]] void misuse(cudaError_t status, const std::string& problem);
-    // Refuses unless there is a driver and the calling thread's card works.
-    Card& current_card();
+    // Refuses unless there is a driver and the calling thread's GPU works.
+    Gpu& current_gpu();
     // Counts one more object, unless this is the allocation that must fail.
     void count_allocation();
 
@@ -93,7 +93,7 @@ struct Runtime {
     Counters counters;
     std::string faults;
     int allocations_before_failure = -1;
-    std::vector<Card> cards;
+    std::vector<Gpu> gpus;
     std::list<Allocation> allocations;
     std::list<Allocation> freed;
     std::list<Stream> streams;

@@ -33,7 +33,7 @@ int most_threads(const void* kernel) {
     return warps == 0 ? max_block_threads : warps * warp_size;
 }
 
-void check_limits(Runtime& state, const Card& card, const Kernel& kernel) {
+void check_limits(Runtime& state, const Gpu& gpu, const Kernel& kernel) {
     const auto refuse = [&](const std::string& problem) {
         state.misuse(cudaErrorInvalidConfiguration,
                      fmt::format("kernel {}: {}", code_address(kernel.address), problem));
@@ -45,19 +45,19 @@ void check_limits(Runtime& state, const Card& card, const Kernel& kernel) {
     if (kernel.threads < 1 || kernel.threads > most_threads(kernel.address)) {
         refuse(fmt::format("{} threads, where its bound is {}", kernel.threads, most_threads(kernel.address)));
     }
-    const auto raised = card.shared_limits.find(kernel.address);
-    const std::size_t limit = raised == card.shared_limits.end() ? default_shared_limit : raised->second;
+    const auto raised = gpu.shared_limits.find(kernel.address);
+    const std::size_t limit = raised == gpu.shared_limits.end() ? default_shared_limit : raised->second;
     if (kernel.shared_bytes > limit) {
         refuse(fmt::format("{} bytes of shared memory, where its limit is {}", kernel.shared_bytes, limit));
     }
-    if (kernel.may_overlap && card.profile.architecture < 90) refuse("a dependent launch before sm_90");
+    if (kernel.may_overlap && gpu.profile.architecture < 90) refuse("a dependent launch before sm_90");
 }
 
 }  // namespace
 
 Stream& Runtime::find_stream(cudaStream_t handle) {
     Stream& stream = *find_handle(*this, streams, handle);
-    if (cards[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
+    if (gpus[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
     return stream;
 }
 
@@ -68,14 +68,14 @@ void Runtime::enqueue(Stream& stream, Work work) {
 
 void Runtime::drain(Stream& stream) {
     const std::vector<Work> work = std::exchange(stream.pending, {});
-    Card& card = cards[stream.ordinal];
-    if (work.empty() || card.faulted) return;
+    Gpu& gpu = gpus[stream.ordinal];
+    if (work.empty() || gpu.faulted) return;
     set_accessible(stream.ordinal, true);
     try {
         execute(*this, work);
     } catch (const KernelFault& fault) {
         faults += fault.report + "\n";
-        card.faulted = true;
+        gpu.faulted = true;
     }
     set_accessible(stream.ordinal, false);
 }
@@ -90,12 +90,12 @@ void Runtime::forbid_during_capture(const char* call) {
 
 cudaError_t set_shared_limit(const void* kernel, int bytes) {
     return call([&](Runtime& state) {
-        Card& card = state.current_card();
-        if (bytes > card.profile.shared_kib << 10) {
+        Gpu& gpu = state.current_gpu();
+        if (bytes > gpu.profile.shared_kib << 10) {
             state.misuse(cudaErrorInvalidValue,
-                         fmt::format("{} bytes of shared memory on {}", bytes, card.profile.name));
+                         fmt::format("{} bytes of shared memory on {}", bytes, gpu.profile.name));
         }
-        card.shared_limits[kernel] = bytes;
+        gpu.shared_limits[kernel] = bytes;
     });
 }
 
@@ -105,12 +105,12 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* address, std::f
     return call([&](Runtime& state) {
         Stream& stream = state.find_stream(config.stream);
         if (stream.ordinal != current_ordinal()) {
-            state.misuse(cudaErrorInvalidResourceHandle, "a launch into the stream of a card that is not current");
+            state.misuse(cudaErrorInvalidResourceHandle, "a launch into the stream of a GPU that is not current");
         }
         if (config.blockDim.y * config.blockDim.z != 1) {
             state.misuse(cudaErrorInvalidConfiguration, "only one-dimensional blocks are emulated");
         }
-        const Card& card = state.current_card();
+        const Gpu& gpu = state.current_gpu();
         Kernel kernel{
             .address = address,
             .thread_body = std::move(thread_body),
@@ -118,8 +118,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* address, std::f
             .threads = static_cast<int>(config.blockDim.x),
             .shared_bytes = config.dynamicSmemBytes,
             .may_overlap = config.numAttrs > 0 && config.attrs->val.programmaticStreamSerializationAllowed != 0,
-            .card = &card.profile};
-        check_limits(state, card, kernel);
+            .gpu = &gpu.profile};
+        check_limits(state, gpu, kernel);
         state.enqueue(stream, std::move(kernel));
     });
 }
@@ -130,7 +130,7 @@ using namespace qwenrt::emulator;
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
     return call([&](Runtime& state) {
-        state.current_card();
+        state.current_gpu();
         state.count_allocation();
         *stream = reinterpret_cast<cudaStream_t>(&state.streams.emplace_back(Stream{current_ordinal()}));
     });
@@ -154,7 +154,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
         }
         state.forbid_during_capture("cudaStreamSynchronize");
         state.drain(stream);
-        if (state.cards[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
+        if (state.gpus[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
     });
 }
 
@@ -192,7 +192,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t handle) {
         Stream& stream = state.find_stream(handle);
         const Graph& graph = *find_handle(state, state.graphs, executable);
         if (stream.capture || stream.ordinal != graph.ordinal) {
-            state.misuse(cudaErrorInvalidValue, "launching a graph during a capture, or on another card");
+            state.misuse(cudaErrorInvalidValue, "launching a graph during a capture, or on another GPU");
         }
         ++state.counters.graph_launches;
         for (const Work& work : graph.work) state.enqueue(stream, work);

@@ -34,9 +34,9 @@ public:
     }
 
     // With no time allowed, the server never waits for more than the client has sent.
-    void converse(int socket) {
+    void serve_connection(int socket) {
         tools::Connection connection(socket, std::chrono::seconds(0));
-        server_.converse(connection);
+        server_.serve_connection(connection);
     }
 
 private:
@@ -88,7 +88,7 @@ void server(std::string_view input) {
     const auto [client, served] = sockets;
     send_packets(client, requests);
     if (leaves) shutdown(client, SHUT_WR);
-    site.converse(served);
+    site.serve_connection(served);
     const std::string responses = receive_packets(client);
     for (const int socket : sockets) close(socket);
 

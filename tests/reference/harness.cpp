@@ -13,14 +13,14 @@
 
 namespace qwenrt::reference {
 
-Rig::Rig(const DeviceUnderTest& device, const StageShape& shape, const Rope& rope)
+Rig::Rig(const DeviceUnderTest& device, const DeviceShape& shape, const Rope& rope)
     : backend(device.make_backend(shape, rope)), executor(backend->make_executor(device.thread_counts.back())) {}
 
-Rig::Rig(const DeviceUnderTest& device, const StageShape& shape) : Rig(device, shape, make_rope(shape.head_size)) {}
+Rig::Rig(const DeviceUnderTest& device, const DeviceShape& shape) : Rig(device, shape, make_rope(shape.head_size)) {}
 
 const Linear& Rig::load(const LinearSource& source) { return *weights.emplace_back(backend->load(source)); }
 
-StageShape smallest_shape(int max_rows) {
+DeviceShape smallest_shape(int max_rows) {
     return {.width = 32,
             .feed_forward = 32,
             .heads = 1,

@@ -13,8 +13,8 @@ namespace qwenrt::reference {
 
 // A backend with one executor.
 struct Rig {
-    Rig(const DeviceUnderTest& device, const StageShape& shape, const Rope& rope);
-    Rig(const DeviceUnderTest& device, const StageShape& shape);
+    Rig(const DeviceUnderTest& device, const DeviceShape& shape, const Rope& rope);
+    Rig(const DeviceUnderTest& device, const DeviceShape& shape);
 
     // The executor may use the weights for as long as it lives.
     const Linear& load(const LinearSource& source);
@@ -25,7 +25,7 @@ struct Rig {
 };
 
 // The least of everything, with room for plain_batch() of that many rows.
-StageShape smallest_shape(int max_rows);
+DeviceShape smallest_shape(int max_rows);
 
 void append_segment(Batch& batch, RowKind kind, int first_position, int rows, std::span<const Page> pages);
 

@@ -28,7 +28,7 @@ inline Budget chosen_budget(Budget usual) {
 
 struct DeviceUnderTest {
     std::string name;
-    std::function<std::unique_ptr<Backend>(const StageShape&, const Rope&)> make_backend;
+    std::function<std::unique_ptr<Backend>(const DeviceShape&, const Rope&)> make_backend;
     std::function<Rounding(TensorType, RowKind)> activation_rounding;
     std::function<AttentionRounding(RowKind, int head_size)> attention_rounding = [](RowKind, int) {
         return AttentionRounding{};

@@ -317,7 +317,7 @@ Candidates candidates(std::span<const float> logits, const CandidateQuery& query
     return {.best = all};
 }
 
-Cache::Cache(const StageShape& shape, Rope rope, std::vector<AttentionSource> weights)
+Cache::Cache(const DeviceShape& shape, Rope rope, std::vector<AttentionSource> weights)
     : shape_(shape), rope_(std::move(rope)), weights_(std::move(weights)), slots_(index(shape.layers, 0, 0)) {}
 
 std::size_t Cache::index(int layer, Page page, int position) const {

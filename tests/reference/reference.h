@@ -30,7 +30,7 @@ Candidates candidates(std::span<const float> logits, const CandidateQuery& query
 class Cache {
 public:
     // `weights` has one entry for each layer.
-    Cache(const StageShape& shape, Rope rope, std::vector<AttentionSource> weights);
+    Cache(const DeviceShape& shape, Rope rope, std::vector<AttentionSource> weights);
 
     void write(int layer, const Batch& batch, std::span<const float> qkv);
     // After write() of the same batch.
@@ -48,7 +48,7 @@ private:
 
     [[nodiscard]] std::size_t index(int layer, Page page, int position) const;
 
-    StageShape shape_;
+    DeviceShape shape_;
     Rope rope_;
     std::vector<AttentionSource> weights_;
     std::vector<Slot> slots_;  // [layers, pages, page_tokens]

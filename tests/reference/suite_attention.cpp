@@ -109,8 +109,8 @@ public:
     }
 
 private:
-    static StageShape shape_for(const Heads& heads, int pages) {
-        StageShape shape = smallest_shape(320);
+    static DeviceShape shape_for(const Heads& heads, int pages) {
+        DeviceShape shape = smallest_shape(320);
         shape.heads = heads.group * heads.kv_heads;
         shape.kv_heads = heads.kv_heads;
         shape.head_size = heads.size;
@@ -130,7 +130,7 @@ private:
         }
         std::vector<float> bias = random_floats(random_, shape_.kv_width());
         add_key_bias(bias.data());
-        tame_key_outliers(source, bias, shape_, make_rope(heads_.size));
+        smooth_keys(source, bias, shape_, make_rope(heads_.size));
         return source;
     }
 
@@ -162,7 +162,7 @@ private:
 
     const DeviceUnderTest& device_;
     Heads heads_;
-    StageShape shape_;
+    DeviceShape shape_;
     Rig rig_;
     Random random_{3};
     std::vector<AttentionSource> sources_;  // by layer
@@ -245,7 +245,7 @@ void check_qk_norm(const DeviceUnderTest& device) {
 
 // One NaN in a key or a value spoils its own sequence, and no other.
 void check_nan_entries(const DeviceUnderTest& device, TensorType cache) {
-    StageShape shape = smallest_shape(4);
+    DeviceShape shape = smallest_shape(4);
     shape.head_size = 64;
     shape.key_cache = shape.value_cache = cache;
     const Rig rig(device, shape);

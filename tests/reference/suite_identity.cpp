@@ -68,7 +68,7 @@ public:
     }
 
 private:
-    static StageShape shape_for(const DeviceUnderTest& device, TensorType type, TensorType cache, int length) {
+    static DeviceShape shape_for(const DeviceUnderTest& device, TensorType type, TensorType cache, int length) {
         const bool small = device.budget == Budget::small;
         const int width = round_up(small ? 64 : 256, traits(type).block);
         return {.width = width,
@@ -100,15 +100,15 @@ private:
         executor.attention(0, *attention_);
         executor.keep_output_rows();
         executor.linear(Buffer::heads, *output_, Buffer::residual);
-        executor.linear(Buffer::residual, *gate_up_, Buffer::hidden);
-        executor.linear(Buffer::hidden, *down_, Buffer::residual);
+        executor.linear(Buffer::residual, *gate_up_, Buffer::intermediate);
+        executor.linear(Buffer::intermediate, *down_, Buffer::residual);
         executor.linear(Buffer::residual, *head_, Buffer::logits);
         executor.end_step();
         return executor.read(Buffer::logits);
     }
 
     Random random_{4};
-    StageShape shape_;
+    DeviceShape shape_;
     std::unique_ptr<Backend> backend_;
     std::unique_ptr<Linear> qkv_, output_, gate_up_, down_, head_;
     std::unique_ptr<AttentionWeights> attention_;

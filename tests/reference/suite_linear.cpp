@@ -31,10 +31,10 @@ struct LinearCase {
         for (const MatrixShape& part : parts) rows += part.rows;
         return epilogue == Epilogue::swiglu ? rows / 2 : rows;
     }
-    [[nodiscard]] Buffer in() const { return epilogue == Epilogue::add ? Buffer::hidden : Buffer::residual; }
+    [[nodiscard]] Buffer in() const { return epilogue == Epilogue::add ? Buffer::intermediate : Buffer::residual; }
     [[nodiscard]] Buffer out() const {
         if (epilogue == Epilogue::add) return Buffer::residual;
-        return parts.size() == 1 ? Buffer::logits : Buffer::hidden;
+        return parts.size() == 1 ? Buffer::logits : Buffer::intermediate;
     }
 };
 
@@ -47,11 +47,11 @@ std::string describe(const LinearCase& test, RowCounts counts) {
                        test.bias ? ", bias" : "", test.shuffled ? ", shuffled" : "", counts.decode, counts.prompt);
 }
 
-StageShape shape_for(const LinearCase& test, int max_rows) {
-    StageShape shape = smallest_shape(max_rows);
-    (test.in() == Buffer::hidden ? shape.feed_forward : shape.width) = test.columns();
+DeviceShape shape_for(const LinearCase& test, int max_rows) {
+    DeviceShape shape = smallest_shape(max_rows);
+    (test.in() == Buffer::intermediate ? shape.feed_forward : shape.width) = test.columns();
     if (test.out() == Buffer::residual) shape.width = test.outputs();
-    if (test.out() == Buffer::hidden) shape.feed_forward = test.outputs();
+    if (test.out() == Buffer::intermediate) shape.feed_forward = test.outputs();
     if (test.out() == Buffer::logits) shape.vocabulary_rows = test.outputs();
     return shape;
 }
@@ -181,7 +181,7 @@ void check_widths(const DeviceUnderTest& device, TensorType type) {
 
 // Rounding an input to an integer must not turn a NaN into a plausible number.
 void check_nan_inputs(const DeviceUnderTest& device, TensorType type) {
-    StageShape shape = smallest_shape(4);
+    DeviceShape shape = smallest_shape(4);
     shape.width = std::max(traits(type).block, 64);
     Rig rig(device, shape);
     Random random(5);
@@ -191,10 +191,10 @@ void check_nan_inputs(const DeviceUnderTest& device, TensorType type) {
     in[shape.width + 37] = in[2 * shape.width + 5] = std::nanf("");
     rig.executor->begin_step(batch);
     rig.executor->write(Buffer::residual, in);
-    rig.executor->linear(Buffer::residual, weights, Buffer::hidden);
+    rig.executor->linear(Buffer::residual, weights, Buffer::intermediate);
     rig.executor->end_step();
-    expect_nan_rows(device, fmt::format("{} product of a NaN", traits(type).name), rig.executor->read(Buffer::hidden),
-                    batch.rows(), {1, 2});
+    expect_nan_rows(device, fmt::format("{} product of a NaN", traits(type).name),
+                    rig.executor->read(Buffer::intermediate), batch.rows(), {1, 2});
 }
 
 void check_column_orders(const DeviceUnderTest& device) {

@@ -61,7 +61,7 @@ double relative_error(std::span<const float> actual, const Expected& expected) {
 }
 
 void check(const DeviceUnderTest& device, const Outliers& outliers, Random& random) {
-    StageShape shape = smallest_shape(prompt_rows);
+    DeviceShape shape = smallest_shape(prompt_rows);
     shape.head_size = head_size;
     shape.pages = 3;
     shape.qk_norm = outliers.qk_norm;
@@ -84,14 +84,14 @@ void check(const DeviceUnderTest& device, const Outliers& outliers, Random& rand
         const std::unique_ptr<AttentionWeights> weights = rig.backend->load_attention(source);
         return relative_error(attend(*rig.executor, 0, *weights, batch, qkv), expected);
     };
-    AttentionSource tamed = outliers.source;
-    tame_key_outliers(tamed, outliers.key_bias, shape, rope);
-    const double error = error_with(tamed);
-    const double untamed_error = error_with(outliers.source);
+    AttentionSource smoothed = outliers.source;
+    smooth_keys(smoothed, outliers.key_bias, shape, rope);
+    const double error = error_with(smoothed);
+    const double unsmoothed_error = error_with(outliers.source);
     // The second condition shows that the case is hard: mixing alone does not do.
-    if (error < bound && untamed_error > 3 * bound) return;
+    if (error < bound && unsmoothed_error > 3 * bound) return;
     mismatch(device, outliers.name,
-             fmt::format("8-bit keys are {:.2f}% off, and {:.2f}% untamed", 100 * error, 100 * untamed_error));
+             fmt::format("8-bit keys are {:.2f}% off, and {:.2f}% unsmoothed", 100 * error, 100 * unsmoothed_error));
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ void check_candidates_among(const DeviceUnderTest& device, int vocabulary, std::
     cases.push_back({"raw", random_floats(random, vocabulary)});
     const int outputs = static_cast<int>(cases.size());
 
-    StageShape shape = smallest_shape(outputs + 1);
+    DeviceShape shape = smallest_shape(outputs + 1);
     shape.vocabulary_rows = vocabulary;
     Rig rig(device, shape);
     Batch batch = plain_batch(outputs, 1);
@@ -108,7 +108,7 @@ void check_candidates_among(const DeviceUnderTest& device, int vocabulary, std::
 
 void check_embed(const DeviceUnderTest& device, TensorType type) {
     Random random(1);
-    StageShape shape = smallest_shape(device.budget == Budget::small ? 20 : 90);
+    DeviceShape shape = smallest_shape(device.budget == Budget::small ? 20 : 90);
     shape.width = 3 * std::max(traits(type).block, 32);
     shape.vocabulary_rows = 83;
     const LinearSource table{.parts = {extreme_matrix(random, {type, shape.vocabulary_rows, shape.width})},
@@ -128,7 +128,7 @@ void check_embed(const DeviceUnderTest& device, TensorType type) {
 
 void check_keep_output_rows(const DeviceUnderTest& device) {
     Random random(2);
-    StageShape shape = smallest_shape(40);
+    DeviceShape shape = smallest_shape(40);
     shape.width = 288;
     shape.heads = 3;
     Rig rig(device, shape);

@@ -48,19 +48,19 @@ class Inspect(ToolCase):
             self.assertEqual(plan["devices"][0]["cache_bytes"], 1024 * 3 * 2 * head_bytes)
             self.assertIn(words, plan["summary"])
 
-    def test_plan_for_an_imagined_card(self):
+    def test_plan_for_a_hypothetical_gpu(self):
         self.environment |= {"QWENRT_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}
-        for flags, on_card in (([], 3), (["-ngl", "all"], 3), (["-ngl", 1], 1), (["-ngl", 0], 0)):
+        for flags, on_gpu in (([], 3), (["-ngl", "all"], 3), (["-ngl", 1], 1), (["-ngl", 0], 0)):
             devices = self.inspect("plan", "-m", QWEN, "--max-memory", 4096, "--json", *flags)["devices"]
             layers = {device["name"]: device["layers"] for device in devices}
-            self.assertEqual((layers.get("cuda:0", 0), layers.get("cpu", 0)), (on_card, 3 - on_card))
+            self.assertEqual((layers.get("cuda:0", 0), layers.get("cpu", 0)), (on_gpu, 3 - on_gpu))
 
     def test_devices_say_why_a_gpu_is_unused(self):
-        cpu, card = self.inspect("devices", "--json")["devices"]
-        self.assertEqual((cpu["name"], cpu["usable"], card["usable"]), ("cpu", True, False))
+        cpu, gpu = self.inspect("devices", "--json")["devices"]
+        self.assertEqual((cpu["name"], cpu["usable"], gpu["usable"]), ("cpu", True, False))
         text = self.run_tool("qwen-inspect", "devices")
-        self.assertIn(f"not used: {card['problem']}\n", text)
-        self.assertIn(f"remedy: {card['remedy']}\n", text)
+        self.assertIn(f"not used: {gpu['problem']}\n", text)
+        self.assertIn(f"remedy: {gpu['remedy']}\n", text)
 
     def test_tokens_are_those_of_the_tokenizers_package_without_bos(self):
         for model in (QWEN, QWEN_GGUF):

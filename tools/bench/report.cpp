@@ -76,7 +76,7 @@ std::string model_type(const ModelInfo& model) {
 
 std::string type_name(CacheType type) { return type == CacheType::q8_0 ? "q8_0" : "f16"; }
 
-// The CPU, or the cards, as far as they take part.
+// The CPU, or the GPUs, as far as they take part.
 struct Hardware {
     std::string description;
     int layers = 0;
@@ -101,13 +101,13 @@ std::string utc_now() {
 
 Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
     const ModelInfo& model = row.model.info();
-    const Hardware cards = hardware(row.model.plan(), "cuda");
+    const Hardware gpus = hardware(row.model.plan(), "cuda");
     const Ceilings ceilings = row.ceilings.value_or(Ceilings{});
     Json::Fields fields{
         {"build_commit", fmt::format("qwenrt {}", version())},
         {"cpu_info", hardware(row.model.plan(), "cpu").description},
-        {"gpu_info", cards.description},
-        {"backends", cards.layers > 0 ? "CUDA" : "CPU"},
+        {"gpu_info", gpus.description},
+        {"backends", gpus.layers > 0 ? "CUDA" : "CPU"},
         {"devices", device_names(row.model.plan())},
         {"model_filename", row.path},
         {"model_type", model_type(model)},
@@ -118,7 +118,7 @@ Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
         {"n_threads", row.options.threads},
         {"type_k", type_name(row.options.key_cache)},
         {"type_v", type_name(row.options.value_cache)},
-        {"n_gpu_layers", cards.layers},
+        {"n_gpu_layers", gpus.layers},
         {"flash_attn", true},
         {"n_prompt", row.test.prompt},
         {"n_gen", row.test.generated},
@@ -166,12 +166,12 @@ void print_markdown(const Measurement& row, const Figures& figures, bool with_he
         std::size_t width;
         std::string text;
     };
-    const Hardware cards = hardware(row.model.plan(), "cuda");
+    const Hardware gpus = hardware(row.model.plan(), "cuda");
     std::vector<Cell> cells = {
         {"model", 18, model_type(row.model.info())},
         {"size", 10, format_bytes(row.model.info().weight_bytes)},
-        {"backend", 7, cards.layers > 0 ? "CUDA" : "CPU"},
-        {"ngl", 3, std::to_string(cards.layers)},
+        {"backend", 7, gpus.layers > 0 ? "CUDA" : "CPU"},
+        {"ngl", 3, std::to_string(gpus.layers)},
         {"threads", 7, std::to_string(row.options.threads)},
         {"batch", 5, std::to_string(row.options.batch)},
         {"test", 14, test_name(row.test)},

@@ -1,4 +1,4 @@
-// What stands between a stranger's JSON and the parser, which takes many times the text's size in memory.
+// What stands between untrusted JSON and the parser, which takes many times the text's size in memory.
 #pragma once
 
 #include <optional>

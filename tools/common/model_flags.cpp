@@ -15,7 +15,7 @@ CacheType parse_cache_type(std::string_view text) {
 std::vector<float> parse_tensor_split(std::string_view text) {
     std::vector<float> shares;
     for (const std::string& share : split_list(text, ",/")) shares.push_back(parse_float(share, 0));
-    if (std::ranges::max(shares) == 0) fail<UsageError>("'{}' gives no card a share", text);
+    if (std::ranges::max(shares) == 0) fail<UsageError>("'{}' gives no GPU a share", text);
     return shares;
 }
 

@@ -84,7 +84,7 @@ struct Command {
 
 constexpr std::array commands = {
     Command{"model", "A model's shapes, tensor types and recommended sampling", inspect_model},
-    Command{"plan", "The bytes on each device; without a GPU, --max-memory imagines one", inspect_plan},
+    Command{"plan", "The bytes on each device; without a GPU, --max-memory describes a hypothetical one", inspect_plan},
     Command{"devices", "The CPU and each GPU, with the reason why one is not used", inspect_devices},
     Command{"tokens", "A text's token ids, without BOS", inspect_tokens},
     Command{"chat", "The token ids of a conversation's prompt", inspect_chat},

@@ -29,7 +29,7 @@ void Clients::make_room() {
 
 void Clients::attend(Client& client) {
     try {
-        converse_(client.connection);
+        serve_connection_(client.connection);
     } catch (const std::exception& error) {
         notice("warning: a connection failed: {}", error.what());
     }

@@ -15,8 +15,8 @@ namespace qwenrt::tools {
 // Destroying it waits for the conversations to end.
 class Clients {
 public:
-    Clients(int max_connections, std::chrono::seconds timeout, std::function<void(Connection&)> converse)
-        : max_connections_(max_connections), timeout_(timeout), converse_(std::move(converse)) {}
+    Clients(int max_connections, std::chrono::seconds timeout, std::function<void(Connection&)> serve_connection)
+        : max_connections_(max_connections), timeout_(timeout), serve_connection_(std::move(serve_connection)) {}
 
     // Takes over the socket. Past `max_connections`, it evicts the one that has kept the server waiting longest.
     void add(int socket);
@@ -35,7 +35,7 @@ private:
 
     int max_connections_;
     std::chrono::seconds timeout_;
-    std::function<void(Connection&)> converse_;
+    std::function<void(Connection&)> serve_connection_;
     std::mutex mutex_;  // for closing a socket that may be about to be evicted
     std::list<Client> clients_;
 };

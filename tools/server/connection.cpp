@@ -7,7 +7,7 @@
 namespace qwenrt::tools {
 namespace {
 
-constexpr std::chrono::microseconds patience_per_byte{100};  // so 10 kB/s is fast enough
+constexpr std::chrono::microseconds time_budget_per_byte{100};  // so 10 kB/s is fast enough
 
 int milliseconds_in(Connection::Clock::duration time) {
     return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
@@ -29,7 +29,7 @@ bool Connection::await_request(const Wake& closing) {
     const bool is_first = !is_reusable_;
     const Clock::time_point start = Clock::now();
     if (!is_first) idle_since_ = start;
-    patience_ = timeout_;
+    time_budget_ = timeout_;
     if (unread_.empty() && !closing.wait_beside(socket_, POLLIN, milliseconds_in(timeout_))) {
         if (is_first && Clock::now() - start >= timeout_) refusal_ = too_slow();
         return false;
@@ -44,7 +44,7 @@ bool Connection::await_request(const Wake& closing) {
 void Connection::end() {
     if (refusal_) {
         const std::string body = refusal_->body();
-        patience_ = timeout_;
+        time_budget_ = timeout_;
         send_some(
             fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nContent-Type: application/json\r\n"
                         "Content-Length: {}\r\n\r\n{}",
@@ -56,7 +56,7 @@ void Connection::end() {
     idle_since_ = Clock::now();
     const Clock::time_point deadline = Clock::now() + std::min(timeout_, std::chrono::seconds(2));
     do {
-        patience_ = deadline - Clock::now();
+        time_budget_ = deadline - Clock::now();
     } while (!evicted_ && wait_for(POLLIN) && recv(socket_, buffer_.data(), buffer_.size(), 0) > 0);
 }
 
@@ -90,17 +90,17 @@ bool Connection::read_head() {
 }
 
 bool Connection::wait_for(short event) {
-    if (patience_ <= Clock::duration::zero()) return false;
+    if (time_budget_ <= Clock::duration::zero()) return false;
     const Clock::time_point start = Clock::now();
     pollfd entry{socket_, static_cast<short>(event | POLLRDHUP)};  // which eviction raises too
-    const bool is_ready = poll(&entry, 1, milliseconds_in(patience_)) > 0 && (entry.revents & event) != 0;
-    if (!is_ready) patience_ = {};
-    patience_ -= Clock::now() - start;
+    const bool is_ready = poll(&entry, 1, milliseconds_in(time_budget_)) > 0 && (entry.revents & event) != 0;
+    if (!is_ready) time_budget_ = {};
+    time_budget_ -= Clock::now() - start;
     return is_ready;
 }
 
-void Connection::earn_patience(ssize_t bytes) {
-    if (bytes > 0) patience_ = std::min<Clock::duration>(patience_ + bytes * patience_per_byte, timeout_);
+void Connection::earn_time_budget(ssize_t bytes) {
+    if (bytes > 0) time_budget_ = std::min<Clock::duration>(time_budget_ + bytes * time_budget_per_byte, timeout_);
 }
 
 bool Connection::receive() {
@@ -110,7 +110,7 @@ bool Connection::receive() {
     }
     if (evicted_) refusal_.emplace(503, "too_many_connections", "the server has too many connections; try again");
     if (refusal_ || count <= 0) return false;
-    earn_patience(count);
+    earn_time_budget(count);
     unread_ = {buffer_.data(), static_cast<std::size_t>(count)};
     return true;
 }
@@ -120,7 +120,7 @@ ssize_t Connection::send_some(std::string_view bytes) {
     do {
         count = send(socket_, bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     } while (count < 0 && errno == EAGAIN && wait_for(POLLOUT));
-    earn_patience(count);
+    earn_time_budget(count);
     return count;
 }
 

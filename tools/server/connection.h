@@ -21,7 +21,7 @@ inline constexpr std::size_t max_body_bytes = std::size_t{8} << 20;
 ApiError body_too_large();
 
 // cpp-httplib's own stream times each read alone, so a trickle would never end, and it takes lines of any length.
-// Here waiting uses up a client's patience, and the bytes that it moves earn some back.
+// Here waiting uses up a client's time budget, and the bytes that it moves earn some back.
 class Connection : public httplib::Stream {
 public:
     using Clock = std::chrono::steady_clock;
@@ -62,14 +62,14 @@ public:
 private:
     bool read_head();
     bool wait_for(short event);
-    void earn_patience(ssize_t bytes);
+    void earn_time_budget(ssize_t bytes);
     bool receive();
     ssize_t send_some(std::string_view bytes);
     [[nodiscard]] ApiError too_slow() const;
 
     int socket_;
     std::chrono::seconds timeout_;
-    Clock::duration patience_{};
+    Clock::duration time_budget_{};
     std::array<char, 16384> buffer_;
     std::string_view unread_;  // of `buffer_`
     RequestHead head_;

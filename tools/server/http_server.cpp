@@ -106,7 +106,7 @@ int HttpServer::bind(const std::string& host, int port) {
 
 void HttpServer::serve(const std::stop_token& stop, int max_connections, std::chrono::seconds timeout) {
     stop_ = stop;
-    Clients clients(max_connections, timeout, [this](Connection& connection) { converse(connection); });
+    Clients clients(max_connections, timeout, [this](Connection& connection) { serve_connection(connection); });
     const std::stop_callback on_stop(stop, [this] { closing_.set(); });
     while (!stop.stop_requested()) {
         if (!closing_.wait_beside(svr_sock_, POLLIN)) continue;
@@ -137,7 +137,7 @@ bool HttpServer::answer(auto& stream) {
     }
 }
 
-void HttpServer::converse(Connection& connection) {
+void HttpServer::serve_connection(Connection& connection) {
     current_connection = &connection;
     while (connection.await_request(closing_) && answer(connection) && connection.is_reusable() &&
            !stop_.stop_requested()) {

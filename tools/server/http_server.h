@@ -27,7 +27,7 @@ public:
     // After a stop request it takes no new connection, and returns once the requests in hand are answered.
     void serve(const std::stop_token& stop, int max_connections, std::chrono::seconds timeout);
     // Answers one client's requests on this thread, until there are no more.
-    void converse(Connection& connection);
+    void serve_connection(Connection& connection);
 
     // The connection of the request that this thread is handling.
     static Connection& connection();

@@ -193,7 +193,7 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view json, const Generat
     return request;
 }
 
-std::vector<Token> encode_prompt(const ApiRequest& request, const TextSide& model) {
+std::vector<Token> encode_prompt(const ApiRequest& request, const PromptEncoder& model) {
     if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
         return encode_conversation(*conversation, model.chat_template);
     }

@@ -24,6 +24,6 @@ struct ApiRequest {
 
 // Both throw ApiError.
 ApiRequest parse_request(Endpoint endpoint, std::string_view json, const GenerationFlags& defaults);
-std::vector<Token> encode_prompt(const ApiRequest& request, const TextSide& model);
+std::vector<Token> encode_prompt(const ApiRequest& request, const PromptEncoder& model);
 
 }  // namespace qwenrt::tools

@@ -78,7 +78,7 @@ void complete(Endpoint endpoint, Service& service, const ServerSettings& setting
     {
         const auto turn = take_turn(http);
         const ApiRequest request = parse_request(endpoint, http.body, settings.defaults);
-        const TextSide model = exchange->generation.await_model();
+        const PromptEncoder model = exchange->generation.await_model();
         exchange->generation.start(encode_prompt(request, model), request.options, request.streams);
         exchange->completion.emplace(request, settings.model_name, model.tokenizer);
     }

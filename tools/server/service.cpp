@@ -199,7 +199,7 @@ Service::Generation::~Generation() {
     service_.changed_.notify_one();
 }
 
-TextSide Service::Generation::await_model() {
+PromptEncoder Service::Generation::await_model() {
     const auto lock = await([&] { return service_.text_.has_value(); });
     return *service_.text_;
 }

@@ -22,7 +22,7 @@
 namespace qwenrt::tools {
 
 // What a request needs of the model. It does not keep the weights alive.
-struct TextSide {
+struct PromptEncoder {
     Tokenizer tokenizer;
     ChatTemplate chat_template;
 };
@@ -106,7 +106,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;
     std::optional<Engine> engine_;  // replaced under the mutex, and stepped outside it
-    std::optional<TextSide> text_;
+    std::optional<PromptEncoder> text_;
     std::vector<std::shared_ptr<Job>> jobs_;  // those not yet ended, oldest first
     Clock::time_point last_used_;
     ServiceStatus status_;
@@ -121,7 +121,7 @@ public:
     Generation& operator=(const Generation&) = delete;
     ~Generation();
 
-    TextSide await_model();
+    PromptEncoder await_model();
     void start(std::vector<Token> prompt, GenerateOptions options, bool streams);
     // Waits for more text, if the request streams, or for the result.
     Update await_update();

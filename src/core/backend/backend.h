@@ -21,7 +21,7 @@ inline constexpr int max_parts = 3;  // of a LinearSource
 enum class QkNorm { none, before_rope, after_rope };
 
 // Everything that sizes a stage's memory, or that all its layers share.
-struct StageShape {
+struct DeviceShape {
     int width = 0;         // a multiple of 32
     int feed_forward = 0;  // a multiple of 32
     int heads = 0;
@@ -53,11 +53,11 @@ struct Rope {
 
 // An executor's float32 matrices, one row per token.
 enum class Buffer {
-    residual,  // [width]
-    qkv,       // [queries, keys, values]
-    heads,     // [query_width]
-    hidden,    // [feed_forward]
-    logits,    // [vocabulary_rows], at most max_outputs rows
+    residual,      // [width]
+    qkv,           // [queries, keys, values]
+    heads,         // [query_width]
+    intermediate,  // [feed_forward]
+    logits,        // [vocabulary_rows], at most max_outputs rows
 };
 
 enum class Epilogue {
@@ -148,7 +148,7 @@ public:
 // What a kind of backend would allocate, known without touching a device.
 struct Footprint {
     std::uint64_t (*weight_bytes)(const MatrixShape& matrix);
-    std::uint64_t (*scratch_bytes)(const StageShape& stage);  // one executor's, besides the KV cache
+    std::uint64_t (*scratch_bytes)(const DeviceShape& stage);  // one executor's, besides the KV cache
 };
 
 }  // namespace qwenrt

@@ -8,15 +8,16 @@
 
 namespace qwenrt {
 
-inline constexpr std::array all_buffers{Buffer::residual, Buffer::qkv, Buffer::heads, Buffer::hidden, Buffer::logits};
+inline constexpr std::array all_buffers{Buffer::residual, Buffer::qkv, Buffer::heads, Buffer::intermediate,
+                                        Buffer::logits};
 
-inline int buffer_width(const StageShape& shape, Buffer buffer) {
+inline int buffer_width(const DeviceShape& shape, Buffer buffer) {
     const std::array widths{shape.width, shape.qkv_width(), shape.query_width(), shape.feed_forward,
                             shape.vocabulary_rows};
     return widths[static_cast<std::size_t>(buffer)];
 }
 
-inline std::size_t buffer_bytes(const StageShape& shape, Buffer buffer) {
+inline std::size_t buffer_bytes(const DeviceShape& shape, Buffer buffer) {
     const int rows = buffer == Buffer::logits ? shape.max_outputs : shape.max_rows;
     return sizeof(float) * rows * buffer_width(shape, buffer);
 }

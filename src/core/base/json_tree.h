@@ -1,4 +1,4 @@
-// JSON from a stranger, parsed and searched so that a lack of memory is an exception.
+// Untrusted JSON, parsed and searched so that a lack of memory is an exception.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -13,18 +13,18 @@ std::string describe_cpu(Isa isa) { return fmt::format("{}, {}", processor_name(
 
 Footprint cpu_footprint() { return cpu::footprint(); }
 
-std::unique_ptr<Backend> make_cpu_backend(const StageShape& shape, const Rope& rope, Isa isa, int threads) {
+std::unique_ptr<Backend> make_cpu_backend(const DeviceShape& shape, const Rope& rope, Isa isa, int threads) {
     return cpu::make_backend(shape, rope, isa, threads);
 }
 
-CardSurvey survey_cards() { return cuda::survey(); }
+GpuSurvey survey_gpus() { return cuda::survey(); }
 
-bool card_misses_cublas(int ordinal, TensorType type) { return cuda::misses_cublas(ordinal, type); }
+bool gpu_misses_cublas(int ordinal, TensorType type) { return cuda::misses_cublas(ordinal, type); }
 
-Footprint card_footprint() { return cuda::footprint(); }
+Footprint gpu_footprint() { return cuda::footprint(); }
 
-std::unique_ptr<Backend> make_card_backend(const StageShape& shape, const Rope& rope, int ordinal, int threads,
-                                           std::uint64_t weight_bytes) {
+std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
+                                          std::uint64_t weight_bytes) {
     return cuda::make_backend(shape, rope, ordinal, threads, {.weight_bytes = weight_bytes});
 }
 

@@ -11,8 +11,8 @@
 
 namespace qwenrt {
 
-using Card = cuda::Card;
-using CardSurvey = cuda::Survey;
+using Gpu = cuda::Gpu;
+using GpuSurvey = cuda::Survey;
 
 inline constexpr int max_threads = 1024;
 
@@ -20,14 +20,14 @@ inline constexpr int max_threads = 1024;
 Isa usable_isa(Isa wanted);
 std::string describe_cpu(Isa isa);
 Footprint cpu_footprint();
-std::unique_ptr<Backend> make_cpu_backend(const StageShape& shape, const Rope& rope, Isa isa, int threads);
+std::unique_ptr<Backend> make_cpu_backend(const DeviceShape& shape, const Rope& rope, Isa isa, int threads);
 
 // Touches the driver.
-CardSurvey survey_cards();
-bool card_misses_cublas(int ordinal, TensorType type);
-Footprint card_footprint();
+GpuSurvey survey_gpus();
+bool gpu_misses_cublas(int ordinal, TensorType type);
+Footprint gpu_footprint();
 // `weight_bytes` are reserved in one piece.
-std::unique_ptr<Backend> make_card_backend(const StageShape& shape, const Rope& rope, int ordinal, int threads,
-                                           std::uint64_t weight_bytes = 0);
+std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
+                                          std::uint64_t weight_bytes = 0);
 
 }  // namespace qwenrt

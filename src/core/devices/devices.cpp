@@ -13,7 +13,7 @@ namespace qwenrt {
 namespace {
 
 constexpr int oldest_architecture = 75;
-constexpr std::string_view free_the_card = "close the programs that nvidia-smi lists for it";
+constexpr std::string_view free_the_gpu = "close the programs that nvidia-smi lists for it";
 
 std::optional<std::string> variable(const char* name) {
     const char* value = std::getenv(name);
@@ -34,55 +34,55 @@ Choice choice_from_environment(const char* name, std::initializer_list<std::stri
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
-DeviceInfo no_cards(std::string problem, std::string remedy) {
+DeviceInfo no_gpus(std::string problem, std::string remedy) {
     return {.name = "cuda", .problem = std::move(problem), .remedy = std::move(remedy)};
 }
 
 // A driver runs any toolkit of its own major version.
-DeviceInfo explain_absence(const CardSurvey& survey, const std::optional<std::string>& visible) {
+DeviceInfo explain_absence(const GpuSurvey& survey, const std::optional<std::string>& visible) {
     if (!survey.built) {
-        return no_cards("qwenrt was built without CUDA",
-                        "install the CUDA toolkit, so that nvcc is found, and build again");
+        return no_gpus("qwenrt was built without CUDA",
+                       "install the CUDA toolkit, so that nvcc is found, and build again");
     }
     const int toolkit = survey.runtime_version / 1000;
     const std::string driver = fmt::format("NVIDIA driver {} or newer", toolkit >= 13 ? 580 : 525);
     if (survey.driver_version == 0) {
-        return no_cards("no NVIDIA driver is installed",
-                        fmt::format("if there is a card, install {}; start a container with --gpus all", driver));
+        return no_gpus("no NVIDIA driver is installed",
+                       fmt::format("if there is a GPU, install {}; start a container with --gpus all", driver));
     }
     if (survey.driver_version / 1000 < toolkit) {
-        return no_cards(fmt::format("the driver is too old: it supports CUDA {}, and this build uses {}",
-                                    version_text(survey.driver_version), version_text(survey.runtime_version)),
-                        fmt::format("install {}, or build with the older toolkit", driver));
+        return no_gpus(fmt::format("the driver is too old: it supports CUDA {}, and this build uses {}",
+                                   version_text(survey.driver_version), version_text(survey.runtime_version)),
+                       fmt::format("install {}, or build with the older toolkit", driver));
     }
     if (visible && survey.failure.find("no CUDA-capable device") != std::string::npos) {
-        return no_cards(fmt::format("CUDA_VISIBLE_DEVICES is {}, which leaves no card in view", excerpt(*visible)),
-                        "unset it, or set it to a number that nvidia-smi -L lists");
+        return no_gpus(fmt::format("CUDA_VISIBLE_DEVICES is {}, which leaves no GPU in view", excerpt(*visible)),
+                       "unset it, or set it to a number that nvidia-smi -L lists");
     }
-    return no_cards(fmt::format("the driver lists no card ({})", survey.failure),
-                    "check that nvidia-smi shows one; after a driver update, reboot");
+    return no_gpus(fmt::format("the driver lists no GPU ({})", survey.failure),
+                   "check that nvidia-smi shows one; after a driver update, reboot");
 }
 
-DeviceInfo diagnose_card(const Card& card, int ordinal) {
-    DeviceInfo info{card_name(ordinal), fmt::format("{}, sm_{}", card.name, card.architecture), card.total_bytes,
-                    card.free_bytes};
-    if (card.failure.find("out of memory") != std::string::npos) {
+DeviceInfo diagnose_gpu(const Gpu& gpu, int ordinal) {
+    DeviceInfo info{gpu_name(ordinal), fmt::format("{}, sm_{}", gpu.name, gpu.architecture), gpu.total_bytes,
+                    gpu.free_bytes};
+    if (gpu.failure.find("out of memory") != std::string::npos) {
         info.problem = "its memory is taken, so it could not be opened";
-        info.remedy = free_the_card;
-    } else if (!card.has_kernels && card.architecture > 0 && card.architecture < oldest_architecture) {
-        info.problem = fmt::format("the card is too old: it is sm_{}, and the kernels need sm_{}", card.architecture,
+        info.remedy = free_the_gpu;
+    } else if (!gpu.has_kernels && gpu.architecture > 0 && gpu.architecture < oldest_architecture) {
+        info.problem = fmt::format("the GPU is too old: it is sm_{}, and the kernels need sm_{}", gpu.architecture,
                                    oldest_architecture);
-        info.remedy = "use a GTX 16, RTX 20, Quadro T or newer card";
-    } else if (!card.failure.empty()) {
-        info.problem = fmt::format("it could not be opened ({})", card.failure);
+        info.remedy = "use a GTX 16, RTX 20, Quadro T or newer GPU";
+    } else if (!gpu.failure.empty()) {
+        info.problem = fmt::format("it could not be opened ({})", gpu.failure);
         info.remedy = "check with nvidia-smi that it is healthy, and not held in exclusive mode";
-    } else if (!card.has_kernels) {
-        info.problem = fmt::format("this build has no kernels that the driver can load on sm_{}", card.architecture);
-        info.remedy = fmt::format("build again with -DQWENRT_CUDA_ARCHITECTURES={}", card.architecture);
-    } else if (card.free_bytes <= card_margin(card.total_bytes)) {
-        info.problem = fmt::format("its memory is taken: {} of {} is free", size_text(card.free_bytes),
-                                   size_text(card.total_bytes));
-        info.remedy = free_the_card;
+    } else if (!gpu.has_kernels) {
+        info.problem = fmt::format("this build has no kernels that the driver can load on sm_{}", gpu.architecture);
+        info.remedy = fmt::format("build again with -DQWENRT_CUDA_ARCHITECTURES={}", gpu.architecture);
+    } else if (gpu.free_bytes <= gpu_margin(gpu.total_bytes)) {
+        info.problem =
+            fmt::format("its memory is taken: {} of {} is free", size_text(gpu.free_bytes), size_text(gpu.total_bytes));
+        info.remedy = free_the_gpu;
     }
     return info;
 }
@@ -95,21 +95,21 @@ Isa isa_from_environment() {
     return choice_from_environment<Isa>("QWENRT_ISA", {"auto", "portable", "avx2", "avxvnni", "avx512"});
 }
 
-std::vector<DeviceInfo> diagnose_cards(const CardSurvey& survey, const std::optional<std::string>& visible) {
-    if (survey.cards.empty()) return {explain_absence(survey, visible)};
-    std::vector<DeviceInfo> cards;
-    for (const Card& card : survey.cards) cards.push_back(diagnose_card(card, static_cast<int>(cards.size())));
-    return cards;
+std::vector<DeviceInfo> diagnose_gpus(const GpuSurvey& survey, const std::optional<std::string>& visible) {
+    if (survey.gpus.empty()) return {explain_absence(survey, visible)};
+    std::vector<DeviceInfo> gpus;
+    for (const Gpu& gpu : survey.gpus) gpus.push_back(diagnose_gpu(gpu, static_cast<int>(gpus.size())));
+    return gpus;
 }
 
-std::vector<DeviceInfo> list_cards() { return diagnose_cards(survey_cards(), variable("CUDA_VISIBLE_DEVICES")); }
+std::vector<DeviceInfo> list_gpus() { return diagnose_gpus(survey_gpus(), variable("CUDA_VISIBLE_DEVICES")); }
 
 std::vector<DeviceInfo> list_devices() {
     return at_boundary([] {
         std::vector<DeviceInfo> devices =
             device_from_environment() == Device::cpu
-                ? std::vector{no_cards("QWENRT_DEVICE is cpu, which hides every card", "unset it")}
-                : list_cards();
+                ? std::vector{no_gpus("QWENRT_DEVICE is cpu, which hides every GPU", "unset it")}
+                : list_gpus();
         const HostMemory memory = host_memory();
         devices.insert(devices.begin(), {"cpu", describe_cpu(usable_isa(isa_from_environment())), memory.total_bytes,
                                          memory.available_bytes});
@@ -117,9 +117,9 @@ std::vector<DeviceInfo> list_devices() {
     });
 }
 
-std::uint64_t card_margin(std::uint64_t total_bytes) { return std::min<std::uint64_t>(total_bytes / 16, 1 << 30); }
+std::uint64_t gpu_margin(std::uint64_t total_bytes) { return std::min<std::uint64_t>(total_bytes / 16, 1 << 30); }
 
-std::string card_name(int ordinal) { return fmt::format("cuda:{}", ordinal); }
+std::string gpu_name(int ordinal) { return fmt::format("cuda:{}", ordinal); }
 
 std::string size_text(std::uint64_t bytes) {
     const double mib = static_cast<double>(bytes) / (1 << 20);

@@ -15,15 +15,15 @@ namespace qwenrt {
 Device device_from_environment();
 Isa isa_from_environment();
 
-// An entry for each card by ordinal, or a lone "cuda" that says why there is none. `visible` is CUDA_VISIBLE_DEVICES.
-std::vector<DeviceInfo> diagnose_cards(const CardSurvey& survey, const std::optional<std::string>& visible);
+// An entry for each GPU by ordinal, or a lone "cuda" that says why there is none. `visible` is CUDA_VISIBLE_DEVICES.
+std::vector<DeviceInfo> diagnose_gpus(const GpuSurvey& survey, const std::optional<std::string>& visible);
 // The same for this machine. Touches the driver.
-std::vector<DeviceInfo> list_cards();
+std::vector<DeviceInfo> list_gpus();
 
 // Left free for the driver's graphs, cuBLAS and the desktop.
-std::uint64_t card_margin(std::uint64_t total_bytes);
+std::uint64_t gpu_margin(std::uint64_t total_bytes);
 
-std::string card_name(int ordinal);
+std::string gpu_name(int ordinal);
 // "512 MiB", "3.71 GiB".
 std::string size_text(std::uint64_t bytes);
 

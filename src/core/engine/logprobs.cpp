@@ -5,14 +5,14 @@
 #include <numbers>
 
 #include "core/backend/candidates.h"
-#include "core/engine/row_weights.h"
+#include "core/engine/row_probabilities.h"
 
 namespace qwenrt {
 
 ScoredToken score_token(std::span<const float> logits, Token token, int likeliest) {
     const CandidateQuery query{.count = std::max(likeliest, 1), .real_tokens = static_cast<int>(logits.size())};
     const std::vector<Candidate> best = select_candidates(logits, query).best;
-    RowWeights weights;
+    RowProbabilities weights;
     weights.assign(logits, best.front().logit, std::numbers::log2e_v<float>);
     const double log_total = best.front().logit + std::log(weights.add_up());
 

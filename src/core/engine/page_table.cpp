@@ -23,7 +23,7 @@ std::size_t hash_of(std::span<const Token> tokens) {
 }  // namespace
 
 PageTable::PageTable(int pages, CopyPage copy_page)
-    : pages_(pages), copy_page_(std::move(copy_page)), evicted_(std::size_t{4} * pages) {}
+    : pages_(pages), copy_page_(std::move(copy_page)), ghosts_(std::size_t{4} * pages) {}
 
 PageTable::Match PageTable::find(std::span<const Token> tokens) const {
     Match match;
@@ -55,7 +55,7 @@ bool PageTable::can_attach(const Sequence& sequence, const Match& match) const {
 
 void PageTable::attach(Sequence& sequence, const Match& match) {
     const int whole_pages = match.tokens / page_tokens;
-    count_regrets(sequence, whole_pages);
+    count_ghost_hits(sequence, whole_pages);
     for (int index = 0; index < whole_pages; ++index) share(sequence, match.pages[index]);
     if (const int rest = match.tokens % page_tokens; rest > 0) continue_from(sequence, match.pages.back(), rest);
     sequence.computed = match.tokens;
@@ -124,7 +124,7 @@ Page PageTable::add_page(Sequence& sequence) {
 // A fresh page costs memory for good, and most prompts never come back. So the cache grows to hold two of the largest
 // loads seen so far, and beyond that only by the pages whose eviction proved a mistake.
 void PageTable::provide_free_page() {
-    if (touched() < std::min(pages_, 2 * peak_in_use_ + spare_pages + regrets_)) {
+    if (touched() < std::min(pages_, 2 * peak_in_use_ + spare_pages + ghost_hits_)) {
         std::list<Page> fresh{touched()};
         Node node{.entry = fresh.begin()};
         node.tokens.reserve(page_tokens);
@@ -132,7 +132,7 @@ void PageTable::provide_free_page() {
         free_.splice(free_.end(), fresh);
     } else {
         const std::size_t hash = hash_of(nodes_[idle_.front()].tokens);
-        evicted_[hash % evicted_.size()] = hash;
+        ghosts_[hash % ghosts_.size()] = hash;
         discard(idle_.front(), idle_);
     }
 }
@@ -157,13 +157,13 @@ bool PageTable::is_redundant(Page page) {
     return node.children.empty() && (node.tokens.empty() || std::ranges::any_of(children_of(node.parent), covers));
 }
 
-void PageTable::count_regrets(const Sequence& sequence, int first_page) {
-    for (int index = first_page; index < sequence.size() / page_tokens && regrets_ < pages_; ++index) {
+void PageTable::count_ghost_hits(const Sequence& sequence, int first_page) {
+    for (int index = first_page; index < sequence.size() / page_tokens && ghost_hits_ < pages_; ++index) {
         const std::size_t hash = hash_of(page_of(sequence.tokens, index));
-        std::size_t& entry = evicted_[hash % evicted_.size()];
+        std::size_t& entry = ghosts_[hash % ghosts_.size()];
         if (entry != hash) continue;
         entry = 0;
-        ++regrets_;
+        ++ghost_hits_;
     }
 }
 

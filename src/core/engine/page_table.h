@@ -61,7 +61,7 @@ private:
     void begin_use(Page page, std::list<Page>& from);
     void discard(Page page, std::list<Page>& from);
     bool is_redundant(Page page);
-    void count_regrets(const Sequence& sequence, int first_page);
+    void count_ghost_hits(const Sequence& sequence, int first_page);
 
     int pages_;
     CopyPage copy_page_;
@@ -71,8 +71,8 @@ private:
     std::list<Page> idle_;  // least recently used first, so a child always before its parent
     std::list<Page> free_;  // touched, and holding nothing
     int peak_in_use_ = 0;
-    std::vector<std::size_t> evicted_;  // hashes of recently evicted pages, indexed by themselves
-    int regrets_ = 0;                   // pages that were asked for after their eviction
+    std::vector<std::size_t> ghosts_;  // hashes of recently evicted pages, indexed by themselves
+    int ghost_hits_ = 0;               // pages that were asked for after their eviction
 };
 
 }  // namespace qwenrt

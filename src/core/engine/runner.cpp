@@ -11,7 +11,7 @@
 namespace qwenrt {
 namespace {
 
-Request& request_of(Sequence* sequence) { return static_cast<Request&>(*sequence); }
+Generation& generation_of(Sequence* sequence) { return static_cast<Generation&>(*sequence); }
 
 Error non_finite_error(const Model& model, int position) {
     return {ErrorCode::numerical,
@@ -46,7 +46,7 @@ Error current_error() noexcept try {
 Runner::Runner(Model model, const EngineOptions& options)
     : model_(std::move(model)),
       shape_(model_.impl().stages.back().shape),
-      uses_card_(std::ranges::any_of(model_.impl().stages, &Stage::on_card)),
+      uses_gpu_(std::ranges::any_of(model_.impl().stages, &Stage::on_gpu)),
       transformer_(model_.impl().stages, options.threads > 0 ? options.threads : model_.impl().threads),
       pages_(shape_.pages, [this](Page from, Page to) { transformer_.copy_page(from, to); }),
       scheduler_(pages_, shape_.max_rows, std::min(options.parallel, shape_.max_outputs), options.prefill_chunk) {}
@@ -54,7 +54,7 @@ Runner::Runner(Model model, const EngineOptions& options)
 RequestId Runner::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
     const RequestId id = last_id_ + 1;
     // It joins the others only once nothing more can fail.
-    std::map<RequestId, Request> fresh;
+    std::map<RequestId, Generation> fresh;
     scheduler_.add(fresh.try_emplace(id, id, model_, std::move(prompt), options, std::move(on_piece)).first->second);
     requests_.merge(fresh);
     return last_id_ = id;
@@ -67,7 +67,7 @@ void Runner::step(const std::stop_token& stop) {
     } catch (const std::exception&) {
         if (scheduler_.running().empty()) throw;
         const Error error = current_error();
-        for (Sequence* sequence : scheduler_.running()) request_of(sequence).finish(error);
+        for (Sequence* sequence : scheduler_.running()) generation_of(sequence).finish(error);
     }
     deliver_running();
     end_cancelled();
@@ -121,7 +121,7 @@ void Runner::end_cancelled() {
 bool Runner::all_cancelled(Chunks chunks) {
     const std::scoped_lock lock(cancelled_mutex_);
     return std::ranges::all_of(chunks, [&](const Scheduler::Chunk& chunk) {
-        return std::ranges::find(cancelled_, request_of(chunk.sequence).id()) != cancelled_.end();
+        return std::ranges::find(cancelled_, generation_of(chunk.sequence).id()) != cancelled_.end();
     });
 }
 
@@ -133,11 +133,11 @@ void Runner::advance(const std::stop_token& stop) {
     build_batch(chunks);
     if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || all_cancelled(chunks); })) return;
 
-    transformer_.profiler().start(/*on_card=*/false);
+    transformer_.profiler().start(/*on_gpu=*/false);
     std::vector<Picks> picks;
     for (const auto& [sequence, rows] : chunks) {
         pages_.commit(*sequence, rows);
-        picks.push_back(sample(request_of(sequence), batch_.segments[picks.size()]));
+        picks.push_back(sample(generation_of(sequence), batch_.segments[picks.size()]));
     }
     transformer_.profiler().lap(Activity::sampling);
 
@@ -149,41 +149,41 @@ void Runner::advance(const std::stop_token& stop) {
         draft_cost_.forget_plain_time();
     }
     for (int index = 0; index < count; ++index) {
-        Request& request = request_of(chunks[index].sequence);
+        Generation& request = generation_of(chunks[index].sequence);
         request.record_step(batch_.segments[index], time);
         accept(request, picks[index]);
     }
 }
 
 void Runner::build_batch(Chunks chunks) {
-    // Beside a prompt, arithmetic binds, and a wrong guess would cost as much as a right one saves.
+    // Beside a prompt, arithmetic binds, and a wrong draft token would cost as much as a right one saves.
     const bool only_decodes = chunks.back().sequence->kind() == RowKind::decode;
-    // On a card, a prompt's last bits depend on the steps that it falls into, which a neighbour's drafts would shift.
-    const bool may_draft = only_decodes && (!uses_card_ || requests_.size() == 1);
+    // On a GPU, a prompt's last bits depend on the steps that it falls into, which a neighbour's drafts would shift.
+    const bool may_draft = only_decodes && (!uses_gpu_ || requests_.size() == 1);
     clear(batch_);
     for (const auto& [sequence, rows] : chunks) {
-        Request& request = request_of(sequence);
-        const auto guesses = may_draft ? draft(request, static_cast<int>(chunks.size())) : std::vector<Token>{};
+        Generation& request = generation_of(sequence);
+        const auto draft_tokens = may_draft ? draft(request, static_cast<int>(chunks.size())) : std::vector<Token>{};
         const int last_known_row = batch_.rows() + rows - 1;
-        add_segment(batch_, request, rows, guesses);
+        add_segment(batch_, request, rows, draft_tokens);
         if (rows < request.pending() || !request.wants_tokens()) continue;
         request.sampler().observe(request.tokens);
-        for (int row = 0; row <= std::ssize(guesses); ++row) {
+        for (int row = 0; row <= std::ssize(draft_tokens); ++row) {
             batch_.outputs.push_back({last_known_row + row, request.query()});
         }
     }
 }
 
 // A step's requests share its outputs evenly, and each of them waits for every drafted row.
-std::vector<Token> Runner::draft(Request& request, int requests) {
+std::vector<Token> Runner::draft(Generation& request, int requests) {
     const double row_cost = model_.impl().draft_row_cost.value_or(draft_cost_.per_row());
-    std::vector<Token> guesses = request.draft(shape_.max_outputs / requests - 1, row_cost * requests);
-    if (!pages_.grow(request, static_cast<int>(guesses.size()))) guesses.clear();
-    return guesses;
+    std::vector<Token> draft_tokens = request.draft(shape_.max_outputs / requests - 1, row_cost * requests);
+    if (!pages_.grow(request, static_cast<int>(draft_tokens.size()))) draft_tokens.clear();
+    return draft_tokens;
 }
 
 // Samples the segment's outputs for as long as each token is the one that the next row assumed.
-Runner::Picks Runner::sample(Request& request, const Segment& segment) {
+Runner::Picks Runner::sample(Generation& request, const Segment& segment) {
     const int end_row = segment.first_row + segment.rows;
     Picks picks;
     for (auto output = std::ranges::lower_bound(batch_.outputs, segment.first_row, {}, &Output::row);
@@ -201,7 +201,7 @@ Runner::Picks Runner::sample(Request& request, const Segment& segment) {
     return picks;
 }
 
-void Runner::accept(Request& request, const Picks& picks) {
+void Runner::accept(Generation& request, const Picks& picks) {
     for (std::size_t row = 0; row < picks.size(); ++row) {
         if (row > 0) {
             // Tokens that the reasoning budget forces make the later rows wrong.
@@ -217,12 +217,12 @@ void Runner::accept(Request& request, const Picks& picks) {
 void Runner::deliver_running() {
     const std::vector<Sequence*>& running = scheduler_.running();
     for (std::size_t index = 0; index < running.size();) {
-        if (!deliver(request_of(running[index]))) ++index;
+        if (!deliver(generation_of(running[index]))) ++index;
     }
 }
 
 // Streams the request's new text. If it has finished, retires it and returns true.
-bool Runner::deliver(Request& request) {
+bool Runner::deliver(Generation& request) {
     try {
         request.stream();
     } catch (...) {

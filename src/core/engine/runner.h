@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "core/engine/draft_cost.h"
+#include "core/engine/generation.h"
 #include "core/engine/page_table.h"
-#include "core/engine/request.h"
 #include "core/engine/scheduler.h"
 #include "core/model/transformer.h"
 
@@ -52,24 +52,24 @@ private:
     bool all_cancelled(Chunks chunks);
     void advance(const std::stop_token& stop);
     void build_batch(Chunks chunks);
-    std::vector<Token> draft(Request& request, int requests);
-    Picks sample(Request& request, const Segment& segment);
-    void accept(Request& request, const Picks& picks);
+    std::vector<Token> draft(Generation& request, int requests);
+    Picks sample(Generation& request, const Segment& segment);
+    void accept(Generation& request, const Picks& picks);
     void deliver_running();
-    bool deliver(Request& request);
+    bool deliver(Generation& request);
     void score_chunk(Sequence& sequence, int first, const LogitsCallback& on_logits, const std::stop_token& stop);
 
     Model model_;
-    StageShape shape_;  // the last stage's
-    bool uses_card_;
+    DeviceShape shape_;  // the last stage's
+    bool uses_gpu_;
     Transformer transformer_;
     PageTable pages_;
     Scheduler scheduler_;
     DraftCost draft_cost_;
     Batch batch_;
-    std::map<RequestId, Request> requests_;  // running or waiting
-    std::map<RequestId, Request> ended_;     // until their results are taken
-    std::exception_ptr thrown_;              // the first that a callback threw in this step
+    std::map<RequestId, Generation> requests_;  // running or waiting
+    std::map<RequestId, Generation> ended_;     // until their results are taken
+    std::exception_ptr thrown_;                 // the first that a callback threw in this step
     std::atomic<RequestId> last_id_ = 0;
     std::mutex cancelled_mutex_;
     std::vector<RequestId> cancelled_;

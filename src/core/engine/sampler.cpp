@@ -115,7 +115,7 @@ std::optional<Token> Sampler::pick(const Candidates& candidates, int row) const 
     const Candidate best = candidates.best.front();
     std::vector<Weighted> tokens{{best.token, 1}};
     for (const auto& [token, logit] : std::span(candidates.best).subspan(1)) {
-        tokens.push_back({token, halve((best.logit - logit) * scale_)});
+        tokens.push_back({token, exp2_negative((best.logit - logit) * scale_)});
     }
     if (top_p_ < 1) keep_nucleus(tokens, top_p_ * mass(tokens));
     std::erase_if(tokens, [&](const Weighted& token) { return token.weight < min_p_; });
@@ -131,7 +131,7 @@ std::optional<Token> Sampler::pick(std::span<const float> logits, int row) {
     const Candidate best = candidates.best.front();
     weights_.assign(logits.first(real_tokens_), best.logit, scale_);
     for (const Token token : top.penalized) {
-        weights_.set(token, halve((best.logit - penalize(logits[token], repeat_penalty_)) * scale_));
+        weights_.set(token, exp2_negative((best.logit - penalize(logits[token], repeat_penalty_)) * scale_));
     }
     for (const Token token : banned_) weights_.set(token, 0);
     weights_.set(best.token, 1);  // also where the penalty overflowed

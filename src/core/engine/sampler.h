@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/backend/batch.h"
-#include "core/engine/row_weights.h"
+#include "core/engine/row_probabilities.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {
@@ -45,7 +45,7 @@ private:
     std::size_t position_ = 0;
     std::vector<bool> is_penalized_;  // [real tokens]; empty without a penalty
     std::vector<Token> penalized_;
-    RowWeights weights_;  // only without top-k
+    RowProbabilities weights_;  // only without top-k
 };
 
 }  // namespace qwenrt

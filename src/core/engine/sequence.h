@@ -22,7 +22,7 @@ struct Sequence {
     [[nodiscard]] RowKind kind() const { return is_generating && pending() == 1 ? RowKind::decode : RowKind::prompt; }
 };
 
-// Adds the next `rows` pending tokens to `batch`, and after them any that are guessed.
+// Adds the next `rows` pending tokens to `batch`, and after them any draft tokens.
 inline void add_segment(Batch& batch, const Sequence& sequence, int rows, std::span<const Token> draft = {}) {
     const int all_rows = rows + static_cast<int>(draft.size());
     const auto pages = std::span(sequence.pages).first(ceil_div(sequence.computed + all_rows, page_tokens));

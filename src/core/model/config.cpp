@@ -81,7 +81,7 @@ int read_width(const Settings& settings, const std::string& key) {
 }
 
 void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config, int default_head_size = 0) {
-    StageShape& shape = config.shape;
+    DeviceShape& shape = config.shape;
     shape.qk_norm = config.architecture->qk_norm;
     shape.layers = settings.required_integer(keys.layers, 1, max_layers);
     shape.width = read_width(settings, keys.width);

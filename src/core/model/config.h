@@ -27,7 +27,7 @@ struct AttentionWindow {
 
 struct Config {
     const Architecture* architecture = nullptr;
-    StageShape shape;  // of the whole model; pages, max_rows and max_outputs are left to the planner
+    DeviceShape shape;  // of the whole model; pages, max_rows and max_outputs are left to the planner
     int trained_context = 0;
     std::optional<AttentionWindow> window;
     float norm_epsilon = 0;

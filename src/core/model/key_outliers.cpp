@@ -46,8 +46,7 @@ void balance_norms(AttentionSource& source, QkNorm place) {
 
 }  // namespace
 
-void tame_key_outliers(AttentionSource& source, std::span<const float> key_bias, const StageShape& shape,
-                       const Rope& rope) {
+void smooth_keys(AttentionSource& source, std::span<const float> key_bias, const DeviceShape& shape, const Rope& rope) {
     if (!shape.page_layout().int8_keys) return;
     if (shape.qk_norm == QkNorm::none) {
         source.key_centre = page_mean(key_bias, rope);

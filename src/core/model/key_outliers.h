@@ -8,7 +8,6 @@
 namespace qwenrt {
 
 // Sets the key centre, or rescales the norms. `key_bias` is [kv_width], or empty. Does nothing for 16-bit keys.
-void tame_key_outliers(AttentionSource& source, std::span<const float> key_bias, const StageShape& shape,
-                       const Rope& rope);
+void smooth_keys(AttentionSource& source, std::span<const float> key_bias, const DeviceShape& shape, const Rope& rope);
 
 }  // namespace qwenrt

@@ -21,8 +21,8 @@ struct LayerWeights {
 
 // A backend and a range of layers. Only the residual crosses from one stage to the next.
 struct Stage {
-    StageShape shape;
-    bool on_card = false;
+    DeviceShape shape;
+    bool on_gpu = false;
     std::unique_ptr<Backend> backend;
     std::shared_ptr<const Linear> embedding;  // in the first stage; the head itself when tied on one device
     std::vector<LayerWeights> layers;

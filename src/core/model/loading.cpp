@@ -15,8 +15,8 @@
 namespace qwenrt {
 namespace {
 
-// Not measured, since a run on a card repeats exactly only if the clock has no say in its steps.
-constexpr double card_draft_row_cost = 0.15;
+// Not measured, since a run on a GPU repeats exactly only if the clock has no say in its steps.
+constexpr double gpu_draft_row_cost = 0.15;
 
 std::vector<TensorType> matrix_types(const ModelInfo& info) {
     std::vector<TensorType> types;
@@ -37,7 +37,7 @@ public:
           config_(read_config(checkpoint_, options)),
           weights_(find_weights(checkpoint_, config_, options.quantize)),
           info_(describe_model(checkpoint_, config_, weights_)),
-          machine_(find_machine(options, /*may_imagine=*/false)) {}
+          machine_(find_budgets(options, /*may_be_hypothetical=*/false)) {}
 
     Model::Impl run() {
         Decision decision = decide();
@@ -46,13 +46,13 @@ public:
         std::vector<Stage> stages;
         while ((stages = try_load(decision.placement)).empty()) decision = decide();
         log(LogLevel::info, decision.plan.summary);
-        const bool uses_card = std::ranges::any_of(stages, &Stage::on_card);
+        const bool uses_gpu = std::ranges::any_of(stages, &Stage::on_gpu);
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
                 .stages = std::move(stages),
                 .threads = options_.threads,
-                .draft_row_cost = uses_card ? std::optional(card_draft_row_cost) : std::nullopt};
+                .draft_row_cost = uses_gpu ? std::optional(gpu_draft_row_cost) : std::nullopt};
     }
 
 private:
@@ -92,19 +92,19 @@ private:
         return text;
     }
 
-    // Empty after a card has failed. Cards load first, so that little work is lost then.
+    // Empty after a GPU has failed. GPUs load first, so that little work is lost then.
     std::vector<Stage> try_load(const Placement& placement) {
         StageLoader loader(checkpoint_.name(), config_, weights_, options_, placement);
         std::vector<Stage> stages(placement.stages.size());
         for (int index = static_cast<int>(stages.size()) - 1; index >= 0; --index) {
             const StagePlan& plan = placement.stages[index];
             try {
-                if (plan.device.is_card()) check_card(plan.device.ordinal, plan.shape);
+                if (plan.device.is_gpu()) check_gpu(plan.device.ordinal, plan.shape);
                 stages[index] = loader.load(index);
             } catch (const Error& error) {
-                const bool is_cards_fault =
+                const bool is_gpus_fault =
                     error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device;
-                if (!plan.device.is_card() || !is_cards_fault) throw;
+                if (!plan.device.is_gpu() || !is_gpus_fault) throw;
                 learn_from(plan, error);
                 return {};
             }
@@ -112,35 +112,35 @@ private:
         return stages;
     }
 
-    void check_card(int ordinal, const StageShape& planned) const {
+    void check_gpu(int ordinal, const DeviceShape& planned) const {
         const std::vector<TensorType> types = matrix_types(info_);
-        if (std::ranges::any_of(types, [&](TensorType type) { return card_misses_cublas(ordinal, type); })) {
+        if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(ordinal, type); })) {
             log(LogLevel::warning, fmt::format("cuBLAS was not found, so {} will be slow on prompts; put the CUDA "
                                                "toolkit's libraries on LD_LIBRARY_PATH, or use --quantize q8_0",
-                                               card_name(ordinal)));
+                                               gpu_name(ordinal)));
         }
         self_check(
-            [&](const StageShape& shape, const Rope& rope) { return make_card_backend(shape, rope, ordinal, 1); },
-            [&](const StageShape& shape, const Rope& rope) { return make_cpu_backend(shape, rope, options_.isa, 1); },
+            [&](const DeviceShape& shape, const Rope& rope) { return make_gpu_backend(shape, rope, ordinal, 1); },
+            [&](const DeviceShape& shape, const Rope& rope) { return make_cpu_backend(shape, rope, options_.isa, 1); },
             planned, types);
     }
 
-    // Gives up an eighth of what the card failed to hold, then a quarter, then half each time.
+    // Gives up an eighth of what the GPU failed to hold, then a quarter, then half each time.
     void learn_from(const StagePlan& failed, const Error& error) {
-        std::vector<Budget>& cards = machine_.budgets.cards;
-        const auto card = std::ranges::find(cards, failed.device.ordinal, &Budget::ordinal);
+        std::vector<Budget>& gpus = machine_.budgets.gpus;
+        const auto gpu = std::ranges::find(gpus, failed.device.ordinal, &Budget::ordinal);
         std::string line;
         if (error.code() == ErrorCode::out_of_memory) {
-            const int failures = allocation_failures_[card->ordinal]++;
+            const int failures = allocation_failures_[gpu->ordinal]++;
             const std::uint64_t planned = failed.plan.bytes();
-            card->bytes = planned - (planned >> std::max(3 - failures, 1));
-            line = fmt::format("{} could not hold the planned {} ({}); planning again for {}", card->name,
-                               size_text(planned), error.what(), size_text(card->bytes));
-            if (failures == 0) add_note(fmt::format("{} ran out of memory on an earlier plan", card->name));
+            gpu->bytes = planned - (planned >> std::max(3 - failures, 1));
+            line = fmt::format("{} could not hold the planned {} ({}); planning again for {}", gpu->name,
+                               size_text(planned), error.what(), size_text(gpu->bytes));
+            if (failures == 0) add_note(fmt::format("{} ran out of memory on an earlier plan", gpu->name));
         } else {
-            line = fmt::format("{} is not used: {}", card->name, error.what());
+            line = fmt::format("{} is not used: {}", gpu->name, error.what());
             add_note(line);
-            cards.erase(card);
+            gpus.erase(gpu);
         }
         log(LogLevel::warning, line);
     }
@@ -152,7 +152,7 @@ private:
     Config config_;
     Weights weights_;
     ModelInfo info_;
-    Machine machine_;
+    DeviceBudgets machine_;
     std::map<int, int> allocation_failures_;  // by ordinal
 };
 

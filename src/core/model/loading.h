@@ -6,7 +6,7 @@
 
 namespace qwenrt {
 
-// Plans and loads, and plans again while cards turn out to be smaller than they said, or faulty. `options` are settled.
+// Plans and loads, and plans again while GPUs turn out to be smaller than they said, or faulty. `options` are resolved.
 Model::Impl load_model(const std::filesystem::path& path, const ModelOptions& options);
 
 }  // namespace qwenrt

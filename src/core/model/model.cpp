@@ -10,7 +10,7 @@ namespace qwenrt {
 
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
     return with_errors("load", path, [&] {
-        return Model(std::make_shared<const Impl>(load_model(path, settle(with_shielded_callbacks(options)))));
+        return Model(std::make_shared<const Impl>(load_model(path, resolve_options(with_shielded_callbacks(options)))));
     });
 }
 
@@ -24,11 +24,13 @@ ModelInfo Model::inspect(const std::filesystem::path& path) {
 
 Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options) {
     return with_errors("load", path, [&] {
-        const ModelOptions settled = settle(options);
+        const ModelOptions resolved = resolve_options(options);
         const Checkpoint checkpoint = open_checkpoint(path);
-        const Config config = read_config(checkpoint, settled);
-        const Weights weights = find_weights(checkpoint, config, settled.quantize);
-        return decide_placement(checkpoint, config, weights, find_machine(settled, /*may_imagine=*/true), settled).plan;
+        const Config config = read_config(checkpoint, resolved);
+        const Weights weights = find_weights(checkpoint, config, resolved.quantize);
+        return decide_placement(checkpoint, config, weights, find_budgets(resolved, /*may_be_hypothetical=*/true),
+                                resolved)
+            .plan;
     });
 }
 

@@ -26,7 +26,7 @@ ModelSizes sizes_of(const Config& config, const Weights& weights, const ModelOpt
     return sizes;
 }
 
-Demand demand_of(const Checkpoint& checkpoint, const Config& config, const ModelOptions& options) {
+PlanRequest plan_request(const Checkpoint& checkpoint, const Config& config, const ModelOptions& options) {
     const int exact = config.window ? config.window->tokens : max_context;
     if (options.context > exact) {
         fail(ErrorCode::unsupported,
@@ -46,14 +46,14 @@ Demand demand_of(const Checkpoint& checkpoint, const Config& config, const Model
 
 // The least drastic change that makes the model fit.
 std::string remedy(const Checkpoint& checkpoint, const Config& config, const Weights& weights, const Budgets& budgets,
-                   const Demand& demand, const ModelOptions& options) {
+                   const PlanRequest& request, const ModelOptions& options) {
     ModelSizes sizes = sizes_of(config, weights, options);
-    Demand looser = demand;
-    looser.least_context = std::min(demand.least_context, least_automatic_context);
+    PlanRequest looser = request;
+    looser.least_context = std::min(request.least_context, least_automatic_context);
     if (const Placement shorter = place(sizes, budgets, looser); shorter.fits()) {
         sizes.shape.key_cache = sizes.shape.value_cache = TensorType::q8_0;
         return fmt::format("-c {} would fit{}", shorter.context,
-                           place(sizes, budgets, demand).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
+                           place(sizes, budgets, request).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
     }
     looser.gpu_layers = ModelOptions::automatic;
     if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
@@ -74,9 +74,9 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
 std::string shortage(const Placement& placement) {
     const StagePlan& stage = *std::ranges::find_if_not(placement.stages, &StagePlan::fits);
     return fmt::format("it needs {} {} with a context of {} (weights {}, KV cache {}), but only {} is available{}",
-                       size_text(stage.plan.bytes()), stage.device.is_card() ? "on " + stage.device.name : "of RAM",
+                       size_text(stage.plan.bytes()), stage.device.is_gpu() ? "on " + stage.device.name : "of RAM",
                        placement.context, size_text(stage.plan.weight_bytes), size_text(stage.plan.cache_bytes),
-                       size_text(stage.device.bytes), stage.device.is_card() ? "" : " to this process");
+                       size_text(stage.device.bytes), stage.device.is_gpu() ? "" : " to this process");
 }
 
 std::string stage_text(const StagePlan& stage, const Config& config, const ModelOptions& options) {
@@ -85,13 +85,13 @@ std::string stage_text(const StagePlan& stage, const Config& config, const Model
                                  ? fmt::format("{} of {} layers", stage.shape.layers, config.shape.layers)
                                  : "the embedding";
     return fmt::format("{} on {} ({}{}) in up to {}", work, stage.device.name, stage.device.description,
-                       stage.device.is_card() ? "" : threads, size_text(stage.plan.bytes()));
+                       stage.device.is_gpu() ? "" : threads, size_text(stage.plan.bytes()));
 }
 
-std::string context_text(int context, const Config& config, const Demand& demand) {
+std::string context_text(int context, const Config& config, const PlanRequest& request) {
     std::string text = fmt::format("context {}", context);
-    if (context < demand.most_context)
-        return fmt::format("{}, shrunk from {} to fit memory", text, demand.most_context);
+    if (context < request.most_context)
+        return fmt::format("{}, shrunk from {} to fit memory", text, request.most_context);
     if (context > config.trained_context) return fmt::format("{}, beyond the trained {}", text, config.trained_context);
     if (config.window && context == config.window->tokens)
         return fmt::format("{}, the model's {}", text, config.window->key);
@@ -105,16 +105,16 @@ std::string cache_text(const PageLayout& layout) {
     return layout.int8_values ? "8-bit values" : "";
 }
 
-// Why layers run on the CPU beside a usable card, or nothing.
-std::string reason_for_cpu(const Placement& placement, const Config& config, const Machine& machine,
+// Why layers run on the CPU beside a usable GPU, or nothing.
+std::string reason_for_cpu(const Placement& placement, const Config& config, const DeviceBudgets& machine,
                            const ModelOptions& options) {
-    const std::vector<Budget>& cards = machine.budgets.cards;
-    if (cards.empty() || placement.gpu_layers() == config.shape.layers) return "";
+    const std::vector<Budget>& gpus = machine.budgets.gpus;
+    if (gpus.empty() || placement.gpu_layers() == config.shape.layers) return "";
     if (options.gpu_layers != ModelOptions::automatic) return fmt::format("-ngl is {}", options.gpu_layers);
     if (!options.tensor_split.empty()) return "no further layer fits in the shares that --tensor-split sets";
     std::string room;
-    for (const Budget& card : cards)
-        room += fmt::format("{}{} on {}", room.empty() ? "" : " and ", size_text(card.bytes), card.name);
+    for (const Budget& gpu : gpus)
+        room += fmt::format("{}{} on {}", room.empty() ? "" : " and ", size_text(gpu.bytes), gpu.name);
     return fmt::format("no {}layer fits in the usable {}", placement.gpu_layers() > 0 ? "further " : "", room);
 }
 
@@ -125,9 +125,9 @@ void append(std::string& line, const std::string& clause) {
 }  // namespace
 
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
-                          const Machine& machine, const ModelOptions& options) {
-    const Demand demand = demand_of(checkpoint, config, options);
-    Decision decision{place(sizes_of(config, weights, options), machine.budgets, demand)};
+                          const DeviceBudgets& machine, const ModelOptions& options) {
+    const PlanRequest request = plan_request(checkpoint, config, options);
+    Decision decision{place(sizes_of(config, weights, options), machine.budgets, request)};
     const Placement& placement = decision.placement;
     std::string reasons = reason_for_cpu(placement, config, machine, options);
     append(reasons, machine.note);
@@ -136,7 +136,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     }
     if (!placement.fits()) {
         fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),
-             remedy(checkpoint, config, weights, machine.budgets, demand, options));
+             remedy(checkpoint, config, weights, machine.budgets, request, options));
     }
 
     Plan& plan = decision.plan;
@@ -145,7 +145,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         plan.devices.push_back(stage.plan);
         append(plan.summary, stage_text(stage, config, options));
     }
-    append(plan.summary, context_text(plan.context, config, demand));
+    append(plan.summary, context_text(plan.context, config, request));
     append(plan.summary, cache_text(placement.stages.front().shape.page_layout()));
     append(plan.summary, reasons);
     return decision;

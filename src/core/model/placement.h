@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/model/config.h"
-#include "core/model/machine.h"
+#include "core/model/device_budgets.h"
 #include "core/model/planner.h"
 #include "core/model/weights.h"
 
@@ -13,8 +13,8 @@ struct Decision {
     Plan plan;
 };
 
-// Throws out_of_memory, with what would fit, or device where a card was demanded and none can run a layer.
+// Throws out_of_memory, with what would fit, or device where a GPU was demanded and none can run a layer.
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
-                          const Machine& machine, const ModelOptions& options);
+                          const DeviceBudgets& machine, const ModelOptions& options);
 
 }  // namespace qwenrt

@@ -10,11 +10,11 @@
 
 namespace qwenrt {
 
-// The context shrinks this far before a layer leaves the cards.
+// The context shrinks this far before a layer leaves the GPUs.
 inline constexpr int least_automatic_context = 4096;
 
 struct ModelSizes {
-    StageShape shape;  // of the whole model
+    DeviceShape shape;  // of the whole model
     MatrixShape embedding;
     std::vector<std::vector<MatrixShape>> layers;
     MatrixShape head;
@@ -27,17 +27,17 @@ struct Budget {
     Footprint footprint{};
     std::uint64_t bytes = 0;
     int ordinal = -1;  // -1 is the CPU
-    float share = 0;   // of the cards' layers; 0 on every card leaves that to the planner
+    float share = 0;   // of the GPUs' layers; 0 on every GPU leaves that to the planner
 
-    [[nodiscard]] bool is_card() const { return ordinal >= 0; }
+    [[nodiscard]] bool is_gpu() const { return ordinal >= 0; }
 };
 
 struct Budgets {
     Budget cpu;
-    std::vector<Budget> cards;  // in the order in which they fill, from the model's end
+    std::vector<Budget> gpus;  // in the order in which they fill, from the model's end
 };
 
-struct Demand {
+struct PlanRequest {
     int least_context = 0;
     int most_context = 0;
     int batch = 0;
@@ -47,7 +47,7 @@ struct Demand {
 struct StagePlan {
     Budget device;
     int first_layer = 0;
-    StageShape shape;
+    DeviceShape shape;
     DevicePlan plan;
 
     [[nodiscard]] bool fits() const { return plan.bytes() <= device.bytes; }
@@ -62,6 +62,6 @@ struct Placement {
 };
 
 // Where nothing fits, returns the nearest miss, at the least context.
-Placement place(const ModelSizes& model, const Budgets& budgets, const Demand& demand);
+Placement place(const ModelSizes& model, const Budgets& budgets, const PlanRequest& request);
 
 }  // namespace qwenrt

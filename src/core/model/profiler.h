@@ -15,9 +15,9 @@ enum class Activity { embedding, qkv, attention, output, gate_up, down, head, gp
 
 class Profiler {
 public:
-    // A card's operations run later than they are called, so its laps all count as Activity::gpu.
-    void start(bool on_card) {
-        on_card_ = on_card;
+    // A GPU's operations run later than they are called, so its laps all count as Activity::gpu.
+    void start(bool on_gpu) {
+        on_gpu_ = on_gpu;
         last_ = std::chrono::steady_clock::now();
     }
 
@@ -25,7 +25,7 @@ public:
     void lap(Activity activity) {
         const auto now = std::chrono::steady_clock::now();
         const std::chrono::duration<double> time = now - std::exchange(last_, now);
-        totals_[static_cast<std::size_t>(on_card_ ? Activity::gpu : activity)].seconds += time.count();
+        totals_[static_cast<std::size_t>(on_gpu_ ? Activity::gpu : activity)].seconds += time.count();
     }
 
     [[nodiscard]] std::vector<OperationTime> totals() const { return {totals_.begin(), totals_.end()}; }
@@ -34,7 +34,7 @@ private:
     std::array<OperationTime, 9> totals_{
         {{"embedding"}, {"qkv"}, {"attention"}, {"output"}, {"gate_up"}, {"down"}, {"head"}, {"gpu"}, {"sampling"}}};
     std::chrono::steady_clock::time_point last_;
-    bool on_card_ = false;
+    bool on_gpu_ = false;
 };
 
 }  // namespace qwenrt

@@ -68,7 +68,7 @@ MatrixSource reordered(MatrixSource matrix) {
     return matrix;
 }
 
-AttentionSource attention_source(const StageShape& shape) {
+AttentionSource attention_source(const DeviceShape& shape) {
     AttentionSource source;
     if (shape.qk_norm != QkNorm::none) {
         source = {noise_vector(shape.head_size, 3, 1.2F, 0.7F), noise_vector(shape.head_size, 4, 1.2F, 0.7F), 1e-6F};
@@ -91,7 +91,7 @@ struct Reading {
 
 class Trial {
 public:
-    Trial(const BackendMaker& make_backend, const StageShape& shape)
+    Trial(const BackendMaker& make_backend, const DeviceShape& shape)
         : shape_(shape),
           backend_(make_backend(shape, make_rope({}, shape.head_size))),
           attention_(backend_->load_attention(attention_source(shape))),
@@ -128,11 +128,11 @@ private:
             executor_->begin_step(batch);
             executor_->embed(head);
             executor_->linear(Buffer::residual, qkv, Buffer::qkv);
-            executor_->linear(Buffer::residual, gate_up, Buffer::hidden);
-            executor_->linear(Buffer::hidden, down, Buffer::residual);
+            executor_->linear(Buffer::residual, gate_up, Buffer::intermediate);
+            executor_->linear(Buffer::intermediate, down, Buffer::residual);
             executor_->end_step();
             record(fmt::format("{} product", name), batch, batch.rows(), Buffer::qkv);
-            record(fmt::format("{} SwiGLU product", name), batch, batch.rows(), Buffer::hidden);
+            record(fmt::format("{} SwiGLU product", name), batch, batch.rows(), Buffer::intermediate);
             record(fmt::format("{} residual product", name), batch, batch.rows(), Buffer::residual);
 
             batch.outputs = {{batch.rows() - 1, {.count = candidates, .real_tokens = vocabulary_rows}}};
@@ -170,7 +170,7 @@ private:
         readings_.push_back({"choice of candidates", 1, std::move(logits)});
     }
 
-    StageShape shape_;
+    DeviceShape shape_;
     std::unique_ptr<Backend> backend_;
     std::vector<std::unique_ptr<Linear>> linears_;
     std::unique_ptr<AttentionWeights> attention_;
@@ -203,21 +203,21 @@ void compare(const Reading& actual, const Reading& expected) {
 
 }  // namespace
 
-void self_check(const BackendMaker& tested, const BackendMaker& trusted, const StageShape& model,
+void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                 std::span<const TensorType> types) {
-    const StageShape shape{.width = width,
-                           .feed_forward = width,
-                           .heads = model.heads / model.kv_heads,
-                           .kv_heads = 1,
-                           .head_size = model.head_size,
-                           .vocabulary_rows = vocabulary_rows,
-                           .layers = 1,
-                           .pages = pages.size(),
-                           .max_rows = attention_rows,
-                           .max_outputs = 1,
-                           .qk_norm = model.qk_norm,
-                           .key_cache = model.key_cache,
-                           .value_cache = model.value_cache};
+    const DeviceShape shape{.width = width,
+                            .feed_forward = width,
+                            .heads = model.heads / model.kv_heads,
+                            .kv_heads = 1,
+                            .head_size = model.head_size,
+                            .vocabulary_rows = vocabulary_rows,
+                            .layers = 1,
+                            .pages = pages.size(),
+                            .max_rows = attention_rows,
+                            .max_outputs = 1,
+                            .qk_norm = model.qk_norm,
+                            .key_cache = model.key_cache,
+                            .value_cache = model.value_cache};
     const std::vector<Reading> actual = Trial(tested, shape).run(types);
     const std::vector<Reading> expected = Trial(trusted, shape).run(types);
     for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);

@@ -1,4 +1,4 @@
-// The start-up check of a card. Tests cannot show a fault of the user's driver, compiler or hardware; this can.
+// The start-up check of a GPU. Tests cannot show a fault of the user's driver, compiler or hardware; this can.
 #pragma once
 
 #include <functional>
@@ -9,11 +9,11 @@
 
 namespace qwenrt {
 
-using BackendMaker = std::function<std::unique_ptr<Backend>(const StageShape&, const Rope&)>;
+using BackendMaker = std::function<std::unique_ptr<Backend>(const DeviceShape&, const Rope&)>;
 
 // Runs each operation on both backends, for both kinds of row, on a small input with the model's weight types, head
 // size, heads in a group, QK-norm and cache types. Throws device, naming the operation, where they disagree.
-void self_check(const BackendMaker& tested, const BackendMaker& trusted, const StageShape& model,
+void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                 std::span<const TensorType> types);
 
 }  // namespace qwenrt

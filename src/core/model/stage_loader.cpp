@@ -68,10 +68,10 @@ StageLoader::StageLoader(std::string item, const Config& config, const Weights& 
 
 Stage StageLoader::load(int index) {
     const StagePlan& plan = placement_.stages[index];
-    Stage stage{.shape = plan.shape, .on_card = plan.device.is_card()};
-    stage.backend = stage.on_card ? make_card_backend(plan.shape, rope_, plan.device.ordinal, options_.threads,
-                                                      plan.plan.weight_bytes)
-                                  : make_cpu_backend(plan.shape, rope_, options_.isa, options_.threads);
+    Stage stage{.shape = plan.shape, .on_gpu = plan.device.is_gpu()};
+    stage.backend = stage.on_gpu ? make_gpu_backend(plan.shape, rope_, plan.device.ordinal, options_.threads,
+                                                    plan.plan.weight_bytes)
+                                 : make_cpu_backend(plan.shape, rope_, options_.isa, options_.threads);
     Backend& backend = *stage.backend;
     for (const LayerTensors& layer : std::span(weights_.layers).subspan(plan.first_layer, plan.shape.layers)) {
         LayerWeights& loaded = stage.layers.emplace_back();
@@ -98,12 +98,12 @@ std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearT
     return linear;
 }
 
-AttentionSource StageLoader::attention_source(const LayerTensors& layer, const StageShape& shape) const {
+AttentionSource StageLoader::attention_source(const LayerTensors& layer, const DeviceShape& shape) const {
     AttentionSource source{.norm_epsilon = config_.norm_epsilon};
     if (layer.query_norm) source.query_norm = load_norm(item_, *layer.query_norm);
     if (layer.key_norm) source.key_norm = load_norm(item_, *layer.key_norm);
     const std::vector<MatrixSource>& biases = layer.qkv.biases;
-    tame_key_outliers(source, biases.empty() ? std::vector<float>() : read_vector(biases[1]), shape, rope_);
+    smooth_keys(source, biases.empty() ? std::vector<float>() : read_vector(biases[1]), shape, rope_);
     return source;
 }
 

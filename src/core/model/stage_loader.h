@@ -21,7 +21,7 @@ public:
 
 private:
     std::unique_ptr<Linear> load_linear(Backend& backend, const LinearTensors& tensors);
-    [[nodiscard]] AttentionSource attention_source(const LayerTensors& layer, const StageShape& shape) const;
+    [[nodiscard]] AttentionSource attention_source(const LayerTensors& layer, const DeviceShape& shape) const;
     void report() const;
 
     std::string item_;

@@ -43,7 +43,7 @@ constexpr auto table = std::to_array<Entry>({
 
 const Entry& entry(Role role) { return *std::ranges::find(table, role, &Entry::role); }
 
-std::uint64_t length(Extent extent, const StageShape& shape) {
+std::uint64_t length(Extent extent, const DeviceShape& shape) {
     const std::array lengths{0,
                              shape.width,
                              shape.feed_forward,
@@ -70,7 +70,7 @@ std::string weight_name(const Checkpoint& checkpoint, Role role, int layer) {
 
 std::string bias_name(Format format, Role role, int layer) { return name_stem(format, role, layer) + ".bias"; }
 
-std::vector<std::uint64_t> weight_shape(Role role, const StageShape& shape) {
+std::vector<std::uint64_t> weight_shape(Role role, const DeviceShape& shape) {
     const Entry& tensor = entry(role);
     if (tensor.columns == none) return {length(tensor.rows, shape)};
     return {length(tensor.rows, shape), length(tensor.columns, shape)};

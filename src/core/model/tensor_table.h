@@ -36,6 +36,6 @@ std::string weight_name(const Checkpoint& checkpoint, Role role, int layer = 0);
 std::string bias_name(Format format, Role role, int layer);
 
 // [rows, columns], or [length]. A bias is as long as its matrix has rows.
-std::vector<std::uint64_t> weight_shape(Role role, const StageShape& shape);
+std::vector<std::uint64_t> weight_shape(Role role, const DeviceShape& shape);
 
 }  // namespace qwenrt

@@ -42,9 +42,9 @@ void Transformer::run_layer(Executor& executor, const LayerWeights& layer, int i
     }
     executor.linear(Buffer::heads, *layer.output, Buffer::residual);
     profiler_.lap(Activity::output);
-    executor.linear(Buffer::residual, *layer.gate_up, Buffer::hidden);
+    executor.linear(Buffer::residual, *layer.gate_up, Buffer::intermediate);
     profiler_.lap(Activity::gate_up);
-    executor.linear(Buffer::hidden, *layer.down, Buffer::residual);
+    executor.linear(Buffer::intermediate, *layer.down, Buffer::residual);
     profiler_.lap(Activity::down);
 }
 
@@ -67,7 +67,7 @@ bool Transformer::forward(const Batch& batch, const std::function<bool()>& inter
         if (only_head && batch.outputs.empty()) break;
         if (only_head) output_rows_ = only_output_rows(batch);
 
-        profiler_.start(stage.on_card);
+        profiler_.start(stage.on_gpu);
         executor.begin_step(only_head ? output_rows_ : batch);
         if (index == 0) {
             executor.embed(*stage.embedding);

@@ -22,7 +22,7 @@ void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
 }
 
 void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {
-    const StageShape& shape = config.shape;
+    const DeviceShape& shape = config.shape;
     for (const auto& [key, value] : std::initializer_list<std::pair<const char*, int>>{
              {"block_count", shape.layers},
              {"context_length", config.trained_context},

@@ -10,7 +10,7 @@
 #include "core/base/platform/new_file.h"
 #include "core/base/share_out.h"
 #include "core/devices/devices.h"
-#include "core/model/machine.h"
+#include "core/model/device_budgets.h"
 #include "core/model/with_errors.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
@@ -123,7 +123,8 @@ std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const
 void quantize(const fs::path& input, const fs::path& output, Quantize type, const QuantizeOptions& given) {
     with_errors("quantize", input, [&] {
         const QuantizeOptions options = with_shielded_callbacks(given);
-        const int threads = settle({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
+        const int threads =
+            resolve_options({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
         const Checkpoint checkpoint = open_checkpoint(input);
         const Config config = read_config(checkpoint);
         require_floats(checkpoint, config);

@@ -13,7 +13,7 @@ namespace qwenrt::cuda {
 namespace {
 
 // Two blocks fill a multiprocessor's registers. With dependent launch the second is the next kernel's, and a block of
-// 14 warps lets an H100 take the 1,792 pairs of a 7B model's width in one round. Older cards need more registers a
+// 14 warps lets an H100 take the 1,792 pairs of a 7B model's width in one round. Older GPUs need more registers a
 // thread.
 constexpr int warps_for(bool dependent_launch) { return dependent_launch ? 14 : 12; }
 constexpr int max_warps = warps_for(true);

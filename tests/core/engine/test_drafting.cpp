@@ -2,7 +2,7 @@
 #include <random>
 
 #include "core/engine/draft_cost.h"
-#include "core/engine/drafter.h"
+#include "core/engine/ngram_drafter.h"
 #include "support/catch.h"
 
 namespace qwenrt {
@@ -11,14 +11,14 @@ namespace {
 using Tokens = std::vector<Token>;
 
 Tokens first_draft(const Tokens& prompt, int most, double row_cost) {
-    Drafter drafter;
+    NgramDrafter drafter;
     drafter.observe(prompt);
     return drafter.propose(prompt, most, row_cost);
 }
 
 // The time that `answer` takes, in plain steps, if each drafted row adds `row_cost` of one.
 double simulated_time(Tokens sequence, const Tokens& answer, double row_cost) {
-    Drafter drafter;
+    NgramDrafter drafter;
     double time = 0;
     for (auto next = answer.begin(); next != answer.end();) {
         drafter.observe(sequence);

@@ -3,9 +3,9 @@ set_target_properties(hub_download PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT
 target_link_libraries(hub_download PRIVATE qwenrt::hub Threads::Threads)
 target_compile_options(hub_download PRIVATE -O0)
 
-add_executable(hub_scarcity hub_scarcity.cpp)
-set_target_properties(hub_scarcity PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-target_link_libraries(hub_scarcity PRIVATE qwenrt::hub qwenrt_allocations)
+add_executable(hub_allocation_failure hub_allocation_failure.cpp)
+set_target_properties(hub_allocation_failure PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_link_libraries(hub_allocation_failure PRIVATE qwenrt::hub qwenrt_allocations)
 
 qwenrt_python_test(hub_cache test_hub_cache.py)
 qwenrt_python_test(hub_network test_hub_network.py)

@@ -184,19 +184,19 @@ private:
 
 TEST_CASE("the start-up check") {
     const auto cpu = [](Isa isa) -> BackendMaker {
-        return [isa](const StageShape& shape, const Rope& rope) {
+        return [isa](const DeviceShape& shape, const Rope& rope) {
             return make_cpu_backend(shape, rope, usable_isa(isa), 1);
         };
     };
     const BackendMaker sound = cpu(Isa::automatic);
-    const StageShape model{.heads = 14, .kv_heads = 2, .head_size = 64};
+    const DeviceShape model{.heads = 14, .kv_heads = 2, .head_size = 64};
     std::vector<TensorType> types;
     for (const TypeTraits& type : tensor_types) types.push_back(type.type);
 
     SECTION("passes a sound backend") { CHECK_NOTHROW(self_check(cpu(Isa::portable), sound, model, types)); }
     SECTION("names a wrong product") {
         const auto check = [&](TensorType type, const std::string& words, const Faulty::Fault& fault) {
-            const auto faulty = [&](const StageShape& shape, const Rope& rope) {
+            const auto faulty = [&](const DeviceShape& shape, const Rope& rope) {
                 return std::make_unique<Faulty>(sound(shape, rope), fault);
             };
             check_error([&] { self_check(faulty, sound, model, {&type, 1}); }, ErrorCode::device, {words});
@@ -216,22 +216,22 @@ TEST_CASE("the start-up check") {
         }
     }
     SECTION("covers the model's QK-norm and cache types") {
-        StageShape special = model;
+        DeviceShape special = model;
         special.qk_norm = QkNorm::after_rope;
         special.key_cache = special.value_cache = TensorType::q8_0;
-        const auto same_kind = [&](const StageShape& shape, const Rope& rope) {
+        const auto same_kind = [&](const DeviceShape& shape, const Rope& rope) {
             CHECK((shape.page_layout().int8_keys && shape.page_layout().int8_values));
             return cpu(Isa::portable)(shape, rope);
         };
         CHECK_NOTHROW(self_check(same_kind, sound, special, {}));
-        const auto faulty = [&](StageShape shape, const Rope& rope) {
+        const auto faulty = [&](DeviceShape shape, const Rope& rope) {
             shape.qk_norm = QkNorm::before_rope;
             return sound(shape, rope);
         };
         check_error([&] { self_check(faulty, sound, special, {}); }, ErrorCode::device, {"attention"});
     }
     SECTION("names wrong attention") {
-        const auto faulty = [&](const StageShape& shape, Rope rope) {
+        const auto faulty = [&](const DeviceShape& shape, Rope rope) {
             rope.frequencies[3] = 0;
             return sound(shape, rope);
         };

@@ -22,22 +22,21 @@ ModelSizes round_model(bool tied = false) {
             tied};
 }
 
-Budgets budgets(std::uint64_t ram, const std::vector<std::uint64_t>& cards, const std::vector<float>& shares = {}) {
+Budgets budgets(std::uint64_t ram, const std::vector<std::uint64_t>& gpus, const std::vector<float>& shares = {}) {
     const Footprint footprint{[](const MatrixShape& matrix) -> std::uint64_t { return matrix.bytes(); },
-                              [](const StageShape&) { return 10 * mib; }};
+                              [](const DeviceShape&) { return 10 * mib; }};
     Budgets result{{"cpu", "", footprint, ram * mib}};
-    for (int card = 0; card < std::ssize(cards); ++card) {
-        result.cards.push_back(
-            {card_name(card), "", footprint, cards[card] * mib, card, shares.empty() ? 0 : shares[card]});
+    for (int gpu = 0; gpu < std::ssize(gpus); ++gpu) {
+        result.gpus.push_back({gpu_name(gpu), "", footprint, gpus[gpu] * mib, gpu, shares.empty() ? 0 : shares[gpu]});
     }
     return result;
 }
 
 // Each stage as NAME=LAYERS/MIB, then the context.
 std::string layout(const Budgets& given, int gpu_layers = ModelOptions::automatic, bool tied = false,
-                   Demand demand = {4096, 32768, 512}) {
-    demand.gpu_layers = gpu_layers;
-    const Placement placement = place(round_model(tied), given, demand);
+                   PlanRequest request = {4096, 32768, 512}) {
+    request.gpu_layers = gpu_layers;
+    const Placement placement = place(round_model(tied), given, request);
     std::string text;
     for (const StagePlan& stage : placement.stages) {
         text += stage.plan.name + "=" + std::to_string(stage.plan.layers) + "/" +
@@ -54,7 +53,7 @@ TEST_CASE("on the CPU alone the context shrinks to fit RAM") {
     CHECK(layout(budgets(9999, {}), -1, false, {4096, 5000, 512}) == "cpu=10/1159 5000");
 }
 
-TEST_CASE("the context shrinks to 4,096 before a layer leaves the card") {
+TEST_CASE("the context shrinks to 4,096 before a layer leaves the GPU") {
     CHECK(layout(budgets(9999, {1380})) == "cpu=0/60 cuda:0=10/1380 32768");
     CHECK(layout(budgets(9999, {1379})) == "cpu=0/60 cuda:0=10/1377 32512");
     CHECK(layout(budgets(9999, {1100})) == "cpu=0/60 cuda:0=10/1100 4096");
@@ -64,12 +63,12 @@ TEST_CASE("the context shrinks to 4,096 before a layer leaves the card") {
     CHECK(layout(budgets(9999, {1100}), -1, false, {32768, 32768, 512}) == "cpu=3/456 cuda:0=7/984 32768");
 }
 
-TEST_CASE("a tied head embeds where one card has the whole model") {
+TEST_CASE("a tied head embeds where one GPU has the whole model") {
     CHECK(layout(budgets(0, {1380}), -1, true) == "cuda:0=10/1380 32768");
     CHECK(layout(budgets(9999, {1099}), -1, true) == "cpu=1/164 cuda:0=9/996 4096");
 }
 
-TEST_CASE("a further card is used only when it is needed or asked for") {
+TEST_CASE("a further GPU is used only when it is needed or asked for") {
     CHECK(layout(budgets(9999, {1100, 9999})) == "cpu=0/60 cuda:0=10/1100 4096");
     CHECK(layout(budgets(9999, {600, 600, 600})) == "cpu=0/60 cuda:1=5/550 cuda:0=5/600 8192");
     CHECK(layout(budgets(9999, {400, 300})) == "cpu=5/580 cuda:1=2/218 cuda:0=3/372 4096");
@@ -88,10 +87,10 @@ TEST_CASE("a given number of layers is kept, or reported as too large") {
 TEST_CASE("any automatic placement fits, and has each layer once and in order") {
     std::mt19937 random(1);
     for (int round = 0; round < 300; ++round) {
-        const std::vector<std::uint64_t> cards{random() % 1500, random() % 700, random() % 300};
+        const std::vector<std::uint64_t> gpus{random() % 1500, random() % 700, random() % 300};
         const std::vector<float> shares{1, static_cast<float>(random() % 4), 0.3F};
         const Placement placement =
-            place(round_model(round % 3 == 0), budgets(1200, cards, round % 2 == 0 ? shares : std::vector<float>()),
+            place(round_model(round % 3 == 0), budgets(1200, gpus, round % 2 == 0 ? shares : std::vector<float>()),
                   {4096, 32768, 512});
         CHECK(placement.fits());
         int next = 0;
@@ -132,41 +131,42 @@ TEST_CASE("a model that does not fit is refused with what would") {
                 {"no layer fits", "100 MiB"});
 }
 
-DeviceInfo card(std::uint64_t free_gib, const std::string& problem = "") {
-    return {"card", "", 16 * gib, free_gib * gib, problem, "mend it"};
+DeviceInfo gpu(std::uint64_t free_gib, const std::string& problem = "") {
+    return {"GPU", "", 16 * gib, free_gib * gib, problem, "mend it"};
 }
 
-std::string usable(const std::vector<DeviceInfo>& cards, const ModelOptions& options = {}, bool may_imagine = false) {
-    const Machine machine = budget_cards(cards, options, may_imagine);
+std::string usable(const std::vector<DeviceInfo>& gpus, const ModelOptions& options = {},
+                   bool may_be_hypothetical = false) {
+    const DeviceBudgets machine = budget_gpus(gpus, options, may_be_hypothetical);
     std::string text;
-    for (const Budget& budget : machine.budgets.cards)
+    for (const Budget& budget : machine.budgets.gpus)
         text += budget.name + "=" + std::to_string(budget.bytes / gib) + " ";
     return text + machine.note;
 }
 
-TEST_CASE("cards are budgeted by their free memory and the options") {
-    CHECK(usable({card(4), card(8)}) == "cuda:1=7 cuda:0=3 ");
-    CHECK(usable({card(4), card(8)}, {.main_gpu = 0}) == "cuda:0=3 cuda:1=7 ");
-    CHECK(usable({card(4), card(8)}, {.max_gpu_bytes = 6 * gib}) == "cuda:1=6 cuda:0=3 ");
-    CHECK(usable({card(4), card(8)}, {.tensor_split = {1}}) == "cuda:0=3 ");
-    CHECK(usable({card(4, "broken"), card(8)}) == "cuda:1=7 card is not used: broken");
-    CHECK(usable({card(4, "broken")}, {.device = Device::cuda}) == "card is not used: broken; mend it");
-    CHECK(usable({card(0, "absent")}, {.max_gpu_bytes = 4 * gib}) == "card is not used: absent");
-    CHECK(usable({card(0, "absent")}, {.max_gpu_bytes = 4 * gib}, true) == "cuda:0=4 ");
-    CHECK(usable({card(0, "absent")}, {.max_gpu_bytes = gib, .tensor_split = {1, 1}}, true) == "cuda:0=1 cuda:1=1 ");
-    check_error([] { usable({card(4)}, {.main_gpu = 1}); }, ErrorCode::device, {"--main-gpu is 1"});
-    check_error([] { usable({card(4)}, {.tensor_split = {1, 1}}); }, ErrorCode::device, {"2 shares"});
+TEST_CASE("GPUs are budgeted by their free memory and the options") {
+    CHECK(usable({gpu(4), gpu(8)}) == "cuda:1=7 cuda:0=3 ");
+    CHECK(usable({gpu(4), gpu(8)}, {.main_gpu = 0}) == "cuda:0=3 cuda:1=7 ");
+    CHECK(usable({gpu(4), gpu(8)}, {.max_gpu_bytes = 6 * gib}) == "cuda:1=6 cuda:0=3 ");
+    CHECK(usable({gpu(4), gpu(8)}, {.tensor_split = {1}}) == "cuda:0=3 ");
+    CHECK(usable({gpu(4, "broken"), gpu(8)}) == "cuda:1=7 GPU is not used: broken");
+    CHECK(usable({gpu(4, "broken")}, {.device = Device::cuda}) == "GPU is not used: broken; mend it");
+    CHECK(usable({gpu(0, "absent")}, {.max_gpu_bytes = 4 * gib}) == "GPU is not used: absent");
+    CHECK(usable({gpu(0, "absent")}, {.max_gpu_bytes = 4 * gib}, true) == "cuda:0=4 ");
+    CHECK(usable({gpu(0, "absent")}, {.max_gpu_bytes = gib, .tensor_split = {1, 1}}, true) == "cuda:0=1 cuda:1=1 ");
+    check_error([] { usable({gpu(4)}, {.main_gpu = 1}); }, ErrorCode::device, {"--main-gpu is 1"});
+    check_error([] { usable({gpu(4)}, {.tensor_split = {1, 1}}); }, ErrorCode::device, {"2 shares"});
 }
 
 TEST_CASE("options override the variables, and both are checked") {
     const ScopedVariable device("QWENRT_DEVICE", "CUDA");
     const ScopedVariable isa("QWENRT_ISA", "portable");
-    CHECK(settle({}).device == Device::cuda);
-    CHECK(settle({}).isa == Isa::portable);
-    CHECK(settle({.device = Device::cpu}).device == Device::cpu);
-    CHECK(settle({.gpu_layers = 0}).device == Device::cpu);
+    CHECK(resolve_options({}).device == Device::cuda);
+    CHECK(resolve_options({}).isa == Isa::portable);
+    CHECK(resolve_options({.device = Device::cpu}).device == Device::cpu);
+    CHECK(resolve_options({.gpu_layers = 0}).device == Device::cpu);
     const auto check = [](const ModelOptions& options, const std::string& words) {
-        check_error([&] { settle(options); }, ErrorCode::invalid_argument, {words});
+        check_error([&] { resolve_options(options); }, ErrorCode::invalid_argument, {words});
     };
     check({.context = -1}, "-c");
     check({.batch = 0}, "-b");
@@ -179,15 +179,15 @@ TEST_CASE("options override the variables, and both are checked") {
     check({}, R"(QWENRT_ISA is "sse")");
 }
 
-TEST_CASE("each reason for an unused card has its diagnosis and remedy") {
-    const auto check = [](const CardSurvey& survey, const std::string& problem, const std::string& remedy,
+TEST_CASE("each reason for an unused GPU has its diagnosis and remedy") {
+    const auto check = [](const GpuSurvey& survey, const std::string& problem, const std::string& remedy,
                           const std::optional<std::string>& visible = {}) {
-        const DeviceInfo info = diagnose_cards(survey, visible).at(0);
-        CHECK(info.name == (survey.cards.empty() ? "cuda" : "cuda:0"));
+        const DeviceInfo info = diagnose_gpus(survey, visible).at(0);
+        CHECK(info.name == (survey.gpus.empty() ? "cuda" : "cuda:0"));
         CHECK_THAT(info.problem, ContainsSubstring(problem));
         CHECK_THAT(info.remedy, ContainsSubstring(remedy));
     };
-    const auto with = [](const Card& only) { return CardSurvey{true, 12020, 12040, "", {only}}; };
+    const auto with = [](const Gpu& only) { return GpuSurvey{true, 12020, 12040, "", {only}}; };
     check({}, "without CUDA", "nvcc");
     check({true, 0, 12040}, "no NVIDIA driver", "525", "");
     check({true, 12040, 13000}, "too old: it supports CUDA 12.4", "580");
@@ -199,7 +199,7 @@ TEST_CASE("each reason for an unused card has its diagnosis and remedy") {
     check(with({"T1000", 75, 4 * gib, 100 * mib, true}), "taken: 100 MiB of 4.00 GiB", "nvidia-smi");
     check(with({"T1000", 75, 4 * gib, 0, false, "out of memory"}), "taken", "nvidia-smi");
     check(with({"T1000", 75, 4 * gib, 0, false, "busy"}), "busy", "exclusive");
-    CHECK(diagnose_cards(with({"T1000", 75, 4 * gib, 3 * gib, true}), "0").at(0).problem.empty());
+    CHECK(diagnose_gpus(with({"T1000", 75, 4 * gib, 3 * gib, true}), "0").at(0).problem.empty());
 
     const ScopedVariable device("QWENRT_DEVICE", "cpu");
     const std::vector<DeviceInfo> devices = list_devices();

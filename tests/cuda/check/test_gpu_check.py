@@ -1,4 +1,4 @@
-"""tools/gpu-check's report, from scripts that stand in for the programs which need a card."""
+"""tools/gpu-check's report, from scripts that stand in for the programs which need a GPU."""
 
 import os
 import shutil
@@ -27,9 +27,9 @@ class GpuCheck(unittest.TestCase):
         (self.root / "tools").mkdir()
         (self.root / "tests").mkdir()
         shutil.copy(SCRIPT, self.root / "tools")
-        self.program("build/bin/qwen-inspect", "echo 'cuda:0  A card'")
+        self.program("build/bin/qwen-inspect", "echo 'cuda:0  A GPU'")
         self.program("build/bin/qwen-bench", BENCH)
-        self.program("build/tests/bin/card_limits", "echo 80000 3000 800")
+        self.program("build/tests/bin/gpu_limits", "echo 80000 3000 800")
         self.program("build/tests/bin/shape_model", 'echo "$1 $2" > "$3"')
         self.program("build/tests/bin/test_cuda", "echo All tests passed")
         self.program("path/compute-sanitizer", "true")
@@ -61,8 +61,8 @@ class GpuCheck(unittest.TestCase):
         ):
             self.assertIn(row, report)
 
-    def test_a_small_card_gets_the_models_that_fit(self):
-        self.program("build/tests/bin/card_limits", "echo 3700 110 2.5")
+    def test_a_small_gpu_gets_the_models_that_fit(self):
+        self.program("build/tests/bin/gpu_limits", "echo 3700 110 2.5")
         report = self.check(0)
         self.assertIn("| 7B Q4_K_M decode | 400 tokens/s | not measured |", report)
         self.assertIn("| 0.5b BF16 | decode |", report)
@@ -77,10 +77,10 @@ class GpuCheck(unittest.TestCase):
                 self.assertIn("the cause", report)
                 self.assertIn("| generate 7b bf16 | passed |", report)
 
-    def test_no_card(self):
+    def test_no_gpu(self):
         self.program("build/bin/qwen-inspect", "echo 'cuda    not used: there is no driver'")
         report = self.check(1)
-        self.assertIn("There is no card", report)
+        self.assertIn("There is no GPU", report)
         self.assertIn("there is no driver", report)
 
 

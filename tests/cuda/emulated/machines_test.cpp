@@ -1,4 +1,4 @@
-// What only an emulated machine can arrange: other orders, several cards, missing parts and failures.
+// What only an emulated machine can arrange: other orders, several GPUs, missing parts and failures.
 #include <cstdlib>
 
 #include "core/engine/helpers.h"
@@ -9,8 +9,8 @@
 namespace qwenrt::test {
 namespace {
 
-using namespace emulator::cards;
-using emulator::CardProfile;
+using namespace emulator::gpus;
+using emulator::GpuProfile;
 using emulator::Order;
 
 constexpr const char* tied_model = "data/tiny-qwen2.gguf";    // 3 layers
@@ -32,30 +32,30 @@ std::string layers_of(const Plan& plan) {
     return text;
 }
 
-// What a card needs for so many layers and the head.
+// What a GPU needs for so many layers and the head.
 std::uint64_t bytes_for(const char* path, int layers, int context = 0) {
-    const CheckedMachine machine({.cards = {sm_90}});
+    const CheckedMachine machine({.gpus = {sm_90}});
     return Model::plan(path, with_defaults({.context = context, .gpu_layers = layers})).devices.back().bytes();
 }
 
-CardProfile with_room_for(CardProfile card, std::uint64_t bytes) {
-    card.memory_bytes = bytes + bytes / 14;  // the planner keeps a sixteenth free
-    return card;
+GpuProfile with_room_for(GpuProfile gpu, std::uint64_t bytes) {
+    gpu.memory_bytes = bytes + bytes / 14;  // the planner keeps a sixteenth free
+    return gpu;
 }
 
 // Blocks with nothing to do cost the emulator time.
-CardProfile with_one_multiprocessor(CardProfile card) {
-    card.multiprocessors = 1;
-    return card;
+GpuProfile with_one_multiprocessor(GpuProfile gpu) {
+    gpu.multiprocessors = 1;
+    return gpu;
 }
 
 TEST_CASE("the order of threads and blocks changes no bit") {
-    const CardProfile card = GENERATE(t1000, sm_75, sm_90);
+    const GpuProfile gpu = GENERATE(t1000, sm_75, sm_90);
     std::vector<float> first;
     for (const Order order : {Order::forward, Order::reversed, Order::shuffled}) {
-        CAPTURE(card.name, order);
-        const CheckedMachine machine({.cards = {card}, .order = order, .seed = 7});
-        const reference::DeviceUnderTest device = cuda_device(card.name, reference::Budget::small);
+        CAPTURE(gpu.name, order);
+        const CheckedMachine machine({.gpus = {gpu}, .order = order, .seed = 7});
+        const reference::DeviceUnderTest device = cuda_device(gpu.name, reference::Budget::small);
         const std::vector<float> logits = reference::sample_logits(device, TensorType::q5_1);
         if (first.empty()) first = logits;
         CHECK((logits == first));
@@ -66,18 +66,18 @@ TEST_CASE("the order of threads and blocks changes no bit") {
     }
 }
 
-TEST_CASE("layers split over the CPU and two cards, within the plan") {
+TEST_CASE("layers split over the CPU and two GPUs, within the plan") {
     struct Split {
         const char* path;
         ModelOptions options;
         std::string layers;
     };
     const Split split = GENERATE(
-        Split{tied_model, {}, "cuda:1=3"},  // the card with most free memory
+        Split{tied_model, {}, "cuda:1=3"},  // the GPU with most free memory
         Split{untied_model, {.main_gpu = 0}, "cpu=0 cuda:0=2"}, Split{tied_model, {.gpu_layers = 1}, "cpu=2 cuda:1=1"},
         Split{tied_model, {.gpu_layers = 2, .tensor_split = {1, 1}}, "cpu=1 cuda:0=1 cuda:1=1"},
         Split{"data/tiny-mixed.gguf", {.main_gpu = 0, .tensor_split = {2, 1}}, "cpu=0 cuda:1=1 cuda:0=2"});
-    const CheckedMachine machine({.cards = {with_one_multiprocessor(t1000), with_one_multiprocessor(sm_90)}});
+    const CheckedMachine machine({.gpus = {with_one_multiprocessor(t1000), with_one_multiprocessor(sm_90)}});
     const Model model = Model::load(split.path, with_defaults(split.options));
     CHECK(layers_of(model.plan()) == split.layers);
 
@@ -85,22 +85,22 @@ TEST_CASE("layers split over the CPU and two cards, within the plan") {
     for (const DevicePlan& device : model.plan().devices) {
         if (device.name != "cpu") planned.at(device.name.back() - '0') = static_cast<double>(device.bytes());
     }
-    for (const int card : {0, 1}) CHECK(planned[card] == Approx(machine.used_bytes(card)).epsilon(0.05));
+    for (const int gpu : {0, 1}) CHECK(planned[gpu] == Approx(machine.used_bytes(gpu)).epsilon(0.05));
     check_logits(model, split.path, 24);
 }
 
-TEST_CASE("small cards take what fits, and the CPU the rest") {
-    const CardProfile card = with_room_for(sm_86, bytes_for(tied_model, 1, 2048));
-    const CheckedMachine machine({.cards = {card, card}});
+TEST_CASE("small GPUs take what fits, and the CPU the rest") {
+    const GpuProfile gpu = with_room_for(sm_86, bytes_for(tied_model, 1, 2048));
+    const CheckedMachine machine({.gpus = {gpu, gpu}});
     const Model model = Model::load(tied_model, with_defaults({.context = 2048}));
     CHECK(layers_of(model.plan()) == "cpu=1 cuda:1=1 cuda:0=1");
     CHECK_THAT(model.plan().summary, ContainsSubstring("no further layer fits"));
     check_logits(model, tied_model, 8);
 }
 
-TEST_CASE("a card with less memory than it reported gets a smaller plan") {
+TEST_CASE("a GPU with less memory than it reported gets a smaller plan") {
     const std::uint64_t two_layers = bytes_for(tied_model, 2, 4096);
-    CheckedMachine machine({.cards = {sm_86}});
+    CheckedMachine machine({.gpus = {sm_86}});
     machine.withhold(0, sm_86.memory_bytes - two_layers - two_layers / 20);
     const Model model = Model::load(tied_model, with_defaults({.context = 4096}));
     CHECK(layers_of(model.plan()) == "cpu=1 cuda:0=2");
@@ -109,7 +109,7 @@ TEST_CASE("a card with less memory than it reported gets a smaller plan") {
 }
 
 TEST_CASE("an allocation that fails at any point of loading leads to another plan, and leaks nothing") {
-    CheckedMachine machine({.cards = {with_one_multiprocessor(sm_90)}});
+    CheckedMachine machine({.gpus = {with_one_multiprocessor(sm_90)}});
     const ModelOptions options = with_defaults({.context = 1024});
     Model::load(untied_model, options);
     const int allocations = machine.counters().allocations;
@@ -130,7 +130,7 @@ TEST_CASE("an allocation that fails at any point of loading leads to another pla
 }
 
 TEST_CASE("an allocation that fails in an engine is an error, after which the model still serves") {
-    CheckedMachine machine({.cards = {with_one_multiprocessor(sm_90)}});
+    CheckedMachine machine({.gpus = {with_one_multiprocessor(sm_90)}});
     const Model model = Model::load(untied_model, with_defaults({.quantize = Quantize::q8_0}));
     const auto generate = [&] { return Engine(model).generate(some_tokens(3), sampled(2, 1)).tokens; };
     const std::vector<Token> expected = generate();  // uses up the executor that loading reserved
@@ -152,15 +152,15 @@ TEST_CASE("an allocation that fails in an engine is an error, after which the mo
     CHECK(generate() == expected);
 }
 
-TEST_CASE("an unusable card is named, and is an error only where a card was demanded") {
-    CardProfile broken = sm_86;
+TEST_CASE("an unusable GPU is named, and is an error only where a GPU was demanded") {
+    GpuProfile broken = sm_86;
     broken.miscomputes = true;
     const auto [setup, reason] = GENERATE_COPY(table<emulator::Setup, std::string>({
         {{.driver_version = emulator::no_driver}, "no NVIDIA driver"},
-        {{.cards = {sm_86}, .driver_version = emulator::old_driver}, "driver is too old"},
-        {emulator::Setup{}, "lists no card"},
-        {{.cards = {too_old}}, "card is too old"},
-        {{.cards = {broken}}, "failed the start-up check"},
+        {{.gpus = {sm_86}, .driver_version = emulator::old_driver}, "driver is too old"},
+        {emulator::Setup{}, "lists no GPU"},
+        {{.gpus = {too_old}}, "GPU is too old"},
+        {{.gpus = {broken}}, "failed the start-up check"},
     }));
     const CheckedMachine machine(setup);
     const Model model = Model::load(untied_model, with_defaults());
@@ -169,17 +169,17 @@ TEST_CASE("an unusable card is named, and is an error only where a card was dema
     CHECK_THROWS_WITH(Model::load(untied_model, with_defaults({.device = Device::cuda})), ContainsSubstring(reason));
 }
 
-TEST_CASE("a card that fails its check leaves the model to a sound one") {
-    CardProfile broken = sm_90;
+TEST_CASE("a GPU that fails its check leaves the model to a sound one") {
+    GpuProfile broken = sm_90;
     broken.miscomputes = true;
-    const CheckedMachine machine({.cards = {broken, t1000}});
+    const CheckedMachine machine({.gpus = {broken, t1000}});
     const Model model = Model::load(tied_model, with_defaults());
     CHECK(layers_of(model.plan()) == "cuda:1=3");
     CHECK(machine.used_bytes(0) == 0);
 }
 
 TEST_CASE("asking for the CPU never touches the driver") {
-    const CheckedMachine machine({.cards = {sm_90}});
+    const CheckedMachine machine({.gpus = {sm_90}});
     const auto run = [](const ModelOptions& options) {
         Model::plan(tied_model, with_defaults(options));
         check_logits(Model::load(tied_model, with_defaults(options)), tied_model, 8);
@@ -193,20 +193,20 @@ TEST_CASE("asking for the CPU never touches the driver") {
     CHECK(machine.counters().runtime_calls == 0);
 }
 
-TEST_CASE("cuBLAS multiplies the 16-bit types that a card has tensor cores for") {
-    const auto [card, path, uses_cublas] = GENERATE(table<CardProfile, const char*, bool>({{t1000, untied_model, false},
-                                                                                           {sm_75, untied_model, true},
-                                                                                           {sm_75, tied_model, false},
-                                                                                           {sm_80, tied_model, true}}));
-    const CheckedMachine machine({.cards = {card}});
+TEST_CASE("cuBLAS multiplies the 16-bit types that a GPU has tensor cores for") {
+    const auto [gpu, path, uses_cublas] = GENERATE(table<GpuProfile, const char*, bool>({{t1000, untied_model, false},
+                                                                                         {sm_75, untied_model, true},
+                                                                                         {sm_75, tied_model, false},
+                                                                                         {sm_80, tied_model, true}}));
+    const CheckedMachine machine({.gpus = {gpu}});
     const Model model = Model::load(path, with_defaults());
     const int while_loading = machine.counters().cublas_products;
     check_logits(model, path, 8);
     CHECK((machine.counters().cublas_products > while_loading) == uses_cublas);
 }
 
-TEST_CASE("16-bit models run on the card where cuBLAS is not installed", "[.][no-cublas]") {
-    const CheckedMachine machine({.cards = {sm_90}, .has_cublas = false});
+TEST_CASE("16-bit models run on the GPU where cuBLAS is not installed", "[.][no-cublas]") {
+    const CheckedMachine machine({.gpus = {sm_90}, .has_cublas = false});
     for (const char* path : {tied_model, untied_model}) {
         std::string log;
         const auto on_log = [&](LogLevel, std::string_view line) { log += line; };

@@ -9,22 +9,22 @@ namespace {
 reference::DeviceUnderTest device() { return cuda_device("mutant", reference::Budget::small); }
 
 TEST_CASE("a removed barrier fails the suite") {
-    const emulator::Machine machine({.cards = {emulator::cards::sm_90}});
+    const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
     CHECK_THROWS_AS(reference::check_copy_page(device()), reference::Mismatch);
 }
 
 TEST_CASE("reading one row past the weights fails the suite, although no result uses it") {
-    const emulator::Machine machine({.cards = {emulator::cards::sm_90}});
+    const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
     CHECK_THROWS_WITH(reference::check_linear(device(), TensorType::q4_0), ContainsSubstring("out-of-bounds access"));
 }
 
 TEST_CASE("asking for too little shared memory fails the suite") {
-    const emulator::Machine machine({.cards = {emulator::cards::sm_90}});
+    const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
     CHECK_THROWS_WITH(reference::check_candidates(device()), ContainsSubstring("bytes of shared memory"));
 }
 
 TEST_CASE("what the mutations do not reach still passes") {
-    const emulator::Machine machine({.cards = {emulator::cards::sm_90}});
+    const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
     CHECK_NOTHROW(reference::check_mixed_linear(device()));
 }
 

@@ -7,15 +7,15 @@
 
 namespace qwenrt::test {
 
-using namespace emulator::cards;
+using namespace emulator::gpus;
 
-std::vector<TestCard> tier_cards() { return {{t1000.name}, {sm_75.name}, {sm_90.name}}; }
+std::vector<TestGpu> tier_gpus() { return {{t1000.name}, {sm_75.name}, {sm_90.name}}; }
 
-std::vector<TestCard> all_cards() {
+std::vector<TestGpu> all_gpus() {
     return {{t1000.name}, {sm_75.name}, {sm_80.name}, {sm_86.name}, {sm_90.name}, {sm_120.name}};
 }
 
-TestCard best_card() { return {sm_90.name}; }
+TestGpu best_gpu() { return {sm_90.name}; }
 
 reference::Budget default_budget() { return reference::Budget::small; }
 
@@ -23,10 +23,10 @@ struct Testbed::State : CheckedMachine {
     using CheckedMachine::CheckedMachine;
 };
 
-Testbed::Testbed(const TestCard& card) {
+Testbed::Testbed(const TestGpu& gpu) {
     const std::array profiles{t1000, sm_75, sm_80, sm_86, sm_90, sm_120};
-    const auto* profile = std::ranges::find(profiles, card.name, &emulator::CardProfile::name);
-    state_ = std::make_unique<State>(emulator::Setup{.cards = {*profile}});
+    const auto* profile = std::ranges::find(profiles, gpu.name, &emulator::GpuProfile::name);
+    state_ = std::make_unique<State>(emulator::Setup{.gpus = {*profile}});
 }
 
 Testbed::~Testbed() = default;

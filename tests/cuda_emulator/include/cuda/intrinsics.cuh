@@ -14,7 +14,7 @@ using emulator::copy_async;
 using emulator::copy_async_commit;
 using emulator::SourceLine;
 
-// An instruction that the emulated card lacks is refused when it runs.
+// An instruction that the emulated GPU lacks is refused when it runs.
 template <Tier>
 inline constexpr bool is_compiled = true;
 inline constexpr bool compiled_with_dependent_launch = true;

@@ -1,4 +1,4 @@
-#include "core/text/reply.h"
+#include "core/text/output_parser.h"
 
 #include <string_view>
 #include <utility>
@@ -15,7 +15,7 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     return tail.ends_with(think_open);
 }
 
-Reply::Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened)
+OutputParser::OutputParser(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened)
     : tokenizer_(tokenizer),
       splits_reasoning_(options.split_reasoning),
       keeps_logprobs_(options.logprobs.has_value()),
@@ -23,7 +23,7 @@ Reply::Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool re
       calls_(options.max_tool_calls),
       stops_(options.stop) {}
 
-void Reply::append(ScoredToken token) {
+void OutputParser::append(ScoredToken token) {
     const std::string_view bytes = tokenizer_.bytes(token.token);
     if (is_tag(bytes) || !tokenizer_.is_control(token.token)) {
         add(decoder_.push(bytes));
@@ -33,14 +33,14 @@ void Reply::append(ScoredToken token) {
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 
-void Reply::finish() {
+void OutputParser::finish() {
     add(decoder_.finish());
     add(splitter_.finish());
     answer_ += stops_.push(calls_.finish());
     answer_ += stops_.finish();
 }
 
-void Reply::stream(const PieceCallback& on_piece) {
+void OutputParser::stream(const PieceCallback& on_piece) {
     if (!on_piece) return;
     const auto send = [&](std::string_view text, std::size_t& streamed, bool is_reasoning) {
         const std::string_view fresh = text.substr(std::exchange(streamed, text.size()));
@@ -52,7 +52,7 @@ void Reply::stream(const PieceCallback& on_piece) {
     send(answer_, streamed_answer_, false);
 }
 
-void Reply::move_into(Result& result) {
+void OutputParser::move_into(Result& result) {
     result.reasoning = std::move(reasoning_);
     result.text = std::move(answer_);
     result.tool_calls = std::move(calls_.calls());
@@ -60,17 +60,17 @@ void Reply::move_into(Result& result) {
 }
 
 // Some vocabularies mark the tags as control tokens, which are otherwise left out.
-bool Reply::is_tag(std::string_view bytes) const {
+bool OutputParser::is_tag(std::string_view bytes) const {
     if (calls_.looks_for(bytes)) return true;
     if (!splits_reasoning_) return bytes == think_open || bytes == think_close;
     return !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open);
 }
 
-void Reply::add(std::string text) {
+void OutputParser::add(std::string text) {
     add(splits_reasoning_ ? splitter_.push(text) : ReasoningSplitter::Parts{.answer = std::move(text)});
 }
 
-void Reply::add(const ReasoningSplitter::Parts& parts) {
+void OutputParser::add(const ReasoningSplitter::Parts& parts) {
     reasoning_ += parts.reasoning;
     answer_ += stops_.push(calls_.push(parts.answer));
 }

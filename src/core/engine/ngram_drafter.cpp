@@ -1,4 +1,4 @@
-#include "core/engine/drafter.h"
+#include "core/engine/ngram_drafter.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +17,7 @@ auto& rate_after(int matched, auto& rates) { return rates[std::min<std::size_t>(
 
 }  // namespace
 
-void Drafter::observe(std::span<const Token> sequence) {
+void NgramDrafter::observe(std::span<const Token> sequence) {
     if (earlier_place_.empty()) {
         for (const Token token : sequence.first(sequence.size() - 1)) add_place(token);
     }
@@ -33,13 +33,13 @@ void Drafter::observe(std::span<const Token> sequence) {
     }
 }
 
-void Drafter::add_place(Token token) {
+void NgramDrafter::add_place(Token token) {
     int& last = last_place_.try_emplace(token, -1).first->second;
     earlier_place_.push_back(std::exchange(last, static_cast<int>(earlier_place_.size())));
 }
 
 // Of equal matches, the latest wins.
-void Drafter::find_match(std::span<const Token> sequence) {
+void NgramDrafter::find_match(std::span<const Token> sequence) {
     const int end = static_cast<int>(sequence.size()) - 1;
     int place = earlier_place_[end];
     for (int tried = 0; place >= 0 && tried < most_places; ++tried, place = earlier_place_[place]) {
@@ -52,7 +52,7 @@ void Drafter::find_match(std::span<const Token> sequence) {
     }
 }
 
-std::vector<Token> Drafter::propose(std::span<const Token> sequence, int most, double row_cost) const {
+std::vector<Token> NgramDrafter::propose(std::span<const Token> sequence, int most, double row_cost) const {
     std::vector<Token> draft;
     double all_right = 1;
     double expected_tokens = 1;

@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
-#include "core/engine/drafter.h"
+#include "core/engine/ngram_drafter.h"
 #include "core/engine/sampler.h"
 #include "core/engine/sequence.h"
-#include "core/text/reply.h"
+#include "core/text/output_parser.h"
 #include "qwenrt/engine.h"
 
 namespace qwenrt {
@@ -19,11 +19,11 @@ using Clock = std::chrono::steady_clock;
 // Throws invalid_argument if there is no token, or one that the model has no row for.
 void check_tokens(const Model& model, std::span<const Token> tokens);
 
-class Request : public Sequence {
+class Generation : public Sequence {
 public:
     // `model` must outlive the request. Throws invalid_argument or context_full.
-    Request(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
-            PieceCallback on_piece);
+    Generation(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
+               PieceCallback on_piece);
 
     [[nodiscard]] RequestId id() const { return id_; }
     [[nodiscard]] bool wants_tokens() const { return size() < max_size_; }
@@ -34,7 +34,7 @@ public:
     // As Sampler::pick(), with the log-probabilities that were asked for.
     std::optional<ScoredToken> pick(std::span<const float> logits, int row);
 
-    // Guesses at the next tokens, as Drafter::propose() makes them.
+    // Draft tokens, as NgramDrafter::propose() makes them.
     std::vector<Token> draft(int most, double row_cost);
 
     // Counts a step in which `segment` was this request's share. It comes before the step's token is accepted.
@@ -45,7 +45,7 @@ public:
     // Text that was held back is dropped, since the failure may have left a gap before it.
     void finish(const Error& error) noexcept;
     // Runs the caller's callback, which may throw anything.
-    void stream() { reply_.stream(on_piece_); }
+    void stream() { output_.stream(on_piece_); }
     Result take_result() noexcept;
 
 private:
@@ -62,8 +62,8 @@ private:
     RequestId id_;
     const Tokenizer& tokenizer_;
     Sampler sampler_;
-    std::optional<Drafter> drafter_;
-    Reply reply_;
+    std::optional<NgramDrafter> drafter_;
+    OutputParser output_;
     PieceCallback on_piece_;
     int max_size_ = 0;  // tokens, with the prompt
     std::optional<int> reasoning_budget_;

@@ -19,10 +19,10 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
 // Bytes become whole characters, these are split into reasoning, tool calls and answer, and a stop string ends the
 // answer.
-class Reply {
+class OutputParser {
 public:
     // `tokenizer` must outlive the reply.
-    Reply(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened);
+    OutputParser(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened);
 
     void append(ScoredToken token);
     // For when we, and not the model, cut the text short: half a character is then no fault to show.

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "qwenrt/hub.h"
-#include "support/scarcity.h"
+#include "support/allocation_failure.h"
 
 namespace qwenrt::test {
 namespace {

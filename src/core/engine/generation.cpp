@@ -1,4 +1,4 @@
-#include "core/engine/request.h"
+#include "core/engine/generation.h"
 
 #include <algorithm>
 #include <string_view>
@@ -55,13 +55,13 @@ void check_tokens(const Model& model, std::span<const Token> tokens) {
          stray - tokens.begin(), rows - 1);
 }
 
-Request::Request(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
-                 PieceCallback on_piece)
+Generation::Generation(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
+                       PieceCallback on_piece)
     : Sequence{.tokens = prepare_prompt(model, std::move(prompt), options)},
       id_(id),
       tokenizer_(model.tokenizer()),
       sampler_(make_sampler(model, options)),
-      reply_(tokenizer_, options, opens_reasoning(tokenizer_, tokens)),
+      output_(tokenizer_, options, opens_reasoning(tokenizer_, tokens)),
       on_piece_(std::move(on_piece)),
       reasoning_budget_(options.reasoning_budget),
       logprobs_(options.logprobs) {
@@ -75,26 +75,26 @@ Request::Request(RequestId id, const Model& model, std::vector<Token> prompt, co
     result_.prompt_tokens = size();
 }
 
-CandidateQuery Request::query() const {
+CandidateQuery Generation::query() const {
     CandidateQuery query = sampler_.query();
     if (logprobs_) query.count = 0;
     return query;
 }
 
-std::optional<ScoredToken> Request::pick(std::span<const float> logits, int row) {
+std::optional<ScoredToken> Generation::pick(std::span<const float> logits, int row) {
     const std::optional<Token> token = sampler_.pick(logits, row);
     if (!token) return std::nullopt;
     return logprobs_ ? score_token(logits.first(sampler_.query().real_tokens), *token, *logprobs_)
                      : ScoredToken{{*token}};
 }
 
-std::vector<Token> Request::draft(int most, double row_cost) {
+std::vector<Token> Generation::draft(int most, double row_cost) {
     if (!drafter_) return {};
     drafter_->observe(tokens);
     return drafter_->propose(tokens, std::min(most, max_size_ - size() - 1), row_cost);
 }
 
-void Request::record_step(const Segment& segment, Clock::duration time) {
+void Generation::record_step(const Segment& segment, Clock::duration time) {
     if (prefill_.tokens == 0) result_.cached_tokens = segment.first_position;
     // Forced tokens, and tokens computed again after a preemption, belong to neither rate.
     if (is_generating && segment.kind == RowKind::prompt) return;
@@ -103,38 +103,39 @@ void Request::record_step(const Segment& segment, Clock::duration time) {
     rate.time += time;
 }
 
-void Request::accept(ScoredToken token, bool was_speculated) {
+void Generation::accept(ScoredToken token, bool was_speculated) {
     if (was_speculated) ++decode_.tokens;
     if (!std::exchange(is_generating, true)) {
         result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
     }
     if (std::ranges::binary_search(tokenizer_.end_tokens(), token.token)) return finish(FinishReason::stop);
     if (was_speculated) ++result_.speculated_tokens;
-    if (reply_.in_reasoning()) ++result_.reasoning_tokens;
+    if (output_.in_reasoning()) ++result_.reasoning_tokens;
     append(std::move(token));
-    if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && reply_.in_reasoning()) close_reasoning();
+    if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && output_.in_reasoning())
+        close_reasoning();
 }
 
-void Request::finish(FinishReason reason) noexcept {
+void Generation::finish(FinishReason reason) noexcept {
     if (finished_) return;
-    if (reason != FinishReason::stop) reply_.drop_unfinished_character();
+    if (reason != FinishReason::stop) output_.drop_unfinished_character();
     try {
-        reply_.finish();
+        output_.finish();
     } catch (const std::bad_alloc&) {
         return finish(no_memory_left);
     }
     finished_ = true;
-    result_.finish_reason = reply_.is_complete() ? FinishReason::stop : reason;
+    result_.finish_reason = output_.is_complete() ? FinishReason::stop : reason;
 }
 
-void Request::finish(const Error& error) noexcept {
+void Generation::finish(const Error& error) noexcept {
     if (std::exchange(finished_, true)) return;
     result_.finish_reason = FinishReason::error;
     result_.error = error;
 }
 
-Result Request::take_result() noexcept {
-    reply_.move_into(result_);
+Result Generation::take_result() noexcept {
+    output_.move_into(result_);
     tokens.erase(tokens.begin(), tokens.begin() + result_.prompt_tokens);
     tokens.shrink_to_fit();  // only a request, which a lack of memory leaves unmet
     result_.tokens = std::move(tokens);
@@ -143,21 +144,21 @@ Result Request::take_result() noexcept {
     return std::move(result_);
 }
 
-double Request::Rate::per_second() const {
+double Generation::Rate::per_second() const {
     return tokens == 0 ? 0 : tokens / std::chrono::duration<double>(time).count();
 }
 
-void Request::append(ScoredToken token) {
+void Generation::append(ScoredToken token) {
     if (finished_) return;
     tokens.push_back(token.token);
-    reply_.append(std::move(token));
-    if (reply_.is_complete()) finish(FinishReason::stop);
+    output_.append(std::move(token));
+    if (output_.is_complete()) finish(FinishReason::stop);
     if (!wants_tokens()) finish(FinishReason::length);
 }
 
-void Request::close_reasoning() {
+void Generation::close_reasoning() {
     reasoning_budget_.reset();
-    reply_.drop_unfinished_character();
+    output_.drop_unfinished_character();
     for (const Token token : closing_tokens(tokenizer_, result_.reasoning_tokens == 0)) {
         append({{token}, std::vector<TokenLogprob>(logprobs_ > 0 ? 1 : 0, {token})});
     }

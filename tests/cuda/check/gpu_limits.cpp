@@ -1,4 +1,4 @@
-// Measures card 0's ceilings, and prints: free MiB, copy bandwidth in GB/s, cuBLAS's float16 rate in TFLOP/s.
+// Measures GPU 0's ceilings, and prints: free MiB, copy bandwidth in GB/s, cuBLAS's float16 rate in TFLOP/s.
 #include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <fmt/core.h>
@@ -15,7 +15,7 @@ namespace {
 
 void check(int status, const char* action) {
     if (status == 0) return;
-    fmt::print(stderr, "card_limits: could not {} (status {})\n", action, status);
+    fmt::print(stderr, "gpu_limits: could not {} (status {})\n", action, status);
     std::exit(1);
 }
 
@@ -27,7 +27,7 @@ double seconds_of(Work work) {
     for (int burst = 0; burst < 3; ++burst) {
         const auto start = std::chrono::steady_clock::now();
         for (int call = 0; call < calls; ++call) work();
-        check(cudaDeviceSynchronize(), "wait for the card");
+        check(cudaDeviceSynchronize(), "wait for the GPU");
         best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
     return best / calls;
@@ -40,7 +40,7 @@ double copy_bandwidth(char* memory, std::size_t bytes) {
            });
 }
 
-// On random values: zeros would let the card run at a higher clock.
+// On random values: zeros would let the GPU run at a higher clock.
 double product_rate(char* memory) {
     constexpr int size = 4096;
     constexpr std::size_t matrix_bytes = std::size_t{2} * size * size;
@@ -70,7 +70,7 @@ int main() {
     constexpr std::size_t bytes = std::size_t{1} << 30;  // far more than any L2
     std::size_t free = 0;
     std::size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "open card 0");
+    check(cudaMemGetInfo(&free, &total), "open GPU 0");
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocate 1 GiB");
     const double bandwidth = copy_bandwidth(static_cast<char*>(memory), bytes);

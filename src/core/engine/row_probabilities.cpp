@@ -1,4 +1,4 @@
-#include "core/engine/row_weights.h"
+#include "core/engine/row_probabilities.h"
 
 #include <array>
 #include <numeric>
@@ -19,7 +19,7 @@ namespace {
 constexpr int block_tokens = 128;
 
 QWENRT_ALSO_FOR_AVX2 void weigh(std::span<const float> logits, float best, float scale, float* weights) {
-    for (const float logit : logits) *weights++ = halve((best - logit) * scale);
+    for (const float logit : logits) *weights++ = exp2_negative((best - logit) * scale);
 }
 
 QWENRT_ALSO_FOR_AVX2 double sum_block(const float* weights) {
@@ -32,12 +32,12 @@ QWENRT_ALSO_FOR_AVX2 double sum_block(const float* weights) {
 
 }  // namespace
 
-void RowWeights::assign(std::span<const float> logits, float best, float scale) {
+void RowProbabilities::assign(std::span<const float> logits, float best, float scale) {
     weights_.resize(round_up<std::size_t>(logits.size(), block_tokens));
     weigh(logits, best, scale, weights_.data());
 }
 
-double RowWeights::add_up() {
+double RowProbabilities::add_up() {
     block_sums_.clear();
     for (std::size_t first = 0; first < weights_.size(); first += block_tokens) {
         block_sums_.push_back(sum_block(&weights_[first]));
@@ -45,7 +45,7 @@ double RowWeights::add_up() {
     return std::accumulate(block_sums_.begin(), block_sums_.end(), 0.0);
 }
 
-std::optional<Token> RowWeights::token_at(double target) const {
+std::optional<Token> RowProbabilities::token_at(double target) const {
     int block = 0;
     for (; block + 1 < std::ssize(block_sums_) && block_sums_[block] <= target; ++block) target -= block_sums_[block];
     for (Token token = block * block_tokens; token < std::ssize(weights_); ++token) {
@@ -55,7 +55,7 @@ std::optional<Token> RowWeights::token_at(double target) const {
     return std::nullopt;
 }
 
-std::vector<Weighted> RowWeights::at_least(float lightest) const {
+std::vector<Weighted> RowProbabilities::at_least(float lightest) const {
     std::vector<Weighted> tokens;
     for (int block = 0; block < std::ssize(block_sums_); ++block) {
         if (block_sums_[block] < lightest) continue;

@@ -3,7 +3,7 @@
 
 #include "core/engine/helpers.h"
 #include "core/model/models.h"
-#include "support/scarcity.h"
+#include "support/allocation_failure.h"
 
 namespace qwenrt::test {
 namespace {

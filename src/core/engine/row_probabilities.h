@@ -19,7 +19,7 @@ struct Weighted {
 };
 
 // 2^-|x| to a few parts in ten million, and 0 from 127 on. Unlike std::exp2 it vectorizes, and is the same everywhere.
-inline float halve(float x) {
+inline float exp2_negative(float x) {
     const float times = std::bit_cast<float>(std::min(std::bit_cast<int>(std::abs(x)), std::bit_cast<int>(127.0F)));
     const int whole = static_cast<int>(times + 0.5F);  // NOLINT(bugprone-incorrect-roundings): either neighbour serves
     const float r = (static_cast<float>(whole) - times) * std::numbers::ln2_v<float>;
@@ -30,7 +30,7 @@ inline float halve(float x) {
 }
 
 // The weights of a whole vocabulary. Sums over blocks of them let a search skip nearly all.
-class RowWeights {
+class RowProbabilities {
 public:
     // `scale` turns a logit's distance from `best` into halvings.
     void assign(std::span<const float> logits, float best, float scale);
