@@ -59,8 +59,8 @@ void feed_forward(benchmark::State& state, Isa isa, TensorType type) {
 
     while (state.KeepRunning()) {
         for (std::size_t layer = 0; layer < layers; ++layer) {
-            step.executor->linear(Buffer::residual, *weights[2 * layer], Buffer::intermediate);
-            step.executor->linear(Buffer::intermediate, *weights[2 * layer + 1], Buffer::residual);
+            run_ops(*step.executor, {LinearOp{Buffer::residual, weights[2 * layer].get(), Buffer::intermediate},
+                                     LinearOp{Buffer::intermediate, weights[2 * layer + 1].get(), Buffer::residual}});
         }
     }
     const auto matrices = static_cast<double>(3 * layers);
@@ -77,7 +77,7 @@ void attention(benchmark::State& state, Isa isa) {
     step.executor->write(Buffer::qkv, reference::random_floats(random, std::size_t{1} * rows * model.qkv_width()));
     const std::unique_ptr<AttentionWeights> weights = step.backend->load_attention({});
     const auto attend = [&] {
-        for (int layer = 0; layer < layers; ++layer) step.executor->attention(layer, *weights);
+        for (int layer = 0; layer < layers; ++layer) run_ops(*step.executor, {AttentionOp{layer, weights.get()}});
     };
     // Untouched pages would all be the system's one page of zeros.
     attend();

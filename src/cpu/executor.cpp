@@ -31,39 +31,16 @@ public:
         attention_.begin_step(batch);
     }
 
-    void embed(const Linear& table) override {
-        const PackedMatrix& matrix = static_cast<const PackedLinear&>(table).parts.front();
-        pool_.run(rows_, [&](int index, int /*thread*/) {
-            const Token token = batch_->tokens[index];
-            kernels_.product(matrix.shape.type)
-                .read_row(matrix.strip(token / strip_rows), shape_.width, token % strip_rows,
-                          row(Buffer::residual, index));
-        });
-    }
-
     void write(Buffer buffer, std::span<const float> values) override { std::ranges::copy(values, row(buffer, 0)); }
 
-    void linear(Buffer in, const Linear& weights, Buffer out) override {
-        linear_.run(row(in, 0), rows_, static_cast<const PackedLinear&>(weights), row(out, 0),
-                    buffer_width(shape_, out));
-    }
-
-    void attention(int layer, const AttentionWeights& weights) override {
-        attention_.run(
-            {layer, static_cast<const HostAttention&>(weights).source, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
-    }
-
-    void keep_output_rows() override {
-        rows_ = static_cast<int>(batch_->outputs.size());
-        for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
-            for (int kept = 0; kept < rows_; ++kept) {
-                std::memmove(row(buffer, kept), row(buffer, batch_->outputs[kept].row),
-                             sizeof(float) * buffer_width(shape_, buffer));
-            }
+    bool run(std::span<const Op> ops, StepMonitor& monitor) override {
+        for (const Op& op : ops) {
+            if (starts_layer(op) && monitor.stop_requested()) return false;
+            std::visit([this](const auto& each) { apply(each); }, op);
+            monitor.finished(op);
         }
+        return true;
     }
-
-    void end_step() override {}
 
     std::span<const float> read(Buffer buffer) override { return {row(buffer, 0), row(buffer, rows_)}; }
 
@@ -75,6 +52,36 @@ public:
     void copy_page(Page from, Page to) override { attention_.copy_page(from, to); }
 
 private:
+    void apply(const EmbedOp& op) {
+        const PackedMatrix& matrix = static_cast<const PackedLinear&>(*op.table).parts.front();
+        pool_.run(rows_, [&](int index, int /*thread*/) {
+            const Token token = batch_->tokens[index];
+            kernels_.product(matrix.shape.type)
+                .read_row(matrix.strip(token / strip_rows), shape_.width, token % strip_rows,
+                          row(Buffer::residual, index));
+        });
+    }
+
+    void apply(const LinearOp& op) {
+        linear_.run(row(op.in, 0), rows_, static_cast<const PackedLinear&>(*op.weights), row(op.out, 0),
+                    buffer_width(shape_, op.out));
+    }
+
+    void apply(const AttentionOp& op) {
+        const AttentionSource& weights = static_cast<const HostAttention&>(*op.weights).source;
+        attention_.run({op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
+    }
+
+    void apply(KeepOutputRowsOp /*op*/) {
+        rows_ = static_cast<int>(batch_->outputs.size());
+        for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
+            for (int kept = 0; kept < rows_; ++kept) {
+                std::memmove(row(buffer, kept), row(buffer, batch_->outputs[kept].row),
+                             sizeof(float) * buffer_width(shape_, buffer));
+            }
+        }
+    }
+
     [[nodiscard]] float* row(Buffer buffer, int index) const {
         return buffers_[static_cast<std::size_t>(buffer)].as<float>() +
                static_cast<std::size_t>(index) * buffer_width(shape_, buffer);

@@ -77,7 +77,16 @@ public:
         attention_.begin_step(batch);
     }
 
-    void embed(const Linear& table) override { submit(with_weights(Operation::Kind::embed, table)); }
+    bool run(std::span<const Op> ops, StepMonitor& monitor) override {
+        for (const Op& op : ops) {
+            if (starts_layer(op) && monitor.stop_requested()) return false;
+            std::visit([this](const auto& each) { apply(each); }, op);
+        }
+        end_step();
+        return true;
+    }
+
+    void apply(const EmbedOp& op) { submit(with_weights(Operation::Kind::embed, *op.table)); }
 
     void write(Buffer buffer, std::span<const float> values) override {
         check_rows(buffer);
@@ -87,26 +96,27 @@ public:
         wrote_logits_ = wrote_logits_ || buffer == Buffer::logits;
     }
 
-    void linear(Buffer in, const Linear& weights, Buffer out) override {
+    void apply(const LinearOp& op) {
+        const auto& [in, weights, out] = op;
         check_rows(out);
-        Operation operation = with_weights(Operation::Kind::linear, weights);
+        Operation operation = with_weights(Operation::Kind::linear, *weights);
         operation.in = in;
         operation.out = out;
         submit(operation);
         wrote_logits_ = wrote_logits_ || out == Buffer::logits;
     }
 
-    void attention(int layer, const AttentionWeights& weights) override {
+    void apply(const AttentionOp& op) {
         // The caller looks for a stop request between layers, which is of no use if it runs far ahead of the GPU.
         if (!decode_only_) {
             const DeviceScope scope(ordinal());
             stream_.wait();
         }
-        const auto& own = static_cast<const DeviceAttention&>(weights);
-        submit({.kind = Operation::Kind::attention, .attention = &own, .weights_id = own.id, .layer = layer});
+        const auto& own = static_cast<const DeviceAttention&>(*op.weights);
+        submit({.kind = Operation::Kind::attention, .attention = &own, .weights_id = own.id, .layer = op.layer});
     }
 
-    void keep_output_rows() override {
+    void apply(KeepOutputRowsOp /*op*/) {
         const std::vector<Output>& outputs = batch_->outputs;
         if (std::ssize(outputs) == rows_.all) return;
         const auto is_decode = [&](const Output& output) { return output.row < rows_.decode; };
@@ -114,7 +124,7 @@ public:
         submit({.kind = Operation::Kind::keep_output_rows});
     }
 
-    void end_step() override {
+    void end_step() {
         const DeviceScope scope(ordinal());
         launch_pending();
         if (wrote_logits_) finder_.search(queue_, batch_->outputs, data(Buffer::logits));

@@ -57,8 +57,7 @@ std::span<const float> attend(Executor& executor, int layer, const AttentionWeig
                               std::span<const float> qkv) {
     executor.begin_step(batch);
     executor.write(Buffer::qkv, qkv);
-    executor.attention(layer, weights);
-    executor.end_step();
+    run_ops(executor, {AttentionOp{layer, &weights}});
     return executor.read(Buffer::heads);
 }
 

@@ -95,15 +95,12 @@ private:
 
     std::span<const float> forward(Executor& executor, const Batch& batch) const {
         executor.begin_step(batch);
-        executor.embed(*head_);
-        executor.linear(Buffer::residual, *qkv_, Buffer::qkv);
-        executor.attention(0, *attention_);
-        executor.keep_output_rows();
-        executor.linear(Buffer::heads, *output_, Buffer::residual);
-        executor.linear(Buffer::residual, *gate_up_, Buffer::intermediate);
-        executor.linear(Buffer::intermediate, *down_, Buffer::residual);
-        executor.linear(Buffer::residual, *head_, Buffer::logits);
-        executor.end_step();
+        run_ops(executor, {EmbedOp{head_.get()}, LinearOp{Buffer::residual, qkv_.get(), Buffer::qkv},
+                           AttentionOp{0, attention_.get()}, KeepOutputRowsOp{},
+                           LinearOp{Buffer::heads, output_.get(), Buffer::residual},
+                           LinearOp{Buffer::residual, gate_up_.get(), Buffer::intermediate},
+                           LinearOp{Buffer::intermediate, down_.get(), Buffer::residual},
+                           LinearOp{Buffer::residual, head_.get(), Buffer::logits}});
         return executor.read(Buffer::logits);
     }
 

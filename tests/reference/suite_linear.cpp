@@ -108,12 +108,10 @@ void run(const DeviceUnderTest& device, const LinearCase& test, const std::vecto
         const bool is_head = test.out() == Buffer::logits;
         for (int row = 0; is_head && row < batch.rows(); ++row) batch.outputs.push_back({.row = row});
         rig.executor->begin_step(batch);
-        if (is_head) rig.executor->keep_output_rows();
         rig.executor->write(test.in(), std::span(in).first(batch.rows() * columns));
         // Also under a store, or the last batch's results would stand in for ones that were never written.
         rig.executor->write(test.out(), std::span(before).first(batch.rows() * outputs));
-        rig.executor->linear(test.in(), weights, test.out());
-        rig.executor->end_step();
+        run_ops(*rig.executor, {LinearOp{test.in(), &weights, test.out()}});
 
         const std::span<const float> out = rig.executor->read(test.out());
         const std::size_t split = std::min(out.size(), counts.decode * outputs);
@@ -191,8 +189,7 @@ void check_nan_inputs(const DeviceUnderTest& device, TensorType type) {
     in[shape.width + 37] = in[2 * shape.width + 5] = std::nanf("");
     rig.executor->begin_step(batch);
     rig.executor->write(Buffer::residual, in);
-    rig.executor->linear(Buffer::residual, weights, Buffer::intermediate);
-    rig.executor->end_step();
+    run_ops(*rig.executor, {LinearOp{Buffer::residual, &weights, Buffer::intermediate}});
     expect_nan_rows(device, fmt::format("{} product of a NaN", traits(type).name),
                     rig.executor->read(Buffer::intermediate), batch.rows(), {1, 2});
 }

@@ -94,9 +94,9 @@ void check_candidates_among(const DeviceUnderTest& device, int vocabulary, std::
         logits.insert(logits.end(), cases[output].logits.begin(), cases[output].logits.end());
     }
     rig.executor->begin_step(batch);
-    rig.executor->keep_output_rows();
+    run_ops(*rig.executor, {KeepOutputRowsOp{}});
     rig.executor->write(Buffer::logits, logits);
-    rig.executor->end_step();
+    run_ops(*rig.executor, {});
     for (int output = 0; output < outputs - 1; ++output) {
         expect_candidates(device, cases[output], rig.executor->candidates(output));
     }
@@ -119,8 +119,7 @@ void check_embed(const DeviceUnderTest& device, TensorType type) {
     for (Batch batch : {plain_batch(1, 0), plain_batch(2, shape.max_rows - 2)}) {
         for (int row = 0; row < batch.rows(); ++row) batch.tokens[row] = (82 + row * 29) % shape.vocabulary_rows;
         rig.executor->begin_step(batch);
-        rig.executor->embed(weights);
-        rig.executor->end_step();
+        run_ops(*rig.executor, {EmbedOp{&weights}});
         expect_close(device, fmt::format("embed {}", traits(type).name), rig.executor->read(Buffer::residual),
                      embed(table.parts[0], batch.tokens), 0, batch.rows());
     }
@@ -143,8 +142,7 @@ void check_keep_output_rows(const DeviceUnderTest& device) {
         rig.executor->begin_step(batch);
         rig.executor->write(Buffer::residual, residual);
         rig.executor->write(Buffer::heads, heads);
-        rig.executor->keep_output_rows();
-        rig.executor->end_step();
+        run_ops(*rig.executor, {KeepOutputRowsOp{}});
         const std::string name = fmt::format("keeping {} rows", rows.size());
         expect_same_bits(device, name, rig.executor->read(Buffer::residual), keep_output_rows(batch, residual));
         expect_same_bits(device, name, rig.executor->read(Buffer::heads), keep_output_rows(batch, heads));

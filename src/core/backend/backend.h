@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/backend/batch.h"
+#include "core/backend/ops.h"
 #include "core/backend/page_layout.h"
 #include "core/tensor/tensor.h"
 #include "qwenrt/device.h"
@@ -51,15 +52,6 @@ struct Rope {
     float magnitude = 1;             // scales both cosine and sine
 };
 
-// An executor's float32 matrices, one row per token.
-enum class Buffer {
-    residual,      // [width]
-    qkv,           // [queries, keys, values]
-    heads,         // [query_width]
-    intermediate,  // [feed_forward]
-    logits,        // [vocabulary_rows], at most max_outputs rows
-};
-
 enum class Epilogue {
     store,   // out = the parts' products side by side, plus the bias
     add,     // out += the same
@@ -99,34 +91,32 @@ public:
 };
 
 // A stage's KV cache, scratch, and threads or stream. One thread uses it at a time.
-// Work may be deferred until end_step().
 class Executor {
 public:
     virtual ~Executor() = default;
 
-    // `batch` lives until its results have been read. Beginning a step abandons one that never ended.
+    // `batch` lives until its results have been read. Beginning a step abandons the one before.
     virtual void begin_step(const Batch& batch) = 0;
-    // residual = the tokens' rows of `table`, whose norm is ignored: a tied head serves as it is.
-    virtual void embed(const Linear& table) = 0;
-    // Sets the step's rows from the host. `values` lives until the step ends.
+    // Sets the step's rows from the host.
     virtual void write(Buffer buffer, std::span<const float> values) = 0;
-    virtual void linear(Buffer in, const Linear& weights, Buffer out) = 0;
-    // qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
-    // stage, and always comes with the same weights.
-    virtual void attention(int layer, const AttentionWeights& weights) = 0;
-    // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
-    virtual void keep_output_rows() = 0;
-    // Returns when all work is done.
-    virtual void end_step() = 0;
+    // The work may still be under way on return. False if the monitor stopped it.
+    virtual bool run(std::span<const Op> ops, StepMonitor& monitor) = 0;
 
-    // After end_step(): the step's rows of `buffer`, valid until the next call of any member.
+    // These two wait for the work. The step's rows of `buffer` are valid until the next call of any member.
     virtual std::span<const float> read(Buffer buffer) = 0;
-    // After end_step() of a step that wrote logits, for an output whose query has a count.
+    // After a run() that wrote logits or followed their write(), for an output whose query has a count.
     virtual Candidates candidates(int output) = 0;
+    // For a step whose results nobody reads, so that its time and its failures are its own.
+    virtual void wait() {}
 
     // Between steps: copies one page in every layer.
     virtual void copy_page(Page from, Page to) = 0;
 };
+
+inline void run_ops(Executor& executor, const std::vector<Op>& ops) {
+    StepMonitor unwatched;
+    executor.run(ops, unwatched);
+}
 
 // One device, set up for one stage. It outlives its weights and executors.
 class Backend {

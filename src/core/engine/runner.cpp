@@ -133,7 +133,7 @@ void Runner::advance(const std::stop_token& stop) {
     build_batch(chunks);
     if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || all_cancelled(chunks); })) return;
 
-    transformer_.profiler().start(/*on_gpu=*/false);
+    transformer_.profiler().start();
     std::vector<Picks> picks;
     for (const auto& [sequence, rows] : chunks) {
         pages_.commit(*sequence, rows);

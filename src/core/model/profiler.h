@@ -7,25 +7,30 @@
 #include <utility>
 #include <vector>
 
+#include "core/backend/ops.h"
 #include "qwenrt/engine.h"
 
 namespace qwenrt {
 
 enum class Activity { embedding, qkv, attention, output, gate_up, down, head, gpu, sampling };
 
+inline Activity activity_of(const Op& op) {
+    const auto* linear = std::get_if<LinearOp>(&op);
+    if (linear == nullptr) return std::holds_alternative<EmbedOp>(op) ? Activity::embedding : Activity::attention;
+    if (linear->out == Buffer::residual) return linear->in == Buffer::heads ? Activity::output : Activity::down;
+    if (linear->out == Buffer::qkv) return Activity::qkv;
+    return linear->out == Buffer::intermediate ? Activity::gate_up : Activity::head;
+}
+
 class Profiler {
 public:
-    // A GPU's operations run later than they are called, so its laps all count as Activity::gpu.
-    void start(bool on_gpu) {
-        on_gpu_ = on_gpu;
-        last_ = std::chrono::steady_clock::now();
-    }
+    void start() { last_ = std::chrono::steady_clock::now(); }
 
     // Counts the time since the last call.
     void lap(Activity activity) {
         const auto now = std::chrono::steady_clock::now();
         const std::chrono::duration<double> time = now - std::exchange(last_, now);
-        totals_[static_cast<std::size_t>(on_gpu_ ? Activity::gpu : activity)].seconds += time.count();
+        totals_[static_cast<std::size_t>(activity)].seconds += time.count();
     }
 
     [[nodiscard]] std::vector<OperationTime> totals() const { return {totals_.begin(), totals_.end()}; }
@@ -34,7 +39,6 @@ private:
     std::array<OperationTime, 9> totals_{
         {{"embedding"}, {"qkv"}, {"attention"}, {"output"}, {"gate_up"}, {"down"}, {"head"}, {"gpu"}, {"sampling"}}};
     std::chrono::steady_clock::time_point last_;
-    bool on_gpu_ = false;
 };
 
 }  // namespace qwenrt

@@ -126,21 +126,17 @@ private:
         for (Batch batch : {make_batch(RowKind::prompt, product_rows, 0), make_batch(RowKind::decode, 1, 0),
                             make_batch(RowKind::decode, 3, 0)}) {
             executor_->begin_step(batch);
-            executor_->embed(head);
-            executor_->linear(Buffer::residual, qkv, Buffer::qkv);
-            executor_->linear(Buffer::residual, gate_up, Buffer::intermediate);
-            executor_->linear(Buffer::intermediate, down, Buffer::residual);
-            executor_->end_step();
+            run_ops(*executor_, {EmbedOp{&head}, LinearOp{Buffer::residual, &qkv, Buffer::qkv},
+                                 LinearOp{Buffer::residual, &gate_up, Buffer::intermediate},
+                                 LinearOp{Buffer::intermediate, &down, Buffer::residual}});
             record(fmt::format("{} product", name), batch, batch.rows(), Buffer::qkv);
             record(fmt::format("{} SwiGLU product", name), batch, batch.rows(), Buffer::intermediate);
             record(fmt::format("{} residual product", name), batch, batch.rows(), Buffer::residual);
 
             batch.outputs = {{batch.rows() - 1, {.count = candidates, .real_tokens = vocabulary_rows}}};
             executor_->begin_step(batch);
-            executor_->embed(head);
-            executor_->keep_output_rows();
-            executor_->linear(Buffer::residual, head, Buffer::logits);
-            executor_->end_step();
+            run_ops(*executor_,
+                    {EmbedOp{&head}, KeepOutputRowsOp{}, LinearOp{Buffer::residual, &head, Buffer::logits}});
             record_candidates();
             record(fmt::format("{} logits", name), batch, 1, Buffer::logits);
         }
@@ -151,8 +147,7 @@ private:
         const std::vector<float> qkv = noise_vector(batch.rows() * shape_.qkv_width(), batch.rows(), 0, 2);
         executor_->begin_step(batch);
         executor_->write(Buffer::qkv, qkv);
-        executor_->attention(0, *attention_);
-        executor_->end_step();
+        run_ops(*executor_, {AttentionOp{0, attention_.get()}});
         record("attention", batch, batch.rows(), Buffer::heads);
     }
 

@@ -5,83 +5,63 @@
 namespace qwenrt {
 namespace {
 
-// What is left of `batch` after keep_output_rows().
-Batch only_output_rows(const Batch& batch) {
-    Batch kept;
-    for (const Output& output : batch.outputs) {
-        const Segment& segment = *std::ranges::find_if(batch.segments, [&](const Segment& candidate) {
-            return output.row < candidate.first_row + candidate.rows;
-        });
-        const int position = segment.first_position + output.row - segment.first_row;
-        kept.segments.push_back({segment.kind, kept.rows(), 1, position, segment.pages});
-        kept.outputs.push_back({kept.rows(), output.query});
-        kept.tokens.push_back(batch.tokens[output.row]);
+std::vector<Op> ops_of(const Stage& stage) {
+    using enum Buffer;
+    std::vector<Op> ops;
+    for (int index = 0; const LayerWeights& layer : stage.layers) {
+        ops.insert(ops.end(), {LinearOp{residual, layer.qkv.get(), qkv}, AttentionOp{index++, layer.attention.get()},
+                               LinearOp{heads, layer.output.get(), residual},
+                               LinearOp{residual, layer.gate_up.get(), intermediate},
+                               LinearOp{intermediate, layer.down.get(), residual}});
     }
-    return kept;
+    if (!stage.head) return ops;
+    // Once the cache is complete, a row matters only if it wants logits.
+    const auto is_attention = [](const Op& op) { return std::holds_alternative<AttentionOp>(op); };
+    ops.insert(std::find_if(ops.rbegin(), ops.rend(), is_attention).base(), KeepOutputRowsOp{});
+    ops.emplace_back(LinearOp{residual, stage.head.get(), logits});
+    return ops;
 }
+
+// What a step without outputs needs of a list.
+std::span<const Op> until_outputs(std::span<const Op> ops) {
+    const auto keeps = [](const Op& op) { return std::holds_alternative<KeepOutputRowsOp>(op); };
+    return {ops.begin(), std::ranges::find_if(ops, keeps)};
+}
+
+class Monitor final : public StepMonitor {
+public:
+    Monitor(const std::function<bool()>& interrupted, Profiler& profiler)
+        : interrupted_(interrupted), profiler_(profiler) {}
+
+    bool stop_requested() override { return interrupted_(); }
+    void finished(const Op& op) override { profiler_.lap(activity_of(op)); }
+
+private:
+    const std::function<bool()>& interrupted_;
+    Profiler& profiler_;
+};
 
 }  // namespace
 
 Transformer::Transformer(std::span<const Stage> stages, int threads) : stages_(stages), threads_(threads) {
     for (const Stage& stage : stages) {
-        if (!stage.layers.empty()) last_layers_stage_ = executors_.size();
         executors_.push_back(stage.backend->make_executor(threads));
+        ops_.push_back(ops_of(stage));
     }
-}
-
-void Transformer::run_layer(Executor& executor, const LayerWeights& layer, int index, const Batch& batch,
-                            bool is_last) {
-    executor.linear(Buffer::residual, *layer.qkv, Buffer::qkv);
-    profiler_.lap(Activity::qkv);
-    executor.attention(index, *layer.attention);
-    profiler_.lap(Activity::attention);
-    if (is_last) {
-        // The cache is complete, so from here on a row matters only if it wants logits.
-        if (batch.outputs.empty()) return;
-        executor.keep_output_rows();
-    }
-    executor.linear(Buffer::heads, *layer.output, Buffer::residual);
-    profiler_.lap(Activity::output);
-    executor.linear(Buffer::residual, *layer.gate_up, Buffer::intermediate);
-    profiler_.lap(Activity::gate_up);
-    executor.linear(Buffer::intermediate, *layer.down, Buffer::residual);
-    profiler_.lap(Activity::down);
-}
-
-bool Transformer::run_layers(std::size_t stage, const Batch& batch, const std::function<bool()>& interrupted) {
-    const std::vector<LayerWeights>& layers = stages_[stage].layers;
-    const int count = static_cast<int>(layers.size());
-    for (int index = 0; index < count; ++index) {
-        if (interrupted()) return false;
-        run_layer(*executors_[stage], layers[index], index, batch, stage == last_layers_stage_ && index == count - 1);
-    }
-    return true;
+    ops_.front().insert(ops_.front().begin(), EmbedOp{stages.front().embedding.get()});
 }
 
 bool Transformer::forward(const Batch& batch, const std::function<bool()>& interrupted) {
     logits_ = {};
+    Monitor monitor(interrupted, profiler_);
     for (std::size_t index = 0; index < stages_.size(); ++index) {
-        const Stage& stage = stages_[index];
         Executor& executor = *executors_[index];
-        const bool only_head = index > last_layers_stage_;
-        if (only_head && batch.outputs.empty()) break;
-        if (only_head) output_rows_ = only_output_rows(batch);
-
-        profiler_.start(stage.on_gpu);
-        executor.begin_step(only_head ? output_rows_ : batch);
-        if (index == 0) {
-            executor.embed(*stage.embedding);
-        } else {
-            executor.write(Buffer::residual, executors_[index - 1]->read(Buffer::residual));
-        }
-        profiler_.lap(Activity::embedding);
-        const bool completed = run_layers(index, batch, interrupted);
-        if (completed && stage.head && !batch.outputs.empty()) {
-            executor.linear(Buffer::residual, *stage.head, Buffer::logits);
-        }
-        executor.end_step();
-        profiler_.lap(Activity::head);
-        if (!completed) return false;
+        profiler_.start();
+        executor.begin_step(batch);
+        if (index > 0) executor.write(Buffer::residual, executors_[index - 1]->read(Buffer::residual));
+        if (!executor.run(batch.outputs.empty() ? until_outputs(ops_[index]) : ops_[index], monitor)) return false;
+        executor.wait();
+        if (stages_[index].on_gpu) profiler_.lap(Activity::gpu);
     }
     return true;
 }

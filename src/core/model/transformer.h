@@ -34,16 +34,12 @@ public:
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
 private:
-    void run_layer(Executor& executor, const LayerWeights& layer, int index, const Batch& batch, bool is_last);
-    bool run_layers(std::size_t stage, const Batch& batch, const std::function<bool()>& interrupted);
-
     std::span<const Stage> stages_;
     int threads_;
     Profiler profiler_;
     std::vector<std::unique_ptr<Executor>> executors_;
-    std::size_t last_layers_stage_ = 0;  // a stage after it holds only the head
-    std::span<const float> logits_;      // [outputs, vocabulary rows], once read
-    Batch output_rows_;
+    std::vector<std::vector<Op>> ops_;  // by stage
+    std::span<const float> logits_;     // [outputs, vocabulary rows], once read
 };
 
 }  // namespace qwenrt

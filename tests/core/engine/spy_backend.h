@@ -24,24 +24,33 @@ public:
         spy_.rows += batch.rows();
         real_->begin_step(batch);
     }
-    void linear(Buffer in, const Linear& weights, Buffer out) override {
-        ++spy_.linears;
-        real_->linear(in, weights, out);
+    bool run(std::span<const Op> ops, StepMonitor& monitor) override {
+        Relay relay(spy_, monitor);
+        return real_->run(ops, relay);
     }
-    void attention(int layer, const AttentionWeights& weights) override {
-        ++spy_.attentions;
-        real_->attention(layer, weights);
-        spy_.after_attention(layer);
-    }
-    void embed(const Linear& table) override { real_->embed(table); }
     void write(Buffer buffer, std::span<const float> values) override { real_->write(buffer, values); }
-    void keep_output_rows() override { real_->keep_output_rows(); }
-    void end_step() override { real_->end_step(); }
     std::span<const float> read(Buffer buffer) override { return real_->read(buffer); }
     Candidates candidates(int output) override { return real_->candidates(output); }
     void copy_page(Page from, Page to) override { real_->copy_page(from, to); }
 
 private:
+    struct Relay : StepMonitor {
+        Relay(Spy& watcher, StepMonitor& next) : spy(watcher), monitor(next) {}
+
+        bool stop_requested() override { return monitor.stop_requested(); }
+        void finished(const Op& op) override {
+            if (std::holds_alternative<LinearOp>(op)) ++spy.linears;
+            if (const auto* attention = std::get_if<AttentionOp>(&op)) {
+                ++spy.attentions;
+                spy.after_attention(attention->layer);
+            }
+            monitor.finished(op);
+        }
+
+        Spy& spy;
+        StepMonitor& monitor;
+    };
+
     std::unique_ptr<Executor> real_;
     Spy& spy_;
 };

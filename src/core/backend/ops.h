@@ -1,0 +1,60 @@
+// A step's operations, as data. A backend sees the whole list, so one kernel can prepare the next one's input.
+#pragma once
+
+#include <variant>
+
+namespace qwenrt {
+
+class Linear;
+class AttentionWeights;
+
+// An executor's float32 matrices, one row per token. Those between `residual` and `logits` are passing results: once
+// the very next op of the list has taken one as its input, it may hold anything.
+enum class Buffer {
+    residual,      // [width]
+    qkv,           // [queries, keys, values]
+    heads,         // [query_width]
+    intermediate,  // [feed_forward]
+    logits,        // [vocabulary_rows], at most max_outputs rows
+};
+
+// residual = the tokens' rows of `table`, whose norm is ignored: a tied head serves as it is.
+struct EmbedOp {
+    const Linear* table;
+};
+
+struct LinearOp {
+    Buffer in;
+    const Linear* weights;
+    Buffer out;
+};
+
+// qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
+// stage, and always comes with the same weights.
+struct AttentionOp {
+    int layer;
+    const AttentionWeights* weights;
+};
+
+// Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
+struct KeepOutputRowsOp {};
+
+using Op = std::variant<EmbedOp, LinearOp, AttentionOp, KeepOutputRowsOp>;
+
+inline bool starts_layer(const Op& op) {
+    const auto* linear = std::get_if<LinearOp>(&op);
+    return linear != nullptr && linear->out == Buffer::qkv;
+}
+
+// Follows a list of ops as it runs. This one lets it run to its end.
+class StepMonitor {
+public:
+    virtual ~StepMonitor() = default;
+
+    // Asked before each layer. A GPU asks only once for a step of decode rows, and may be two layers behind.
+    virtual bool stop_requested() { return false; }
+    // Called by a backend that finishes each op before it looks at the next.
+    virtual void finished(const Op& /*op*/) {}
+};
+
+}  // namespace qwenrt
