@@ -20,16 +20,17 @@ target_link_options(qwenrt_allocations INTERFACE LINKER:--wrap=mmap,--wrap=munma
 # The programs that ThreadSanitizer runs.
 add_custom_target(qwenrt_threaded_tests)
 
-# qwenrt_test(NAME SOURCES ... [LIBRARIES ...] [LABELS ...]): a Catch2 program. Exit status 77 means skipped.
+# qwenrt_test(NAME SOURCES ... [LIBRARIES ...] [LABELS ...] [ARGUMENTS ...]): a Catch2 program.
+# Exit status 77 means skipped.
 function(qwenrt_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;ARGUMENTS")
   if(NOT arg_LIBRARIES)
     set(arg_LIBRARIES qwenrt_internal)
   endif()
   add_executable(test_${name} ${arg_SOURCES})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   target_link_libraries(test_${name} PRIVATE qwenrt_test_main ${arg_LIBRARIES})
-  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+  add_test(NAME ${name} COMMAND test_${name} ${arg_ARGUMENTS} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS "${arg_LABELS}")
 endfunction()
 

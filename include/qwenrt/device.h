@@ -14,6 +14,9 @@ enum class Device { automatic, cpu, cuda };
 /// The CPU's kernel tiers.
 enum class Isa { automatic, portable, avx2, avxvnni, avx512 };
 
+/// A GPU's kernel tiers, from the oldest to the newest.
+enum class GpuTier { automatic, dp4a, turing, ampere, bf16 };
+
 struct DeviceInfo {
     std::string name;         ///< "cpu", "cuda:0", ...; "cuda" when no GPU could be listed.
     std::string description;  ///< The product's name and its kernel tier.
@@ -51,6 +54,9 @@ struct Plan {
     int context = 0;  ///< Tokens.
     std::vector<DevicePlan> devices;
     std::string summary;  ///< One line that says what runs where, and why.
+    int batch = 0;        ///< Most tokens in one step.
+    /// Whether a GPU runs all but the shortest prompts through the CPU's layers too, with their weights streamed to it.
+    bool streams_prompts = false;
 };
 
 }  // namespace qwenrt

@@ -20,7 +20,7 @@ namespace qwenrt {
 
 struct EngineOptions {
     int threads = 0;    ///< 0 is the model's setting.
-    int parallel = 16;  ///< Most requests that run at once, up to 16; the rest wait in order.
+    int parallel = 16;  ///< Most requests that run at once, up to 64; the rest wait in order.
     /// Most prompt tokens in a step while other requests decode. 0 is the whole batch, which is fastest overall;
     /// fewer keep the others' streams flowing.
     int prefill_chunk = 0;

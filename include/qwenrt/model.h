@@ -45,8 +45,8 @@ struct ModelOptions {
 
     /// Tokens in an engine's KV cache, shared by its requests. 0 is the model's own, shrunk to fit memory.
     int context = 0;
-    /// Most tokens in one step.
-    int batch = 512;
+    /// Most tokens in one step. Automatic is 512, or up to 2,048 where prompts run on GPUs with memory to spare.
+    int batch = automatic;
     /// For loading, and the default for engines. 0 is default_threads().
     int threads = 0;
     /// Converts 16- and 32-bit matrices while loading.
@@ -66,6 +66,8 @@ struct ModelOptions {
     int main_gpu = automatic;
     /// Each GPU's share of the layers. When empty, a further GPU is used only if the model needs it.
     std::vector<float> tensor_split = {};
+    /// Automatic is the newest that a GPU has and that passes the start-up check.
+    GpuTier gpu_tier = GpuTier::automatic;
 
     ProgressCallback on_progress = {};
     LogCallback on_log = {};

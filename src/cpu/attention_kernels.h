@@ -3,20 +3,10 @@
 
 #include <cstddef>
 
-#include "core/backend/page_layout.h"
+#include "core/backend/host_cache.h"
 #include "cpu/layout.h"
 
 namespace qwenrt::cpu {
-
-// A page's keys and its values are strips, so attention is two ordinary products. Keys are
-// [page_tokens / strip_rows][head_size][strip_rows], and values [head_size / strip_rows][page_tokens][strip_rows].
-constexpr std::size_t key_index(int head_size, int slot, int dimension) {
-    return (slot / strip_rows * head_size + dimension) * strip_rows + slot % strip_rows;
-}
-
-constexpr std::size_t value_index(int slot, int dimension) {
-    return (dimension / strip_rows * page_tokens + slot) * strip_rows + dimension % strip_rows;
-}
 
 // An attention row over some of its keys: the largest score, the sum of the weights 2^(score - largest), and the
 // weighted sum of the values, of which only head_size floats are stored.

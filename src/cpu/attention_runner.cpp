@@ -51,8 +51,8 @@ std::uint64_t AttentionRunner::scratch_bytes(const DeviceShape& shape) {
 }
 
 std::byte* AttentionRunner::cache(Page page, int layer, int kv_head) const {
-    const std::size_t head = (static_cast<std::size_t>(page) * shape_.layers + layer) * shape_.kv_heads + kv_head;
-    return cache_.as<std::byte>() + head * page_layout_.bytes;
+    const std::size_t head_bytes = page_layout_.bytes;
+    return host_cache().at(page, layer, shape_.kv_heads * head_bytes) + kv_head * head_bytes;
 }
 
 float* AttentionRunner::turn(int row) const {

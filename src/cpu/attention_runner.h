@@ -5,18 +5,12 @@
 #include <utility>
 #include <vector>
 
-#include "core/backend/backend.h"
+#include "core/backend/host_weights.h"
 #include "core/base/platform/pages.h"
 #include "cpu/kernels.h"
 #include "cpu/thread_pool.h"
 
 namespace qwenrt::cpu {
-
-struct HostAttention final : AttentionWeights {
-    explicit HostAttention(AttentionSource loaded) : source(std::move(loaded)) {}
-
-    AttentionSource source;
-};
 
 // Owns the KV cache, and spreads attention over the threads.
 //
@@ -38,6 +32,7 @@ public:
     void begin_step(const Batch& batch);
     void run(const Layer& layer);
     void copy_page(Page from, Page to);
+    [[nodiscard]] HostCache host_cache() const { return {cache_.as(), shape_.layers}; }
 
 private:
     // Neighbouring tokens of one sequence, all in one page. With the query heads of one KV head, they are the rows
@@ -77,7 +72,7 @@ private:
     ThreadPool& pool_;
     PartialLayout layout_;
     PageLayout page_layout_;
-    Pages cache_;  // [page][layer][KV head], so that memory is committed as pages fill
+    Pages cache_;
     Pages turns_;  // [row][cosines, sines]
     Pages shared_partials_;
     Pages thread_scratch_;

@@ -25,10 +25,10 @@ double median_rate(ThreadPool& pool, int tasks, const Task& task) {
     return rates[1];
 }
 
-double read_rate(ThreadPool& pool, const Kernels& kernels, std::span<const PackedLinear* const> linears) {
+double read_rate(ThreadPool& pool, const Kernels& kernels, std::span<const HostLinear* const> linears) {
     constexpr std::size_t piece_bytes = 1 << 20;
     std::vector<std::span<const std::byte>> pieces;
-    for (const PackedLinear* linear : linears) {
+    for (const HostLinear* linear : linears) {
         for (std::size_t first = 0; first < linear->memory.size(); first += piece_bytes) {
             pieces.emplace_back(linear->memory.subspan(first, std::min(piece_bytes, linear->memory.size() - first)));
         }
@@ -48,9 +48,9 @@ double peak_rate(ThreadPool& pool, const ProductKernels& product) {
     return median_rate(pool, 8 * pool.threads(), [&](int /*index*/) { return product.peak(); });
 }
 
-TensorType commonest_type(std::span<const PackedMatrix> matrices) {
+TensorType commonest_type(std::span<const StripMatrix> matrices) {
     std::array<std::uint64_t, tensor_types.size()> weights{};
-    for (const PackedMatrix& matrix : matrices) {
+    for (const StripMatrix& matrix : matrices) {
         weights[static_cast<std::size_t>(matrix.shape.type)] +=
             std::uint64_t{1} * matrix.shape.rows * matrix.shape.columns;
     }
@@ -60,10 +60,10 @@ TensorType commonest_type(std::span<const PackedMatrix> matrices) {
 }  // namespace
 
 Ceilings measure_ceilings(std::span<const Linear* const> weights, const Kernels& kernels, int threads) {
-    std::vector<const PackedLinear*> linears;
-    std::vector<PackedMatrix> matrices;
+    std::vector<const HostLinear*> linears;
+    std::vector<StripMatrix> matrices;
     for (const Linear* linear : weights) {
-        const auto& parts = linears.emplace_back(static_cast<const PackedLinear*>(linear))->parts;
+        const auto& parts = linears.emplace_back(static_cast<const HostLinear*>(linear))->parts;
         matrices.insert(matrices.end(), parts.begin(), parts.end());
     }
     ThreadPool pool(threads);

@@ -18,7 +18,7 @@ public:
 
     std::unique_ptr<Linear> load(const LinearSource& source) override {
         ThreadPool pool(threads_);
-        return std::make_unique<PackedLinear>(source, weights_, pool);
+        return pack_linear(source, weights_, pool);
     }
 
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {

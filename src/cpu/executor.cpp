@@ -50,10 +50,11 @@ public:
     }
 
     void copy_page(Page from, Page to) override { attention_.copy_page(from, to); }
+    [[nodiscard]] HostCache host_cache() const override { return attention_.host_cache(); }
 
 private:
     void apply(const EmbedOp& op) {
-        const PackedMatrix& matrix = static_cast<const PackedLinear&>(*op.table).parts.front();
+        const StripMatrix& matrix = static_cast<const HostLinear&>(*op.table).parts.front();
         pool_.run(rows_, [&](int index, int /*thread*/) {
             const Token token = batch_->tokens[index];
             kernels_.product(matrix.shape.type)
@@ -63,7 +64,7 @@ private:
     }
 
     void apply(const LinearOp& op) {
-        linear_.run(row(op.in, 0), rows_, static_cast<const PackedLinear&>(*op.weights), row(op.out, 0),
+        linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0),
                     buffer_width(shape_, op.out));
     }
 

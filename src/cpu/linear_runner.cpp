@@ -28,7 +28,7 @@ std::uint64_t LinearRunner::scratch_bytes(const DeviceShape& shape) {
     return form_bytes(shape.max_rows, most_columns(shape));
 }
 
-void LinearRunner::prepare_inputs(const float* in, int tokens, const PackedLinear& weights) {
+void LinearRunner::prepare_inputs(const float* in, int tokens, const HostLinear& weights) {
     const int columns = weights.columns();
     std::array<decltype(ProductKernels::prepare), input_forms> forms{};
     const auto inputs_of = [&](std::ptrdiff_t form) {
@@ -36,7 +36,7 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const PackedLinea
     };
     int used = 0;
     inputs_.clear();
-    for (const PackedMatrix& part : weights.parts) {
+    for (const StripMatrix& part : weights.parts) {
         const auto prepare = kernels_.product(part.shape.type).prepare;
         const auto form = std::find(forms.begin(), forms.begin() + used, prepare) - forms.begin();
         if (form == used) forms[used++] = prepare;
@@ -60,14 +60,14 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const PackedLinea
     });
 }
 
-void LinearRunner::run(const float* in, int tokens, const PackedLinear& weights, float* out, std::size_t out_stride) {
+void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, float* out, std::size_t out_stride) {
     if (tokens == 0) return;
     prepare_inputs(in, tokens, weights);
 
     // With SwiGLU, a task takes the same strip of both parts.
     const int joined = weights.epilogue == Epilogue::swiglu ? 2 : 1;
     int strips = 0;
-    for (const PackedMatrix& part : weights.parts) strips += part.strip_count();
+    for (const StripMatrix& part : weights.parts) strips += part.strip_count();
     strips /= joined;
     const int token_blocks = ceil_div(tokens, task_tokens);
     const int block_tokens = ceil_div(tokens, token_blocks);
@@ -83,7 +83,7 @@ void LinearRunner::run(const float* in, int tokens, const PackedLinear& weights,
         alignas(64) float sums[2 * task_tokens * strip_rows];
         std::fill_n(sums, joined * count * strip_rows, 0.0F);
         for (int i = 0; i < joined; ++i) {
-            const PackedMatrix& matrix = weights.parts[part + i];
+            const StripMatrix& matrix = weights.parts[part + i];
             kernels_.product(matrix.shape.type)
                 .multiply(matrix.strip(strip), inputs_[part + i], first_token, count, sums + i * count * strip_rows);
         }

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/backend/host_weights.h"
 #include "core/base/platform/pages.h"
 #include "cpu/kernels.h"
-#include "cpu/packed_linear.h"
 #include "cpu/thread_pool.h"
 
 namespace qwenrt::cpu {
@@ -18,10 +18,10 @@ public:
     static std::uint64_t scratch_bytes(const DeviceShape& shape);
 
     // `in` is [tokens][the weights' columns] and `out` is [tokens][out_stride].
-    void run(const float* in, int tokens, const PackedLinear& weights, float* out, std::size_t out_stride);
+    void run(const float* in, int tokens, const HostLinear& weights, float* out, std::size_t out_stride);
 
 private:
-    void prepare_inputs(const float* in, int tokens, const PackedLinear& weights);
+    void prepare_inputs(const float* in, int tokens, const HostLinear& weights);
 
     const Kernels& kernels_;
     ThreadPool& pool_;

@@ -81,7 +81,8 @@ function(qwenrt_cuda_architectures result)
     endif()
   endforeach()
   if(NOT chosen)
-    set(chosen 75)
+    # With sm_75's code alone, a new GPU would run as an old one.
+    set(chosen 75 80)
   endif()
 
   # The PTX of sm_120 would not serve sm_100, so it is that of the newest architecture up to sm_90.
@@ -103,7 +104,9 @@ message(STATUS "qwenrt: CUDA ${CMAKE_CUDA_COMPILER_VERSION} for ${CMAKE_CUDA_ARC
 
 function(qwenrt_cuda_settings target)
   # Without -fmad=false, two instances of one template could round differently.
-  set(flags -fmad=false -Xptxas=--warn-on-spills)
+  set(flags -fmad=false --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
+  # "Never referenced": an architecture leaves the kernels of other tiers empty.
+  list(APPEND flags --diag-suppress=177)
   if(QWENRT_WERROR)
     list(APPEND flags --Werror=all-warnings)
   endif()

@@ -1,21 +1,14 @@
-// The KV cache, and the tables that tell kernels where a step's rows are in it.
+// The KV cache, and the launches of attention over it.
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"
 #include "cuda/scratch.h"
+#include "cuda/step.h"
 
 namespace qwenrt::cuda {
-
-// Decode rows come first.
-struct RowCounts {
-    int decode = 0;
-    int all = 0;
-
-    bool operator==(const RowCounts&) const = default;
-};
 
 struct DeviceAttention final : AttentionWeights {
     DeviceAttention(const AttentionSource& source, std::uint64_t new_id, const Stream& stream);
@@ -29,40 +22,33 @@ struct DeviceAttention final : AttentionWeights {
 
 class PagedAttention {
 public:
-    PagedAttention(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, Tier tier,
-                   const Stream& stream);
+    // `work` is the executor's.
+    PagedAttention(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, const Queue& queue,
+                   const Stream& stream, const Step& step, std::byte* work);
 
-    // Uploads the tables. For decode rows alone, their addresses depend on nothing but the number of rows.
-    void begin_step(const Batch& batch);
-    [[nodiscard]] const RowEntry* row_entries() const { return tables_.rows; }
+    [[nodiscard]] std::byte* page_at(int layer, Page page) const;
+    // `cache` is a layer's first page.
+    [[nodiscard]] Attention over(std::byte* cache, float* heads) const;
 
-    void attend(const Queue& queue, int layer, const DeviceAttention& weights, RowCounts rows, const float* qkv,
-                float* heads) const;
+    void attend_decode_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
+                            int rows) const;
+    // `bias` is one that qkv still lacks, or null.
+    void attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
+                            const float* bias, RowCounts rows) const;
     void copy_page(Page from, Page to) const;
 
 private:
-    void add_segment(const Segment& segment);
-    void add_tiles(int first_row, int rows, int first_position, int tile_queries);
-    [[nodiscard]] std::byte* page_at(int layer, Page page) const;
-    [[nodiscard]] std::size_t page_bytes() const {
-        return std::size_t{1} * shape_.kv_heads * shape_.page_layout().bytes;
-    }
+    [[nodiscard]] HeadTurns turns_of(const DeviceAttention& weights) const;
 
     DeviceShape shape_;
     float rope_magnitude_;
-    int prompt_tile_queries_;
+    const Queue& queue_;
     const Stream& stream_;
+    const Step& step_;
+    float* partials_;
     DeviceMemory cache_;
     DeviceMemory frequencies_;
-    DeviceMemory partials_;
-    DeviceMemory table_memory_;
-
-    std::vector<RowEntry> rows_;
-    std::vector<QueryTile> tiles_;
-    std::vector<Page> pages_;
-    int decode_tiles_ = 0;
-    std::vector<std::byte> table_bytes_;
-    StepTables tables_{};
+    DeviceMemory arrivals_;
 };
 
 }  // namespace qwenrt::cuda

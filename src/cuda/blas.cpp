@@ -16,6 +16,7 @@ struct Library {
     decltype(&cublasDestroy_v2) destroy;
     decltype(&cublasSetStream_v2) set_stream;
     decltype(&cublasSetWorkspace_v2) set_workspace;
+    decltype(&cublasSetMathMode) set_math_mode;
     // Spelled out, because the header overloads cublasGemmEx.
     cublasStatus_t (*gemm)(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
                            const void*, cudaDataType, int, const void*, cudaDataType, int, const void*, void*,
@@ -38,7 +39,8 @@ std::optional<Library> load_library() {
     Library found{};
     if (file != nullptr && find(file, "cublasCreate_v2", found.create) &&
         find(file, "cublasDestroy_v2", found.destroy) && find(file, "cublasSetStream_v2", found.set_stream) &&
-        find(file, "cublasSetWorkspace_v2", found.set_workspace) && find(file, "cublasGemmEx", found.gemm)) {
+        find(file, "cublasSetWorkspace_v2", found.set_workspace) &&
+        find(file, "cublasSetMathMode", found.set_math_mode) && find(file, "cublasGemmEx", found.gemm)) {
         return found;
     }
     return std::nullopt;
@@ -57,10 +59,13 @@ bool has_tensor_cores(const Hardware& hardware, TensorType type) {
 
 }  // namespace
 
-bool misses_cublas(int ordinal, TensorType type) { return has_tensor_cores(open_gpu(ordinal), type) && !library(); }
+bool misses_cublas(const Hardware& hardware, TensorType type) {
+    const bool expands = traits(type).quantized() && hardware.tier == Tier::bf16 && hardware.expands_prompts;
+    return (expands || has_tensor_cores(hardware, type)) && !library();
+}
 
-Blas::Blas(const Queue& queue, std::size_t workspace_bytes)
-    : queue_(queue), workspace_(workspace_bytes, "cuBLAS's workspace") {}
+Blas::Blas(const Queue& queue, std::size_t workspace_bytes, bool wanted)
+    : queue_(queue), workspace_(workspace_bytes, "cuBLAS's workspace"), tried_(!wanted) {}
 
 Blas::~Blas() {
     if (handle_ == nullptr) return;
@@ -81,8 +86,9 @@ void Blas::start() {
     const std::lock_guard lock(recording_mutex());
     cublasHandle_t handle = nullptr;
     if (!library() || library()->create(&handle) != CUBLAS_STATUS_SUCCESS) return;
-    // In this order: setting the stream resets the workspace.
+    // In this order: setting the stream resets the workspace. The mode keeps split sums of BF16 results in float32.
     if (library()->set_stream(handle, queue_.stream) == CUBLAS_STATUS_SUCCESS &&
+        library()->set_math_mode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == CUBLAS_STATUS_SUCCESS &&
         library()->set_workspace(handle, workspace_.data(), workspace_.bytes()) == CUBLAS_STATUS_SUCCESS) {
         handle_ = handle;
     } else {
@@ -91,20 +97,20 @@ void Blas::start() {
 }
 
 // cuBLAS is column-major, so to it each of our matrices is its own transpose.
-void Blas::multiply(const RoundedRows& input, const PackedMatrix& weights, int first_output, int outputs,
-                    float* products) {
-    const cudaDataType type = weights.type == TensorType::f16 ? CUDA_R_16F : CUDA_R_16BF;
-    const PackedMatrix::Plane& values = weights.planes[plane::codes];
-    const std::byte* first = values.data + static_cast<std::size_t>(first_output) * values.row_bytes;
-    const float one = 1;
-    const float zero = 0;
+void Blas::multiply(const Gemm& gemm) {
+    const auto data_type = [](TensorType type) {
+        return type == TensorType::f32 ? CUDA_R_32F : type == TensorType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+    };
+    const auto [type, outputs, columns] = gemm.shape;
+    const float kept = gemm.adds ? 1 : 0;
     const cublasStatus_t status =
-        library()->gemm(handle_, CUBLAS_OP_T, CUBLAS_OP_N, outputs, input.rows, input.columns, &one, first, type,
-                        input.columns, input.values, type, input.columns, &zero, products, CUDA_R_32F, outputs,
-                        CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+        library()->gemm(handle_, CUBLAS_OP_T, CUBLAS_OP_N, outputs, gemm.tokens, columns, &gemm.factor, gemm.weights,
+                        data_type(type), columns, gemm.inputs, data_type(type), columns, &kept, gemm.out,
+                        data_type(gemm.out_type), gemm.out_stride, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
     if (status == CUBLAS_STATUS_ALLOC_FAILED) check(cudaErrorMemoryAllocation, "run cuBLAS");
     if (status != CUBLAS_STATUS_SUCCESS) {
-        fail(ErrorCode::device, "cuBLAS failed on cuda:{} with status {}; --quantize q8_0 runs without it",
+        fail(ErrorCode::device,
+             "cuBLAS failed on cuda:{} with status {}; --gpu-tier dp4a with --quantize q8_0 runs without it",
              queue_.hardware.ordinal, static_cast<int>(status));
     }
 }

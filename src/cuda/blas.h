@@ -3,14 +3,27 @@
 
 #include <cublas_v2.h>
 
-#include "cuda/kernels.h"
+#include "core/tensor/tensor.h"
 #include "cuda/runtime.h"
 
 namespace qwenrt::cuda {
 
+// out [tokens, weights' rows] = factor * inputs * weights^T, accumulated in float32. All are row-major.
+struct Gemm {
+    MatrixShape shape;  // of the weights: F16 or BF16, as the inputs are
+    const void* weights;
+    const void* inputs;
+    int tokens;
+    void* out;
+    int out_stride;
+    TensorType out_type = TensorType::f32;
+    bool adds = false;
+    float factor = 1;
+};
+
 class Blas {
 public:
-    Blas(const Queue& queue, std::size_t workspace_bytes);
+    Blas(const Queue& queue, std::size_t workspace_bytes, bool wanted);
     Blas(const Blas&) = delete;
     Blas& operator=(const Blas&) = delete;
     ~Blas();
@@ -18,16 +31,14 @@ public:
     // Whether the GPU has tensor cores for the type, and the library is there and starts.
     bool multiplies(TensorType type);
 
-    // products [input.rows, outputs] = input * weights' rows from `first_output` on, accumulated in float32.
-    void multiply(const RoundedRows& input, const PackedMatrix& weights, int first_output, int outputs,
-                  float* products);
+    void multiply(const Gemm& gemm);
 
 private:
     void start();
 
     Queue queue_;
     DeviceMemory workspace_;
-    bool tried_ = false;
+    bool tried_;
     cublasHandle_t handle_ = nullptr;
 };
 

@@ -1,8 +1,6 @@
 // Answers a step's candidate queries on the GPU, so that a few numbers cross the bus and not the whole vocabulary.
 #pragma once
 
-#include <vector>
-
 #include "cuda/kernels.h"
 #include "cuda/runtime.h"
 #include "cuda/scratch.h"
@@ -11,24 +9,18 @@ namespace qwenrt::cuda {
 
 class CandidateFinder {
 public:
-    CandidateFinder(int vocabulary, const ScratchSizes& sizes, const Stream& stream);
+    // `work` is the executor's.
+    CandidateFinder(int vocabulary, const ScratchSizes& sizes, std::byte* work)
+        : vocabulary_(vocabulary), work_(work), best_(sizes.candidates) {}
 
-    // Results can be read once the stream has finished.
-    void search(const Queue& queue, std::span<const Output> outputs, const float* logits);
-    [[nodiscard]] Candidates result(int output) const;
+    void search(const Queue& queue, const StepTables& tables, int outputs, const float* logits) const;
+    // Once the stream has finished.
+    [[nodiscard]] Candidates result(int output, int count) const;
 
 private:
-    void upload_queries(std::span<const Output> outputs);
-
     int vocabulary_;
-    const Stream& stream_;
-    DeviceMemory queries_;
-    DeviceMemory scratch_;
-    DeviceMemory other_scratch_;
-
-    std::vector<std::uint32_t> query_words_;
-    std::vector<int> counts_;         // [outputs]
-    std::vector<CandidateKey> keys_;  // [outputs, the greatest count]
+    std::byte* work_;
+    PinnedMemory best_;
 };
 
 }  // namespace qwenrt::cuda

@@ -24,6 +24,11 @@ public:
         return weights_.load(source);
     }
 
+    std::unique_ptr<Linear> borrow(const HostLinear& weights) override {
+        const DeviceScope scope(hardware_.ordinal);
+        return weights_.borrow(weights);
+    }
+
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         const DeviceScope scope(hardware_.ordinal);
         return std::make_unique<DeviceAttention>(source, ++attentions_loaded_, stream_);
@@ -50,11 +55,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, const Hardware& hardware, int threads,
                                       const Options& options) {
-    Hardware hardware = open_gpu(ordinal);
-    if (!options.tensor_cores) hardware.tier = Tier::dp4a;
-    const DeviceScope scope(ordinal);
+    const DeviceScope scope(hardware.ordinal);
     return std::make_unique<CudaBackend>(shape, rope, hardware, threads, options);
 }
 

@@ -3,7 +3,8 @@
 // Rounding. All that is not named here is float32 arithmetic.
 //
 // A product takes y = float(input * norm weight), or the input itself where there is no norm. The factor
-// 1 / sqrt(mean(input^2) + epsilon) multiplies the finished sum, before the bias. On every tier, y becomes:
+// 1 / sqrt(mean(input^2) + epsilon) multiplies the finished sum, before the bias. Before the bf16 tier, and for
+// any product with an F32 part, y becomes:
 //   quantized weights, any row    int8 in blocks of 32: with m = max |y|, the code is float(y * float(127 / m)) rounded
 //                                 to nearest, ties to even, and its scale is float(m / 127). Minimums multiply the sum
 //                                 of these rounded values. Where m < 1e-30 the codes are 0.
@@ -13,11 +14,17 @@
 //   F16 weights, prompt row       float16, to nearest even, with or without cuBLAS, after scaling the row by the power
 //                                 of two that brings its max |y| into [2^14, 2^15)
 //
+// On the bf16 tier, y becomes bfloat16. Quantized weights do too, in three steps that each round to nearest: a block's
+// scale and minimum; their products with a group's, or with a zero point; and scale * (code - offset) + minimum. An
+// embedding is those weights. F16 and BF16 weights are exact. More prompt rows than most_batch_rows() differ:
+//   by cuBLAS          The factor multiplies y before it is rounded. A gate's and its matrix's sums become bfloat16.
+//   by the int8 kernel y is int8 as above. Weights take the first two steps, and Q2_K's only the first.
+//   F16 weights        As above, where there is cuBLAS.
+//
 // Attention rounds rotated keys, and values, to float16. In an 8-bit cache (core/backend/page_layout.h), it so rounds
-// each code times its scale as it reads them, but not the centre. Prompt rows on tensor cores (tiers turing and ampere,
-// with a head size of 64 or 128) also round to float16 the rotated and mixed query, before any scaling, and each
-// exp(score - maximum so far) that multiplies a value; the maximum advances 64 keys at a time, and the denominator
-// sums the unrounded terms. Elsewhere queries and probabilities stay float32.
+// each code times its scale as it reads them, but not the centre. On tensor cores (see tier.h) it also rounds to
+// float16 the rotated and mixed query, before any scaling, and each exp(score - maximum so far) that multiplies a
+// value; the denominator sums the unrounded terms. Elsewhere queries and probabilities stay float32.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +33,7 @@
 #include <vector>
 
 #include "core/backend/backend.h"
+#include "cuda/hardware.h"
 
 namespace qwenrt::cuda {
 
@@ -51,7 +59,7 @@ struct Survey {
 Survey survey();
 
 // Whether the GPU would multiply this type with cuBLAS, and that is not installed.
-bool misses_cublas(int ordinal, TensorType type);
+bool misses_cublas(const Hardware& hardware, TensorType type);
 
 struct Options {
     // The sum of footprint().weight_bytes over the matrices to be loaded, reserved in one piece. Matrices beyond it
@@ -61,14 +69,13 @@ struct Options {
     // The rest lets tests compare one path with another.
     bool graphs = true;
     bool cublas = true;
-    bool tensor_cores = true;
 };
 
 // `threads` pack the weights. Throws out_of_memory or device.
-std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
+std::unique_ptr<Backend> make_backend(const DeviceShape& shape, const Rope& rope, const Hardware& hardware, int threads,
                                       const Options& options = {});
 
 // Needs neither nvcc nor a driver, so that a plan can be made for a hypothetical GPU.
-Footprint footprint();
+Footprint footprint(const Hardware& hardware);
 
 }  // namespace qwenrt::cuda

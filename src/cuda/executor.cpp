@@ -1,46 +1,36 @@
-// A step with prompt rows launches each operation as it is called. A step of decode rows alone collects its operations,
-// and ends by launching the graph that was recorded when the same list first came up.
+// A step of decode rows alone is one graph, from the upload of its tables to its candidates: the graph that was
+// recorded when the same list first came up. A step with prompt rows launches op by op, a layer ahead of the GPU.
 #include "cuda/executor.h"
 
 #include <algorithm>
-#include <list>
 
 #include "core/backend/buffer_sizes.h"
 #include "core/base/fail.h"
-#include "cuda/attention.h"
-#include "cuda/candidate_finder.h"
 #include "cuda/graph.h"
-#include "cuda/products.h"
+#include "cuda/lowering.h"
 
 namespace qwenrt::cuda {
 namespace {
 
-// An engine needs about one for each number of requests that run together.
-constexpr std::size_t max_graphs = 32;
+// What an op's launches depend on, besides its rows.
+std::array<std::uint64_t, 2> identity_of(const Op& op) {
+    const auto id = [](const Linear* weights) { return static_cast<const DeviceLinear*>(weights)->id; };
+    if (const auto* linear = std::get_if<LinearOp>(&op)) {
+        return {id(linear->weights),
+                static_cast<std::uint64_t>(linear->in) << 8 | static_cast<std::uint64_t>(linear->out)};
+    }
+    if (const auto* attention = std::get_if<AttentionOp>(&op)) {
+        return {static_cast<const DeviceAttention*>(attention->weights)->id,
+                static_cast<std::uint64_t>(attention->layer)};
+    }
+    const auto* embed = std::get_if<EmbedOp>(&op);
+    return {embed != nullptr ? id(embed->table) : 0, 0};
+}
 
-// All that an operation's launches depend on. Tokens, positions and pages are data in the step's tables.
-struct Operation {
-    enum class Kind { embed, linear, attention, keep_output_rows };
-
-    Kind kind;
-    const DeviceLinear* weights = nullptr;
-    const DeviceAttention* attention = nullptr;
-    std::uint64_t weights_id = 0;  // of either
-    Buffer in = Buffer::residual;
-    Buffer out = Buffer::residual;
-    int layer = 0;
-    RowCounts rows = {};
-
-    bool operator==(const Operation&) const = default;
-};
-
-struct RecordedStep {
-    RecordedStep(std::vector<Operation> list, const Queue& queue, const std::function<void()>& enqueue)
-        : operations(std::move(list)), graph(queue, enqueue) {}
-
-    std::vector<Operation> operations;
-    Graph graph;
-};
+bool borrows(const Op& op) {
+    const auto* linear = std::get_if<LinearOp>(&op);
+    return linear != nullptr && static_cast<const DeviceLinear*>(linear->weights)->borrowed != nullptr;
+}
 
 class CudaExecutor final : public Executor {
 public:
@@ -49,11 +39,9 @@ public:
         : shape_(shape),
           use_graphs_(options.graphs),
           queue_{hardware, stream_.get()},
-          attention_(shape, rope, sizes, hardware.tier, stream_),
-          products_(queue_, sizes, options.cublas),
-          finder_(shape.vocabulary_rows, sizes, stream_) {
-        for (const Buffer buffer : all_buffers) buffers_.emplace_back(buffer_bytes(shape, buffer), "activations");
-    }
+          step_(shape, hardware, sizes),
+          residual_(sizes.residual),
+          lowering_(shape, rope, sizes, options, queue_, stream_, step_) {}
 
     // An abandoned step may still be running.
     ~CudaExecutor() override {
@@ -65,91 +53,92 @@ public:
         if (batch.rows() > shape_.max_rows) {
             fail(ErrorCode::invalid_argument, "a step has {} rows, and the limit is {}", batch.rows(), shape_.max_rows);
         }
-        const DeviceScope scope(ordinal());
+        wait();
         batch_ = &batch;
-        pending_.clear();
-        wrote_logits_ = false;
         rows_ = {.all = batch.rows()};
         for (const Segment& segment : batch.segments)
             rows_.decode += segment.kind == RowKind::decode ? segment.rows : 0;
-        decode_only_ = rows_.decode == rows_.all;
-        queue_.overlap = decode_only_ && queue_.hardware.dependent_launch;
-        attention_.begin_step(batch);
+        step_rows_ = rows_;
+        step_.begin(batch);
+        lowering_.begin_step(batch);
+        waiting_ = {.table_bytes = step_.upload_bytes()};
+        has_logits_ = false;
     }
-
-    bool run(std::span<const Op> ops, StepMonitor& monitor) override {
-        for (const Op& op : ops) {
-            if (starts_layer(op) && monitor.stop_requested()) return false;
-            std::visit([this](const auto& each) { apply(each); }, op);
-        }
-        end_step();
-        return true;
-    }
-
-    void apply(const EmbedOp& op) { submit(with_weights(Operation::Kind::embed, *op.table)); }
 
     void write(Buffer buffer, std::span<const float> values) override {
         check_rows(buffer);
-        const DeviceScope scope(ordinal());
-        launch_pending();
-        stream_.upload(data(buffer), values);
-        wrote_logits_ = wrote_logits_ || buffer == Buffer::logits;
-    }
-
-    void apply(const LinearOp& op) {
-        const auto& [in, weights, out] = op;
-        check_rows(out);
-        Operation operation = with_weights(Operation::Kind::linear, *weights);
-        operation.in = in;
-        operation.out = out;
-        submit(operation);
-        wrote_logits_ = wrote_logits_ || out == Buffer::logits;
-    }
-
-    void apply(const AttentionOp& op) {
-        // The caller looks for a stop request between layers, which is of no use if it runs far ahead of the GPU.
-        if (!decode_only_) {
+        has_logits_ = has_logits_ || buffer == Buffer::logits;
+        if (buffer == Buffer::residual) {
+            wait();
+            std::ranges::copy(values, residual_.data<float>());
+            waiting_.residual_bytes = values.size_bytes();
+        } else {
             const DeviceScope scope(ordinal());
-            stream_.wait();
+            stream_.upload(lowering_.data(buffer), values);
         }
-        const auto& own = static_cast<const DeviceAttention&>(*op.weights);
-        submit({.kind = Operation::Kind::attention, .attention = &own, .weights_id = own.id, .layer = op.layer});
     }
 
-    void apply(KeepOutputRowsOp /*op*/) {
-        const std::vector<Output>& outputs = batch_->outputs;
-        if (std::ssize(outputs) == rows_.all) return;
-        const auto is_decode = [&](const Output& output) { return output.row < rows_.decode; };
-        rows_ = {static_cast<int>(std::ranges::count_if(outputs, is_decode)), static_cast<int>(outputs.size())};
-        submit({.kind = Operation::Kind::keep_output_rows});
-    }
-
-    void end_step() {
+    bool run(std::span<const Op> ops, StepMonitor& monitor) override {
         const DeviceScope scope(ordinal());
-        launch_pending();
-        if (wrote_logits_) finder_.search(queue_, batch_->outputs, data(Buffer::logits));
-        stream_.wait();
+        count_rows(ops);
+        const bool decodes = step_rows_.decode == step_rows_.all;
+        const bool is_short = queue_.hardware.tier == Tier::bf16 && step_rows_.all <= most_batch_rows(queue_.hardware);
+        // A kernel that starts early reads its weights early, which borrowed ones do not allow.
+        const bool is_resident = std::ranges::none_of(ops, borrows);
+        queue_.overlap = queue_.hardware.dependent_launch && (decodes || is_short) && is_resident;
+        is_idle_ = false;
+        const bool completed = decodes && is_resident && use_graphs_
+                                   ? replay(monitor)
+                                   : launch_list(monitor, step_rows_.all > max_tile_tokens);
+        waiting_ = {};
+        return completed;
     }
 
     std::span<const float> read(Buffer buffer) override {
         check_rows(buffer);
         const DeviceScope scope(ordinal());
-        host_values_.resize(static_cast<std::size_t>(rows_.all) * buffer_width(shape_, buffer));
-        stream_.download(std::span(host_values_), data(buffer));
-        stream_.wait();
-        return host_values_;
+        const std::size_t count = static_cast<std::size_t>(rows_.all) * buffer_width(shape_, buffer);
+        if (buffer != Buffer::residual) host_values_.resize(count);
+        const std::span values(buffer == Buffer::residual ? residual_.data<float>() : host_values_.data(), count);
+        is_idle_ = false;
+        upload();
+        waiting_ = {};
+        stream_.download(values, lowering_.data(buffer));
+        wait();
+        return values;
     }
 
-    Candidates candidates(int output) override { return finder_.result(output); }
+    Candidates candidates(int output) override {
+        wait();
+        return lowering_.finder().result(output, batch_->outputs.at(output).query.count);
+    }
+
+    void wait() override {
+        if (is_idle_) return;
+        const DeviceScope scope(ordinal());
+        stream_.wait();
+        is_idle_ = true;
+    }
 
     void copy_page(Page from, Page to) override {
         const DeviceScope scope(ordinal());
-        attention_.copy_page(from, to);
+        lowering_.copy_page(from, to);
     }
 
 private:
+    // What is in pinned memory and not yet on its way.
+    struct Uploads {
+        std::size_t table_bytes = 0;
+        std::size_t residual_bytes = 0;
+    };
+
     [[nodiscard]] int ordinal() const { return queue_.hardware.ordinal; }
-    [[nodiscard]] float* data(Buffer buffer) const { return buffers_[static_cast<std::size_t>(buffer)].data<float>(); }
+    [[nodiscard]] int outputs() const { return static_cast<int>(batch_->outputs.size()); }
+
+    [[nodiscard]] bool searches() const {
+        return has_logits_ &&
+               std::ranges::any_of(batch_->outputs, [](const Output& output) { return output.query.count > 0; });
+    }
 
     void check_rows(Buffer buffer) const {
         if (buffer == Buffer::logits && rows_.all > shape_.max_outputs) {
@@ -158,96 +147,84 @@ private:
         }
     }
 
-    static Operation with_weights(Operation::Kind kind, const Linear& weights) {
-        const auto& own = static_cast<const DeviceLinear&>(weights);
-        return {.kind = kind, .weights = &own, .weights_id = own.id};
-    }
-
-    void submit(Operation operation) {
-        if (rows_.all == 0) return;
-        operation.rows = rows_;
-        if (decode_only_ && use_graphs_) {
-            pending_.push_back(operation);
-        } else {
-            const DeviceScope scope(ordinal());
-            launch(operation);
+    // Fills `list_` with the ops that have anything to do.
+    void count_rows(std::span<const Op> ops) {
+        list_.clear();
+        for (const Op& op : ops) {
+            if (std::holds_alternative<KeepOutputRowsOp>(op)) {
+                if (outputs() == rows_.all) continue;
+                const auto is_decode = [&](const Output& output) { return output.row < rows_.decode; };
+                rows_ = {static_cast<int>(std::ranges::count_if(batch_->outputs, is_decode)), outputs()};
+            } else if (const auto* linear = std::get_if<LinearOp>(&op)) {
+                check_rows(linear->out);
+                has_logits_ = has_logits_ || linear->out == Buffer::logits;
+            }
+            if (rows_.all > 0) list_.push_back({op, rows_});
         }
     }
 
-    void launch_pending() {
-        if (pending_.empty()) return;
-        const auto enqueue = [&] {
-            for (const Operation& operation : pending_) launch(operation);
-        };
-        if (const Graph* graph = pending_graph(enqueue)) {
-            graph->launch();
-        } else {
-            enqueue();
-        }
-        pending_.clear();
+    void upload() const {
+        if (waiting_.table_bytes > 0) step_.upload(stream_);
+        stream_.copy(lowering_.data(Buffer::residual), residual_.data(), waiting_.residual_bytes,
+                     cudaMemcpyHostToDevice);
     }
 
-    // Null if the driver has no memory for a new one, which must not end a request that was planned to fit.
-    const Graph* pending_graph(const std::function<void()>& enqueue) {
-        const auto found = std::ranges::find(recorded_, pending_, &RecordedStep::operations);
-        if (found != recorded_.end()) {
-            recorded_.splice(recorded_.begin(), recorded_, found);
-            return &found->graph;
+    // A stop request is of no use if the host has run far ahead. `paced` keeps it within a layer of the GPU, which a
+    // step as quick as one of decode rows does not need.
+    bool launch_list(StepMonitor& monitor, bool paced) {
+        upload();
+        std::span<const RowOp> rest = list_;
+        for (int layer = 0; !rest.empty(); rest = rest.subspan(1)) {
+            if (starts_layer(rest.front().op)) {
+                if (paced) {
+                    stream_.record(layer_starts_[layer % 2]);
+                    layer_starts_[++layer % 2].wait();
+                }
+                if (monitor.stop_requested()) break;
+            }
+            lowering_.launch(rest);
         }
-        if (recorded_.size() == max_graphs) recorded_.pop_back();
-        try {
-            return &recorded_.emplace_front(pending_, queue_, enqueue).graph;
-        } catch (const Error& error) {
-            if (error.code() != ErrorCode::out_of_memory) throw;
-            return nullptr;
-        }
+        if (rest.empty() && searches())
+            lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits));
+        lowering_.end_list();
+        return rest.empty();
     }
 
-    void launch(const Operation& operation) {
-        const RowEntry* entries = attention_.row_entries();
-        const int rows = operation.rows.all;
-        switch (operation.kind) {
-            case Operation::Kind::embed:
-                launch_embed(queue_, operation.weights->parts.front(), entries, rows, data(Buffer::residual));
-                break;
-            case Operation::Kind::linear:
-                launch_linear(operation);
-                break;
-            case Operation::Kind::attention:
-                attention_.attend(queue_, operation.layer, *operation.attention, operation.rows, data(Buffer::qkv),
-                                  data(Buffer::heads));
-                break;
-            case Operation::Kind::keep_output_rows:
-                launch_keep_rows(queue_, entries, rows, data(Buffer::residual), shape_.width);
-                launch_keep_rows(queue_, entries, rows, data(Buffer::heads), shape_.query_width());
-                break;
+    bool replay(StepMonitor& monitor) {
+        if (monitor.stop_requested()) return false;
+        // Tokens, positions, pages and queries are data in the step's tables.
+        key_.assign({waiting_.table_bytes, waiting_.residual_bytes, static_cast<std::uint64_t>(step_rows_.all),
+                     static_cast<std::uint64_t>(outputs()), searches() ? 1U : 0U});
+        for (const auto& [op, rows] : list_) {
+            const auto [weights, place] = identity_of(op);
+            key_.insert(key_.end(), {op.index(), weights, place, static_cast<std::uint64_t>(rows.all)});
         }
-    }
-
-    void launch_linear(const Operation& operation) {
-        const DeviceLinear& weights = *operation.weights;
-        const RowRange all{data(operation.in), data(operation.out), buffer_width(shape_, operation.out),
-                           operation.rows.all};
-        multiply_decode_rows(queue_, weights, all.slice(0, operation.rows.decode, weights.columns()));
-        products_.multiply(weights, all.slice(operation.rows.decode, all.count, weights.columns()));
+        graphs_.launch(queue_, key_, [&] {
+            StepMonitor unwatched;
+            launch_list(unwatched, false);
+        });
+        return true;
     }
 
     DeviceShape shape_;
     bool use_graphs_;
     Stream stream_;
     Queue queue_;
-    PagedAttention attention_;
-    PromptProducts products_;
-    CandidateFinder finder_;
-    std::vector<DeviceMemory> buffers_;
-    std::list<RecordedStep> recorded_;  // the last used first
+    Step step_;
+    PinnedMemory residual_;
+    Lowering lowering_;
+    Graphs graphs_;
+    std::array<Event, 2> layer_starts_;
     std::vector<float> host_values_;
+    bool is_idle_ = true;  // whether the stream is known to be done with pinned memory
 
     const Batch* batch_ = nullptr;
-    RowCounts rows_;
-    bool decode_only_ = false;
-    bool wrote_logits_ = false;
-    std::vector<Operation> pending_;
+    RowCounts step_rows_;
+    RowCounts rows_;  // that are left
+    Uploads waiting_;
+    bool has_logits_ = false;
+    std::vector<RowOp> list_;
+    Graphs::Key key_;
 };
 
 }  // namespace
@@ -255,7 +232,7 @@ private:
 std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Hardware& hardware,
                                         const Options& options) {
     const DeviceScope scope(hardware.ordinal);
-    return std::make_unique<CudaExecutor>(shape, rope, hardware, options, ScratchSizes(shape));
+    return std::make_unique<CudaExecutor>(shape, rope, hardware, options, ScratchSizes(shape, hardware));
 }
 
 }  // namespace qwenrt::cuda

@@ -3,45 +3,92 @@
 #include "core/backend/buffer_sizes.h"
 #include "core/base/numbers.h"
 #include "cuda/cuda_backend.h"
+#include "cuda/operand.h"
 #include "cuda/scratch.h"
 #include "cuda/step_tables.h"
 
 namespace qwenrt::cuda {
+namespace {
 
-ScratchSizes::ScratchSizes(const DeviceShape& shape) {
+// A step may have more only if they do not all share every page.
+constexpr std::size_t most_segments = 256;
+
+std::size_t aligned(std::size_t bytes) { return round_up(bytes, matrix_alignment); }
+
+std::size_t partial_head_bytes(const DeviceShape& shape, Tier tier) {
+    const std::size_t row = sizeof(float) * shape.heads * (shape.head_size + 4);
+    if (!fuses_decode_attention(tier, shape.head_size)) return row * std::min(shape.max_rows, split_rows) * max_splits;
+    return row * std::min(shape.max_rows, fused_rows) * most_key_splits(shape);
+}
+
+// Of one pass of the batch kernel.
+std::size_t split_sum_bytes(const DeviceShape& shape, int widest) {
+    const int strips = std::max(widest, shape.max_outputs > 0 ? shape.vocabulary_rows : 0) / 16 + max_parts;
+    const int most_strips = std::max({max_product_splits, widest / 16, shape.vocabulary_rows / 32 + 1});
+    return sizeof(float) * tile_outputs * std::min(strips * max_tile_splits, most_strips) *
+           std::min(shape.max_rows, 64);
+}
+
+}  // namespace
+
+int most_key_splits(const DeviceShape& shape) {
+    return std::min(KeySplits::most, ceil_div(shape.pages * page_tokens, KeySplits::least_keys));
+}
+
+std::size_t matrix_bytes(const MatrixShape& shape, Tier tier) {
+    const TiledMatrix tiled{.type = shape.type, .rows = shape.rows, .columns = shape.columns};
+    return tier == Tier::bf16 ? tiled.bytes() : shape.bytes();
+}
+
+ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     const std::size_t rows = shape.max_rows;
     const std::size_t outputs = shape.max_outputs;
+    const std::size_t runs = ceil_div(shape.vocabulary_rows, run_tokens);
     const int widest = std::max({shape.width, shape.qkv_width(), shape.feed_forward});
     for (const Buffer buffer : all_buffers) buffers += buffer_bytes(shape, buffer);
+    residual = buffer_bytes(shape, Buffer::residual);
+    candidates = outputs * max_candidates * sizeof(std::uint64_t);
 
-    // At worst each row is a segment of its own, and all of them share every page.
     const std::size_t row_tiles = ceil_div(shape.heads / shape.kv_heads, decode_tile_queries);
-    step_tables = rows * (sizeof(RowEntry) + row_tiles * sizeof(QueryTile) + shape.pages * sizeof(Page));
+    step_tables = rows * (sizeof(RowEntry) + sizeof(QueryEntry) + row_tiles * sizeof(QueryTile)) +
+                  std::min(rows, most_segments) * shape.pages * sizeof(Page) + outputs * runs * sizeof(RunMarks);
     frequencies = shape.head_size / 2 * sizeof(float);
-    partial_heads = std::min<std::size_t>(rows, split_rows) * shape.heads * max_splits * (shape.head_size + 2) * 4;
 
     // Two bytes for each value: float32 rows take two passes.
-    activations = round_up<std::size_t>(rows, 2) * widest * 2;
-    row_factors = rows * sizeof(float);
+    rounded_rows = aligned(round_up<std::size_t>(rows, 2) * widest * 2);
+    row_factors = aligned(rows * sizeof(float));
     cublas_products = rows * std::min(std::max(widest, shape.vocabulary_rows), cublas_outputs) * sizeof(float);
     // cuBLAS needs 16 KiB, and has no use for more than 32 MiB.
-    cublas_workspace = std::clamp<std::size_t>(round_up(cublas_products, matrix_alignment), 16 << 10, 32 << 20);
+    cublas_workspace = std::clamp<std::size_t>(aligned(cublas_products), 16 << 10, 32 << 20);
+    work = std::max({rounded_rows + row_factors + cublas_products, partial_head_bytes(shape, hardware.tier),
+                     outputs * runs * run_summary_bytes});
 
-    candidate_queries = outputs * query_words(shape.vocabulary_rows) * sizeof(std::uint32_t);
-    candidate_keys = outputs * ceil_div(shape.vocabulary_rows, sort_size) * max_candidates * 8;
+    borrowed_weights = shape.borrowed_bytes;
+    if (borrowed_weights > 0) borrowed_cache = shape.page_bytes() * shape.pages;
+    if (hardware.tier != Tier::bf16) return;
+
+    residual_operand = OperandMemory(shape.max_rows, shape.width).bytes();
+    other_operand = OperandMemory(shape.max_rows, std::max(shape.feed_forward, shape.query_width())).bytes();
+    arrivals = sizeof(unsigned) * std::min(shape.max_rows, fused_rows) * shape.heads;
+    gate_products = aligned(rows * 2 * shape.feed_forward * sizeof(std::uint16_t));
+    const bool expands = hardware.expands_prompts && shape.max_rows > most_batch_rows(hardware);
+    const std::size_t expanded =
+        sizeof(std::uint16_t) * shape.width * std::max(shape.qkv_width(), 2 * shape.feed_forward);
+    work = std::max({work, split_sum_bytes(shape, widest), gate_products + (expands ? expanded : 0)});
 }
 
 std::size_t ScratchSizes::total() const {
-    return buffers + step_tables + frequencies + partial_heads + activations + row_factors + cublas_products +
-           cublas_workspace + candidate_queries + 2 * candidate_keys;
+    return buffers + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand + arrivals +
+           2 * borrowed_weights + borrowed_cache;
 }
 
-Footprint footprint() {
+std::size_t ScratchSizes::pinned() const { return step_tables + residual + candidates + borrowed_cache; }
+
+Footprint footprint(const Hardware& hardware) {
     return {
-        .weight_bytes = [](const MatrixShape& matrix) -> std::uint64_t {
-            return round_up(matrix.bytes(), matrix_alignment);
-        },
-        .scratch_bytes = [](const DeviceShape& stage) -> std::uint64_t { return ScratchSizes(stage).total(); },
+        .weight_bytes = [=](const MatrixShape& matrix) { return aligned(matrix_bytes(matrix, hardware.tier)); },
+        .scratch_bytes = [=](const DeviceShape& shape) { return ScratchSizes(shape, hardware).total(); },
+        .pinned_bytes = [=](const DeviceShape& shape) { return ScratchSizes(shape, hardware).pinned(); },
     };
 }
 

@@ -2,7 +2,10 @@
 
 #include <cuda_runtime.h>
 
+#include <cstdint>
 #include <functional>
+#include <list>
+#include <vector>
 
 #include "cuda/queue.h"
 
@@ -22,6 +25,28 @@ public:
 private:
     Queue queue_;
     cudaGraphExec_t executable_ = nullptr;
+};
+
+// The latest graphs of one queue.
+class Graphs {
+public:
+    // All that a graph's launches depend on.
+    using Key = std::vector<std::uint64_t>;
+
+    // Records a graph if the key is new. If the driver has no memory for one, which must not end a request that was
+    // planned to fit, `enqueue` launches its work directly.
+    void launch(const Queue& queue, const Key& key, const std::function<void()>& enqueue);
+
+private:
+    struct Entry {
+        Entry(Key own_key, const Queue& queue, const std::function<void()>& enqueue)
+            : key(std::move(own_key)), graph(queue, enqueue) {}
+
+        Key key;
+        Graph graph;
+    };
+
+    std::list<Entry> entries_;  // the last used first
 };
 
 }  // namespace qwenrt::cuda

@@ -21,7 +21,7 @@ bool lacks_tensor_cores(std::string_view name) {
 
 // `compiled_for` is below the GPU's own architecture when the driver has translated older PTX.
 Tier tier_of(std::string_view name, int compiled_for) {
-    if (compiled_for >= 80) return Tier::ampere;
+    if (compiled_for >= 80) return Tier::bf16;
     return compiled_for == 75 && !lacks_tensor_cores(name) ? Tier::turing : Tier::dp4a;
 }
 
@@ -68,7 +68,7 @@ Survey survey() {
     return found;
 }
 
-Hardware open_gpu(int ordinal) {
+Hardware open_gpu(int ordinal, Tier tier) {
     const DeviceScope scope(ordinal);
     if (scope.status() != cudaSuccess) {
         fail(scope.status() == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::device,
@@ -86,12 +86,19 @@ Hardware open_gpu(int ordinal) {
     return {
         .ordinal = ordinal,
         .architecture = architecture_of(properties),
-        .tier = tier_of(properties.name, attributes.ptxVersion),
+        .tier = tier == Tier::automatic ? tier_of(properties.name, attributes.ptxVersion) : tier,
+        .expands_prompts = suits_expanded_prompts(properties.name, properties.totalGlobalMem),
         .dependent_launch = attributes.ptxVersion >= 90 && graphs_overlap,
         .multiprocessors = properties.multiProcessorCount,
         .shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin),
         .l2_bytes = properties.l2CacheSize,
     };
+}
+
+std::string bus_address(int ordinal) {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, ordinal), "report its properties");
+    return fmt::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID, properties.pciDeviceID);
 }
 
 }  // namespace qwenrt::cuda

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "core/backend/backend.h"
+#include "core/tensor/strips.h"
+#include "cuda/operand.h"
 #include "cuda/packed_matrix.h"
 #include "cuda/queue.h"
 #include "cuda/step_tables.h"
@@ -13,13 +16,23 @@ namespace qwenrt::cuda {
 // Of the code that the current GPU would run: `ptxVersion` is the architecture that it was compiled for.
 cudaError_t get_kernel_attributes(cudaFuncAttributes& attributes);
 
+// --- Weights ---
+
+// `source` becomes the target's rows from `first_row` on.
+void launch_repack(const Queue& queue, const StripMatrix& source, const PackedMatrix& target, int first_row);
+// For quantized types. `first_row` is a multiple of repack_rows, and `second` is the gated matrix, or `first` again.
+inline constexpr int repack_rows = tile_groups * strip_rows;
+void launch_repack(const Queue& queue, const StripMatrix& first, const StripMatrix& second, const TiledMatrix& target,
+                   int first_row);
+
 // --- Rows ---
 
 void launch_embed(const Queue& queue, const PackedMatrix& table, const RowEntry* entries, int rows, float* out);
+void launch_embed(const Queue& queue, const TiledMatrix& table, const RowEntry* entries, int rows, float* out);
 // Row i of `matrix` becomes its row entries[i].kept_row.
 void launch_keep_rows(const Queue& queue, const RowEntry* entries, int rows, float* matrix, int width);
 
-// --- Products ---
+// --- Products of planes ---
 
 struct ProductInput {
     const float* values;  // [rows, columns]
@@ -69,9 +82,49 @@ struct RoundedRows {
 
 void launch_round_rows(const Queue& queue, const ProductInput& input, TensorType weights, const RoundedRows& out);
 void launch_prompt_product(const Queue& queue, const RoundedRows& input, const ProductPart& part);
+// The same for quantized tiles on the bf16 tier. `second` takes the second matrix of a gated pair.
+void launch_prompt_product(const Queue& queue, const RoundedRows& input, const TiledMatrix& weights, bool second,
+                           const Destination& out);
 // Sends cuBLAS's `products` [input.rows, outputs] to their destination.
 void launch_finish_products(const Queue& queue, const RoundedRows& input, const float* products, int outputs,
                             const Destination& out);
+
+// --- Products of tiles ---
+
+struct TilePart {
+    TiledMatrix matrix;
+    int first_output;
+};
+
+// Its parts are all quantized, or all 16-bit.
+struct TileProduct {
+    NormedOperand input;
+    int tokens;
+    int part_count;
+    TilePart parts[max_parts];  // NOLINT(*-avoid-c-arrays)
+    Destination out;            // without values if `next` is all that is wanted
+    NormedOperand next;         // the next product's operand, or none
+};
+
+void launch_make_operand(const Queue& queue, const ProductInput& input, const NormedOperand& out);
+// Up to max_tile_tokens, from an interleaved operand.
+void launch_tile_product(const Queue& queue, const TileProduct& product);
+// From a row-major operand, and with the same bits. `scratch` holds the sums of each split, for one token at least.
+void launch_batch_product(const Queue& queue, const TileProduct& product, std::span<float> scratch);
+
+// --- Around cuBLAS ---
+
+// Quantized weights become BF16 too small by this factor. See kernels/tiles.cuh.
+inline constexpr float weight_shrink = 0x1p32F;
+
+// Row-major, and a gated pair's second matrix after its first.
+void launch_expand(const Queue& queue, const TiledMatrix& matrix, std::uint16_t* out);
+// Row-major, with the norm applied whole.
+void launch_round_to_bf16(const Queue& queue, const ProductInput& input, std::uint16_t* out);
+// `both` is BF16 [tokens, gates and then what they gate]. Writes the row-major `next`, or `out` if there is none.
+void launch_swiglu(const Queue& queue, const std::uint16_t* both, int tokens, int columns, float* out,
+                   std::uint16_t* next);
+void launch_add_bias(const Queue& queue, const Destination& out, int tokens, int columns);
 
 // --- Attention ---
 
@@ -83,6 +136,9 @@ struct Attention {
     int heads;
     int kv_heads;
     int head_size;
+    // If it has values, kernels on tensor cores write the result here and not to `out`.
+    Operand next = {};
+    int next_first_row = 0;
 };
 
 struct HeadTurns {
@@ -95,15 +151,36 @@ struct HeadTurns {
     const float* key_centre;  // or null
 };
 
-// Normalizes and rotates queries into attention.out and keys into the cache, and copies values there.
-void launch_rope(const Queue& queue, const Attention& attention, const HeadTurns& turns, const float* qkv, int rows);
+// Adds any bias, normalizes and rotates queries into attention.out and keys into the cache, and copies values there.
+void launch_rope(const Queue& queue, const Attention& attention, const HeadTurns& turns, const float* qkv,
+                 const float* bias, int first_row, int rows);
 
-// At most split_rows rows. `partials` is scratch.
+// In float32, after launch_rope(). At most split_rows rows. `partials` is scratch.
 void launch_decode_attention(const Queue& queue, const Attention& attention, int first_row, int rows, float* partials);
 
-// The most queries in a QueryTile of prompt rows.
-int prompt_tile_queries(Tier tier, int head_size);
-void launch_prompt_attention(const Queue& queue, const Attention& attention, int first_tile, int tiles);
+struct FusedAttention {
+    Attention attention;
+    HeadTurns turns;
+    const float* qkv;
+    int first_row;
+    int rows;            // at most fused_rows
+    int most_splits;     // that a row can have in this cache
+    float* partials;     // [rows, heads, most_splits, head_size + 4]
+    unsigned* arrivals;  // [rows, heads], zero between launches
+};
+
+// All of attention for decode rows, on tensor cores. See attends_on_tensor_cores().
+void launch_fused_attention(const Queue& queue, const FusedAttention& work);
+
+// The most queries in a QueryTile of prompt rows, for a step with this many queries to a KV head.
+int prompt_tile_queries(const Hardware& hardware, const DeviceShape& shape, int queries);
+void launch_prompt_attention(const Queue& queue, const Attention& attention, int tile_queries, int first_tile,
+                             int tiles);
+
+// Between the GPU's order within a page and that of core/backend/host_cache.h. `host` is pinned, and shaped as the
+// cache; `pages` is pinned too.
+void launch_page_transfer(const Queue& queue, const Attention& attention, std::byte* host, std::span<const Page> pages,
+                          cudaMemcpyKind direction);
 
 // --- Candidates ---
 
@@ -113,21 +190,15 @@ using CandidateKey = std::uint64_t;
 inline constexpr CandidateKey no_candidate = 0;
 inline constexpr CandidateKey non_finite_logit = ~CandidateKey{0};
 
-// A token's two bits in a query.
-inline constexpr unsigned penalized_bit = 1;
-inline constexpr unsigned banned_bit = 2;
-
 struct CandidateSearch {
     const float* logits;  // [outputs, vocabulary]
-    const std::uint32_t* queries;
-    int query_words;
+    StepTables tables;
     int outputs;
     int vocabulary;
-    int count;
+    void* scratch;       // run_summary_bytes for each run of each output
+    CandidateKey* best;  // [outputs, max_candidates], pinned
 };
 
-// Returns whichever of the two scratch arrays ends up holding the best keys, [outputs, count].
-const CandidateKey* launch_candidates(const Queue& queue, const CandidateSearch& search, CandidateKey* scratch,
-                                      CandidateKey* other_scratch);
+void launch_candidates(const Queue& queue, const CandidateSearch& search);
 
 }  // namespace qwenrt::cuda

@@ -12,6 +12,7 @@ struct Grid {
     dim3 blocks;
     int threads = 0;
     std::size_t shared_bytes = 0;
+    bool runs_beside_others = false;  // on one multiprocessor, by dependent launch
 };
 
 template <class... Parameters, class... Arguments>
@@ -21,6 +22,11 @@ void launch(const Queue& queue, void (*kernel)(Parameters...), const Grid& grid,
         // Always the GPU's limit, so that no thread lowers what another has just raised.
         check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, queue.hardware.shared_bytes),
               "raise a kernel's shared memory");
+    }
+    if (grid.runs_beside_others && queue.hardware.dependent_launch) {
+        // They must agree on how much of its L1 is shared memory.
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, 100),
+              "set a kernel's share of L1");
     }
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;

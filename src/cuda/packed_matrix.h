@@ -1,4 +1,4 @@
-// How weights lie on the GPU.
+// How weights lie on the tiers before bf16. kernels/planes.cuh reads and writes them.
 //
 // Float types are row-major, as in the file. A quantized matrix takes the file's bytes too, but sorted into four
 // planes, each row-major, so that a lane reads a group of 32 weights with aligned loads and a warp reads without gaps.
@@ -29,6 +29,11 @@ inline constexpr int group_size = 32;
 // How many of a code's bits are in the first plane. Of 8 bits, half of the codes are.
 constexpr int top_bits(int bits) { return bits < 4 ? 2 : 4; }
 
+// Whether the fourth plane is in use.
+constexpr bool has_group_bytes(const TypeTraits& type) {
+    return type.quantized() && type.group < group_size && type.group_bits != 6;
+}
+
 namespace plane {
 inline constexpr int codes = 0;
 inline constexpr int more_codes = 1;
@@ -51,8 +56,5 @@ struct PackedMatrix {
 
 // Places the planes in the shape.bytes() bytes at `memory`, which kernels need to be 16-byte aligned.
 PackedMatrix lay_out(const MatrixShape& shape, std::byte* memory);
-
-// Fills `matrix`, which is in host memory, from rows of the type's blocks.
-void pack(const std::byte* stored, const PackedMatrix& matrix);
 
 }  // namespace qwenrt::cuda

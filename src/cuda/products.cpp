@@ -11,83 +11,106 @@ bool round_alike(const PackedMatrix& a, const PackedMatrix& b) {
     return a.type == b.type || (is_quantized(a) && is_quantized(b));
 }
 
-ProductInput input_of(const DeviceLinear& weights, const RowRange& rows) {
-    return {rows.in,
-            rows.count,
-            weights.columns(),
-            weights.norm.data<float>(),
-            weights.norm_epsilon,
-            weights.column_order.data<int>()};
-}
-
 Destination advance(Destination out, int outputs) {
     out.values += outputs;
     if (out.bias != nullptr) out.bias += outputs;
     return out;
 }
 
-ProductPart part_of(const DeviceLinear& weights, std::size_t index, const RowRange& rows) {
-    Destination out{rows.out, rows.out_stride, weights.bias.data<float>(), Combine::store};
-    if (weights.epilogue == Epilogue::swiglu) {
-        if (index == 1) out.combine = Combine::gate;
-    } else {
-        if (weights.epilogue == Epilogue::add) out.combine = Combine::add;
-        for (std::size_t earlier = 0; earlier < index; ++earlier) out = advance(out, weights.parts[earlier].rows);
-    }
-    return {weights.parts[index], out};
-}
-
 }  // namespace
 
-RowRange RowRange::slice(int first, int most, int columns) const {
+Product Product::slice(int first, int most) const {
     const std::size_t row = first;
-    return {in + row * columns, out + row * out_stride, out_stride, std::min(most, count - first)};
+    return {weights,
+            matrices,
+            in + row * weights.columns(),
+            out + row * out_stride,
+            out_stride,
+            std::min(most, rows - first)};
 }
 
-void multiply_decode_rows(const Queue& queue, const DeviceLinear& weights, const RowRange& rows) {
+ProductInput Product::input() const {
+    return {in,
+            rows,
+            weights.columns(),
+            weights.norm.data<float>(),
+            weights.norm_epsilon,
+            weights.column_order.data<int>()};
+}
+
+Destination Product::destination(int outputs) const {
+    if (weights.epilogue == Epilogue::swiglu)
+        return {out, out_stride, nullptr, outputs == 0 ? Combine::store : Combine::gate};
+    const Combine combine = weights.epilogue == Epilogue::add ? Combine::add : Combine::store;
+    return advance({out, out_stride, weights.bias.data<float>(), combine}, outputs);
+}
+
+void multiply_decode_rows(const Queue& queue, const Product& product) {
+    const std::vector<PackedMatrix>& planes = product.matrices.planes;
     const int at_once =
-        max_decode_rows(queue.hardware, weights.columns(), std::ranges::any_of(weights.parts, is_quantized));
-    for (int first = 0; first < rows.count; first += at_once) {
-        const RowRange some = rows.slice(first, at_once, weights.columns());
-        DecodeProduct product{.input = input_of(weights, some), .part_count = static_cast<int>(weights.parts.size())};
-        for (int index = 0; index < product.part_count; ++index) product.parts[index] = part_of(weights, index, some);
-        launch_decode_product(queue, product);
+        max_decode_rows(queue.hardware, product.weights.columns(), std::ranges::any_of(planes, is_quantized));
+    for (int first = 0; first < product.rows; first += at_once) {
+        const Product some = product.slice(first, at_once);
+        DecodeProduct launched{.input = some.input()};
+        for (int outputs = 0; const PackedMatrix& matrix : planes) {
+            launched.parts[launched.part_count++] = {matrix, some.destination(outputs)};
+            outputs += matrix.rows;
+        }
+        launch_decode_product(queue, launched);
     }
 }
 
-PromptProducts::PromptProducts(const Queue& queue, const ScratchSizes& sizes, bool use_cublas)
+PromptProducts::PromptProducts(const Queue& queue, const ScratchSizes& sizes, std::byte* work, Blas& blas)
     : queue_(queue),
-      use_cublas_(use_cublas),
-      rounded_(sizes.activations, "rounded activations"),
-      factors_(sizes.row_factors, "row factors"),
-      products_(sizes.cublas_products, "cuBLAS's products"),
-      blas_(queue, sizes.cublas_workspace) {}
+      rounded_(work, sizes.rounded_rows),
+      factors_(reinterpret_cast<float*>(work + sizes.rounded_rows)),
+      products_(reinterpret_cast<float*>(work + sizes.rounded_rows + sizes.row_factors)),
+      blas_(blas) {}
 
-void PromptProducts::multiply(const DeviceLinear& weights, const RowRange& rows) {
-    const bool has_float32 =
-        std::ranges::any_of(weights.parts, [](const PackedMatrix& part) { return part.type == TensorType::f32; });
-    const int at_once = static_cast<int>(rounded_.bytes() / weights.columns() / (has_float32 ? 4 : 2));
-    for (int first = 0; first < rows.count; first += at_once) {
-        const RowRange some = rows.slice(first, at_once, weights.columns());
-        const RoundedRows rounded{rounded_.data(), factors_.data<float>(), some.count, weights.columns()};
-        for (std::size_t index = 0; index < weights.parts.size(); ++index) {
-            if (index == 0 || !round_alike(weights.parts[index - 1], weights.parts[index])) {
-                launch_round_rows(queue_, input_of(weights, some), weights.parts[index].type, rounded);
-            }
-            multiply_part(rounded, part_of(weights, index, some));
-        }
+void PromptProducts::multiply(const Product& product) {
+    const int columns = product.weights.columns();
+    const bool has_float32 = std::ranges::count(product.weights.parts, TensorType::f32, &MatrixShape::type) > 0;
+    const int at_once = static_cast<int>(rounded_.size() / columns / (has_float32 ? 4 : 2));
+    for (int first = 0; first < product.rows; first += at_once) {
+        const Product some = product.slice(first, at_once);
+        const RoundedRows rounded{rounded_.data(), factors_, some.rows, columns};
+        product.matrices.planes.empty() ? multiply_tiles(some, rounded) : multiply_planes(some, rounded);
+    }
+}
+
+void PromptProducts::multiply_planes(const Product& product, const RoundedRows& rounded) {
+    const PackedMatrix* previous = nullptr;
+    for (int outputs = 0; const PackedMatrix& matrix : product.matrices.planes) {
+        if (previous == nullptr || !round_alike(*previous, matrix))
+            launch_round_rows(queue_, product.input(), matrix.type, rounded);
+        multiply_part(rounded, {matrix, product.destination(outputs)});
+        outputs += matrix.rows;
+        previous = &matrix;
     }
 }
 
 void PromptProducts::multiply_part(const RoundedRows& input, const ProductPart& part) {
-    if (!use_cublas_ || !blas_.multiplies(part.weights.type)) {
-        launch_prompt_product(queue_, input, part);
-        return;
-    }
+    if (!blas_.multiplies(part.weights.type)) return launch_prompt_product(queue_, input, part);
+    const PackedMatrix::Plane& values = part.weights.planes[plane::codes];
     for (int first = 0; first < part.weights.rows; first += cublas_outputs) {
         const int outputs = std::min(cublas_outputs, part.weights.rows - first);
-        blas_.multiply(input, part.weights, first, outputs, products_.data<float>());
-        launch_finish_products(queue_, input, products_.data<float>(), outputs, advance(part.out, first));
+        blas_.multiply({.shape = {part.weights.type, outputs, input.columns},
+                        .weights = values.data + static_cast<std::size_t>(first) * values.row_bytes,
+                        .inputs = input.values,
+                        .tokens = input.rows,
+                        .out = products_,
+                        .out_stride = outputs});
+        launch_finish_products(queue_, input, products_, outputs, advance(part.out, first));
+    }
+}
+
+void PromptProducts::multiply_tiles(const Product& product, const RoundedRows& rounded) const {
+    launch_round_rows(queue_, product.input(), product.weights.parts.front().type, rounded);
+    for (int outputs = 0; const TiledMatrix& matrix : product.matrices.tiles) {
+        launch_prompt_product(queue_, rounded, matrix, false, product.destination(outputs));
+        outputs += matrix.rows;
+        if (matrix.form == TileForm::gated)
+            launch_prompt_product(queue_, rounded, matrix, true, product.destination(outputs));
     }
 }
 

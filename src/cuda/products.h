@@ -1,4 +1,4 @@
-// Turns a linear operation into launches.
+// A product's launches on the kernels that read float32 inputs: all of those for planes, and the int8 one for tiles.
 #pragma once
 
 #include "cuda/blas.h"
@@ -7,34 +7,40 @@
 
 namespace qwenrt::cuda {
 
-// Consecutive rows of an operation's input and output.
-struct RowRange {
+// A LinearOp on consecutive rows.
+struct Product {
+    const DeviceLinear& weights;
+    const Matrices& matrices;  // its own, or where borrowed ones are for now
     const float* in;
     float* out;
     int out_stride;
-    int count;
+    int rows;
 
-    [[nodiscard]] RowRange slice(int first, int most, int columns) const;
+    [[nodiscard]] Product slice(int first, int most) const;
+    [[nodiscard]] ProductInput input() const;
+    // For the part after `outputs` rows of earlier ones.
+    [[nodiscard]] Destination destination(int outputs) const;
 };
 
-void multiply_decode_rows(const Queue& queue, const DeviceLinear& weights, const RowRange& rows);
+void multiply_decode_rows(const Queue& queue, const Product& product);
 
-// Owns the scratch that prompt rows need.
 class PromptProducts {
 public:
-    PromptProducts(const Queue& queue, const ScratchSizes& sizes, bool use_cublas);
+    // `work` is the executor's.
+    PromptProducts(const Queue& queue, const ScratchSizes& sizes, std::byte* work, Blas& blas);
 
-    void multiply(const DeviceLinear& weights, const RowRange& rows);
+    void multiply(const Product& product);
 
 private:
+    void multiply_planes(const Product& product, const RoundedRows& rounded);
     void multiply_part(const RoundedRows& input, const ProductPart& part);
+    void multiply_tiles(const Product& product, const RoundedRows& rounded) const;
 
-    Queue queue_;
-    bool use_cublas_;
-    DeviceMemory rounded_;
-    DeviceMemory factors_;
-    DeviceMemory products_;
-    Blas blas_;
+    const Queue& queue_;
+    std::span<std::byte> rounded_;
+    float* factors_;
+    float* products_;
+    Blas& blas_;
 };
 
 }  // namespace qwenrt::cuda

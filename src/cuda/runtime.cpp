@@ -1,7 +1,5 @@
 #include "cuda/runtime.h"
 
-#include <utility>
-
 #include "core/base/fail.h"
 
 namespace qwenrt::cuda {
@@ -48,28 +46,41 @@ DeviceScope::~DeviceScope() {
     ignore(cudaSetDevice(ordinal_));
 }
 
-DeviceMemory::DeviceMemory(std::size_t bytes, const char* purpose) : bytes_(bytes), ordinal_(current_device()) {
+void Release::operator()(void* resource) const {
+    const DeviceScope scope(ordinal);
+    ignore(release(resource));
+}
+
+DeviceMemory::DeviceMemory(std::size_t bytes, const char* purpose) : bytes_(bytes) {
     if (bytes == 0) return;
-    if (const cudaError_t status = cudaMalloc(&data_, bytes); status != cudaSuccess) {
+    void* memory = nullptr;
+    if (const cudaError_t status = cudaMalloc(&memory, bytes); status != cudaSuccess) {
         check(status,
               fmt::format("allocate {:.1f} MiB for {}", static_cast<double>(bytes) / (1 << 20), purpose).c_str());
     }
+    data_ = {memory, {cudaFree, current_device()}};
 }
 
-DeviceMemory::DeviceMemory(DeviceMemory&& other) noexcept { *this = std::move(other); }
-
-DeviceMemory& DeviceMemory::operator=(DeviceMemory&& other) noexcept {
-    std::swap(data_, other.data_);
-    std::swap(bytes_, other.bytes_);
-    std::swap(ordinal_, other.ordinal_);
-    return *this;
+PinnedMemory::PinnedMemory(std::size_t bytes) : bytes_(bytes) {
+    if (bytes == 0) return;
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), "pin the host's memory");
+    data_ = {memory, {cudaFreeHost, current_device()}};
 }
 
-DeviceMemory::~DeviceMemory() {
-    if (data_ == nullptr) return;
-    const DeviceScope scope(ordinal_);
-    ignore(cudaFree(data_));
+Pin::Pin(std::span<std::byte> memory) {
+    const cudaError_t status = cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault);
+    ignore(status);
+    if (status == cudaSuccess) memory_ = {memory.data(), {cudaHostUnregister, current_device()}};
 }
+
+Event::Event() {
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+    event_ = {event, {[](void* own) { return cudaEventDestroy(static_cast<cudaEvent_t>(own)); }, current_device()}};
+}
+
+void Event::wait() const { check(cudaEventSynchronize(get()), "finish its work"); }
 
 Stream::Stream() : ordinal_(current_device()) {
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
@@ -82,6 +93,12 @@ Stream::~Stream() {
 }
 
 void Stream::wait() const { check(cudaStreamSynchronize(stream_), "finish its work"); }
+
+void Stream::record(const Event& event) const { check(cudaEventRecord(event.get(), stream_), "record an event"); }
+
+void Stream::await(const Event& event) const {
+    check(cudaStreamWaitEvent(stream_, event.get(), 0), "wait for an event");
+}
 
 void Stream::copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) const {
     if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, kind, stream_), "copy memory");

@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <memory>
 #include <shared_mutex>
 #include <span>
 #include <vector>
@@ -36,25 +37,69 @@ void ignore(cudaError_t status) noexcept;
 // whole GPU, which would ruin another thread's recording.
 std::shared_mutex& recording_mutex();
 
+// Frees a resource with its own GPU current.
+struct Release {
+    cudaError_t (*release)(void*) = nullptr;
+    int ordinal = 0;
+
+    void operator()(void* resource) const;
+};
+
 class DeviceMemory {
 public:
     DeviceMemory() = default;
     // `purpose` names the allocation if it fails.
     DeviceMemory(std::size_t bytes, const char* purpose);
-    DeviceMemory(DeviceMemory&& other) noexcept;
-    DeviceMemory& operator=(DeviceMemory&& other) noexcept;
-    ~DeviceMemory();
 
     template <class T = std::byte>
     [[nodiscard]] T* data() const {
-        return static_cast<T*>(data_);
+        return static_cast<T*>(data_.get());
     }
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:
-    void* data_ = nullptr;
+    std::unique_ptr<void, Release> data_;
     std::size_t bytes_ = 0;
-    int ordinal_ = 0;
+};
+
+// Host memory that the GPU can read and write by itself: in a graph's copies, or from a kernel.
+class PinnedMemory {
+public:
+    explicit PinnedMemory(std::size_t bytes);
+
+    template <class T = std::byte>
+    [[nodiscard]] T* data() const {
+        return static_cast<T*>(data_.get());
+    }
+    [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+private:
+    std::unique_ptr<void, Release> data_;
+    std::size_t bytes_;
+};
+
+// Pins memory that others own, which makes copies from it about ten times as fast. The system may refuse; they still
+// work then.
+class Pin {
+public:
+    Pin() = default;
+    explicit Pin(std::span<std::byte> memory);
+
+private:
+    std::unique_ptr<void, Release> memory_;
+};
+
+// A place in a stream's work.
+class Event {
+public:
+    Event();
+
+    [[nodiscard]] cudaEvent_t get() const { return static_cast<cudaEvent_t>(event_.get()); }
+    // Until the work before its last record is done, if it has had one.
+    void wait() const;
+
+private:
+    std::unique_ptr<void, Release> event_;
 };
 
 // Independent of the default stream, and so of whatever else the application runs.
@@ -67,8 +112,11 @@ public:
 
     [[nodiscard]] cudaStream_t get() const { return stream_; }
     void wait() const;
+    void record(const Event& event) const;
+    // Later work waits as Event::wait() would, and the host does not.
+    void await(const Event& event) const;
 
-    // The host's memory is pageable, so the runtime has read it by the time that this returns.
+    // The runtime has read pageable memory by the time that this returns, but reads pinned memory when it gets there.
     template <class T>
     void upload(void* device, std::span<const T> host) const {
         copy(device, host.data(), host.size_bytes(), cudaMemcpyHostToDevice);

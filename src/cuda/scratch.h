@@ -5,6 +5,7 @@
 
 #include "core/backend/backend.h"
 #include "core/base/numbers.h"
+#include "cuda/hardware.h"
 
 namespace qwenrt::cuda {
 
@@ -13,34 +14,56 @@ inline constexpr std::size_t matrix_alignment = 256;
 // Decode attention runs this many rows at a time, and cuts each row's keys into at most this many splits.
 inline constexpr int split_rows = 16;
 inline constexpr int max_splits = 64;
+// On tensor cores it runs this many.
+inline constexpr int fused_rows = 64;
 // Queries in a QueryTile of a decode row. Tiles of prompt rows are larger.
 inline constexpr int decode_tile_queries = 8;
 
 // One call of cuBLAS computes at most this many outputs of each row.
 inline constexpr int cublas_outputs = 8192;
 
-// One block sorts this many logits in the search for candidates.
-inline constexpr int sort_size = 2048;
+// On the bf16 tier, longer prompts leave the batch kernel for cuBLAS or the int8 kernel.
+constexpr int most_batch_rows(const Hardware& hardware) { return hardware.expands_prompts ? 128 : 64; }
 
-// An output's query is 32-bit words: real_tokens, the bits of repeat_penalty, then two bits for each token.
-inline constexpr int query_header_words = 2;
-constexpr int query_words(int vocabulary) { return query_header_words + ceil_div(vocabulary, 16); }
+// What the search for candidates keeps of each run of tokens.
+inline constexpr int run_summary_bytes = 16;
 
 // In bytes.
 struct ScratchSizes {
-    explicit ScratchSizes(const DeviceShape& shape);
+    // Of the hardware, only the tier and expands_prompts count.
+    ScratchSizes(const DeviceShape& shape, const Hardware& hardware);
     [[nodiscard]] std::size_t total() const;
+    [[nodiscard]] std::size_t pinned() const;
 
     std::size_t buffers = 0;  // all together
     std::size_t step_tables;
     std::size_t frequencies;
-    std::size_t partial_heads;  // decode attention's result for each split
-    std::size_t activations;    // prompt rows, rounded for a product
+    std::size_t cublas_workspace;
+    // For whatever one op needs while it runs. The next three lie within it, for products of planes.
+    std::size_t work;
+    std::size_t rounded_rows;
     std::size_t row_factors;
     std::size_t cublas_products;
-    std::size_t cublas_workspace;
-    std::size_t candidate_queries;
-    std::size_t candidate_keys;  // one of two
+
+    // On the bf16 tier. Within `work` too, for cuBLAS: expanded weights follow a gate's and its matrix's products.
+    std::size_t gate_products = 0;
+    std::size_t residual_operand = 0;
+    std::size_t other_operand = 0;
+    std::size_t arrivals = 0;
+
+    // For the CPU's layers.
+    std::size_t borrowed_weights;  // one of two
+    std::size_t borrowed_cache = 0;
+
+    // Pinned, as is a copy of step_tables and of borrowed_cache.
+    std::size_t residual;
+    std::size_t candidates;
 };
+
+// A Linear takes the sum for its parts, each of which starts at a multiple of matrix_alignment.
+std::size_t matrix_bytes(const MatrixShape& shape, Tier tier);
+
+// The most KeySplits that a row of this cache can have.
+int most_key_splits(const DeviceShape& shape);
 
 }  // namespace qwenrt::cuda

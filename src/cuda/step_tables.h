@@ -1,15 +1,43 @@
 // A batch as kernels read it. It lives at a fixed address, so that one graph serves every token and depth.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
 #include "core/backend/batch.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt::cuda {
+
+// Decode rows come first.
+struct RowCounts {
+    int decode = 0;
+    int all = 0;
+
+    bool operator==(const RowCounts&) const = default;
+};
 
 struct RowEntry {
     Token token;
     int position;
-    Page page;     // that holds `position`
-    int kept_row;  // the row that keep_output_rows() moves here
+    Page page;       // that holds `position`
+    int kept_row;    // the row that KeepOutputRowsOp moves here
+    int page_table;  // the index of the segment's first page in StepTables::pages
+    int first_new;   // the first position of the segment
+    int splits_end;  // the KeySplits of decode rows up to and with this one
+};
+
+// How blocks of tensor-core decode attention share a row's keys. It depends on the row's own length alone.
+struct KeySplits {
+    static constexpr int most = 32;
+    static constexpr int least_keys = 256;
+
+    constexpr explicit KeySplits(int length)
+        : keys_each(std::max(int{least_keys}, round_up(ceil_div(length, int{most}), 16))),
+          count(ceil_div(length, keys_each)) {}
+
+    int keys_each;
+    int count;
 };
 
 // Queries of one segment that one block attends for, once for each KV head. A segment's queries are numbered
@@ -17,15 +45,35 @@ struct RowEntry {
 struct QueryTile {
     int first_row;       // of the segment
     int first_position;  // of the segment
-    int page_table;      // the index of the segment's first page in StepTables::pages
+    int page_table;
     int first_query;
     int queries;
 };
 
+// The search for candidates takes the vocabulary in runs of this many tokens.
+inline constexpr int run_tokens = 32;
+
+// Of a run in which a token is penalized or banned, with a bit for each.
+struct RunMarks {
+    int run;
+    std::uint32_t penalized;
+    std::uint32_t banned;
+};
+
+// An output's CandidateQuery.
+struct QueryEntry {
+    int count;
+    int real_tokens;
+    float repeat_penalty;
+    int first_mark;  // the index in StepTables::pages at which its RunMarks start
+    int marks;
+};
+
 struct StepTables {
     const RowEntry* rows;
+    const QueryEntry* queries;
     const QueryTile* tiles;  // those of decode rows first
-    const Page* pages;
+    const Page* pages;       // and after them the marks
 };
 
 }  // namespace qwenrt::cuda

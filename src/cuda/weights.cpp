@@ -1,6 +1,7 @@
 #include "cuda/weights.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "core/backend/column_order.h"
 #include "core/base/fail.h"
@@ -14,69 +15,113 @@ namespace {
 
 constexpr std::size_t piece_bytes = std::size_t{1} << 20;
 
-void check_limits(const Hardware& hardware, const MatrixSource& matrix) {
+void check_limits(const Hardware& hardware, const MatrixSource& matrix, bool tiled) {
     const MatrixShape& shape = matrix.shape;
     // Kernels count pieces of eight weights in 32 bits.
     const bool too_many = static_cast<std::uint64_t>(shape.rows) * shape.columns >= std::uint64_t{1} << 34;
-    if (too_many || max_decode_rows(hardware, shape.columns, traits(shape.type).quantized()) == 0) {
+    if (too_many || (!tiled && max_decode_rows(hardware, shape.columns, traits(shape.type).quantized()) == 0)) {
         fail(ErrorCode::unsupported, "tensor {} of {} x {} is too large for the kernels of cuda:{}; use --device cpu",
              matrix.name, shape.rows, shape.columns, hardware.ordinal);
     }
 }
 
+// Up to `rows` rows of each part from `first_row` on, one after another.
+std::vector<StripMatrix> piece_of(std::span<const MatrixShape> parts, int first_row, int rows, std::byte* memory) {
+    std::vector<StripMatrix> piece;
+    for (MatrixShape shape : parts) {
+        shape.rows = std::clamp(shape.rows - first_row, 0, rows);
+        piece.push_back({shape, memory, strip_bytes(shape.type, shape.columns)});
+        memory += packed_bytes(shape);
+    }
+    return piece;
+}
+
 }  // namespace
+
+bool DeviceLinear::has_only(TensorType type) const {
+    return std::ranges::count(parts, type, &MatrixShape::type) == std::ssize(parts);
+}
+
+bool DeviceLinear::is_all_quantized() const {
+    return std::ranges::all_of(parts, [](const MatrixShape& part) { return traits(part.type).quantized(); });
+}
 
 WeightStore::WeightStore(const Hardware& hardware, std::uint64_t reserve_bytes, int threads)
     : hardware_(hardware), threads_(threads), reserve_(reserve_bytes, "weights") {}
 
 std::unique_ptr<DeviceLinear> WeightStore::load(const LinearSource& source) {
-    for (const MatrixSource& part : source.parts) check_limits(hardware_, part);
-    auto linear = std::make_unique<DeviceLinear>();
-    linear->id = next_id_++;
-    linear->epilogue = source.epilogue;
-    linear->column_order = device_copy(shared_column_order(source), "a column order", stream_);
-    linear->norm = device_copy(ordered_norm(source), "a norm", stream_);
-    linear->norm_epsilon = source.norm_epsilon;
-    linear->bias = device_copy(source.bias, "a bias", stream_);
-
-    for (auto first = source.parts.begin(); first != source.parts.end();) {
-        MatrixShape shape = first->shape;
-        auto last = first + 1;
-        while (source.epilogue != Epilogue::swiglu && last != source.parts.end() && last->shape.type == shape.type) {
-            shape.rows += last++->shape.rows;
-        }
-        const PackedMatrix& joined = linear->parts.emplace_back(lay_out(shape, allocate(shape.bytes(), *linear)));
-        for (int row = 0; first != last; row += first++->shape.rows) upload(*first, joined, row);
-    }
+    std::vector<MatrixShape> parts;
+    for (const MatrixSource& part : source.parts) parts.push_back(part.shape);
+    for (const MatrixSource& part : source.parts) check_limits(hardware_, part, uses_tiles(hardware_.tier, parts));
+    std::unique_ptr<DeviceLinear> linear = start(parts, source.epilogue, shared_column_order(source),
+                                                 ordered_norm(source), source.norm_epsilon, source.bias);
+    linear->matrices = lay_out(hardware_, parts, source.epilogue, allocate(*linear));
+    upload(source, *linear);
     return linear;
 }
 
-std::byte* WeightStore::allocate(std::size_t bytes, DeviceLinear& owner) {
-    if (used_bytes_ + bytes > reserve_.bytes()) return owner.own_memory.emplace_back(bytes, "weights").data();
-    std::byte* memory = reserve_.data() + used_bytes_;
-    used_bytes_ += round_up(bytes, matrix_alignment);
-    return memory;
+std::unique_ptr<DeviceLinear> WeightStore::borrow(const HostLinear& weights) {
+    std::vector<MatrixShape> parts;
+    for (const StripMatrix& part : weights.parts) parts.push_back(part.shape);
+    std::unique_ptr<DeviceLinear> linear =
+        start(parts, weights.epilogue, weights.column_order, weights.norm, weights.norm_epsilon, weights.bias);
+    linear->borrowed = &weights;
+    linear->pin = Pin(weights.memory);
+    return linear;
 }
 
-void WeightStore::upload(const MatrixSource& source, const PackedMatrix& target, int first_row) const {
-    const int piece_rows = static_cast<int>(ceil_div(piece_bytes, source.shape.row_bytes()));
-    share_out(ceil_div(source.shape.rows, piece_rows), threads_, [&](int piece) {
-        const int first = piece * piece_rows;
-        MatrixShape shape = source.shape;
-        shape.rows = std::min(piece_rows, shape.rows - first);
-        const auto stored = std::make_unique_for_overwrite<std::byte[]>(2 * shape.bytes());
-        const PackedMatrix packed = lay_out(shape, stored.get() + shape.bytes());
-        source.read_rows(first, shape.rows, stored.get());
-        pack(stored.get(), packed);
+std::unique_ptr<DeviceLinear> WeightStore::start(std::vector<MatrixShape> parts, Epilogue epilogue,
+                                                 const std::vector<int>& column_order, const std::vector<float>& norm,
+                                                 float norm_epsilon, const std::vector<float>& bias) {
+    auto linear = std::make_unique<DeviceLinear>();
+    linear->id = next_id_++;
+    linear->parts = std::move(parts);
+    linear->epilogue = epilogue;
+    linear->column_order = device_copy(column_order, "a column order", stream_);
+    linear->norm = device_copy(norm, "a norm", stream_);
+    linear->norm_epsilon = norm_epsilon;
+    linear->bias = device_copy(bias, "a bias", stream_);
+    return linear;
+}
+
+std::byte* WeightStore::allocate(DeviceLinear& owner) {
+    std::size_t bytes = 0;
+    for (const MatrixShape& part : owner.parts)
+        bytes = round_up(bytes, matrix_alignment) + matrix_bytes(part, hardware_.tier);
+    if (used_bytes_ + bytes > reserve_.bytes()) return (owner.own_memory = DeviceMemory(bytes, "weights")).data();
+    return reserve_.data() + std::exchange(used_bytes_, used_bytes_ + round_up(bytes, matrix_alignment));
+}
+
+// Threads pack pieces as strips, and the GPU converts them, as it does borrowed weights.
+void WeightStore::upload(const LinearSource& source, const DeviceLinear& target) const {
+    std::size_t row_bytes = 0;
+    for (const MatrixShape& part : target.parts) row_bytes += part.row_bytes();
+    const int rows = std::ranges::max(target.parts, {}, &MatrixShape::rows).rows;
+    const int piece_rows =
+        std::min(round_up(static_cast<int>(ceil_div(piece_bytes, row_bytes)), repack_rows), round_up(rows, strip_rows));
+    const DeviceMemory staged(piece_rows * row_bytes, "weights on their way");
+    std::mutex mutex;
+    share_out(ceil_div(rows, piece_rows), threads_, [&](int index) {
+        const int first_row = index * piece_rows;
+        const auto packed = std::make_unique_for_overwrite<std::byte[]>(staged.bytes());
+        std::vector<std::byte> stored;
+        std::size_t bytes = 0;
+        for (auto part = source.parts.begin();
+             const StripMatrix& strips : piece_of(target.parts, first_row, piece_rows, packed.get())) {
+            for (int strip = 0; strip < strips.strip_count(); ++strip) {
+                read_strip(*part, first_row / strip_rows + strip, stored, strips.strip(strip));
+            }
+            bytes += packed_bytes(strips.shape);
+            ++part;
+        }
 
         const DeviceScope scope(hardware_.ordinal);
-        for (int index = 0; index < plane::count; ++index) {
-            const std::size_t row_bytes = packed.planes[index].row_bytes;
-            stream_.copy(target.planes[index].data + (first_row + first) * row_bytes, packed.planes[index].data,
-                         shape.rows * row_bytes, cudaMemcpyHostToDevice);
-        }
-        stream_.wait();
+        const std::lock_guard lock(mutex);
+        stream_.copy(staged.data(), packed.get(), bytes, cudaMemcpyHostToDevice);
+        repack({hardware_, stream_.get()}, target.parts, piece_of(target.parts, first_row, piece_rows, staged.data()),
+               first_row, target.matrices);
     });
+    stream_.wait();
 }
 
 }  // namespace qwenrt::cuda

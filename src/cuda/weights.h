@@ -1,25 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
-#include "core/backend/backend.h"
-#include "cuda/packed_matrix.h"
+#include "core/backend/host_weights.h"
+#include "cuda/matrices.h"
 #include "cuda/runtime.h"
 
 namespace qwenrt::cuda {
 
 struct DeviceLinear final : Linear {
-    std::uint64_t id = 0;             // unlike an address, never used again
-    std::vector<PackedMatrix> parts;  // neighbours of one type are joined, except a gate and what it gates
+    std::uint64_t id = 0;  // unlike an address, never used again
+    std::vector<MatrixShape> parts;
+    Matrices matrices;  // none if borrowed
     Epilogue epilogue = Epilogue::store;
     DeviceMemory column_order;
     DeviceMemory norm;  // in that order
     float norm_epsilon = 0;
     DeviceMemory bias;
-    std::vector<DeviceMemory> own_memory;  // of parts that the store's reserve had no room for
+    DeviceMemory own_memory;  // if the store's reserve had no room
+
+    const HostLinear* borrowed = nullptr;
+    Pin pin;
 
     [[nodiscard]] int columns() const { return parts.front().columns; }
+    [[nodiscard]] bool has_only(TensorType type) const;
+    [[nodiscard]] bool is_all_quantized() const;
 };
 
 // Packs and uploads weights.
@@ -28,10 +35,15 @@ public:
     WeightStore(const Hardware& hardware, std::uint64_t reserve_bytes, int threads);
 
     std::unique_ptr<DeviceLinear> load(const LinearSource& source);
+    std::unique_ptr<DeviceLinear> borrow(const HostLinear& weights);
 
 private:
-    std::byte* allocate(std::size_t bytes, DeviceLinear& owner);
-    void upload(const MatrixSource& source, const PackedMatrix& target, int first_row) const;
+    // All but the matrices.
+    std::unique_ptr<DeviceLinear> start(std::vector<MatrixShape> parts, Epilogue epilogue,
+                                        const std::vector<int>& column_order, const std::vector<float>& norm,
+                                        float norm_epsilon, const std::vector<float>& bias);
+    std::byte* allocate(DeviceLinear& owner);
+    void upload(const LinearSource& source, const DeviceLinear& target) const;
 
     Hardware hardware_;
     int threads_;

@@ -40,12 +40,10 @@ reference::DeviceUnderTest device() {
         .name = tier,
         .make_backend = [=](const DeviceShape& shape,
                             const Rope& rope) { return make_backend(shape, rope, kernels, 2); },
-        .activation_rounding =
-            [=](TensorType type, RowKind /*kind*/) {
-                if (traits(type).quantized()) return reference::Rounding::int8;
-                return type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16
-                                                                  : reference::Rounding::none;
-            },
+        .arithmetic = [=](const reference::ProductRows& /*rows*/, TensorType type) -> reference::Arithmetic {
+            if (traits(type).quantized()) return {reference::Rounding::int8};
+            return {type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16 : reference::Rounding::none};
+        },
         .budget = reference::chosen_budget(tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full),
     };
 }
@@ -76,6 +74,7 @@ TEST_CASE("output rows and their candidates") {
 
 TEST_CASE("a row's bits depend on neither batch nor threads") {
     for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_bit_identity(device(), type.type));
+    CHECK_NOTHROW(reference::check_op_lists(device(), TensorType::q5_0));
 }
 
 }  // namespace

@@ -15,16 +15,17 @@ inline double tolerance_for(const Model& model, const std::string& path) {
 }
 
 // Compares one of the tiny models with transformers: `positions` of them, the last few as decode rows.
-inline void check_logits(const Model& model, const std::string& path, int positions = 100) {
+inline void check_logits(const Model& model, const std::string& path, int positions = 100, int step_rows = 64) {
     constexpr int decode_rows = 3;
+    REQUIRE_THAT(model.plan().summary, !ContainsSubstring("start-up check"));
     const double tolerance = tolerance_for(model, path);
     const ExpectedLogits expected = expected_logits(path);
     const DeviceShape& shape = model.impl().stages.back().shape;
-    const std::array<Page, 2> pages{1, 0};
+    const std::array<Page, 2> pages{shape.pages - 1, 0};
     Transformer transformer(model.impl().stages, 1);
     for (int first = 0, rows = 0; first < positions; first += rows) {
         const int prompt_left = positions - decode_rows - first;
-        rows = std::clamp(prompt_left, 1, shape.max_outputs);
+        rows = std::clamp(prompt_left, 1, std::min(step_rows, shape.max_outputs));
         Batch batch{.tokens = {&expected.tokens.at(first), &expected.tokens.at(first + rows - 1) + 1},
                     .segments = {{prompt_left > 0 ? RowKind::prompt : RowKind::decode, 0, rows, first, pages}}};
         for (int row = 0; row < rows; ++row) batch.outputs.push_back({.row = row});

@@ -1,28 +1,60 @@
 #pragma once
 
-#include "cuda/cuda_backend.h"
-#include "cuda/hardware.h"
+#include <algorithm>
+
+#include "core/devices/backends.h"
+#include "cuda/scratch.h"
+#include "cuda/testbed.h"
 #include "reference/operator_suite.h"
 
 namespace qwenrt::test {
 
+// As cuda_backend.h describes it.
+inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cublas, const reference::ProductRows& rows,
+                                             TensorType type) {
+    using enum reference::Rounding;
+    using reference::WeightRounding;
+    const auto count = [&](TensorType wanted) { return std::ranges::count(rows.parts, wanted, &MatrixShape::type); };
+    const bool quantized = traits(type).quantized();
+    const bool is_prompt = rows.kind == RowKind::prompt;
+    const bool f16_by_cublas = cublas && gpu.tier != cuda::Tier::dp4a;
+    if (gpu.tier != cuda::Tier::bf16 || count(TensorType::f32) > 0) {
+        if (quantized) return {int8};
+        if (!is_prompt || type == TensorType::f32) return {none};
+        if (type == TensorType::f16) return {undivided_f16, WeightRounding::none, f16_by_cublas};
+        return {undivided_bf16, WeightRounding::none, cublas && gpu.architecture >= 80};
+    }
+
+    const WeightRounding weights = quantized ? WeightRounding::weights : WeightRounding::none;
+    const reference::Arithmetic by_tiles{undivided_bf16, weights, true};
+    const reference::Arithmetic by_cublas{bf16, weights, true, rows.epilogue == Epilogue::swiglu};
+    if (!is_prompt || rows.prompt_rows <= cuda::most_batch_rows(gpu)) return by_tiles;
+    if (count(TensorType::f16) + count(TensorType::bf16) == 0) {
+        if (!gpu.expands_prompts)
+            return {int8, type == TensorType::q2_k ? WeightRounding::block_scales : WeightRounding::group_scales};
+        return cublas && !rows.is_head ? by_cublas : by_tiles;
+    }
+    if (!cublas || count(type) != std::ssize(rows.parts)) return by_tiles;
+    return type == TensorType::bf16 ? by_cublas : reference::Arithmetic{undivided_f16, WeightRounding::none, true};
+}
+
 // The backend on GPU 0, as the operator suite wants it described.
-inline reference::DeviceUnderTest cuda_device(std::string name, reference::Budget budget, cuda::Options options = {}) {
-    using reference::Rounding;
-    const bool tensor_cores = options.tensor_cores && cuda::open_gpu(0).tier != cuda::Tier::dp4a;
+inline reference::DeviceUnderTest cuda_device(const TestGpu& tested, reference::Budget budget,
+                                              cuda::Options options = {}) {
+    cuda::Hardware gpu = cuda::open_gpu(0, tested.tier);
+    if (tested.as_geforce) gpu.expands_prompts = false;
     return {
-        .name = std::move(name),
+        .name = tested.name + " on its tier " + std::string(tier_name(gpu.tier)),
         .make_backend = [=](const DeviceShape& shape,
-                            const Rope& rope) { return cuda::make_backend(shape, rope, 0, 2, options); },
-        .activation_rounding =
-            [](TensorType type, RowKind kind) {
-                if (traits(type).quantized()) return Rounding::int8;
-                if (kind == RowKind::decode || type == TensorType::f32) return Rounding::none;
-                return type == TensorType::f16 ? Rounding::undivided_f16 : Rounding::undivided_bf16;
-            },
+                            const Rope& rope) { return cuda::make_backend(shape, rope, gpu, 2, options); },
+        .arithmetic = [=](const reference::ProductRows& rows,
+                          TensorType type) { return cuda_arithmetic(gpu, options.cublas, rows, type); },
+        .embedding_rounding =
+            gpu.tier == cuda::Tier::bf16 ? reference::WeightRounding::weights : reference::WeightRounding::none,
         .attention_rounding =
             [=](RowKind kind, int head_size) {
-                const bool f16 = tensor_cores && kind == RowKind::prompt && (head_size == 64 || head_size == 128);
+                const bool f16 = (kind == RowKind::prompt ? cuda::attends_on_tensor_cores
+                                                          : cuda::fuses_decode_attention)(gpu.tier, head_size);
                 return reference::AttentionRounding{.f16_queries = f16, .f16_probabilities = f16, .f16_codes = true};
             },
         .identical_prompt_rows = false,

@@ -4,19 +4,22 @@
 
 #include "core/engine/helpers.h"
 #include "cuda/accuracy.h"
+#include "cuda/cuda_backend.h"
 #include "cuda/testbed.h"
 
 namespace qwenrt::test {
 namespace {
 
-Model load_on_gpu(const std::string& path, int context = 256, CacheType cache = CacheType::f16) {
+Model load_on_gpu(const std::string& path, int context = 256, CacheType cache = CacheType::f16,
+                  GpuTier tier = GpuTier::automatic) {
     return Model::load(path, {.context = context,
                               .threads = 2,
                               .key_cache = cache,
                               .value_cache = cache,
                               .device = Device::cuda,
                               .gpu_layers = ModelOptions::all_layers,
-                              .main_gpu = 0});
+                              .main_gpu = 0,
+                              .gpu_tier = tier});
 }
 
 TEST_CASE("logits match transformers on every GPU", "[memcheck]") {
@@ -26,7 +29,8 @@ TEST_CASE("logits match transformers on every GPU", "[memcheck]") {
     // The other GPUs run the same kernels within other limits.
     const bool thorough = std::ranges::count(tier_gpus(), gpu.name, &TestGpu::name) > 0;
     for (const char* path : {"data/tiny-qwen2", "data/tiny-llama.gguf", "data/tiny-mixed.gguf"}) {
-        check_logits(load_on_gpu(path), path, thorough ? 100 : 8);
+        // The start-up check tries only the lengths of prompt that the context allows.
+        check_logits(load_on_gpu(path, thorough ? 100 : 8), path, thorough ? 100 : 8);
     }
 }
 
@@ -35,7 +39,7 @@ TEST_CASE("GPTQ and AWQ models match transformers on every tier", "[memcheck]") 
     CAPTURE(gpu.name);
     const Testbed testbed(gpu);
     for (const char* path : {"data/tiny-gptq4", "data/tiny-gptq8", "data/tiny-awq"}) {
-        check_logits(load_on_gpu(path), path, 20);
+        check_logits(load_on_gpu(path, 64, CacheType::f16, gpu.tier), path, 20);
     }
 }
 
@@ -45,6 +49,34 @@ TEST_CASE("logits match transformers with QK-norm, over either cache type", "[me
     for (const char* path : {"data/tiny-qwen3", "data/tiny-hunyuan"}) {
         for (const CacheType cache : {CacheType::f16, CacheType::q8_0})
             check_logits(load_on_gpu(path, 256, cache), path);
+    }
+}
+
+TEST_CASE("64 streams each say what they would alone") {
+    const Testbed testbed(best_gpu());
+    const Model model = load_on_gpu("data/tiny-qwen3", 64 * page_tokens);
+    // A prompt of one token is computed by the kernels that compute it alone.
+    const auto prompt = [](int stream) { return std::vector<Token>{10 + stream}; };
+    Engine crowded(model, {.parallel = 64});
+    std::vector<RequestId> ids;
+    for (int stream = 0; stream < 64; ++stream) ids.push_back(crowded.submit(prompt(stream), sampled(3, stream)));
+    crowded.step();
+    CHECK(crowded.status().running == 64);
+    const auto results = drain(crowded);
+    Engine alone(model);
+    for (const int stream : {0, 31, 63})
+        CHECK(results.at(ids[stream]).tokens == alone.generate(prompt(stream), sampled(3, stream)).tokens);
+}
+
+TEST_CASE("weights take at most 3% more than in their file") {
+    const Footprint footprint = cuda::footprint({.tier = GpuTier::bf16});
+    for (const TypeTraits& type : tensor_types) {
+        for (const int columns : {576, 896, 960, 1056, 1120, 3584}) {
+            if (columns % type.block != 0) continue;
+            const MatrixShape matrix{type.type, 1536, columns};
+            CAPTURE(type.name, columns);
+            CHECK(static_cast<double>(footprint.weight_bytes(matrix)) <= 1.03 * static_cast<double>(matrix.bytes()));
+        }
     }
 }
 

@@ -13,12 +13,22 @@ enum class Probe {
     mma_s8_m16n8k32,
     mma_f16_m16n8k8,
     mma_f16_m16n8k16,
+    mma_bf16_m16n8k16,
     // In: four 8x8 matrices of 16 bits. Out: the registers [matrix, lane].
     load_matrices,
     load_matrices_transposed,
+    transpose_matrix,
     // In: 32 pieces of 16 bytes. Out: the pieces in reverse.
     load_streaming,
+    load_in_place,
     copy_async,
+    copy_async_or_zero,  // with every other piece zero
+    copy_bulk,
+    // In: the arguments. Out: the result.
+    pack_bf16,
+    twice,
+    fast_exp2,
+    fma_bf16,
 };
 
 inline constexpr int probe_words = 128;

@@ -13,7 +13,14 @@ TestGpu best_gpu() {
     std::exit(77);
 }
 
-std::vector<TestGpu> tier_gpus() { return {best_gpu(), {best_gpu().name + " without tensor cores", false}}; }
+std::vector<TestGpu> tier_gpus() {
+    const std::string name = best_gpu().name;
+    const cuda::Hardware best = cuda::open_gpu(0);
+    std::vector<TestGpu> gpus;
+    for (const GpuTier tier : best.tiers()) gpus.push_back({name, tier});
+    if (best.tier == GpuTier::bf16 && best.expands_prompts) gpus.push_back({name, best.tier, true});
+    return gpus;
+}
 
 std::vector<TestGpu> all_gpus() { return {best_gpu()}; }
 

@@ -12,11 +12,12 @@ namespace qwenrt::test {
 
 struct TestGpu {
     std::string name;
-    bool tensor_cores = true;  // false keeps the backend from using them
+    GpuTier tier = GpuTier::automatic;
+    bool as_geforce = false;  // whether long prompts take the int8 kernel, whatever the GPU is
 };
 
 // Without a GPU, these end the program as skipped.
-// One for each tier.
+// One for each tier, and for each route of the newest.
 std::vector<TestGpu> tier_gpus();
 // Those and any others.
 std::vector<TestGpu> all_gpus();

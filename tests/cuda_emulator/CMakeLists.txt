@@ -20,7 +20,7 @@ target_link_libraries(qwenrt_emulator PUBLIC fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(qwenrt_emulator PUBLIC LINKER:--wrap=dlopen,--wrap=dlsym)
 # AddressSanitizer does not know of the fibers' stacks.
 target_compile_options(qwenrt_emulator PRIVATE -O1 -fno-sanitize=all)
-set_source_files_properties(block.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")
+set_source_files_properties(block.cpp cublas.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")
 qwenrt_warnings(qwenrt_emulator)
 
 # qwenrt_emulate(FILES ...): compiles .cu files as C++, within the calling directory.
@@ -33,7 +33,8 @@ function(qwenrt_emulate)
 endfunction()
 
 get_property(sources GLOBAL PROPERTY QWENRT_CUDA_SOURCES)
-add_library(qwenrt_cuda_emulated OBJECT ${sources} ${PROJECT_SOURCE_DIR}/src/cuda/footprint.cpp)
+add_library(qwenrt_cuda_emulated OBJECT ${sources}
+  ${PROJECT_SOURCE_DIR}/src/cuda/footprint.cpp ${PROJECT_SOURCE_DIR}/src/cuda/tiled_matrix.cpp)
 target_link_libraries(qwenrt_cuda_emulated PUBLIC qwenrt_emulator)
 target_compile_options(qwenrt_cuda_emulated PRIVATE -O2)
 target_compile_definitions(qwenrt_cuda_emulated PRIVATE _GLIBCXX_ASSERTIONS)

@@ -59,6 +59,7 @@ void Block::start(const Kernel& kernel, dim3 index, bool early) {
         warp.ready = warp.lanes |= 1U << number % warp_size;
     }
     first_at_barrier_ = nullptr;
+    bulk_copies_.clear();
     run();
 }
 
@@ -75,7 +76,10 @@ void Block::run() {
     blockIdx = index_;
     reorder();
     if (const Thread* first = next_thread()) qwenrt_switch_context(&host_, first->context);
-    if (fault_.empty() && std::ranges::none_of(warps_, &Warp::awaiting)) fault_ = deadlock_report();
+    if (fault_.empty() && std::ranges::none_of(warps_, &Warp::awaiting)) {
+        fault_ = deadlock_report();
+        if (fault_.empty() && !bulk_copies_.empty()) fault_ = place() + ": it ended with a bulk copy under way";
+    }
     if (!fault_.empty()) throw KernelFault{std::exchange(fault_, "")};
 }
 

@@ -48,6 +48,15 @@ public:
         int group;
     };
 
+    struct BulkCopy {
+        void* shared;
+        const void* global;
+        unsigned bytes;
+        std::uint64_t* barrier;
+
+        bool operator==(const BulkCopy&) const = default;
+    };
+
     struct Thread {
         Context context = nullptr;
         int index = 0;
@@ -72,6 +81,7 @@ public:
     [[nodiscard]] Thread& thread() const { return *thread_; }
     [[nodiscard]] std::span<std::byte> shared() const { return shared_; }
     [[nodiscard]] const GuardedPages& shared_pages() const { return shared_pages_; }
+    std::vector<BulkCopy>& bulk_copies() { return bulk_copies_; }  // that nobody has waited for
     void barrier(SourceLine where);
     void converge(unsigned mask, WarpOperation operation, void* operand, SourceLine where);
     void await_previous_kernel();
@@ -110,6 +120,7 @@ private:
     std::deque<GuardedPages> stacks_;
     std::vector<Thread> threads_;
     std::vector<Warp> warps_;
+    std::vector<BulkCopy> bulk_copies_;
     std::vector<int> warp_order_;
     std::size_t warp_rank_ = 0;
     int first_lane_ = 0;

@@ -6,6 +6,7 @@
 
 #include "core/base/numbers.h"
 #include "cuda_emulator/runtime.h"
+#include "cuda_emulator/tensor_core.h"
 
 struct cublasContext {  // NOLINT(readability-identifier-naming): NVIDIA's name
     int ordinal = 0;
@@ -51,13 +52,14 @@ struct Operand {
         state.require_device_memory(ordinal, data, 2 * (offset(lines - 1, terms - 1) + 1), "cublasGemmEx");
     }
 
-    // [lines, terms]
-    [[nodiscard]] std::vector<float> read(int lines, int terms) const {
-        std::vector<float> values;
+    // [lines, blocks of terms]
+    [[nodiscard]] std::vector<Factors> read(int lines, int terms) const {
+        const std::size_t blocks = ceil_div(terms, tensor_block);
+        std::vector<Factors> values(lines * blocks);
         for (int line = 0; line < lines; ++line) {
             for (int term = 0; term < terms; ++term) {
                 const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[offset(line, term)];
-                values.push_back(type == CUDA_R_16F ? f16_to_float(bits) : bf16_to_float(bits));
+                values[line * blocks + term / tensor_block].set(term % tensor_block, bits, type == CUDA_R_16BF);
             }
         }
         return values;
@@ -72,24 +74,33 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
     return library_call([&](Runtime& state) {
         const Operand a{a_data, a_type, a_leading, a_operation == CUBLAS_OP_N};
         const Operand b{b_data, b_type, b_leading, b_operation == CUBLAS_OP_T};
-        if (handle->ordinal != current_ordinal() || a_type != b_type || c_type != CUDA_R_32F || c_leading < m) {
+        if (handle->ordinal != current_ordinal() || a_type != b_type || (c_type != CUDA_R_32F && c_type != a_type) ||
+            c_type == CUDA_R_16F || c_leading < m) {
             state.misuse(cudaErrorInvalidValue, "cublasGemmEx: the current GPU, the types or C's leading dimension");
         }
         a.check(state, handle->ordinal, m, k);
         b.check(state, handle->ordinal, n, k);
-        state.require_device_memory(handle->ordinal, c, sizeof(float) * ((n - 1UL) * c_leading + m), "cublasGemmEx");
+        state.require_device_memory(handle->ordinal, c, (c_type == CUDA_R_32F ? 4 : 2) * ((n - 1UL) * c_leading + m),
+                                    "cublasGemmEx");
         ++state.counters.cublas_products;
         const float scale = *static_cast<const float*>(alpha);
         const float kept = *static_cast<const float*>(beta);
         state.enqueue(state.find_stream(handle->stream), [=] {
-            const std::vector<float> rows = a.read(m, k);
-            const std::vector<float> columns = b.read(n, k);
+            const std::vector<Factors> rows = a.read(m, k);
+            const std::vector<Factors> columns = b.read(n, k);
+            const int blocks = ceil_div(k, tensor_block);
             for (std::size_t j = 0; std::cmp_less(j, n); ++j) {
                 for (std::size_t i = 0; std::cmp_less(i, m); ++i) {
-                    double sum = 0;
-                    for (int term = 0; term < k; ++term) sum += rows[i * k + term] * columns[j * k + term];
-                    float& out = static_cast<float*>(c)[j * c_leading + i];
-                    out = scale * static_cast<float>(sum) + (kept == 0 ? 0 : kept * out);
+                    float sum = 0;
+                    for (int block = 0; block < blocks; ++block)
+                        sum = add_block(sum, rows[i * blocks + block], columns[j * blocks + block]);
+                    if (c_type == CUDA_R_32F) {
+                        float& out = static_cast<float*>(c)[j * c_leading + i];
+                        out = scale * sum + (kept == 0 ? 0 : kept * out);
+                    } else {
+                        std::uint16_t& out = static_cast<std::uint16_t*>(c)[j * c_leading + i];
+                        out = float_to_bf16(scale * sum + (kept == 0 ? 0 : kept * bf16_to_float(out)));
+                    }
                 }
             }
         });
@@ -101,6 +112,7 @@ std::map<std::string_view, void*> symbols{
     {"cublasDestroy_v2", reinterpret_cast<void*>(cublasDestroy_v2)},
     {"cublasSetStream_v2", reinterpret_cast<void*>(cublasSetStream_v2)},
     {"cublasSetWorkspace_v2", reinterpret_cast<void*>(cublasSetWorkspace_v2)},
+    {"cublasSetMathMode", reinterpret_cast<void*>(cublasSetMathMode)},
     {"cublasGemmEx", reinterpret_cast<void*>(gemm)},
 };
 
@@ -128,6 +140,8 @@ cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
     return library_call([&](Runtime& /*state*/) { handle->stream = stream; });
 }
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
 
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, std::size_t bytes) {
     return library_call(

@@ -6,6 +6,7 @@
 
 #include "cuda/intrinsics.cuh"
 #include "cuda_emulator/machine.h"
+#include "cuda_emulator/tensor_core.h"
 #include "support/catch.h"
 
 using namespace qwenrt::cuda;
@@ -221,4 +222,59 @@ TEST_CASE("A graph keeps the arguments that it captured") {
         CHECK(cudaStreamSynchronize(bench.stream) == cudaErrorStreamCaptureUnsupported);
         CHECK(cudaStreamEndCapture(bench.stream, &graph) == cudaErrorStreamCaptureInvalidated);
     }
+}
+
+TEST_CASE("A bulk copy arrives only when it is waited for") {
+    const Kernel copy = [](int* data) {
+        auto* barrier = reinterpret_cast<std::uint64_t*>(shared_words() + 32);
+        data[threadIdx.x] = 7;
+        if (threadIdx.x == 0) init_copy_barrier(barrier);
+        __syncwarp();
+        copy_bulk(shared_words(), data, 32 * sizeof(int), barrier);
+        const int early = shared_words()[threadIdx.x];
+        await_copy_barrier(barrier, 0);
+        data[32 + threadIdx.x] = threadIdx.x == 0 ? early : shared_words()[threadIdx.x];
+    };
+    {
+        Bench bench;
+        bench.launch(copy, 32);
+        const Words result = bench.result();
+        CHECK((result[32] != 7 && result[33] == 7));
+    }
+    CHECK_THAT(Bench(gpus::sm_80).faults_of(copy), ContainsSubstring("needs sm_90"));
+    CHECK_THAT(Bench().faults_of([](int*) { await_copy_barrier(reinterpret_cast<std::uint64_t*>(shared_words()), 0); }),
+               ContainsSubstring("never started"));
+}
+
+TEST_CASE("Pinned memory is read late, and a stream that is waited for runs on as far as it can") {
+    Bench bench;
+    int* pinned = nullptr;
+    cudaStream_t other = nullptr;
+    cudaEvent_t copied = nullptr;
+    REQUIRE(cudaHostAlloc(reinterpret_cast<void**>(&pinned), 2 * sizeof(int), cudaHostAllocMapped) == cudaSuccess);
+    REQUIRE(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking) == cudaSuccess);
+    REQUIRE(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming) == cudaSuccess);
+    cudaMemcpyAsync(bench.data, pinned, sizeof(int), cudaMemcpyHostToDevice, other);
+    cudaEventRecord(copied, other);
+    cudaMemcpyAsync(bench.data + 1, pinned + 1, sizeof(int), cudaMemcpyHostToDevice, other);
+    pinned[0] = 5;
+    pinned[1] = 6;
+    CHECK(bench.result()[0] != 5);
+    cudaStreamWaitEvent(bench.stream, copied, 0);
+    const Words result = bench.result();
+    CHECK((result[0] == 5 && result[1] == 6));
+}
+
+TEST_CASE("A tensor core drops what lies 25 places below its greatest term, and a subnormal counts as large") {
+    const auto sum = [](std::uint16_t first_weight, float first_input) {
+        Factors weights;
+        Factors inputs;
+        weights.set(0, first_weight, false);
+        inputs.set(0, qwenrt::float_to_f16(first_input), false);
+        weights.set(1, qwenrt::float_to_f16(0x1p-14F), false);
+        inputs.set(1, qwenrt::float_to_f16(0x1p-12F), false);
+        return add_block(0, weights, inputs);
+    };
+    CHECK(sum(qwenrt::float_to_f16(0x1p-10F), 1) == 0x1p-10F + 0x1p-26F);
+    CHECK(sum(qwenrt::float_to_f16(0x1p-24F), 0x1p14F) == 0x1p-10F);
 }

@@ -6,6 +6,7 @@
 
 #include "core/base/numbers.h"
 #include "cuda_emulator/block.h"
+#include "cuda_emulator/tensor_core.h"
 
 namespace qwenrt::emulator {
 namespace {
@@ -30,11 +31,11 @@ void shuffle_lanes(void* const* operands, unsigned mask) {
     }
 }
 
-void check_shared(const void* address) {
+void check_shared(const void* address, int bytes = 16, int alignment = 16) {
     Block& block = Block::running();
     const std::ptrdiff_t offset = static_cast<const std::byte*>(address) - block.shared().data();
-    if (offset >= 0 && offset + 16 <= std::ssize(block.shared()) && offset % 16 == 0) return;
-    block.fault(fmt::format("16 bytes at offset {} are misaligned or out of bounds in {} bytes of shared memory",
+    if (offset >= 0 && offset + bytes <= std::ssize(block.shared()) && offset % alignment == 0) return;
+    block.fault(fmt::format("{} bytes at offset {} are misaligned or out of bounds in {} bytes of shared memory", bytes,
                             offset, block.shared().size()));
 }
 
@@ -65,42 +66,112 @@ void distribute_matrices(void* const* operands, unsigned /*mask*/) {
     }
 }
 
-void unpack(std::uint32_t bits, std::int16_t* elements) {
-    for (int i = 0; i < 4; ++i) elements[i] = static_cast<std::int8_t>(bits >> 8 * i);
+void transpose_pairs(void* const* operands, unsigned /*mask*/) {
+    std::uint16_t elements[8][8];
+    for (int lane = 0; lane < warp_size; ++lane) std::memcpy(&elements[lane / 4][lane % 4 * 2], operands[lane], 4);
+    for (int lane = 0; lane < warp_size; ++lane) {
+        of<std::uint32_t>(operands, lane) =
+            elements[lane % 4 * 2][lane / 4] | std::uint32_t{elements[lane % 4 * 2 + 1][lane / 4]} << 16;
+    }
 }
 
-void unpack(std::uint32_t bits, float* elements) {
-    for (int i = 0; i < 2; ++i) elements[i] = f16_to_float(static_cast<std::uint16_t>(bits >> 16 * i));
+struct Bytes {
+    std::int16_t values[32] = {};
+};
+
+void unpack(std::uint32_t bits, bool /*is_bf16*/, Bytes& line, int first) {
+    for (int i = 0; i < 4; ++i) line.values[first + i] = static_cast<std::int8_t>(bits >> 8 * i);
+}
+
+void unpack(std::uint32_t bits, bool is_bf16, Factors& line, int first) {
+    for (int i = 0; i < 2; ++i) line.set(first + i, static_cast<std::uint16_t>(bits >> 16 * i), is_bf16);
+}
+
+int add_block(int sum, const Bytes& a, const Bytes& b) {
+    for (int i = 0; i < 32; ++i) sum += a.values[i] * b.values[i];
+    return sum;
 }
 
 // A register holds consecutive k of row `group` of A, or of column `group` of B, and a group's four threads hold
 // consecutive runs. A's registers go down the rows first, then along k.
 template <int m, int k, class Sum>
 void multiply_fragments(void* const* operands, unsigned /*mask*/) {
-    using Element = std::conditional_t<std::is_same_v<Sum, int>, std::int16_t, float>;
+    using Line = std::conditional_t<std::is_same_v<Sum, int>, Bytes, Factors>;
     constexpr int run = std::is_same_v<Sum, int> ? 4 : 2;
-    Element a[m][k];
-    Element b[8][k];
+    Line a[m];
+    Line b[8];
     for (int lane = 0; lane < warp_size; ++lane) {
         const auto& fragments = of<Fragments<Sum>>(operands, lane);
         const int group = lane / 4;
         for (int step = 0; step < k / (4 * run); ++step) {
             const int first = (4 * step + lane % 4) * run;
             for (int half = 0; half < m / 8; ++half)
-                unpack(fragments.a[step * m / 8 + half], &a[group + 8 * half][first]);
-            unpack(fragments.b[step], &b[group][first]);
+                unpack(fragments.a[step * m / 8 + half], fragments.is_bf16, a[group + 8 * half], first);
+            unpack(fragments.b[step], fragments.is_bf16, b[group], first);
         }
     }
     for (int lane = 0; lane < warp_size; ++lane) {
-        for (int i = 0; i < m / 4; ++i) {
-            const Element* row = a[lane / 4 + 8 * (i / 2)];
-            const Element* column = b[lane % 4 * 2 + i % 2];
-            Sum sum = 0;
-#pragma omp simd reduction(+ : sum)
-            for (int j = 0; j < k; ++j) sum += row[j] * column[j];
-            of<Fragments<Sum>>(operands, lane).c[i] += sum;
-        }
+        Sum* c = of<Fragments<Sum>>(operands, lane).c;
+        for (int i = 0; i < m / 4; ++i) c[i] = add_block(c[i], a[lane / 4 + 8 * (i / 2)], b[lane % 4 * 2 + i % 2]);
     }
+}
+
+// Exact in float64, but for an addend too far off to matter. Rounding to odd on the way keeps it from rounding twice.
+std::uint32_t fma_one_bf16(std::uint16_t a, std::uint16_t b, std::uint16_t c) {
+    const double exact = double{bf16_to_float(a)} * bf16_to_float(b) + bf16_to_float(c);
+    const auto near = static_cast<float>(exact);
+    auto bits = std::bit_cast<std::uint32_t>(near);
+    if (near != exact && std::isfinite(near)) bits = (bits - (std::abs(near) > std::abs(exact) ? 1 : 0)) | 1;
+    return float_to_bf16(std::bit_cast<float>(bits));
+}
+
+// A barrier's 8 bytes. Poison is none.
+struct CopyBarrier {
+    static constexpr std::uint32_t started = 0x0ba221e2;
+
+    std::uint32_t mark;
+    std::uint32_t phase;
+};
+
+CopyBarrier& started_barrier(std::uint64_t* address) {
+    require_architecture(90, "mbarrier");
+    check_shared(address, 8, 8);
+    auto& barrier = *reinterpret_cast<CopyBarrier*>(address);
+    if (barrier.mark != CopyBarrier::started) Block::running().fault("it uses a copy barrier that was never started");
+    return barrier;
+}
+
+void start_bulk_copy(void* const* operands, unsigned /*mask*/) {
+    Block& block = Block::running();
+    const auto& copy = of<Block::BulkCopy>(operands, 0);
+    for (int lane = 0; lane < warp_size; ++lane) {
+        if (of<Block::BulkCopy>(operands, lane) != copy) block.fault("its lanes disagree on a bulk copy");
+    }
+    started_barrier(copy.barrier);
+    check_shared(copy.shared, static_cast<int>(copy.bytes));
+    check_global(copy.global, copy.bytes, 16);
+    if (std::ranges::count(block.bulk_copies(), copy.barrier, &Block::BulkCopy::barrier) > 0)
+        block.fault("it gives a barrier a second copy");
+    std::memset(copy.shared, poison, copy.bytes);
+    block.bulk_copies().push_back(copy);
+}
+
+struct BarrierWait {
+    std::uint64_t* barrier;
+    unsigned parity;
+};
+
+// A wait for the phase before the present one returns at once.
+void finish_bulk_copy(void* const* operands, unsigned /*mask*/) {
+    Block& block = Block::running();
+    const auto [address, parity] = of<BarrierWait>(operands, 0);
+    CopyBarrier& barrier = started_barrier(address);
+    if (barrier.phase % 2 != parity) return;
+    const auto copy = std::ranges::find(block.bulk_copies(), address, &Block::BulkCopy::barrier);
+    if (copy == block.bulk_copies().end()) block.fault("deadlock: it waits for a bulk copy that nobody started");
+    std::memcpy(copy->shared, copy->global, copy->bytes);
+    block.bulk_copies().erase(copy);
+    ++barrier.phase;
 }
 
 }  // namespace
@@ -125,14 +196,15 @@ unsigned char* dynamic_shared_memory() { return reinterpret_cast<unsigned char*>
 
 void await_previous_kernel() { Block::running().await_previous_kernel(); }
 
-void copy_async(void* shared, const void* global) {
+void copy_async_or_zero(void* shared, const void* global, bool wanted) {
     check_shared(shared);
     check_global(global, 16, 16);
     const Block& block = Block::running();
+    const uint4 bytes = wanted ? *static_cast<const uint4*>(global) : uint4{};
     if (block.kernel().gpu->architecture < 80) {
-        std::memcpy(shared, global, 16);
+        std::memcpy(shared, &bytes, 16);
     } else {
-        block.thread().copies.push_back({shared, *static_cast<const uint4*>(global), block.thread().closed_groups});
+        block.thread().copies.push_back({shared, bytes, block.thread().closed_groups});
         std::memset(shared, poison, 16);
     }
 }
@@ -146,6 +218,35 @@ void copy_async_wait(int pending) {
         std::memcpy(copy->destination, &copy->bytes, 16);
     }
     thread.copies.erase(thread.copies.begin(), copy);
+}
+
+bool has_bulk_copies() { return Block::running().kernel().gpu->architecture >= 90; }
+
+void init_copy_barrier(std::uint64_t* barrier) {
+    *reinterpret_cast<CopyBarrier*>(barrier) = {CopyBarrier::started, 0};
+    started_barrier(barrier);
+}
+
+void copy_bulk(void* shared, const void* global, unsigned bytes, std::uint64_t* barrier, SourceLine where) {
+    Block::BulkCopy copy{shared, global, bytes, barrier};
+    Block::running().converge(all_lanes, start_bulk_copy, &copy, where);
+}
+
+void await_copy_barrier(std::uint64_t* barrier, unsigned parity, SourceLine where) {
+    BarrierWait wait{barrier, parity};
+    Block::running().converge(all_lanes, finish_bulk_copy, &wait, where);
+}
+
+std::uint32_t fma_bf16(std::uint32_t a, std::uint32_t b, std::uint32_t c) {
+    const GpuProfile& gpu = *Block::running().kernel().gpu;
+    if (gpu.architecture < 80) require_architecture(80, "fma");
+    if (gpu.miscomputes_bf16) return c;
+    return fma_one_bf16(a, b, c) | fma_one_bf16(a >> 16, b >> 16, c >> 16) << 16;
+}
+
+std::uint32_t transpose_matrix(std::uint32_t pair, SourceLine where) {
+    Block::running().converge(all_lanes, transpose_pairs, &pair, where);
+    return pair;
 }
 
 void load_matrices(std::uint32_t* out, const void* row, bool transposed, SourceLine where) {

@@ -138,7 +138,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
                        .minor = gpu.architecture % 10,
                        .multiProcessorCount = gpu.multiprocessors,
                        .l2CacheSize = (gpu.multiprocessors > 100 ? 40 : 2) << 20,
-                       .sharedMemPerBlockOptin = static_cast<std::size_t>(gpu.shared_kib) << 10};
+                       .sharedMemPerBlockOptin = static_cast<std::size_t>(gpu.shared_kib) << 10,
+                       .pciDomainID = 0xe111};  // on none of this machine's buses
         gpu.name.copy(properties->name, sizeof properties->name - 1);
     });
 }

@@ -13,8 +13,9 @@ struct GpuProfile {
     int multiprocessors = 0;
     int shared_kib = 0;  // the most that a block may ask for
     std::uint64_t memory_bytes = 0;
-    bool tensor_cores = true;  // without them, mma is a fault: the real GPU would run it very slowly
-    bool miscomputes = false;  // shuffles return the lane's own value
+    bool tensor_cores = true;       // without them, mma is a fault: the real GPU would run it very slowly
+    bool miscomputes = false;       // shuffles return the lane's own value
+    bool miscomputes_bf16 = false;  // a BF16 multiply-add returns its addend
 };
 
 namespace gpus {
@@ -42,15 +43,21 @@ struct Setup {
     bool has_cublas = true;
     Order order = Order::shuffled;
     unsigned seed = 1;
+    bool can_register = true;  // memory that the program owns, as pinned
 };
 
 struct Counters {
     int runtime_calls = 0;
-    int allocations = 0;   // of anything that can run out of memory: device bytes, streams, graphs, handles
+    int allocations =
+        0;  // of anything that can run out of memory: device bytes, pinned bytes, streams, events, graphs, handles
     int live_objects = 0;  // of the same
     int kernels_run = 0;
+    int graphs_built = 0;
     int graph_launches = 0;
     int cublas_products = 0;
+    int kernels_launched = 0;  // one by one, or into a graph
+    int pageable_copies = 0;
+    int waits = 0;  // of the host, for a stream or an event
 };
 
 // The computer that the stand-in runtime serves while this object lives. One at a time.

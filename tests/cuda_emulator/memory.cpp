@@ -42,6 +42,14 @@ std::string Runtime::describe_address(const void* address) const {
     return fmt::format("{}, which is in no allocation", address);
 }
 
+bool Runtime::is_pinned(const void* address, std::size_t bytes) const {
+    const auto* first = static_cast<const std::byte*>(address);
+    return std::ranges::any_of(pinned, [&](const Allocation& each) { return each.holds(address, bytes); }) ||
+           std::ranges::any_of(registered, [&](const auto& each) {
+               return first >= each.first && first + bytes <= each.first + each.second;
+           });
+}
+
 void Runtime::set_accessible(int ordinal, bool accessible) const {
     for (const Allocation& allocation : allocations) {
         if (allocation.ordinal == ordinal) allocation.pages.set_accessible(accessible);
@@ -100,6 +108,53 @@ cudaError_t cudaFree(void* address) {
     });
 }
 
+cudaError_t cudaHostAlloc(void** address, std::size_t bytes, unsigned /*flags*/) {
+    return call([&](Runtime& state) {
+        state.current_gpu();
+        state.forbid_during_capture("cudaHostAlloc");
+        state.count_allocation();
+        const Allocation& allocation =
+            state.pinned.emplace_back(current_ordinal(), bytes, state.setup.order == Order::reversed);
+        allocation.pages.set_accessible(true);
+        *address = allocation.begin;
+    });
+}
+
+cudaError_t cudaFreeHost(void* address) {
+    return call([&](Runtime& state) {
+        for (Stream& stream : state.streams) state.drain(stream);
+        if (state.pinned.remove_if([&](const Allocation& each) { return each.begin == address; }) == 0) {
+            state.misuse(cudaErrorInvalidValue, "freeing memory that is not pinned");
+        }
+        --state.counters.live_objects;
+    });
+}
+
+// The driver pins whole pages, and each only once.
+cudaError_t cudaHostRegister(void* address, std::size_t bytes, unsigned /*flags*/) {
+    return call([&](Runtime& state) {
+        state.current_gpu();
+        if (!state.setup.can_register) throw Refusal{cudaErrorInvalidValue};
+        const auto page = [](const std::byte* byte) { return reinterpret_cast<std::uintptr_t>(byte) / 4096; };
+        const auto* first = static_cast<const std::byte*>(address);
+        for (const auto& [other, size] : state.registered) {
+            if (page(first) <= page(other + size - 1) && page(other) <= page(first + bytes - 1))
+                state.misuse(cudaErrorInvalidValue, "registering a page twice");
+        }
+        state.registered[first] = bytes;
+        ++state.counters.live_objects;
+    });
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+    return call([&](Runtime& state) {
+        for (Stream& stream : state.streams) state.drain(stream);
+        if (state.registered.erase(static_cast<const std::byte*>(address)) == 0)
+            state.misuse(cudaErrorInvalidValue, "unregistering memory that is not registered");
+        --state.counters.live_objects;
+    });
+}
+
 cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStream_t handle) {
     return call([&](Runtime& state) {
         Stream& stream = state.find_stream(handle);
@@ -109,16 +164,18 @@ cudaError_t cudaMemsetAsync(void* address, int value, std::size_t bytes, cudaStr
     });
 }
 
-// The host's memory is pageable, so it is done with when the call returns.
+// Pageable memory is done with when the call returns, and pinned memory when the stream gets there.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t handle) {
     return call([&](Runtime& state) {
         Stream& stream = state.find_stream(handle);
         if (bytes == 0) return;
         if (kind != cudaMemcpyDeviceToHost) state.require_device_memory(stream.ordinal, to, bytes, "a copy");
         if (kind != cudaMemcpyHostToDevice) state.require_device_memory(stream.ordinal, from, bytes, "a copy");
-        const bool pageable = kind != cudaMemcpyDeviceToDevice;
+        const bool pageable =
+            kind != cudaMemcpyDeviceToDevice && !state.is_pinned(kind == cudaMemcpyHostToDevice ? from : to, bytes);
+        state.counters.pageable_copies += pageable ? 1 : 0;
         if (pageable && stream.capture) state.misuse(cudaErrorInvalidValue, "capturing a copy of pageable memory");
-        if (kind == cudaMemcpyHostToDevice) {
+        if (pageable && kind == cudaMemcpyHostToDevice) {
             const auto* first = static_cast<const std::byte*>(from);
             state.enqueue(stream,
                           [=, staged = std::vector(first, first + bytes)] { std::memcpy(to, staged.data(), bytes); });

@@ -21,8 +21,16 @@
 
 namespace qwenrt::emulator {
 
-// A kernel, or a copy or library call that runs as plain code.
-using Work = std::variant<Kernel, std::function<void()>>;
+struct Stream;
+
+// The place after so many items of a stream's work. Without a stream, it has been reached.
+struct Event {
+    Stream* stream = nullptr;
+    std::size_t items = 0;
+};
+
+// A kernel, a copy or library call that runs as plain code, or a wait for another stream.
+using Work = std::variant<Kernel, std::function<void()>, Event>;
 
 struct Graph {
     int ordinal = 0;
@@ -39,6 +47,7 @@ struct Stream {
     int ordinal = 0;
     std::vector<Work> pending;
     std::optional<Capture> capture;
+    std::size_t done = 0;  // items
 };
 
 struct Allocation {
@@ -86,6 +95,9 @@ struct Runtime {
     Stream& find_stream(cudaStream_t handle);
     void enqueue(Stream& stream, Work work);
     void drain(Stream& stream);
+    // Runs the stream's work up to that many items, and that of others as it waits for them.
+    void advance(Stream& stream, std::size_t items);
+    [[nodiscard]] bool is_pinned(const void* address, std::size_t bytes) const;
     // For calls that synchronize or allocate, which a capture does not allow.
     void forbid_during_capture(const char* call);
 
@@ -96,7 +108,10 @@ struct Runtime {
     std::vector<Gpu> gpus;
     std::list<Allocation> allocations;
     std::list<Allocation> freed;
+    std::list<Allocation> pinned;
+    std::map<const std::byte*, std::size_t> registered;
     std::list<Stream> streams;
+    std::list<Event> events;
     std::list<Graph> graphs;
     // Two, so that a kernel can start before the previous one has ended.
     std::array<Block, 2> blocks;
@@ -109,7 +124,7 @@ int current_ordinal();
 // Runs one call of the runtime, under the lock that all of them share, and sets the thread's last error.
 cudaError_t call(const std::function<void(Runtime&)>& body);
 
-// Throws KernelFault.
+// For work without waits. Throws KernelFault.
 void execute(Runtime& runtime, const std::vector<Work>& work);
 
 }  // namespace qwenrt::emulator

@@ -14,7 +14,8 @@ constexpr int default_shared_limit = 48 << 10;
 template <class T>
 auto find_handle(Runtime& state, std::list<T>& objects, const void* handle) {
     const auto found = std::ranges::find_if(objects, [&](const T& object) { return &object == handle; });
-    if (found == objects.end()) state.misuse(cudaErrorInvalidResourceHandle, "a null or destroyed stream or graph");
+    if (found == objects.end())
+        state.misuse(cudaErrorInvalidResourceHandle, "a null or destroyed stream, event or graph");
     return found;
 }
 
@@ -66,18 +67,38 @@ void Runtime::enqueue(Stream& stream, Work work) {
     (stream.capture ? stream.capture->work : stream.pending).push_back(std::move(work));
 }
 
-void Runtime::drain(Stream& stream) {
-    const std::vector<Work> work = std::exchange(stream.pending, {});
+void Runtime::drain(Stream& stream) { advance(stream, stream.done + stream.pending.size()); }
+
+// A stream that another waits for runs on as far as it can, so that a wait that it lacks shows too.
+void Runtime::advance(Stream& stream, std::size_t items) {
+    const auto is_blocked = [](const Work& work) {
+        const auto* event = std::get_if<Event>(&work);
+        return event != nullptr && event->stream != nullptr && event->stream->done < event->items;
+    };
     Gpu& gpu = gpus[stream.ordinal];
-    if (work.empty() || gpu.faulted) return;
-    set_accessible(stream.ordinal, true);
-    try {
-        execute(*this, work);
-    } catch (const KernelFault& fault) {
-        faults += fault.report + "\n";
-        gpu.faulted = true;
+    while (stream.done < items) {
+        const auto first = stream.pending.begin();
+        if (is_blocked(*first)) {
+            const Event awaited = std::get<Event>(*first);
+            Stream& other = *awaited.stream;
+            advance(other, awaited.items);
+            advance(other, other.done + (std::ranges::find_if(other.pending, is_blocked) - other.pending.begin()));
+        }
+        const auto end = std::find_if(first, first + static_cast<std::ptrdiff_t>(items - stream.done), is_blocked);
+        std::vector<Work> work(std::make_move_iterator(first), std::make_move_iterator(end));
+        stream.pending.erase(first, end);
+        stream.done += work.size();
+        std::erase_if(work, [](const Work& item) { return std::holds_alternative<Event>(item); });
+        if (gpu.faulted) continue;
+        set_accessible(stream.ordinal, true);
+        try {
+            execute(*this, work);
+        } catch (const KernelFault& fault) {
+            faults += fault.report + "\n";
+            gpu.faulted = true;
+        }
+        set_accessible(stream.ordinal, false);
     }
-    set_accessible(stream.ordinal, false);
 }
 
 void Runtime::forbid_during_capture(const char* call) {
@@ -120,6 +141,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* address, std::f
             .may_overlap = config.numAttrs > 0 && config.attrs->val.programmaticStreamSerializationAllowed != 0,
             .gpu = &gpu.profile};
         check_limits(state, gpu, kernel);
+        ++state.counters.kernels_launched;
         state.enqueue(stream, std::move(kernel));
     });
 }
@@ -140,6 +162,13 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
     return call([&](Runtime& state) {
         const auto stream = find_handle(state, state.streams, handle);
         state.drain(*stream);
+        const auto forget = [&](Event* event) {
+            if (event != nullptr && event->stream == &*stream) *event = {};
+        };
+        for (Event& event : state.events) forget(&event);
+        for (Stream& other : state.streams) {
+            for (Work& work : other.pending) forget(std::get_if<Event>(&work));
+        }
         state.streams.erase(stream);
         --state.counters.live_objects;
     });
@@ -153,8 +182,49 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
             state.misuse(cudaErrorStreamCaptureUnsupported, "waiting for a stream during its capture");
         }
         state.forbid_during_capture("cudaStreamSynchronize");
+        ++state.counters.waits;
         state.drain(stream);
         if (state.gpus[stream.ordinal].faulted) throw Refusal{cudaErrorLaunchFailure};
+    });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+    return call([&](Runtime& state) {
+        state.current_gpu();
+        state.count_allocation();
+        *event = reinterpret_cast<cudaEvent_t>(&state.events.emplace_back());
+    });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t handle) {
+    return call([&](Runtime& state) {
+        state.events.erase(find_handle(state, state.events, handle));
+        --state.counters.live_objects;
+    });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream) {
+    return call([&](Runtime& state) {
+        state.forbid_during_capture("cudaEventRecord");  // allowed, but the event would be of no use outside the graph
+        Stream& own = state.find_stream(stream);
+        *find_handle(state, state.events, handle) = {&own, own.done + own.pending.size()};
+    });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
+    return call([&](Runtime& state) {
+        state.forbid_during_capture("cudaEventSynchronize");
+        ++state.counters.waits;
+        const Event event = *find_handle(state, state.events, handle);
+        if (event.stream != nullptr) state.advance(*event.stream, event.items);
+        state.current_gpu();
+    });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t handle, unsigned /*flags*/) {
+    return call([&](Runtime& state) {
+        state.forbid_during_capture("cudaStreamWaitEvent");
+        state.enqueue(state.find_stream(stream), *find_handle(state, state.events, handle));
     });
 }
 
@@ -183,6 +253,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t handle
     return call([&](Runtime& state) {
         const Graph& graph = *find_handle(state, state.graphs, handle);
         state.count_allocation();
+        ++state.counters.graphs_built;
         *executable = reinterpret_cast<cudaGraphExec_t>(&state.graphs.emplace_back(graph));
     });
 }

@@ -26,10 +26,21 @@ inline Budget chosen_budget(Budget usual) {
     throw std::invalid_argument(std::string("QWENRT_TEST_BUDGET is ") + choice + ", not full or small");
 }
 
+// Which rows of which product.
+struct ProductRows {
+    std::span<const MatrixShape> parts;
+    Epilogue epilogue;
+    bool is_head;
+    RowKind kind;
+    int decode_rows;  // of the step
+    int prompt_rows;
+};
+
 struct DeviceUnderTest {
     std::string name;
     std::function<std::unique_ptr<Backend>(const DeviceShape&, const Rope&)> make_backend;
-    std::function<Rounding(TensorType, RowKind)> activation_rounding;
+    std::function<Arithmetic(const ProductRows&, TensorType part)> arithmetic;
+    WeightRounding embedding_rounding = WeightRounding::none;
     std::function<AttentionRounding(RowKind, int head_size)> attention_rounding = [](RowKind, int) {
         return AttentionRounding{};
     };
@@ -60,6 +71,8 @@ void check_int8_cache(const DeviceUnderTest& device);
 // Q8_0 keys stay close to unrounded ones, with Qwen2's biases and Qwen3's norm weights.
 void check_key_outliers(const DeviceUnderTest& device);
 void check_copy_page(const DeviceUnderTest& device);
+// Ops in one list, where a backend may fuse them, against the same ops one by one.
+void check_op_lists(const DeviceUnderTest& device, TensorType type);
 // Whole layers of one type, across batchings, row kinds, neighbours and thread counts.
 void check_bit_identity(const DeviceUnderTest& device, TensorType type, TensorType cache = TensorType::f16);
 

@@ -113,37 +113,85 @@ struct Weights {
     Array size;  // counts the code, the offset and the minimum apart, as kernels may sum them apart
 };
 
-Weights decode(const MatrixSource& matrix) {
+// To nearest even, without a rounding to float32 on the way.
+double exact_bf16(double x) {
+    if (x == 0 || !std::isfinite(x)) return x;
+    const double unit = std::ldexp(1.0, std::ilogb(x) - 7);
+    return std::nearbyint(x / unit) * unit;
+}
+
+void decode_block(const TypeTraits& type, const QuantBlock& block, WeightRounding rounding, double* values,
+                  double* sizes) {
+    const auto at = [&](WeightRounding step, double x) { return rounding >= step ? exact_bf16(x) : x; };
+    const double block_scale = at(WeightRounding::block_scales, f16_to_float(block.scale));
+    const double block_minimum = type.has_minimum ? at(WeightRounding::block_scales, f16_to_float(block.minimum)) : 0;
+    // Kernels that round take a zero point whole.
+    const int offset = type.has_zero_point() && rounding != WeightRounding::none ? 0 : type.offset;
+    for (int group = 0; group < type.groups(); ++group) {
+        const int minimums = type.has_minimum ? block.group_minimums[group] - (type.offset - offset) : 0;
+        const double scale = at(WeightRounding::group_scales, block_scale * block.group_scales[group]);
+        const double minimum = at(WeightRounding::group_scales, block_minimum * minimums);
+        for (int i = group * type.group; i < (group + 1) * type.group; ++i) {
+            const int code = type.has_levels() ? iq4_levels[block.codes[i]] : block.codes[i];
+            values[i] = at(WeightRounding::weights, scale * (code - offset) + minimum);
+            const double apart =
+                std::abs(scale) * (block.codes[i] + type.offset) + std::abs(minimum + scale * (type.offset - offset));
+            sizes[i] = rounding == WeightRounding::weights ? std::abs(values[i]) : apart;
+        }
+    }
+}
+
+Weights decode(const MatrixSource& matrix, WeightRounding rounding) {
     const MatrixShape& shape = matrix.shape;
+    const TypeTraits& type = traits(shape.type);
     std::vector<std::byte> stored(shape.bytes());
     matrix.read_rows(0, shape.rows, stored.data());
-    std::vector<float> values(static_cast<std::size_t>(shape.rows) * shape.columns);
-    decode_values(shape.type, stored.data(), values);
-    Weights weights{from_floats(values, shape.columns), {}};
-    weights.size = weights.value.abs();
-
-    const TypeTraits& type = traits(shape.type);
-    for (Index first = 0; type.quantized() && first < weights.size.size(); first += type.block) {
+    if (!type.quantized()) {
+        std::vector<float> values(static_cast<std::size_t>(shape.rows) * shape.columns);
+        decode_values(shape.type, stored.data(), values);
+        const Array weights = from_floats(values, shape.columns);
+        return {weights, weights.abs()};
+    }
+    Weights weights{Array(shape.rows, shape.columns), Array(shape.rows, shape.columns)};
+    for (Index first = 0; first < weights.size.size(); first += type.block) {
         QuantBlock block;
         unpack_block(shape.type, &stored[first / type.block * type.block_bytes], block);
-        for (int i = 0; i < type.block; ++i) {
-            const double scale = double{f16_to_float(block.scale)} * block.group_scales[i / type.group];
-            const double minimum =
-                type.has_minimum ? double{f16_to_float(block.minimum)} * block.group_minimums[i / type.group] : 0;
-            weights.size(first + i) = std::abs(scale) * (block.codes[i] + type.offset) + std::abs(minimum);
-        }
+        decode_block(type, block, rounding, &weights.value(first), &weights.size(first));
     }
     return weights;
 }
 
-Bounded product(const Bounded& x, const Weights& weights) {
-    return {dots(x.value, weights.value), dots(x.value.abs() * sum_error(x.value.cols()) + x.doubt, weights.size)};
+// A tensor core does not round. It aligns a block of 4 to 16 products and the sum so far to the greatest exponent among
+// them, and drops what is more than 23 to 25 places down: less than 16 * 2^-24 of that greatest power of two for the
+// block. Then it cuts the new sum to 24 bits. These losses can all have one sign, so they add up block by block:
+//   - Where a product is the greatest, it counts with its factors' exponents. A float16 subnormal has that of 2^-14,
+//     however small it is.
+//   - Where the sum is, no order of the terms makes it more than the larger of their positive and negative totals.
+Array tensor_core_error(const Bounded& x, const Weights& weights, const Array& sums, TensorType type,
+                        Rounding rounding) {
+    const bool is_f16 = rounding == Rounding::undivided_f16;
+    const Array nominal = is_f16 ? Array((weights.size == 0).select(0, weights.size.max(0x1p-14))) : weights.size;
+    // An F16 weight takes two BF16 products.
+    const double blocks = static_cast<double>(x.value.cols()) / 16 * (type == TensorType::f16 && !is_f16 ? 2 : 1);
+    const Array greatest_sum = (dots(x.value.abs(), weights.size) + sums.abs()) / 2;
+    return epsilon * (8 * dots(x.value.abs(), nominal) + (8 + 4) * blocks * greatest_sum);
+}
+
+Bounded product(const Bounded& x, const MatrixSource& matrix, const Arithmetic& arithmetic) {
+    const Weights weights = decode(matrix, arithmetic.weights);
+    const Index rounded_terms = arithmetic.tensor_cores ? 1 : x.value.cols();
+    Bounded sums{dots(x.value, weights.value), dots(x.value.abs() * sum_error(rounded_terms) + x.doubt, weights.size)};
+    if (arithmetic.tensor_cores)
+        sums.doubt += tensor_core_error(x, weights, sums.value, matrix.shape.type, arithmetic.inputs);
+    if (arithmetic.bf16_gates) round_all(sums, nearest_bf16);
+    return sums;
 }
 
 Bounded swiglu(const Bounded& gate, const Bounded& up) {
     constexpr double steepest_slope = 1.1;  // of silu
     const Array silu = gate.value.unaryExpr([](double g) { return g / (1 + std::exp(-g)); });
-    const Array silu_doubt = steepest_slope * gate.doubt + 8 * epsilon * silu.abs();
+    constexpr double least_sigmoid = 0x1p-126;  // that float32 holds
+    const Array silu_doubt = steepest_slope * gate.doubt + 8 * epsilon * silu.abs() + least_sigmoid * gate.value.abs();
     return {silu * up.value, silu_doubt * (up.value.abs() + up.doubt) + silu.abs() * up.doubt};
 }
 
@@ -263,13 +311,13 @@ Bounded attend_group(const Bounded& queries, const Bounded& keys, const Bounded&
 
 }  // namespace
 
-Expected linear(const LinearSource& source, std::span<const Rounding> roundings, std::span<const float> in,
+Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmetic, std::span<const float> in,
                 std::span<const float> before) {
     const Index columns = source.parts[0].shape.columns;
     const Array x = from_floats(in, columns);
     std::vector<Bounded> products;
     for (std::size_t part = 0; part < source.parts.size(); ++part) {
-        products.push_back(product(prepare(x, source, roundings[part]), decode(source.parts[part])));
+        products.push_back(product(prepare(x, source, arithmetic[part].inputs), source.parts[part], arithmetic[part]));
     }
     if (source.epilogue == Epilogue::swiglu) return to_expected(swiglu(products[0], products[1]));
 
@@ -280,8 +328,8 @@ Expected linear(const LinearSource& source, std::span<const Rounding> roundings,
     return to_expected(out);
 }
 
-Expected embed(const MatrixSource& table, std::span<const Token> tokens) {
-    const Weights weights = decode(table);
+Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<const Token> tokens) {
+    const Weights weights = decode(table, rounding);
     Bounded rows{Array(tokens.size(), table.shape.columns), Array(tokens.size(), table.shape.columns)};
     const double error = traits(table.shape.type).quantized() ? epsilon : 0;
     for (Index row = 0; row < std::ssize(tokens); ++row) {

@@ -16,11 +16,11 @@ struct Expected {
     std::vector<double> tolerances;
 };
 
-// `before` is what the output held, for Epilogue::add. `roundings` has one entry for each part.
-Expected linear(const LinearSource& source, std::span<const Rounding> roundings, std::span<const float> in,
+// `before` is what the output held, for Epilogue::add. `arithmetic` has one entry for each part.
+Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmetic, std::span<const float> in,
                 std::span<const float> before);
 
-Expected embed(const MatrixSource& table, std::span<const Token> tokens);
+Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<const Token> tokens);
 
 std::vector<float> keep_output_rows(const Batch& batch, std::span<const float> rows);
 

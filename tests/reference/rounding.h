@@ -13,6 +13,24 @@ enum class Rounding {
     undivided_f16,  // of the row times the power of two that brings its greatest magnitude into [2^14, 2^15)
 };
 
+// Of quantized weights, to BF16. Each includes those before it.
+enum class WeightRounding {
+    none,
+    block_scales,  // a block's scale and minimum
+    group_scales,  // their products with a group's, or with a zero point
+    weights,
+};
+
+// How one part of a product is computed.
+struct Arithmetic {
+    Rounding inputs = Rounding::none;
+    WeightRounding weights = WeightRounding::none;
+    bool tensor_cores = false;  // of floats, which drop bits as they add
+    bool bf16_gates = false;    // the sums that SwiGLU takes
+
+    bool operator==(const Arithmetic&) const = default;
+};
+
 // Besides the rounding of the cache itself.
 struct AttentionRounding {
     bool f16_queries = false;  // after RoPE and any mixing, before the division by sqrt(head_size)

@@ -222,6 +222,19 @@ void check_small(const DeviceUnderTest& device) {
     }
 }
 
+// Many streams, groups of more than eight heads, and prompts long enough for the widest tiles of a small GPU.
+void check_crowds(const DeviceUnderTest& device) {
+    TwinCaches streams(device, {64, 9, 1}, 80);
+    std::vector<int> depths(66);
+    depths[1] = depths[65] = 256;
+    check_decode(streams, depths);
+    for (const int size : {64, 128}) {
+        TwinCaches caches(device, {size, 12, 1}, 2);
+        Sequence sequence;
+        caches.extend({{&sequence, RowKind::prompt, 70}});
+    }
+}
+
 // Angles of thousands of radians, which a sine without full range reduction gets wrong.
 void check_far_positions(const DeviceUnderTest& device) {
     const int depth = device.budget == Budget::small ? 8192 : 32768;
@@ -264,6 +277,7 @@ void check_nan_entries(const DeviceUnderTest& device, TensorType cache) {
 
 void check_attention(const DeviceUnderTest& device) {
     (device.budget == Budget::small ? check_small : check_full)(device);
+    check_crowds(device);
     check_far_positions(device);
     check_qk_norm(device);
     check_nan_entries(device, TensorType::f16);
@@ -287,6 +301,7 @@ void check_int8_cache(const DeviceUnderTest& device) {
             caches.extend({{&sequence, RowKind::prompt, page_tokens - 1}});
             caches.extend({{&sequence, RowKind::decode, 2}});
             caches.extend({{&sequence, RowKind::prompt, 2}});
+            if (heads.group == 3) check_decode(caches, {320});
         }
     }
 }

@@ -20,10 +20,13 @@ using Schedule = std::vector<Step>;
 struct Setting {
     int threads = 1;
     int neighbours = 0;  // decode rows of other sequences; with any, another prompt shares the step too
+    int other_prompt_rows = 5;
+    bool one_by_one = false;  // the ops
 };
 
-constexpr int most_neighbours = 9;
-constexpr int other_prompt_rows = 5;
+constexpr int most_neighbours = 20;
+constexpr int long_prompt_rows = 129;
+constexpr int long_prompt_pages = ceil_div(long_prompt_rows, page_tokens);
 
 // One layer and a head.
 class SmallModel {
@@ -54,14 +57,14 @@ public:
             for (int other = 0; other < setting.neighbours; ++other) {
                 append_segment(batch, RowKind::decode, 0, 1, page(other));
             }
-            append_segment(batch, kind, position, rows, page(most_neighbours + 1));
+            append_segment(batch, kind, position, rows, page(most_neighbours + long_prompt_pages));
             if (setting.neighbours > 0)
-                append_segment(batch, RowKind::prompt, 0, other_prompt_rows, page(most_neighbours));
+                append_segment(batch, RowKind::prompt, 0, setting.other_prompt_rows, page(most_neighbours));
             for (int row = 0; row < rows; ++row, ++position) {
                 batch.tokens[setting.neighbours + row] = (position * position + 7 * position) % shape_.vocabulary_rows;
                 batch.outputs.push_back({.row = setting.neighbours + row});
             }
-            const std::span<const float> step_logits = forward(*executor, batch);
+            const std::span<const float> step_logits = forward(*executor, batch, setting.one_by_one);
             result.insert(result.end(), step_logits.begin(), step_logits.end());
         }
         return result;
@@ -73,13 +76,13 @@ private:
         const int width = round_up(small ? 64 : 256, traits(type).block);
         return {.width = width,
                 .feed_forward = small ? width : 1280,
-                .heads = width / 32,
-                .kv_heads = 2,
-                .head_size = small ? 32 : 64,
+                .heads = small ? 2 : width / 32,
+                .kv_heads = small ? 1 : 2,
+                .head_size = small && width > 128 ? 128 : 64,
                 .vocabulary_rows = 101,
                 .layers = 1,
-                .pages = ceil_div(length, page_tokens) + most_neighbours + 1,
-                .max_rows = length + most_neighbours + other_prompt_rows,
+                .pages = ceil_div(length, page_tokens) + most_neighbours + long_prompt_pages,
+                .max_rows = length + most_neighbours + long_prompt_rows,
                 .max_outputs = length,
                 .key_cache = cache,
                 .value_cache = cache};
@@ -93,14 +96,27 @@ private:
         return backend_->load(source);
     }
 
-    std::span<const float> forward(Executor& executor, const Batch& batch) const {
+    // The feed-forward block comes twice, so that it runs on all rows too.
+    std::span<const float> forward(Executor& executor, const Batch& batch, bool one_by_one) const {
+        using enum Buffer;
+        const LinearOp gate_up{residual, gate_up_.get(), intermediate};
+        const LinearOp down{intermediate, down_.get(), residual};
+        const std::vector<Op> ops{EmbedOp{head_.get()},
+                                  gate_up,
+                                  down,
+                                  LinearOp{residual, qkv_.get(), qkv},
+                                  AttentionOp{0, attention_.get()},
+                                  LinearOp{heads, output_.get(), residual},
+                                  KeepOutputRowsOp{},
+                                  gate_up,
+                                  down,
+                                  LinearOp{residual, head_.get(), logits}};
         executor.begin_step(batch);
-        run_ops(executor, {EmbedOp{head_.get()}, LinearOp{Buffer::residual, qkv_.get(), Buffer::qkv},
-                           AttentionOp{0, attention_.get()}, KeepOutputRowsOp{},
-                           LinearOp{Buffer::heads, output_.get(), Buffer::residual},
-                           LinearOp{Buffer::residual, gate_up_.get(), Buffer::intermediate},
-                           LinearOp{Buffer::intermediate, down_.get(), Buffer::residual},
-                           LinearOp{Buffer::residual, head_.get(), Buffer::logits}});
+        if (one_by_one) {
+            for (const Op& op : ops) run_ops(executor, {op});
+        } else {
+            run_ops(executor, ops);
+        }
         return executor.read(Buffer::logits);
     }
 
@@ -131,6 +147,27 @@ std::vector<float> sample_logits(const DeviceUnderTest& device, TensorType type)
         .logits(schedule, {device.thread_counts.back()});
 }
 
+void check_op_lists(const DeviceUnderTest& device, TensorType type) {
+    using enum RowKind;
+    const int threads = device.thread_counts.back();
+    const SmallModel model(device, type, TensorType::f16, long_prompt_rows + 45);
+    const auto name = [&](std::string_view change) { return fmt::format("{} logits {}", traits(type).name, change); };
+    const Schedule lengths{{prompt, long_prompt_rows}, {prompt, 33}, {prompt, 9}, {decode, 1}, {decode, 2}};
+    expect_same_bits(device, name("of ops in one list"), model.logits(lengths, {threads}),
+                     model.logits(lengths, {.threads = threads, .one_by_one = true}));
+
+    // Here decode rows go through other kernels than they do alone.
+    const Schedule decoded{{decode, 1}, {decode, 2}};
+    const std::vector<float> alone = model.logits(decoded, {threads});
+    for (const Setting setting : {Setting{threads, most_neighbours}, Setting{threads, 2, long_prompt_rows}}) {
+        expect_same_bits(device, name(fmt::format("of decode rows beside {} others", setting.neighbours)),
+                         model.logits(decoded, setting), alone);
+    }
+    const Schedule beside{{prompt, 70}, {prompt, 3}};
+    expect_same_bits(device, name("of a prompt beside others, in one list"), model.logits(beside, {threads, 3, 70}),
+                     model.logits(beside, {threads, 3, 70, true}));
+}
+
 void check_bit_identity(const DeviceUnderTest& device, TensorType type, TensorType cache) {
     using enum RowKind;
     const bool small = device.budget == Budget::small;
@@ -157,7 +194,7 @@ void check_bit_identity(const DeviceUnderTest& device, TensorType type, TensorTy
     // Decode rows alone fill this cache, so neighbours may change no bit of it on any device.
     const Schedule decoded = followed_by({}, decode, decode_rows, {1, 2});
     const std::vector<float> alone = model.logits(decoded, {threads});
-    for (const int neighbours : {1, most_neighbours}) {
+    for (const int neighbours : {1, 9}) {
         expect_same_bits(device, name(fmt::format("of decode rows beside {} others", neighbours)),
                          model.logits(decoded, {threads, neighbours}), alone);
     }

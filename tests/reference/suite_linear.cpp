@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <list>
 #include <numeric>
 
 #include "core/base/numbers.h"
@@ -87,13 +88,18 @@ void run(const DeviceUnderTest& device, const LinearCase& test, const std::vecto
     LinearSource source = source_for(random, test);
     std::vector<float> in = extreme_activations(random, max_rows, test.columns());
     const std::vector<float> before = random_floats(random, max_rows * outputs);
-    const auto expected_as = [&](RowKind kind) {
-        std::vector<Rounding> roundings;
-        for (const MatrixShape& part : test.parts) roundings.push_back(device.activation_rounding(part.type, kind));
-        return linear(source, roundings, in, before);
+    const LinearSource plain_source = source;
+    const std::vector<float> plain_in = in;
+    std::list<std::pair<std::vector<Arithmetic>, Expected>> known;
+    const auto expected_as = [&](RowKind kind, RowCounts counts) -> const Expected& {
+        const ProductRows rows{test.parts, test.epilogue, test.out() == Buffer::logits,
+                               kind,       counts.decode, counts.prompt};
+        std::vector<Arithmetic> ways;
+        for (const MatrixShape& part : test.parts) ways.push_back(device.arithmetic(rows, part.type));
+        const auto found = std::ranges::find(known, ways, [](const auto& entry) { return entry.first; });
+        return (found != known.end() ? *found : known.emplace_back(ways, linear(plain_source, ways, plain_in, before)))
+            .second;
     };
-    const Expected as_decode = expected_as(RowKind::decode);
-    const Expected as_prompt = expected_as(RowKind::prompt);
     if (test.shuffled) {
         const std::vector<int> order = random_order(random, test.columns());
         for (MatrixSource& part : source.parts) part.column_order = order;
@@ -115,8 +121,10 @@ void run(const DeviceUnderTest& device, const LinearCase& test, const std::vecto
 
         const std::span<const float> out = rig.executor->read(test.out());
         const std::size_t split = std::min(out.size(), counts.decode * outputs);
-        expect_close(device, describe(test, counts), out.first(split), as_decode, 0, counts.decode);
-        expect_close(device, describe(test, counts), out.subspan(split), as_prompt, counts.decode, counts.prompt);
+        expect_close(device, describe(test, counts), out.first(split), expected_as(RowKind::decode, counts), 0,
+                     counts.decode);
+        expect_close(device, describe(test, counts), out.subspan(split), expected_as(RowKind::prompt, counts),
+                     counts.decode, counts.prompt);
     }
 }
 
@@ -177,6 +185,44 @@ void check_widths(const DeviceUnderTest& device, TensorType type) {
     if (!small) run(device, {{{type, 32, 18944}}, Epilogue::add}, {{1, 0}, {8, 0}, {0, 70}});
 }
 
+// Backends have kernels for a few rows, for dozens and for hundreds. These widths leave 1, 2 and 3 groups after a
+// multiple of 128, and the last has several blocks of every type.
+void check_long_batches(const DeviceUnderTest& device, TensorType type) {
+    const int block = traits(type).block;
+    const auto widths = block <= 32 ? std::vector{160, 192, 224} : std::vector{2 * block};
+    for (const int width : widths) {
+        const MatrixShape part{type, 32, width};
+        if (width != 224)
+            run(device, {{{type, 64, width}, {type, 64, width}}, Epilogue::swiglu, true}, {{1, 0}, {18, 129}});
+        if (width != 192)
+            run(device, {{{type, 160, width}, part}, Epilogue::store, false, true}, {{9, 0}, {2, 33}, {0, 129}});
+    }
+}
+
+void check_decode_bits(const DeviceUnderTest& device, TensorType type) {
+    const MatrixShape part{type, 32, round_up(416, traits(type).block)};
+    const LinearCase test{{part, part}, Epilogue::swiglu, true};
+    constexpr int most_rows = 66;
+    Random random(7);
+    Rig rig(device, shape_for(test, most_rows));
+    const Linear& weights = rig.load(source_for(random, test));
+    const std::vector<float> in = random_floats(random, std::size_t{most_rows} * part.columns);
+    // The last rows, so that each count gives a row another place.
+    const auto multiply = [&](int rows) {
+        const Batch batch = plain_batch(rows, 0);
+        rig.executor->begin_step(batch);
+        rig.executor->write(test.in(), std::span(in).last(std::size_t{1} * rows * part.columns));
+        run_ops(*rig.executor, {LinearOp{test.in(), &weights, test.out()}});
+        const std::span<const float> out = rig.executor->read(test.out());
+        return std::vector(out.begin(), out.end());
+    };
+    const std::vector<float> all = multiply(most_rows);
+    for (const int rows : {1, 13, 20}) {
+        expect_same_bits(device, describe(test, {rows, 0}), multiply(rows),
+                         std::span(all).last(std::size_t{1} * rows * part.rows));
+    }
+}
+
 // Rounding an input to an integer must not turn a NaN into a plausible number.
 void check_nan_inputs(const DeviceUnderTest& device, TensorType type) {
     DeviceShape shape = smallest_shape(4);
@@ -202,6 +248,7 @@ void check_column_orders(const DeviceUnderTest& device) {
         few_batches(device));
     run(device, {.parts = {{TensorType::u4_g32, 32, 4128}}, .epilogue = Epilogue::add, .shuffled = true},
         few_batches(device));
+    run(device, {.parts = {part, other}, .epilogue = Epilogue::swiglu, .norm = true, .shuffled = true}, {{17, 129}});
 
     const LinearCase test{{part, part}};
     Random random(1);
@@ -223,6 +270,8 @@ void check_linear(const DeviceUnderTest& device, TensorType type) {
     check_row_counts(device, type);
     check_output_counts(device, type);
     check_widths(device, type);
+    check_long_batches(device, type);
+    check_decode_bits(device, type);
     check_nan_inputs(device, type);
 }
 
@@ -237,7 +286,7 @@ void check_mixed_linear(const DeviceUnderTest& device) {
           std::array{f32, f16, bf16}}) {
         run(device, {{{first, 96, 256}, {second, 32, 256}, {third, 32, 256}}, Epilogue::store, true, true},
             few_batches(device));
-        run(device, {{{first, 32, 256}, {third, 64, 256}}, Epilogue::add}, few_batches(device));
+        run(device, {{{first, 32, 256}, {third, 64, 256}}, Epilogue::add}, {{3, 9}, {0, 129}});
         run(device, {{{second, 96, 256}, {third, 96, 256}}, Epilogue::swiglu, true}, few_batches(device));
     }
 }

@@ -74,7 +74,7 @@ void add_model_flags(Arguments& arguments, Settings& settings) {
     arguments.flag("-v,--verbose", "Print the library's log", settings.model.verbose);
     arguments.option("-t,--threads", "LIST", "CPU threads (default: the physical cores at hand)",
                      numbers_into(settings.threads, 1, most_threads));
-    arguments.option("-b,--batch-size", "LIST", "Most tokens in one step (default: 512)",
+    arguments.option("-b,--batch-size", "LIST", "Most tokens in one step (default: 512; GPU: up to 2048)",
                      numbers_into(settings.batches, 1, most_batch));
     arguments.option("-ngl,--n-gpu-layers,--gpu-layers", "LIST", "Layers on the GPU: N, all or auto (the default)",
                      [&](const std::string& value) { append(settings.gpu_layers, parse_gpu_layer_list(value)); });
@@ -123,6 +123,7 @@ void run_tests(const std::filesystem::path& path, const Settings& settings, cons
                Report& report) {
     const Model model = load_model(path, settings.model);
     ModelOptions options = settings.model.options;
+    if (options.batch == ModelOptions::automatic) options.batch = model.plan().batch;
     for (const int threads : settings.threads) {
         options.threads = threads;
         Engine engine(model, {.threads = threads});

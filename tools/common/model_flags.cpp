@@ -58,7 +58,7 @@ void add_threads_flag(Arguments& arguments, int& threads) {
 
 void add_speed_flags(Arguments& arguments, ModelOptions& options) {
     add_threads_flag(arguments, options.threads);
-    arguments.option("-b,--batch-size", "N", fmt::format("Most tokens in one step (default: {})", options.batch),
+    arguments.option("-b,--batch-size", "N", "Most tokens in one step (default: 512; GPU: up to 2048)",
                      [&](const std::string& value) { options.batch = parse_int(value, 1, most_batch); });
     arguments.option("-ngl,--gpu-layers,--n-gpu-layers", "N|all|auto", "Layers on the GPU (default: as many as fit)",
                      [&](const std::string& value) { options.gpu_layers = parse_gpu_layers(value); });
@@ -86,6 +86,13 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
                                                                  {"avxvnni", avxvnni},
                                                                  {"avx512", avx512}});
                      });
+    arguments.option(
+        "--gpu-tier", "auto|dp4a|turing|ampere|bf16", "The GPU's kernels (default: the best)",
+        [&](const std::string& value) {
+            using enum GpuTier;
+            options.gpu_tier = parse_choice<GpuTier>(
+                value, {{"auto", automatic}, {"dp4a", dp4a}, {"turing", turing}, {"ampere", ampere}, {"bf16", bf16}});
+        });
     arguments.option("--max-memory", "MIB", "Most memory to use on each GPU", [&](const std::string& value) {
         options.max_gpu_bytes = static_cast<std::uint64_t>(parse_int(value, 1)) << 20;
     });

@@ -113,7 +113,12 @@ void print_plan_json(const Plan& plan) {
             {"scratch_bytes", device.scratch_bytes},
         }));
     }
-    print_line("{}", Json::object({{"context", plan.context}, {"devices", devices}, {"summary", plan.summary}}).text());
+    print_line("{}", Json::object({{"context", plan.context},
+                                   {"batch", plan.batch},
+                                   {"streams_prompts", plan.streams_prompts},
+                                   {"devices", devices},
+                                   {"summary", plan.summary}})
+                         .text());
 }
 
 void print_devices(const std::vector<DeviceInfo>& devices) {

@@ -12,10 +12,11 @@ namespace {
 
 // Enough rows for the CPU's products to run near their best, and a step of a few decode steps' time.
 constexpr int prefill_rows_per_thread = 16;
+constexpr int gpu_prefill_rows = 512;
 
 int default_prefill_chunk(const Plan& plan, int threads) {
     const auto holds_layers = [](const DevicePlan& device) { return device.name == "cpu" && device.layers > 0; };
-    if (std::ranges::none_of(plan.devices, holds_layers)) return 0;
+    if (plan.streams_prompts || std::ranges::none_of(plan.devices, holds_layers)) return gpu_prefill_rows;
     return prefill_rows_per_thread * (threads > 0 ? threads : default_threads());
 }
 

@@ -9,7 +9,7 @@
 namespace qwenrt::tools {
 namespace {
 
-constexpr int most_parallel = 16;  // the engine's own limit
+constexpr int most_parallel = 64;  // the engine's own limit
 constexpr int most_queue = 256;    // a request takes two file descriptors, and cpp-httplib serves those below 1,024
 constexpr int seconds_in_a_week = 7 * 24 * 3600;
 
@@ -42,11 +42,12 @@ void add_serving_flags(Arguments& arguments, ServerSettings& settings) {
     arguments.group("Serving");
     arguments.option("-a,--alias", "NAME", "The model's name in the API (default: its file's)",
                      [&](const std::string& value) { settings.model_name = value; });
-    arguments.option("-np,--parallel", "N", "Requests that run at once, sharing the context (default: 16)",
+    arguments.option("-np,--parallel", "N", "Requests that run at once, sharing the context (default: 16; at most 64)",
                      [&](const std::string& value) { settings.parallel = parse_int(value, 1, most_parallel); });
     arguments.option("--max-queue", "N", "Requests that may wait; further ones get a 503 (default: 128)",
                      [&](const std::string& value) { settings.max_queue = parse_int(value, 0, most_queue); });
-    arguments.option("--prefill-chunk", "N", "Prompt tokens a step while others stream (default: 16 a thread; GPU: -b)",
+    arguments.option("--prefill-chunk", "N",
+                     "Prompt tokens a step while others stream (default: 16 a thread; GPU: 512)",
                      [&](const std::string& value) { settings.prefill_chunk = parse_int(value, 1, most_batch); });
     arguments.flag("--lazy-load", "Load the model at the first request", settings.lazy_load);
     arguments.option("--idle-unload", "SECONDS", "Free the model after this long without a request",

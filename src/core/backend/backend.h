@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,14 +37,17 @@ struct DeviceShape {
     QkNorm qk_norm = QkNorm::none;
     TensorType key_cache = TensorType::f16;  // F16 or Q8_0
     TensorType value_cache = TensorType::f16;
+    std::uint64_t borrowed_bytes =
+        0;  // of the largest Linear that a GPU borrows, in either layout; 0 if it borrows none
 
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
     [[nodiscard]] int qkv_width() const { return query_width() + 2 * kv_width(); }
     [[nodiscard]] PageLayout page_layout() const { return {head_size, key_cache, value_cache}; }
-    [[nodiscard]] std::uint64_t cache_bytes() const {
-        return std::uint64_t{1} * layers * pages * kv_heads * page_layout().bytes;
-    }
+    [[nodiscard]] std::size_t page_bytes() const {
+        return std::size_t{1} * kv_heads * page_layout().bytes;
+    }  // of a layer
+    [[nodiscard]] std::uint64_t cache_bytes() const { return page_bytes() * layers * pages; }
 };
 
 // Rotates a head's pair (i, i + head_size / 2) by float(position) * frequencies[i], a float32 product.
@@ -73,6 +77,8 @@ class Linear {
 public:
     virtual ~Linear() = default;
 };
+
+struct HostLinear;
 
 // What attention needs of one layer.
 struct AttentionSource {
@@ -111,6 +117,8 @@ public:
 
     // Between steps: copies one page in every layer.
     virtual void copy_page(Page from, Page to) = 0;
+    // Empty on a GPU.
+    [[nodiscard]] virtual HostCache host_cache() const { return {}; }
 };
 
 inline void run_ops(Executor& executor, const std::vector<Op>& ops) {
@@ -126,6 +134,9 @@ public:
     // Reads, joins, repacks and uploads. Called from one thread at a time. Throws out_of_memory.
     virtual std::unique_ptr<Linear> load(const LinearSource& source) = 0;
     virtual std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) = 0;
+    // For the CPU's weights, which must outlive the result: a GPU copies them over the bus each time that it multiplies
+    // them. They take at most DeviceShape::borrowed_bytes. Null from the CPU itself.
+    virtual std::unique_ptr<Linear> borrow(const HostLinear& /*weights*/) { return nullptr; }
     // Thread-safe. A GPU backend reserves its first executor's memory when it is made.
     [[nodiscard]] virtual std::unique_ptr<Executor> make_executor(int threads) const = 0;
     // For the weights that a step reads. Empty if the backend has no way to tell.
@@ -137,8 +148,10 @@ public:
 
 // What a kind of backend would allocate, known without touching a device.
 struct Footprint {
-    std::uint64_t (*weight_bytes)(const MatrixShape& matrix);
-    std::uint64_t (*scratch_bytes)(const DeviceShape& stage);  // one executor's, besides the KV cache
+    std::function<std::uint64_t(const MatrixShape&)> weight_bytes;
+    std::function<std::uint64_t(const DeviceShape&)> scratch_bytes;  // one executor's, besides the KV cache
+    // What one executor of a GPU takes of the host's memory.
+    std::function<std::uint64_t(const DeviceShape&)> pinned_bytes = [](const DeviceShape&) { return 0; };
 };
 
 }  // namespace qwenrt

@@ -22,6 +22,7 @@ struct Segment {
     int rows = 0;
     int first_position = 0;
     // Position p lives in slot p % page_tokens of pages[p / page_tokens]. Later slots may hold anything.
+    // There are no more of them than the cache has.
     std::span<const Page> pages;
 };
 

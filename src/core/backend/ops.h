@@ -3,6 +3,8 @@
 
 #include <variant>
 
+#include "core/backend/host_cache.h"
+
 namespace qwenrt {
 
 class Linear;
@@ -34,6 +36,7 @@ struct LinearOp {
 struct AttentionOp {
     int layer;
     const AttentionWeights* weights;
+    HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's stage; prompt rows only
 };
 
 // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.

@@ -2,6 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
+#include "core/base/fail.h"
 #include "core/base/platform/host.h"
 #include "cpu/cpu_backend.h"
 
@@ -19,13 +23,36 @@ std::unique_ptr<Backend> make_cpu_backend(const DeviceShape& shape, const Rope& 
 
 GpuSurvey survey_gpus() { return cuda::survey(); }
 
-bool gpu_misses_cublas(int ordinal, TensorType type) { return cuda::misses_cublas(ordinal, type); }
+GpuHardware open_gpu(int ordinal, GpuTier wanted) {
+    const GpuHardware best = cuda::open_gpu(ordinal);
+    if (wanted == GpuTier::automatic) return best;
+    if (std::ranges::count(best.tiers(), wanted) > 0) return cuda::open_gpu(ordinal, wanted);
+    std::string names;
+    for (const GpuTier tier : best.tiers()) names += fmt::format("{}{}", names.empty() ? "" : ", ", tier_name(tier));
+    fail(ErrorCode::device, "--gpu-tier is {}, but this build runs cuda:{} on one of {}", tier_name(wanted), ordinal,
+         names);
+}
 
-Footprint gpu_footprint() { return cuda::footprint(); }
+GpuHardware hypothetical_gpu(std::uint64_t bytes, GpuTier wanted) {
+    return {.tier = wanted == GpuTier::automatic ? GpuTier::bf16 : wanted,
+            .expands_prompts = cuda::suits_expanded_prompts("", bytes)};
+}
 
-std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
-                                          std::uint64_t weight_bytes) {
-    return cuda::make_backend(shape, rope, ordinal, threads, {.weight_bytes = weight_bytes});
+std::string_view tier_name(GpuTier tier) {
+    return std::array{"auto", "dp4a", "turing", "ampere", "bf16"}[static_cast<std::size_t>(tier)];
+}
+
+std::optional<double> bus_bytes_per_s(const GpuHardware& gpu) {
+    return pci_bytes_per_s(cuda::bus_address(gpu.ordinal));
+}
+
+bool gpu_misses_cublas(const GpuHardware& gpu, TensorType type) { return cuda::misses_cublas(gpu, type); }
+
+Footprint gpu_footprint(const GpuHardware& gpu) { return cuda::footprint(gpu); }
+
+std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, const GpuHardware& gpu,
+                                          int threads, std::uint64_t weight_bytes) {
+    return cuda::make_backend(shape, rope, gpu, threads, {.weight_bytes = weight_bytes});
 }
 
 }  // namespace qwenrt

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/backend/backend.h"
@@ -13,6 +14,7 @@ namespace qwenrt {
 
 using Gpu = cuda::Gpu;
 using GpuSurvey = cuda::Survey;
+using GpuHardware = cuda::Hardware;
 
 inline constexpr int max_threads = 1024;
 
@@ -24,10 +26,18 @@ std::unique_ptr<Backend> make_cpu_backend(const DeviceShape& shape, const Rope& 
 
 // Touches the driver.
 GpuSurvey survey_gpus();
-bool gpu_misses_cublas(int ordinal, TensorType type);
-Footprint gpu_footprint();
+// On its best tier for `automatic`. Throws device for one that the GPU lacks.
+GpuHardware open_gpu(int ordinal, GpuTier wanted);
+// One of sm_80 or later, for a plan.
+GpuHardware hypothetical_gpu(std::uint64_t bytes, GpuTier wanted);
+std::string_view tier_name(GpuTier tier);
+// Empty where the system does not tell.
+std::optional<double> bus_bytes_per_s(const GpuHardware& gpu);
+
+bool gpu_misses_cublas(const GpuHardware& gpu, TensorType type);
+Footprint gpu_footprint(const GpuHardware& gpu);
 // `weight_bytes` are reserved in one piece.
-std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, int ordinal, int threads,
-                                          std::uint64_t weight_bytes = 0);
+std::unique_ptr<Backend> make_gpu_backend(const DeviceShape& shape, const Rope& rope, const GpuHardware& gpu,
+                                          int threads, std::uint64_t weight_bytes = 0);
 
 }  // namespace qwenrt

@@ -11,6 +11,9 @@
 namespace qwenrt {
 namespace {
 
+// With the row before them, they are as many as a GPU's decode kernel takes.
+constexpr int most_draft_tokens = 15;
+
 Generation& generation_of(Sequence* sequence) { return static_cast<Generation&>(*sequence); }
 
 Error non_finite_error(const Model& model, int position) {
@@ -177,7 +180,8 @@ void Runner::build_batch(Chunks chunks) {
 // A step's requests share its outputs evenly, and each of them waits for every drafted row.
 std::vector<Token> Runner::draft(Generation& request, int requests) {
     const double row_cost = model_.impl().draft_row_cost.value_or(draft_cost_.per_row());
-    std::vector<Token> draft_tokens = request.draft(shape_.max_outputs / requests - 1, row_cost * requests);
+    std::vector<Token> draft_tokens =
+        request.draft(std::min(shape_.max_outputs / requests - 1, most_draft_tokens), row_cost * requests);
     if (!pages_.grow(request, static_cast<int>(draft_tokens.size()))) draft_tokens.clear();
     return draft_tokens;
 }

@@ -24,7 +24,7 @@ void check_range(std::string_view option, int value, int least, int most) {
 
 void check_options(const ModelOptions& options) {
     check_range("the context (-c)", options.context, 0, max_context);
-    check_range("the batch size (-b)", options.batch, 1, max_batch);
+    if (options.batch != ModelOptions::automatic) check_range("the batch size (-b)", options.batch, 1, max_batch);
     check_range("the thread count (-t)", options.threads, 0, max_threads);
     check_range("the number of GPU layers (-ngl)", options.gpu_layers, ModelOptions::automatic, INT32_MAX);
     check_range("--main-gpu", options.main_gpu, ModelOptions::automatic, INT32_MAX);
@@ -45,7 +45,7 @@ std::uint64_t usable_bytes(const DeviceInfo& gpu, std::uint64_t cap) {
 
 Budget gpu_budget(int ordinal, const std::string& description, std::uint64_t bytes, const ModelOptions& options) {
     const float share = ordinal < std::ssize(options.tensor_split) ? options.tensor_split[ordinal] : 0;
-    return {gpu_name(ordinal), description, gpu_footprint(), bytes, ordinal, share};
+    return {gpu_name(ordinal), description, {}, bytes, ordinal, share};
 }
 
 void order_gpus(std::vector<Budget>& gpus, const ModelOptions& options) {
@@ -67,13 +67,20 @@ void check_ordinals(const ModelOptions& options, int gpus) {
 DeviceBudgets hypothetical_gpus(const ModelOptions& options) {
     DeviceBudgets machine;
     for (int ordinal = 0; ordinal < std::max<int>(1, std::ssize(options.tensor_split)); ++ordinal) {
-        machine.budgets.gpus.push_back(gpu_budget(ordinal, "hypothetical", options.max_gpu_bytes, options));
+        Budget& budget =
+            machine.budgets.gpus.emplace_back(gpu_budget(ordinal, "hypothetical", options.max_gpu_bytes, options));
+        set_hardware(budget, hypothetical_gpu(options.max_gpu_bytes, options.gpu_tier));
     }
     order_gpus(machine.budgets.gpus, options);
     return machine;
 }
 
 }  // namespace
+
+void set_hardware(Budget& budget, const GpuHardware& gpu) {
+    budget.gpu = gpu;
+    budget.footprint = gpu_footprint(gpu);
+}
 
 ModelOptions resolve_options(ModelOptions options) {
     check_options(options);
@@ -107,6 +114,9 @@ DeviceBudgets budget_gpus(const std::vector<DeviceInfo>& gpus, const ModelOption
 DeviceBudgets find_budgets(const ModelOptions& options, bool may_be_hypothetical) {
     DeviceBudgets machine = options.device == Device::cpu ? DeviceBudgets{.note = "the CPU was asked for"}
                                                           : budget_gpus(list_gpus(), options, may_be_hypothetical);
+    for (Budget& budget : machine.budgets.gpus) {
+        if (budget.gpu.tier == GpuTier::automatic) set_hardware(budget, open_gpu(budget.ordinal, options.gpu_tier));
+    }
     const std::uint64_t ram = host_memory().available_bytes;
     machine.budgets.cpu = {"cpu", describe_cpu(options.isa), cpu_footprint(), ram - std::min(ram, ram_margin)};
     return machine;

@@ -22,7 +22,9 @@ ModelOptions resolve_options(ModelOptions options);
 // For resolved options. With `may_be_hypothetical`, max_gpu_bytes describes GPUs where the machine has none to use.
 DeviceBudgets find_budgets(const ModelOptions& options, bool may_be_hypothetical);
 
-// The GPUs' part of that, from what list_devices() says of them.
+// The GPUs' part of that, from what list_devices() says of them. Real ones get no hardware.
 DeviceBudgets budget_gpus(const std::vector<DeviceInfo>& gpus, const ModelOptions& options, bool may_be_hypothetical);
+
+void set_hardware(Budget& budget, const GpuHardware& gpu);
 
 }  // namespace qwenrt

@@ -27,6 +27,9 @@ struct Stage {
     std::shared_ptr<const Linear> embedding;  // in the first stage; the head itself when tied on one device
     std::vector<LayerWeights> layers;
     std::shared_ptr<const Linear> head;  // in the last stage; norm before
+    // The CPU's layers as the next stage's GPU borrows them, for steps with at least this many prompt rows.
+    std::vector<LayerWeights> lent_layers;
+    int least_lent_rows = 0;
 };
 
 struct Model::Impl {

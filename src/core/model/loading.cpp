@@ -98,35 +98,46 @@ private:
         std::vector<Stage> stages(placement.stages.size());
         for (int index = static_cast<int>(stages.size()) - 1; index >= 0; --index) {
             const StagePlan& plan = placement.stages[index];
-            try {
-                if (plan.device.is_gpu()) check_gpu(plan.device.ordinal, plan.shape);
-                stages[index] = loader.load(index);
-            } catch (const Error& error) {
-                const bool is_gpus_fault =
-                    error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device;
-                if (!plan.device.is_gpu() || !is_gpus_fault) throw;
-                learn_from(plan, error);
-                return {};
-            }
+            if (plan.device.is_gpu() && !attempt(plan, true, [&] { check_gpu(plan); })) return {};
+            if (!attempt(plan, false, [&] { stages[index] = loader.load(index); })) return {};
         }
+        if (placement.lends() &&
+            !attempt(placement.stages[1], false, [&] { loader.lend(stages[0], *stages[1].backend); }))
+            return {};
         return stages;
     }
 
-    void check_gpu(int ordinal, const DeviceShape& planned) const {
-        const std::vector<TensorType> types = matrix_types(info_);
-        if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(ordinal, type); })) {
-            log(LogLevel::warning, fmt::format("cuBLAS was not found, so {} will be slow on prompts; put the CUDA "
-                                               "toolkit's libraries on LD_LIBRARY_PATH, or use --quantize q8_0",
-                                               gpu_name(ordinal)));
+    // False if the stage's GPU failed. Its budget has then changed.
+    bool attempt(const StagePlan& plan, bool is_check, const std::function<void()>& work) {
+        try {
+            work();
+            return true;
+        } catch (const Error& error) {
+            const bool is_gpus_fault = error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device;
+            if (!plan.device.is_gpu() || !is_gpus_fault) throw;
+            learn_from(plan, error, is_check);
+            return false;
         }
-        self_check(
-            [&](const DeviceShape& shape, const Rope& rope) { return make_gpu_backend(shape, rope, ordinal, 1); },
-            [&](const DeviceShape& shape, const Rope& rope) { return make_cpu_backend(shape, rope, options_.isa, 1); },
-            planned, types);
     }
 
-    // Gives up an eighth of what the GPU failed to hold, then a quarter, then half each time.
-    void learn_from(const StagePlan& failed, const Error& error) {
+    void check_gpu(const StagePlan& plan) const {
+        const GpuHardware& gpu = plan.device.gpu;
+        const std::vector<TensorType> types = matrix_types(info_);
+        if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(gpu, type); })) {
+            log(LogLevel::warning,
+                fmt::format("cuBLAS was not found, so {} will be slower on long prompts; put the CUDA "
+                            "toolkit's libraries on LD_LIBRARY_PATH",
+                            plan.device.name));
+        }
+        self_check(
+            [&](const DeviceShape& shape, const Rope& rope) { return make_gpu_backend(shape, rope, gpu, 1); },
+            [&](const DeviceShape& shape, const Rope& rope) { return make_cpu_backend(shape, rope, options_.isa, 1); },
+            plan.shape, types);
+    }
+
+    // Gives up an eighth of what the GPU failed to hold, then a quarter, then half each time. A tier that was not asked
+    // for and fails its check gives way to the next.
+    void learn_from(const StagePlan& failed, const Error& error, bool in_check) {
         std::vector<Budget>& gpus = machine_.budgets.gpus;
         const auto gpu = std::ranges::find(gpus, failed.device.ordinal, &Budget::ordinal);
         std::string line;
@@ -137,6 +148,14 @@ private:
             line = fmt::format("{} could not hold the planned {} ({}); planning again for {}", gpu->name,
                                size_text(planned), error.what(), size_text(gpu->bytes));
             if (failures == 0) add_note(fmt::format("{} ran out of memory on an earlier plan", gpu->name));
+        } else if (const std::vector<GpuTier> tiers = gpu->gpu.tiers();
+                   in_check && options_.gpu_tier == GpuTier::automatic && tiers.size() > 1) {
+            line = fmt::format("{} falls back from its {} tier to {}: {}", gpu->name, tier_name(tiers[0]),
+                               tier_name(tiers[1]), error.what());
+            add_note(line);
+            GpuHardware older = gpu->gpu;
+            older.tier = tiers[1];
+            set_hardware(*gpu, older);
         } else {
             line = fmt::format("{} is not used: {}", gpu->name, error.what());
             add_note(line);

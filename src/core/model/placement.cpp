@@ -20,7 +20,9 @@ ModelSizes sizes_of(const Config& config, const Weights& weights, const ModelOpt
     for (const LayerTensors& layer : weights.layers) {
         std::vector<MatrixShape>& shapes = sizes.layers.emplace_back();
         for (const LinearTensors* linear : layer.linears()) {
-            for (const MatrixSource& part : linear->parts) shapes.push_back(part.shape);
+            std::vector<MatrixShape>& parts = sizes.linears.emplace_back();
+            for (const MatrixSource& part : linear->parts) parts.push_back(part.shape);
+            shapes.insert(shapes.end(), parts.begin(), parts.end());
         }
     }
     return sizes;
@@ -84,7 +86,7 @@ std::string stage_text(const StagePlan& stage, const Config& config, const Model
     const std::string work = stage.shape.layers > 0
                                  ? fmt::format("{} of {} layers", stage.shape.layers, config.shape.layers)
                                  : "the embedding";
-    return fmt::format("{} on {} ({}{}) in up to {}", work, stage.device.name, stage.device.description,
+    return fmt::format("{} on {} ({}{}) in up to {}", work, stage.device.name, stage.plan.description,
                        stage.device.is_gpu() ? "" : threads, size_text(stage.plan.bytes()));
 }
 
@@ -96,6 +98,15 @@ std::string context_text(int context, const Config& config, const PlanRequest& r
     if (config.window && context == config.window->tokens)
         return fmt::format("{}, the model's {}", text, config.window->key);
     return text;
+}
+
+// Nothing unless the CPU and a GPU share the layers.
+std::string prompt_text(const Placement& placement) {
+    if (placement.stages.size() == 1 || placement.stages[0].shape.layers == 0 || placement.stages[0].device.is_gpu())
+        return "";
+    const std::string& gpu = placement.stages[1].device.name;
+    return placement.lends() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
+                             : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
 }
 
 // Nothing for the default.
@@ -141,10 +152,13 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
 
     Plan& plan = decision.plan;
     plan.context = placement.context;
+    plan.batch = placement.stages.front().shape.max_rows;
+    plan.streams_prompts = placement.lends();
     for (const StagePlan& stage : placement.stages) {
         plan.devices.push_back(stage.plan);
         append(plan.summary, stage_text(stage, config, options));
     }
+    append(plan.summary, prompt_text(placement));
     append(plan.summary, context_text(plan.context, config, request));
     append(plan.summary, cache_text(placement.stages.front().shape.page_layout()));
     append(plan.summary, reasons);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend/backend.h"
+#include "core/devices/backends.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {
@@ -19,6 +20,7 @@ struct ModelSizes {
     std::vector<std::vector<MatrixShape>> layers;
     MatrixShape head;
     bool tied_head = false;
+    std::vector<std::vector<MatrixShape>> linears = {};  // the layers' matrices again, by product
 };
 
 struct Budget {
@@ -28,8 +30,12 @@ struct Budget {
     std::uint64_t bytes = 0;
     int ordinal = -1;  // -1 is the CPU
     float share = 0;   // of the GPUs' layers; 0 on every GPU leaves that to the planner
+    GpuHardware gpu = {};
 
     [[nodiscard]] bool is_gpu() const { return ordinal >= 0; }
+    [[nodiscard]] std::string description_with_tier() const {
+        return gpu.tier == GpuTier::automatic ? description : description + ", " + std::string(tier_name(gpu.tier));
+    }
 };
 
 struct Budgets {
@@ -40,7 +46,7 @@ struct Budgets {
 struct PlanRequest {
     int least_context = 0;
     int most_context = 0;
-    int batch = 0;
+    int batch = ModelOptions::automatic;
     int gpu_layers = ModelOptions::automatic;
 };
 
@@ -59,6 +65,8 @@ struct Placement {
 
     [[nodiscard]] bool fits() const;
     [[nodiscard]] int gpu_layers() const;
+    // Whether the second stage, a GPU, has room to run prompts through the CPU's layers.
+    [[nodiscard]] bool lends() const { return stages.size() > 1 && stages[1].shape.borrowed_bytes > 0; }
 };
 
 // Where nothing fits, returns the nearest miss, at the least context.

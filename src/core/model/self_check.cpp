@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string>
 
+#include "core/backend/host_weights.h"
 #include "core/base/fail.h"
 #include "core/base/numbers.h"
 #include "core/model/rope.h"
@@ -17,9 +18,12 @@ namespace {
 constexpr int width = 256;  // one block of a K type
 constexpr int vocabulary_rows = 40;
 constexpr int candidates = 8;
-constexpr int product_rows = 9;
 constexpr int attention_rows = page_tokens + 2;
-constexpr std::array<Page, 2> pages{1, 0};
+// A GPU has kernels for each of these lengths.
+constexpr std::array prompt_lengths{9, 33, 129};
+// The same page again and again makes a history that is long enough to be split.
+constexpr std::array<Page, 3> short_history{1, 0, 2};
+constexpr std::array<Page, 5> long_history{1, 1, 1, 1, 0};
 // Backends round activations to 8 bits in different ways, which moves a row by about 1%. A fault moves it by far more.
 constexpr double tolerance = 0.06;
 
@@ -77,7 +81,7 @@ AttentionSource attention_source(const DeviceShape& shape) {
     return source;
 }
 
-Batch make_batch(RowKind kind, int rows, int first_position) {
+Batch make_batch(RowKind kind, int rows, int first_position, std::span<const Page> pages = short_history) {
     Batch batch{.segments = {{kind, 0, rows, first_position, pages}}};
     for (int row = 0; row < rows; ++row) batch.tokens.push_back((7 * row + 3) % vocabulary_rows);
     return batch;
@@ -91,55 +95,81 @@ struct Reading {
 
 class Trial {
 public:
-    Trial(const BackendMaker& make_backend, const DeviceShape& shape)
+    // With a `lender`, the weights and the cache are that backend's, and are borrowed.
+    Trial(const BackendMaker& make_backend, const DeviceShape& shape, const BackendMaker& lender = {})
         : shape_(shape),
+          lender_(lender ? lender(shape, make_rope({}, shape.head_size)) : nullptr),
           backend_(make_backend(shape, make_rope({}, shape.head_size))),
           attention_(backend_->load_attention(attention_source(shape))),
+          lenders_executor_(lender_ ? lender_->make_executor(1) : nullptr),
           executor_(backend_->make_executor(1)) {}
 
-    std::vector<Reading> run(std::span<const TensorType> types) {
-        for (const TensorType type : types) try_products(type);
+    std::vector<Reading> run(std::span<const TensorType> types, int longest_prompt) {
+        for (const TensorType type : types) {
+            const Products products = load_products(type);
+            // A lone decode row has a kernel of its own.
+            for (const int rows : {1, 3}) try_products(products, make_batch(RowKind::decode, rows, 0));
+            for (const int rows : prompt_lengths) {
+                if (rows <= std::max(longest_prompt, prompt_lengths.front()))
+                    try_products(products, make_batch(RowKind::prompt, rows, 0));
+            }
+        }
         try_attention(make_batch(RowKind::prompt, attention_rows, 0));
         try_attention(make_batch(RowKind::decode, 1, attention_rows));
+        try_attention(make_batch(RowKind::decode, 1, 4 * page_tokens + 3, long_history));
+        return std::move(readings_);
+    }
+
+    // The second prompt reads what the first has left in the lender's cache.
+    std::vector<Reading> run_prompts(std::span<const TensorType> types) {
+        for (const TensorType type : types)
+            try_products(load_products(type), make_batch(RowKind::prompt, prompt_lengths.front(), 0));
+        try_attention(make_batch(RowKind::prompt, attention_rows, 0));
+        try_attention(make_batch(RowKind::prompt, 2, attention_rows));
         return std::move(readings_);
     }
 
 private:
-    const Linear& load(std::vector<MatrixSource> parts, Epilogue epilogue, std::vector<float> norm = {},
-                       std::vector<float> bias = {}) {
-        return *linears_.emplace_back(
-            backend_->load({std::move(parts), epilogue, std::move(norm), 1e-6F, std::move(bias)}));
+    struct Products {
+        std::string_view type;
+        const Linear *qkv, *gate_up, *down, *head;
+    };
+
+    const Linear* load(const LinearSource& source, bool may_borrow = true) {
+        if (!lender_ || !may_borrow) return linears_.emplace_back(backend_->load(source)).get();
+        const Linear& lent = *lent_.emplace_back(lender_->load(source));
+        return linears_.emplace_back(backend_->borrow(static_cast<const HostLinear&>(lent))).get();
     }
 
-    void try_products(TensorType type) {
+    Products load_products(TensorType type) {
+        constexpr float epsilon = 1e-6F;
         const std::vector<float> norm = noise_vector(width, 1, 1, 0.5F);
-        const Linear& qkv = load({noise_matrix(type, shape_.query_width(), 1), noise_matrix(type, shape_.kv_width(), 2),
-                                  noise_matrix(type, shape_.kv_width(), 3)},
-                                 Epilogue::store, norm, noise_vector(shape_.qkv_width(), 2, 0, 0.5F));
-        const Linear& gate_up = load({reordered(noise_matrix(type, width, 4)), reordered(noise_matrix(type, width, 5))},
-                                     Epilogue::swiglu, norm);
-        const Linear& down = load({noise_matrix(type, width, 6)}, Epilogue::add);
-        const Linear& head = load({noise_matrix(type, vocabulary_rows, 7)}, Epilogue::store, norm);
-        const std::string_view name = traits(type).name;
+        const std::vector qkv{noise_matrix(type, shape_.query_width(), 1), noise_matrix(type, shape_.kv_width(), 2),
+                              noise_matrix(type, shape_.kv_width(), 3)};
+        const std::vector gate_up{reordered(noise_matrix(type, width, 4)), reordered(noise_matrix(type, width, 5))};
+        return {traits(type).name,
+                load({qkv, Epilogue::store, norm, epsilon, noise_vector(shape_.qkv_width(), 2, 0, 0.5F)}),
+                load({gate_up, Epilogue::swiglu, norm, epsilon}), load({{noise_matrix(type, width, 6)}, Epilogue::add}),
+                load({{noise_matrix(type, vocabulary_rows, 7)}, Epilogue::store, norm, epsilon}, /*may_borrow=*/false)};
+    }
 
-        // A lone decode row has a kernel of its own.
-        for (Batch batch : {make_batch(RowKind::prompt, product_rows, 0), make_batch(RowKind::decode, 1, 0),
-                            make_batch(RowKind::decode, 3, 0)}) {
-            executor_->begin_step(batch);
-            run_ops(*executor_, {EmbedOp{&head}, LinearOp{Buffer::residual, &qkv, Buffer::qkv},
-                                 LinearOp{Buffer::residual, &gate_up, Buffer::intermediate},
-                                 LinearOp{Buffer::intermediate, &down, Buffer::residual}});
-            record(fmt::format("{} product", name), batch, batch.rows(), Buffer::qkv);
-            record(fmt::format("{} SwiGLU product", name), batch, batch.rows(), Buffer::intermediate);
-            record(fmt::format("{} residual product", name), batch, batch.rows(), Buffer::residual);
-
-            batch.outputs = {{batch.rows() - 1, {.count = candidates, .real_tokens = vocabulary_rows}}};
-            executor_->begin_step(batch);
-            run_ops(*executor_,
-                    {EmbedOp{&head}, KeepOutputRowsOp{}, LinearOp{Buffer::residual, &head, Buffer::logits}});
-            record_candidates();
-            record(fmt::format("{} logits", name), batch, 1, Buffer::logits);
-        }
+    void try_products(const Products& weights, Batch batch) {
+        using enum Buffer;
+        const LinearOp to_qkv{residual, weights.qkv, qkv};
+        const LinearOp gate_up{residual, weights.gate_up, intermediate};
+        const auto name = [&](std::string_view operation) { return fmt::format("{} {}", weights.type, operation); };
+        batch.outputs = {{batch.rows() - 1, {.count = candidates, .real_tokens = vocabulary_rows}}};
+        executor_->begin_step(batch);
+        run_ops(*executor_, {EmbedOp{weights.head}, to_qkv, gate_up});
+        record(name("product"), batch, batch.rows(), qkv);
+        record(name("SwiGLU product"), batch, batch.rows(), intermediate);
+        // Here each product may write the next one's input.
+        run_ops(*executor_, {gate_up, LinearOp{intermediate, weights.down, residual}, to_qkv});
+        record(name("residual product"), batch, batch.rows(), residual);
+        record(name("product after another"), batch, batch.rows(), qkv);
+        run_ops(*executor_, {EmbedOp{weights.head}, KeepOutputRowsOp{}, LinearOp{residual, weights.head, logits}});
+        record_candidates();
+        record(name("logits"), batch, 1, logits);
     }
 
     // Values this large make the softmax uneven, so that wrong scores show.
@@ -147,14 +177,17 @@ private:
         const std::vector<float> qkv = noise_vector(batch.rows() * shape_.qkv_width(), batch.rows(), 0, 2);
         executor_->begin_step(batch);
         executor_->write(Buffer::qkv, qkv);
-        run_ops(*executor_, {AttentionOp{0, attention_.get()}});
+        run_ops(*executor_,
+                {AttentionOp{0, attention_.get(), lender_ ? lenders_executor_->host_cache() : HostCache{}}});
         record("attention", batch, batch.rows(), Buffer::heads);
     }
 
     void record(const std::string& operation, const Batch& batch, int rows, Buffer buffer) {
         const std::span<const float> values = executor_->read(buffer);
         const char* kind = batch.segments.front().kind == RowKind::prompt ? "prompt" : "decode";
-        readings_.push_back({fmt::format("{} on {} rows", operation, kind), rows, {values.begin(), values.end()}});
+        readings_.push_back({fmt::format("{} on {} rows{}", operation, kind, lender_ ? " in a layer of the CPU" : ""),
+                             rows,
+                             {values.begin(), values.end()}});
     }
 
     // Their logits and not their ids, so that a near tie raises no alarm.
@@ -166,9 +199,12 @@ private:
     }
 
     DeviceShape shape_;
+    std::unique_ptr<Backend> lender_;
+    std::vector<std::unique_ptr<Linear>> lent_;
     std::unique_ptr<Backend> backend_;
     std::vector<std::unique_ptr<Linear>> linears_;
     std::unique_ptr<AttentionWeights> attention_;
+    std::unique_ptr<Executor> lenders_executor_;
     std::unique_ptr<Executor> executor_;
     std::vector<Reading> readings_;
 };
@@ -200,22 +236,26 @@ void compare(const Reading& actual, const Reading& expected) {
 
 void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                 std::span<const TensorType> types) {
-    const DeviceShape shape{.width = width,
-                            .feed_forward = width,
-                            .heads = model.heads / model.kv_heads,
-                            .kv_heads = 1,
-                            .head_size = model.head_size,
-                            .vocabulary_rows = vocabulary_rows,
-                            .layers = 1,
-                            .pages = pages.size(),
-                            .max_rows = attention_rows,
-                            .max_outputs = 1,
-                            .qk_norm = model.qk_norm,
-                            .key_cache = model.key_cache,
-                            .value_cache = model.value_cache};
-    const std::vector<Reading> actual = Trial(tested, shape).run(types);
-    const std::vector<Reading> expected = Trial(trusted, shape).run(types);
-    for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
+    DeviceShape shape{.width = width,
+                      .feed_forward = width,
+                      .heads = model.heads / model.kv_heads,
+                      .kv_heads = 1,
+                      .head_size = model.head_size,
+                      .vocabulary_rows = vocabulary_rows,
+                      .layers = 1,
+                      .pages = long_history.size(),
+                      .max_rows = prompt_lengths.back(),
+                      .max_outputs = 1,
+                      .qk_norm = model.qk_norm,
+                      .key_cache = model.key_cache,
+                      .value_cache = model.value_cache};
+    const auto compare_all = [](const std::vector<Reading>& actual, const std::vector<Reading>& expected) {
+        for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
+    };
+    compare_all(Trial(tested, shape).run(types, model.max_rows), Trial(trusted, shape).run(types, model.max_rows));
+    if (model.borrowed_bytes == 0) return;
+    shape.borrowed_bytes = MatrixShape{TensorType::f32, std::max(shape.qkv_width(), 2 * width), width}.bytes();
+    compare_all(Trial(tested, shape, trusted).run_prompts(types), Trial(trusted, shape).run_prompts(types));
 }
 
 }  // namespace qwenrt

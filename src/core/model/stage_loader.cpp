@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/backend/host_weights.h"
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/model/key_outliers.h"
+#include "core/model/lending.h"
 
 namespace qwenrt {
 namespace {
@@ -69,9 +71,9 @@ StageLoader::StageLoader(std::string item, const Config& config, const Weights& 
 Stage StageLoader::load(int index) {
     const StagePlan& plan = placement_.stages[index];
     Stage stage{.shape = plan.shape, .on_gpu = plan.device.is_gpu()};
-    stage.backend = stage.on_gpu ? make_gpu_backend(plan.shape, rope_, plan.device.ordinal, options_.threads,
-                                                    plan.plan.weight_bytes)
-                                 : make_cpu_backend(plan.shape, rope_, options_.isa, options_.threads);
+    stage.backend = stage.on_gpu
+                        ? make_gpu_backend(plan.shape, rope_, plan.device.gpu, options_.threads, plan.plan.weight_bytes)
+                        : make_cpu_backend(plan.shape, rope_, options_.isa, options_.threads);
     Backend& backend = *stage.backend;
     for (const LayerTensors& layer : std::span(weights_.layers).subspan(plan.first_layer, plan.shape.layers)) {
         LayerWeights& loaded = stage.layers.emplace_back();
@@ -84,6 +86,20 @@ Stage StageLoader::load(int index) {
     if (index + 1 == std::ssize(placement_.stages)) stage.head = load_linear(backend, weights_.head);
     if (index == 0) stage.embedding = head_embeds_ ? stage.head : load_linear(backend, weights_.embedding);
     return stage;
+}
+
+void StageLoader::lend(Stage& cpu, Backend& gpu) const {
+    const auto borrow = [&](const std::unique_ptr<Linear>& weights) {
+        return gpu.borrow(static_cast<const HostLinear&>(*weights));
+    };
+    for (const LayerWeights& layer : cpu.layers) {
+        cpu.lent_layers.push_back({borrow(layer.qkv),
+                                   gpu.load_attention(static_cast<const HostAttention&>(*layer.attention).source),
+                                   borrow(layer.output), borrow(layer.gate_up), borrow(layer.down)});
+    }
+    const MatrixShape& typical = weights_.layers.front().gate_up.parts.front().shape;
+    cpu.least_lent_rows =
+        least_lent_rows(typical.type, options_.threads, bus_bytes_per_s(placement_.stages[1].device.gpu));
 }
 
 std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearTensors& tensors) {

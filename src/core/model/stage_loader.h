@@ -18,6 +18,8 @@ public:
                 const Placement& placement);
 
     Stage load(int index);
+    // For a placement that lends.
+    void lend(Stage& cpu, Backend& gpu) const;
 
 private:
     std::unique_ptr<Linear> load_linear(Backend& backend, const LinearTensors& tensors);

@@ -34,12 +34,17 @@ public:
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
 private:
+    [[nodiscard]] bool lends(const Batch& batch) const;
+    bool run_lent_layers(const Batch& batch, StepMonitor& monitor);
+
     std::span<const Stage> stages_;
     int threads_;
     Profiler profiler_;
     std::vector<std::unique_ptr<Executor>> executors_;
     std::vector<std::vector<Op>> ops_;  // by stage
-    std::span<const float> logits_;     // [outputs, vocabulary rows], once read
+    std::vector<Op> lent_ops_;
+    std::vector<float> residual_;    // after the lent layers
+    std::span<const float> logits_;  // [outputs, vocabulary rows], once read
 };
 
 }  // namespace qwenrt

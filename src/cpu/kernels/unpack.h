@@ -1,4 +1,4 @@
-// Reading the quantized slabs that layout.h describes.
+// Reading the quantized slabs that strips.h describes.
 #pragma once
 
 #include "cpu/kernels/vector.h"

@@ -1,5 +1,6 @@
 // Attention over the cache.
 #include <algorithm>
+#include <utility>
 
 #include "core/base/numbers.h"
 #include "cuda/kernels/float_attention.cuh"
@@ -110,11 +111,33 @@ __global__ void __launch_bounds__(join_warps* warp_size) join_splits(const Atten
     head_of(attention, query)[column] = sum / total;
 }
 
-bool uses_tensor_cores(Tier tier, int head_size) { return tier != Tier::dp4a && (head_size == 64 || head_size == 128); }
+struct PromptKernel {
+    void (*kernel)(Attention, int);
+    std::size_t shared_bytes;
+};
 
-template <Tier tier>
-auto tensor_kernel(int head_size) {
-    return head_size == 64 ? tensor_attention<tier, 64> : tensor_attention<tier, 128>;
+template <Tier tier, int head_size, int sixteens = 1>
+PromptKernel tensor_kernel(const PageLayout& layout) {
+    // An 8-bit cache leaves no registers for 32 queries.
+    const auto with_int8 = tensor_attention<tier, head_size, sixteens, sixteens == 1>;
+    return {layout.int8_keys || layout.int8_values ? with_int8 : tensor_attention<tier, head_size, sixteens, false>,
+            TensorTiling<head_size, sixteens>::bytes};
+}
+
+using Narrow = TensorTiling<128, 1>;
+using Wide = TensorTiling<128, 2>;
+
+PromptKernel prompt_kernel(Tier tier, const Attention& attention, int tile_queries) {
+    const int size = attention.head_size;
+    const PageLayout& layout = attention.layout;
+    if (!attends_on_tensor_cores(tier, size))
+        return {float_attention, float_attention_bytes(float_prompt_queries, size)};
+    if (tier == Tier::turing)
+        return (size == 64 ? tensor_kernel<Tier::turing, 64> : tensor_kernel<Tier::turing, 128>)(layout);
+    if (size == 256) return tensor_kernel<Tier::ampere, 256>(layout);
+    if (tile_queries == Wide::queries)
+        return (size == 64 ? tensor_kernel<Tier::ampere, 64, 2> : tensor_kernel<Tier::ampere, 128, 2>)(layout);
+    return (size == 64 ? tensor_kernel<Tier::ampere, 64> : tensor_kernel<Tier::ampere, 128>)(layout);
 }
 
 }  // namespace
@@ -134,19 +157,19 @@ void launch_decode_attention(const Queue& queue, const Attention& attention, int
     launch(queue, join_splits, {blocks, threads, threads * sizeof(float4)}, attention, splits);
 }
 
-int prompt_tile_queries(Tier tier, int head_size) {
-    return uses_tensor_cores(tier, head_size) ? tensor_tile_queries : float_prompt_queries;
+int prompt_tile_queries(const Hardware& hardware, const DeviceShape& shape, int queries) {
+    if (!attends_on_tensor_cores(hardware.tier, shape.head_size)) return float_prompt_queries;
+    // Wide tiles pay where each multiprocessor can run two, and has two to run.
+    const bool wide = hardware.tier == Tier::bf16 && shape.head_size <= 128 && shape.key_cache == TensorType::f16 &&
+                      shape.value_cache == TensorType::f16 &&
+                      std::cmp_greater(hardware.shared_bytes, 2 * Wide::bytes) &&
+                      queries / Wide::queries * shape.kv_heads >= 2 * hardware.multiprocessors;
+    return wide ? Wide::queries : Narrow::queries;
 }
 
-void launch_prompt_attention(const Queue& queue, const Attention& attention, int first_tile, int tiles) {
-    const Tier tier = queue.hardware.tier;
-    const int head_size = attention.head_size;
-    auto* kernel = float_attention;
-    std::size_t shared_bytes = float_attention_bytes(float_prompt_queries, head_size);
-    if (uses_tensor_cores(tier, head_size)) {
-        kernel = tier == Tier::ampere ? tensor_kernel<Tier::ampere>(head_size) : tensor_kernel<Tier::turing>(head_size);
-        shared_bytes = key_tiles_bytes<page_tokens>(head_size);
-    }
+void launch_prompt_attention(const Queue& queue, const Attention& attention, int tile_queries, int first_tile,
+                             int tiles) {
+    const auto [kernel, shared_bytes] = prompt_kernel(queue.hardware.tier, attention, tile_queries);
     constexpr int max_grid_rows = 65535;
     for (int done = 0; done < tiles; done += max_grid_rows) {
         const dim3 blocks(attention.kv_heads, std::min(tiles - done, max_grid_rows));

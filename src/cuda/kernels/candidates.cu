@@ -1,6 +1,9 @@
-// The best logits of each output: blocks sort their share and keep its top, until one block is left.
-#include <utility>
-
+// The best logits of each output, by thresholds and without a sort.
+//
+// If keys are cut into sets, the k-th greatest of the sets' maximums is a lower bound of the k-th greatest key, and
+// only k sets reach it. The first kernel finds the maximum of each run of tokens. The second applies that bound to its
+// threads' shares of the runs, and then to the runs. What is left is seldom much more than k, and is ranked by
+// counting.
 #include "core/base/numbers.h"
 #include "cuda/kernels.h"
 #include "cuda/kernels/warp.cuh"
@@ -10,78 +13,150 @@
 namespace qwenrt::cuda {
 namespace {
 
-constexpr int threads = 512;
+struct alignas(16) RunSummary {
+    CandidateKey best;
+    std::uint32_t penalized;
+    std::uint32_t banned;
+};
+static_assert(sizeof(RunSummary) == run_summary_bytes && run_tokens == warp_size);
 
-__device__ __forceinline__ CandidateKey key_of(const CandidateSearch& search, std::size_t output, int token) {
+__device__ __forceinline__ int run_count(const CandidateSearch& search) {
+    return ceil_div(search.vocabulary, int{run_tokens});
+}
+
+__device__ __forceinline__ RunSummary* summaries_of(const CandidateSearch& search) {
+    return &element<RunSummary>(search.scratch, std::size_t{blockIdx.x} * run_count(search));
+}
+
+// Past the vocabulary's end, the last one again.
+__device__ __forceinline__ float logit_of(const CandidateSearch& search, int token) {
+    return search.logits[std::size_t{blockIdx.x} * search.vocabulary + min(token, search.vocabulary - 1)];
+}
+
+__device__ __forceinline__ CandidateKey key_of(float logit, int token, const QueryEntry& query, const RunSummary& run) {
     constexpr std::uint32_t exponent_bits = 0x7f800000;
     constexpr std::uint32_t sign_bit = 0x80000000;
-    float logit = search.logits[output * search.vocabulary + token];
     if ((__float_as_uint(logit) & exponent_bits) == exponent_bits) return non_finite_logit;
-
-    const std::uint32_t* query = search.queries + output * search.query_words;
-    const unsigned marks = query[query_header_words + token / 16] >> (token % 16 * 2);
-    if (token >= static_cast<int>(query[0]) || (marks & banned_bit) != 0) return no_candidate;
-    if ((marks & penalized_bit) != 0) {
-        const float penalty = __uint_as_float(query[1]);
-        logit = logit > 0 ? logit / penalty : logit * penalty;
+    if (token >= query.real_tokens || (run.banned >> token % run_tokens & 1) != 0) return no_candidate;
+    if ((run.penalized >> token % run_tokens & 1) != 0) {
+        logit = logit > 0 ? logit / query.repeat_penalty : logit * query.repeat_penalty;
     }
     const std::uint32_t bits = logit == 0 ? 0 : __float_as_uint(logit);  // the two zeros tie
     const CandidateKey ordered = (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
     return ordered << 32 | ~static_cast<std::uint32_t>(token);
 }
 
-// One step of a bitonic sort, on the first `size` keys: runs of `run` keys fall and rise in turn.
-__device__ __forceinline__ void compare_keys(CandidateKey* keys, int size, int run, int distance) {
-    for (int pair = thread_index(); pair < size / 2; pair += threads) {
-        const int first = 2 * pair - (pair & (distance - 1));
-        const CandidateKey a = keys[first];
-        const CandidateKey b = keys[first + distance];
-        if ((a < b) == ((first & run) == 0)) {
-            keys[first] = b;
-            keys[first + distance] = a;
-        }
+constexpr int summary_threads = 256;
+constexpr int run_lanes = 4;
+constexpr int block_runs = summary_threads / run_lanes;
+
+__global__ void __launch_bounds__(summary_threads) summarize_runs(const CandidateSearch search) {
+    const QueryEntry query = search.tables.queries[blockIdx.x];
+    const int first_run = static_cast<int>(blockIdx.y) * block_runs;
+    auto* runs = reinterpret_cast<RunSummary*>(shared_memory());
+    if (thread_index() < block_runs) runs[thread_index()] = {};
+    __syncthreads();
+    for (int i = thread_index(); i < query.marks; i += summary_threads) {
+        const RunMarks marks = element<RunMarks>(search.tables.pages + query.first_mark, i);
+        if (marks.run >= first_run && marks.run < first_run + block_runs)
+            runs[marks.run - first_run] = {0, marks.penalized, marks.banned};
     }
     __syncthreads();
+    await_previous_kernel();
+    if (query.count == 0) return;
+
+    const int run = first_run + thread_index() / run_lanes;
+    RunSummary summary = runs[thread_index() / run_lanes];
+#pragma unroll
+    for (int i = 0; i < run_tokens; i += run_lanes) {
+        const int token = run * run_tokens + i + thread_index() % run_lanes;
+        summary.best = max(summary.best, key_of(logit_of(search, token), token, query, summary));
+    }
+    summary.best = lane_max<run_lanes>(summary.best);
+    if (thread_index() % run_lanes == 0 && run < run_count(search)) summaries_of(search)[run] = summary;
 }
 
-// `in` is [outputs, in_count], or null for the logits themselves. `out` is [outputs, blocks, search.count].
-// `size` is a power of two.
-__global__ void __launch_bounds__(threads)
-    keep_best(const CandidateSearch search, const CandidateKey* in, int in_count, int size, CandidateKey* out) {
-    await_previous_kernel();
-    auto* keys = reinterpret_cast<CandidateKey*>(shared_memory());
-    const std::size_t output = blockIdx.x;
-    for (int i = thread_index(); i < size; i += threads) {
-        const int index = static_cast<int>(blockIdx.y) * size + i;
-        CandidateKey key = no_candidate;
-        if (index < in_count) key = in == nullptr ? key_of(search, output, index) : in[output * in_count + index];
-        keys[i] = key;
+// A thread of the second kernel has at most this many runs, so no more keys pass a bound than this for each candidate.
+constexpr int set_size = run_tokens;
+
+struct Selection {
+    CandidateKey passed[max_candidates * set_size];
+    CandidateKey best[max_candidates];  // falling; no_candidate where there are too few
+    unsigned count;
+};
+
+// The order in which keys arrive changes nothing, as they are distinct.
+__device__ __forceinline__ void offer(Selection& selection, CandidateKey key, CandidateKey bound) {
+    if (key >= bound && key != no_candidate) selection.passed[atomicAdd(&selection.count, 1U)] = key;
+}
+
+// Empties `passed` into `best`, and returns the last of the `wanted`.
+__device__ __forceinline__ CandidateKey rank(Selection& selection, int wanted) {
+    __syncthreads();
+    const auto count = static_cast<int>(selection.count);
+    if (thread_index() >= count && thread_index() < wanted) selection.best[thread_index()] = no_candidate;
+    for (int own = thread_index(); own < count; own += static_cast<int>(blockDim.x)) {
+        const CandidateKey key = selection.passed[own];
+        int greater = 0;
+        for (int first = 0; first < count && greater < wanted; first += 8) {
+#pragma unroll
+            for (int i = first; i < first + 8; ++i) greater += i < count && selection.passed[i] > key ? 1 : 0;
+        }
+        if (greater < wanted) selection.best[greater] = key;
     }
     __syncthreads();
-    for (int run = 2; run <= size; run *= 2) {
-        for (int distance = run / 2; distance > 0; distance /= 2) compare_keys(keys, size, run, distance);
+    if (thread_index() == 0) selection.count = 0;
+    __syncthreads();
+    return selection.best[wanted - 1];
+}
+
+__global__ void __launch_bounds__(1024) select_candidates(const CandidateSearch search) {
+    const QueryEntry query = search.tables.queries[blockIdx.x];
+    Selection& selection = element<Selection>(shared_memory());
+    if (thread_index() == 0) selection.count = 0;
+    __syncthreads();
+    await_previous_kernel();
+    if (query.count == 0) return;
+    const RunSummary* runs = summaries_of(search);
+    CandidateKey* out = search.best + std::size_t{blockIdx.x} * max_candidates;
+    const auto for_own_runs = [&](const auto& use) {
+#pragma unroll 8
+        for (int run = thread_index(); run < run_count(search); run += static_cast<int>(blockDim.x))
+            use(runs[run].best);
+    };
+
+    CandidateKey own = no_candidate;
+    for_own_runs([&](CandidateKey key) { own = max(own, key); });
+    // Each thread that has met a logit that is not finite offers a key of its own, above any other.
+    offer(selection, own == non_finite_logit ? own - thread_index() : own, no_candidate);
+    CandidateKey bound = rank(selection, query.count);
+    if (selection.best[0] >> 32 == non_finite_logit >> 32) {
+        if (thread_index() == 0) out[0] = non_finite_logit;
+        return;
     }
-    out += (output * gridDim.y + blockIdx.y) * search.count;
-    if (thread_index() < search.count) out[thread_index()] = keys[thread_index()];
+    if (query.count > 1) {
+        for_own_runs([&](CandidateKey key) { offer(selection, key, bound); });
+        bound = rank(selection, query.count);
+        for (int i = warp_index(); i < query.count && selection.best[i] != no_candidate; i += block_warps()) {
+            const auto run = static_cast<int>(~static_cast<std::uint32_t>(selection.best[i]) / run_tokens);
+            const int token = run * run_tokens + lane_index();
+            offer(selection, key_of(logit_of(search, token), token, query, runs[run]), bound);
+        }
+        rank(selection, query.count);
+    }
+    if (thread_index() < query.count) out[thread_index()] = selection.best[thread_index()];
 }
 
 }  // namespace
 
-const CandidateKey* launch_candidates(const Queue& queue, const CandidateSearch& search, CandidateKey* scratch,
-                                      CandidateKey* other_scratch) {
-    static_assert(max_candidates <= threads);
-    const CandidateKey* in = nullptr;
-    for (int count = search.vocabulary;;) {
-        int size = max_candidates;
-        while (size < count && size < sort_size) size *= 2;
-        const int blocks = ceil_div(count, size);
-        launch(queue, keep_best, {dim3(search.outputs, blocks), threads, size * sizeof(CandidateKey)}, search, in,
-               count, size, scratch);
-        if (blocks == 1) return scratch;
-        in = scratch;
-        count = blocks * search.count;
-        std::swap(scratch, other_scratch);
-    }
+void launch_candidates(const Queue& queue, const CandidateSearch& search) {
+    const int runs = ceil_div(search.vocabulary, run_tokens);
+    launch(queue, summarize_runs,
+           {dim3(search.outputs, ceil_div(runs, block_runs)), summary_threads, block_runs * sizeof(RunSummary), true},
+           search);
+    // The largest vocabulary, of 2^20 rows, takes 1,024.
+    const int threads = std::max(2 * max_candidates, round_up(ceil_div(runs, set_size), warp_size));
+    launch(queue, select_candidates, {dim3(search.outputs), threads, sizeof(Selection), true}, search);
 }
 
 }  // namespace qwenrt::cuda

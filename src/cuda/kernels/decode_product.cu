@@ -152,8 +152,8 @@ template <int rows>
 __device__ __forceinline__ float pair_product(const PackedMatrix& weights, int first_output,
                                               const ProductInput& input) {
     float sums[rows][2] = {};
-    visit_type(weights.type,
-               [&](auto type) { multiply_pair<decltype(type)::value>(weights, first_output, input, sums); });
+    visit_plane_type(weights.type,
+                     [&](auto type) { multiply_pair<decltype(type)::value>(weights, first_output, input, sums); });
     float product = 0;
 #pragma unroll
     for (int i = 0; i < 2 * rows; ++i) {

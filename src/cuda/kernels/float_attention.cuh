@@ -37,7 +37,7 @@ public:
 
     __device__ __forceinline__ void attend(const Attention& attention, const BlockQueries& queries, int begin,
                                            int end) {
-        walk_cache<float_tile_keys>(
+        walk_cache<float_tile_keys, true>(
             attention, queries, head_size_, begin, end,
             [&](const uint4* keys, const float* centre, int first_position) { use_keys(keys, centre, first_position); },
             [&](const uint4* values) { use_values(values); });

@@ -1,8 +1,9 @@
-// What both attention kernels share: a block's queries, and its walk over the paged cache.
+// What the attention kernels share: a block's queries, and its walk over the paged cache.
 #pragma once
 
 #include "cuda/kernels.h"
 #include "cuda/kernels/warp.cuh"
+#include "cuda/scratch.h"
 
 namespace qwenrt::cuda {
 
@@ -23,7 +24,7 @@ __device__ __forceinline__ float negative_infinity() { return __uint_as_float(0x
 class Softmax {
 public:
     __device__ explicit Softmax(int head_size) : scale_(1.44269504F / sqrtf(static_cast<float>(head_size))) {}
-    __device__ float operator()(float score, float maximum) const { return exp2f((score - maximum) * scale_); }
+    __device__ float operator()(float score, float maximum) const { return fast_exp2((score - maximum) * scale_); }
 
 private:
     float scale_;
@@ -49,6 +50,12 @@ public:
     // One more than the last position that any of them sees.
     __device__ int end() const { return (*this)[count() - 1].position + 1; }
 
+    __device__ int group() const { return group_; }
+    // A query sees the key n places after `position` if n * group() is at most this. That takes no division.
+    __device__ int sight(int index, int position) const {
+        return tile_.first_query + index - (position - tile_.first_position) * group_;
+    }
+
     // Beyond the count, the last one again.
     __device__ Query operator[](int index) const {
         const int query = tile_.first_query + min(index, count() - 1);
@@ -66,6 +73,18 @@ __device__ __forceinline__ float* head_of(const Attention& attention, const Quer
     return attention.out + (static_cast<std::size_t>(query.row) * attention.heads + query.head) * attention.head_size;
 }
 
+// Two neighbouring columns of a head.
+__device__ __forceinline__ void write_result(const Attention& attention, const Query& query, int column, float2 pair) {
+    const Operand& next = attention.next;
+    if (next.values == nullptr) {
+        element<float2>(head_of(attention, query) + column) = pair;
+    } else {
+        const std::size_t index =
+            next.index(query.row - attention.next_first_row, query.head * attention.head_size + column);
+        element<std::uint32_t>(next.values + index) = pack_bf16(pair.x, pair.y);
+    }
+}
+
 // In 16-byte pieces. The padding spreads eight rows over all banks.
 __host__ __device__ constexpr int key_stride(int head_size) { return head_size / 8 + 1; }
 
@@ -75,16 +94,21 @@ __host__ __device__ constexpr std::size_t key_tiles_bytes(int head_size) {
     return sizeof(uint4) * 2 * tile_keys * key_stride(head_size) + sizeof(float) * (2 * tile_keys + head_size);
 }
 
-// The keys or the values of some positions, as float16 rows in shared memory. Eight threads share a row.
-template <int tile_keys, bool are_keys>
+// The keys or the values of some positions, as float16 rows in shared memory. A block or a warp of `threads` copies
+// them, eight threads to a row. Without `int8`, the cache is known to be float16, and the head size a constant
+// multiple of 64.
+template <int tile_keys, bool are_keys, int threads, bool int8>
 class CacheTile {
 public:
-    __device__ __forceinline__ CacheTile(const PageLayout& layout, int head_size)
-        : layout_(layout), head_size_(head_size) {}
+    // `memory` has key_tiles_bytes().
+    __device__ __forceinline__ CacheTile(const PageLayout& layout, int head_size, unsigned char* memory)
+        : layout_(layout), head_size_(head_size), memory_(reinterpret_cast<uint4*>(memory)) {}
 
     __device__ __forceinline__ uint4* rows() const { return tile(are_keys ? 0 : 1); }
-    // Of 8-bit keys, whose rows leave it out: float16 would round a large one coarsely.
-    __device__ __forceinline__ float* centre() const { return reinterpret_cast<float*>(tile(2)) + 2 * tile_keys; }
+    // Of 8-bit keys, whose rows leave it out: float16 would round a large one coarsely. Null for others.
+    __device__ __forceinline__ float* centre() const {
+        return is_int8() ? reinterpret_cast<float*>(tile(2)) + 2 * tile_keys : nullptr;
+    }
 
     // Rows from `valid` on become zero: unused slots may hold NaN, which a probability of 0 would not cancel.
     __device__ __forceinline__ void start_copy(const std::byte* page, int slot, int valid) const {
@@ -109,13 +133,20 @@ public:
             place[0] = decode<0>(codes, scale);
             place[pieces] = decode<1>(codes, scale);
         });
-        __syncthreads();
+        if constexpr (threads == warp_size) {
+            __syncwarp();
+        } else {
+            __syncthreads();
+        }
     }
 
 private:
-    __device__ __forceinline__ bool is_int8() const { return are_keys ? layout_.int8_keys : layout_.int8_values; }
+    __device__ __forceinline__ bool is_int8() const {
+        return int8 && (are_keys ? layout_.int8_keys : layout_.int8_values);
+    }
+    static __device__ __forceinline__ int member() { return threads == warp_size ? lane_index() : thread_index(); }
     __device__ __forceinline__ uint4* tile(int index) const {
-        return reinterpret_cast<uint4*>(shared_memory()) + index * tile_keys * key_stride(head_size_);
+        return memory_ + index * tile_keys * key_stride(head_size_);
     }
     __device__ __forceinline__ float* scales() const {
         return reinterpret_cast<float*>(tile(2)) + (are_keys ? 0 : tile_keys);
@@ -124,30 +155,30 @@ private:
     // Calls use(place, row, piece) for this thread's share of the first `pieces` of each row.
     template <class Use>
     __device__ __forceinline__ void for_own_pieces(int pieces, const Use& use) const {
-#pragma unroll 1
-        for (int piece = thread_index() % 8; piece < pieces; piece += 8) {
+        const auto use_column = [&](int piece) {
 #pragma unroll
-            for (int first = 0; first < tile_keys; first += attention_threads / 8) {
-                const int row = first + thread_index() / 8;
+            for (int first = 0; first < tile_keys; first += threads / 8) {
+                const int row = first + member() / 8;
                 use(&rows()[row * key_stride(head_size_) + piece], row, piece);
             }
+        };
+        if constexpr (int8) {
+#pragma unroll 1
+            for (int piece = member() % 8; piece < pieces; piece += 8) use_column(piece);
+        } else {
+#pragma unroll
+            for (int first = 0; first < pieces; first += 8) use_column(first + member() % 8);
         }
     }
 
     __device__ __forceinline__ void copy_rows(const std::byte* cached, int pieces, int valid) const {
         for_own_pieces(pieces, [&](uint4* place, int row, int piece) {
-            if (row < valid) {
-                copy_async(place, &element<uint4>(cached, row * pieces + piece));
-            } else {
-                *place = make_uint4(0, 0, 0, 0);
-            }
+            copy_async_or_zero(place, &element<uint4>(cached, row * pieces + piece), row < valid);
         });
     }
 
     static __device__ __forceinline__ void copy_floats(float* shared, const std::byte* cached, int count) {
-        static_assert(max_head_size <= 4 * attention_threads);
-        if (4 * thread_index() < count)
-            copy_async(shared + 4 * thread_index(), &element<uint4>(cached, thread_index()));
+        for (int i = member(); 4 * i < count; i += threads) copy_async(shared + 4 * i, &element<uint4>(cached, i));
     }
 
     // The even or the odd bytes. As the low byte of the float 2^23, one converts faster than by the instruction.
@@ -163,16 +194,17 @@ private:
 
     PageLayout layout_;
     int head_size_;
+    uint4* memory_;
 };
 
 // Calls use_keys(keys, centre or null, first_position), then use_values(values), for each tile of positions
 // [begin, end), with a barrier before each call. Values arrive while keys are in use, and the next keys while values
 // are. The tiles take the start of shared memory.
-template <int tile_keys, class UseKeys, class UseValues>
+template <int tile_keys, bool int8, class UseKeys, class UseValues>
 __device__ __forceinline__ void walk_cache(const Attention& attention, const BlockQueries& queries, int head_size,
                                            int begin, int end, const UseKeys& use_keys, const UseValues& use_values) {
-    const CacheTile<tile_keys, true> keys(attention.layout, head_size);
-    const CacheTile<tile_keys, false> values(attention.layout, head_size);
+    const CacheTile<tile_keys, true, attention_threads, int8> keys(attention.layout, head_size, shared_memory());
+    const CacheTile<tile_keys, false, attention_threads, int8> values(attention.layout, head_size, shared_memory());
     const auto locate = [&](int first) { return cached_head(attention, queries.page(first), queries.kv_head()); };
     // A tile starts at a multiple of its size.
     const auto slot = [](int first) { return first & (page_tokens - tile_keys); };
@@ -186,7 +218,7 @@ __device__ __forceinline__ void walk_cache(const Attention& attention, const Blo
         copy_async_wait<1>();
         __syncthreads();
         keys.expand(end - first);
-        use_keys(keys.rows(), attention.layout.int8_keys ? keys.centre() : nullptr, first);
+        use_keys(keys.rows(), keys.centre(), first);
         copy_async_wait<0>();
         __syncthreads();
         if (next < end) keys.start_copy(page, slot(next), end - next);

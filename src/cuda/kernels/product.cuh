@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/kernels.h"
-#include "cuda/kernels/weights.cuh"
+#include "cuda/kernels/planes.cuh"
 
 namespace qwenrt::cuda {
 
@@ -45,6 +45,17 @@ __device__ __forceinline__ std::uint32_t greatest_magnitude(const Eight& values)
 #pragma unroll
     for (const float value : values.at) greatest = max(greatest, __float_as_uint(value) & 0x7fffffffU);
     return greatest;
+}
+
+__device__ __forceinline__ uint4 round_to_16_bits(TensorType type, const Eight& values, float scale) {
+    std::uint32_t words[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        const float low = values.at[2 * i] * scale;
+        const float high = values.at[2 * i + 1] * scale;
+        words[i] = type == TensorType::f16 ? pack_halves(low, high) : pack_bf16(low, high);
+    }
+    return make_uint4(words[0], words[1], words[2], words[3]);
 }
 
 struct QuantizedEight {

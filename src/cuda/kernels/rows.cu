@@ -1,6 +1,4 @@
 // The kernels that make one pass over rows.
-#include <cuda_bf16.h>
-
 #include "core/base/numbers.h"
 #include "cuda/kernels/product.cuh"
 #include "cuda/launch.cuh"
@@ -56,7 +54,7 @@ __global__ void __launch_bounds__(threads) embed(const PackedMatrix table, const
     if (group >= groups) return;
     const unsigned index = static_cast<unsigned>(entries[blockIdx.x].token) * groups + group;
     out += (std::size_t{blockIdx.x} * groups + group) * group_size;
-    visit_type(table.type, [&](auto type) { decode_group<decltype(type)::value>(table, index, group, out); });
+    visit_plane_type(table.type, [&](auto type) { decode_group<decltype(type)::value>(table, index, group, out); });
 }
 
 // Kept rows rise, so a thread that walks down its column never overwrites what it has yet to move.
@@ -88,21 +86,6 @@ __device__ __forceinline__ float float16_scale(const ProductInput& input, int ro
     for (const std::uint32_t magnitude : summary.magnitudes) greatest = max(greatest, magnitude);
     const std::uint32_t biased_exponent = max(greatest >> 23, 32U);
     return __uint_as_float((127 + 14 + 127 - biased_exponent) << 23);
-}
-
-__device__ __forceinline__ std::uint32_t bfloat_bits(float value) {
-    return __bfloat16_as_ushort(__float2bfloat16_rn(value));
-}
-
-__device__ __forceinline__ uint4 round_to_16_bits(TensorType type, const Eight& values, float scale) {
-    std::uint32_t words[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-        const float low = values.at[2 * i] * scale;
-        const float high = values.at[2 * i + 1] * scale;
-        words[i] = type == TensorType::f16 ? pack_halves(low, high) : bfloat_bits(low) | bfloat_bits(high) << 16;
-    }
-    return make_uint4(words[0], words[1], words[2], words[3]);
 }
 
 __global__ void __launch_bounds__(threads)

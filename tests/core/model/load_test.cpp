@@ -41,7 +41,7 @@ TEST_CASE("a load follows its plan, and says so in one line") {
     const Stage& stage = model.impl().stages.front();
     CHECK(stage.shape.pages == 3);
     CHECK(stage.shape.max_rows == 20);
-    CHECK(stage.shape.max_outputs == 16);
+    CHECK(stage.shape.max_outputs == 20);
     CHECK(stage.embedding == stage.head);
     CHECK(model.plan().devices.at(0).cache_bytes == 3 * 192 * 2 * 128 * 2);
 }

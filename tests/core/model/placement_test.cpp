@@ -1,9 +1,11 @@
 #include "core/model/placement.h"
 
+#include <fstream>
 #include <random>
 
 #include "core/base/platform/host.h"
 #include "core/devices/devices.h"
+#include "core/model/lending.h"
 #include "core/model/models.h"
 
 namespace qwenrt::test {
@@ -51,6 +53,54 @@ TEST_CASE("on the CPU alone the context shrinks to fit RAM") {
     CHECK(layout(budgets(1210, {})) == "cpu=10/1210 10240");
     CHECK(layout(budgets(1149, {})) == "cpu=10/1150 4096 too large");
     CHECK(layout(budgets(9999, {}), -1, false, {4096, 5000, 512}) == "cpu=10/1159 5000");
+}
+
+TEST_CASE("a GPU keeps room for the CPU's weights, and then takes longer steps") {
+    ModelSizes model = round_model();
+    model.linears = {{model.layers[0][0]}, {model.layers[0][1]}};
+    // Twice the largest product, and 10 MiB for each 512 rows.
+    const auto plan = [&](std::uint64_t gpu_mib, int gpu_layers = ModelOptions::automatic,
+                          int batch = ModelOptions::automatic) {
+        Budgets given = budgets(9999, gpu_mib > 0 ? std::vector{gpu_mib} : std::vector<std::uint64_t>{});
+        for (Budget& gpu : given.gpus) {
+            gpu.footprint.scratch_bytes = [](const DeviceShape& shape) {
+                return 2 * shape.borrowed_bytes + 10 * mib * shape.max_rows / 512;
+            };
+        }
+        const Placement placement = place(model, given, {4096, 4096, batch, gpu_layers});
+        REQUIRE(placement.fits());
+        return std::tuple(placement.gpu_layers(), placement.lends(), placement.stages.front().shape.max_rows);
+    };
+    CHECK(plan(0) == std::tuple(0, false, 512));
+    CHECK(plan(1130) == std::tuple(10, false, 2048));
+    CHECK(plan(1129) == std::tuple(10, false, 1024));
+    CHECK(plan(1100) == std::tuple(10, false, 512));
+    CHECK(plan(9999, ModelOptions::automatic, 100) == std::tuple(10, false, 100));
+    CHECK(plan(700) == std::tuple(5, true, 512));
+    CHECK(plan(699) == std::tuple(4, true, 2048));
+    CHECK(plan(699, 5) == std::tuple(5, false, 512));
+    CHECK(plan(283) == std::tuple(2, false, 512));
+}
+
+TEST_CASE("a slower bus, or more threads, leave longer prompts to the CPU") {
+    const TempFolder root;
+    const auto link = [&](const std::string& device, const char* speed, const char* width) {
+        std::filesystem::create_directories(root.path() / device);
+        std::ofstream(root.path() / device / "max_link_speed") << speed;
+        std::ofstream(root.path() / device / "max_link_width") << width;
+    };
+    link("sys/devices/bridge", "8.0 GT/s PCIe\n", "4\n");
+    link("sys/devices/bridge/gpu", "16.0 GT/s PCIe\n", "16\n");
+    std::filesystem::create_directories(root.path() / "sys/bus/pci/devices");
+    std::filesystem::create_directory_symlink("../../../devices/bridge/gpu",
+                                              root.path() / "sys/bus/pci/devices/0000:01:00.0");
+    CHECK(pci_bytes_per_s("0000:01:00.0", root.path()) == 4e9);
+    CHECK_FALSE(pci_bytes_per_s("0000:02:00.0", root.path()));
+
+    CHECK(least_lent_rows(TensorType::q4_k, 4, 64e9) == 16);
+    CHECK(least_lent_rows(TensorType::q4_k, 4, std::nullopt) == 21);
+    CHECK(least_lent_rows(TensorType::q4_k, 4, 4e9) == 81);
+    CHECK(least_lent_rows(TensorType::q4_k, 16, 4e9) == 322);
 }
 
 TEST_CASE("the context shrinks to 4,096 before a layer leaves the GPU") {

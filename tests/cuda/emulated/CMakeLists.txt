@@ -1,6 +1,12 @@
 qwenrt_emulate(../probes.cu)
-qwenrt_test(cuda_emulated SOURCES ../probes.cu machines_test.cpp testbed.cpp
-  LIBRARIES qwenrt_cuda_tests qwenrt_internal_emulated LABELS cuda-emulated)
+qwenrt_test(cuda_emulated SOURCES ../probes.cu machines_test.cpp steps_test.cpp testbed.cpp
+  LIBRARIES qwenrt_cuda_tests qwenrt_internal_emulated LABELS cuda-emulated
+  ARGUMENTS --filenames-as-tags "~[.]~[#operators_test]")
+# In two halves, which can run side by side.
+set_tests_properties(cuda_emulated PROPERTIES COST 100)
+add_test(NAME cuda_emulated_operators COMMAND test_cuda_emulated --filenames-as-tags "[#operators_test]"
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+set_tests_properties(cuda_emulated_operators PROPERTIES LABELS cuda-emulated COST 100)
 # A process looks for cuBLAS once.
 add_test(NAME cuda_without_cublas COMMAND test_cuda_emulated [no-cublas] WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
 set_tests_properties(cuda_without_cublas PROPERTIES LABELS cuda-emulated)
@@ -21,4 +27,5 @@ function(qwenrt_mutant file old new)
 endfunction()
 qwenrt_mutant(attention.cu "__syncthreads()" "")
 qwenrt_mutant(decode_product.cu "weights.rows - 1" "weights.rows")
-qwenrt_mutant(candidates.cu "sizeof(CandidateKey)" "sizeof(float)")
+qwenrt_mutant(candidates.cu "block_runs * sizeof(RunSummary)" "block_runs")
+qwenrt_mutant(tile_product.cu "taken_ / stages % 2" "0")

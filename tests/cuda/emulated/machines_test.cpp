@@ -50,12 +50,12 @@ GpuProfile with_one_multiprocessor(GpuProfile gpu) {
 }
 
 TEST_CASE("the order of threads and blocks changes no bit") {
-    const GpuProfile gpu = GENERATE(t1000, sm_75, sm_90);
+    const GpuProfile gpu = GENERATE(t1000, sm_75, with_one_multiprocessor(sm_86), with_one_multiprocessor(sm_90));
     std::vector<float> first;
     for (const Order order : {Order::forward, Order::reversed, Order::shuffled}) {
         CAPTURE(gpu.name, order);
         const CheckedMachine machine({.gpus = {gpu}, .order = order, .seed = 7});
-        const reference::DeviceUnderTest device = cuda_device(gpu.name, reference::Budget::small);
+        const reference::DeviceUnderTest device = cuda_device({gpu.name}, reference::Budget::small);
         const std::vector<float> logits = reference::sample_logits(device, TensorType::q5_1);
         if (first.empty()) first = logits;
         CHECK((logits == first));
@@ -113,7 +113,7 @@ TEST_CASE("an allocation that fails at any point of loading leads to another pla
     const ModelOptions options = with_defaults({.context = 1024});
     Model::load(untied_model, options);
     const int allocations = machine.counters().allocations;
-    const int graphs = machine.counters().graph_launches;  // the self-check launches each once
+    const int graphs = machine.counters().graphs_built;
     int smaller_plans = 0;
     for (int successes = 0; successes < allocations; ++successes) {
         CAPTURE(successes);
@@ -176,6 +176,25 @@ TEST_CASE("a GPU that fails its check leaves the model to a sound one") {
     const Model model = Model::load(tied_model, with_defaults());
     CHECK(layers_of(model.plan()) == "cuda:1=3");
     CHECK(machine.used_bytes(0) == 0);
+}
+
+TEST_CASE("a tier that fails its check gives way to the one before it, unless it was asked for") {
+    GpuProfile broken = with_one_multiprocessor(sm_90);
+    broken.miscomputes_bf16 = true;
+    const CheckedMachine machine({.gpus = {broken}});
+    std::string log;
+    const auto on_log = [&](LogLevel level, std::string_view line) { log += level == LogLevel::warning ? line : ""; };
+    ModelOptions options = with_defaults({.quantize = Quantize::q8_0, .device = Device::cuda, .on_log = on_log});
+    const Model model = Model::load(tied_model, options);
+    CHECK_THAT(log, ContainsSubstring("cuda:0 falls back from its bf16 tier to ampere: it failed the start-up check"));
+    CHECK_THAT(model.plan().summary,
+               ContainsSubstring("3 of 3 layers on cuda:0 (NVIDIA H100 80GB HBM3, sm_90, ampere)"));
+    CHECK(Engine(model).chat({{"user", "Hello"}}, greedy).text == "Hello! How can I help you today?");
+
+    options.gpu_tier = GpuTier::bf16;
+    CHECK_THROWS_WITH(Model::load(tied_model, options), ContainsSubstring("failed the start-up check"));
+    options.gpu_tier = GpuTier::turing;
+    CHECK_THROWS_WITH(Model::load(tied_model, options), ContainsSubstring("one of bf16, ampere, dp4a"));
 }
 
 TEST_CASE("asking for the CPU never touches the driver") {

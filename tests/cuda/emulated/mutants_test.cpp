@@ -6,7 +6,9 @@
 namespace qwenrt::test {
 namespace {
 
-reference::DeviceUnderTest device() { return cuda_device("mutant", reference::Budget::small); }
+reference::DeviceUnderTest device(GpuTier tier = GpuTier::ampere) {
+    return cuda_device({"mutant", tier}, reference::Budget::small);
+}
 
 TEST_CASE("a removed barrier fails the suite") {
     const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
@@ -21,6 +23,12 @@ TEST_CASE("reading one row past the weights fails the suite, although no result 
 TEST_CASE("asking for too little shared memory fails the suite") {
     const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
     CHECK_THROWS_WITH(reference::check_candidates(device()), ContainsSubstring("bytes of shared memory"));
+}
+
+TEST_CASE("waiting for the wrong phase of a bulk copy fails the suite") {
+    const emulator::Machine machine({.gpus = {emulator::gpus::sm_90}});
+    CHECK_THROWS_WITH(reference::check_linear(device(GpuTier::bf16), TensorType::q4_0),
+                      ContainsSubstring("copy under way"));
 }
 
 TEST_CASE("what the mutations do not reach still passes") {

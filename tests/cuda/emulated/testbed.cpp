@@ -9,7 +9,9 @@ namespace qwenrt::test {
 
 using namespace emulator::gpus;
 
-std::vector<TestGpu> tier_gpus() { return {{t1000.name}, {sm_75.name}, {sm_90.name}}; }
+std::vector<TestGpu> tier_gpus() {
+    return {{t1000.name}, {sm_75.name}, {sm_90.name, GpuTier::ampere}, {sm_86.name}, {sm_90.name}};
+}
 
 std::vector<TestGpu> all_gpus() {
     return {{t1000.name}, {sm_75.name}, {sm_80.name}, {sm_86.name}, {sm_90.name}, {sm_120.name}};
@@ -25,8 +27,10 @@ struct Testbed::State : CheckedMachine {
 
 Testbed::Testbed(const TestGpu& gpu) {
     const std::array profiles{t1000, sm_75, sm_80, sm_86, sm_90, sm_120};
-    const auto* profile = std::ranges::find(profiles, gpu.name, &emulator::GpuProfile::name);
-    state_ = std::make_unique<State>(emulator::Setup{.gpus = {*profile}});
+    emulator::GpuProfile profile = *std::ranges::find(profiles, gpu.name, &emulator::GpuProfile::name);
+    // Small matrices then take each form of tiles and several strips to a block, and no time goes to idle blocks.
+    if (profile.architecture >= 80) profile.multiprocessors = profile.architecture == 90 ? 3 : 2;
+    state_ = std::make_unique<State>(emulator::Setup{.gpus = {profile}});
 }
 
 Testbed::~Testbed() = default;

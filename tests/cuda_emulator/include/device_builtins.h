@@ -1,4 +1,5 @@
-// The part of CUDA C++ that the kernels use, in plain C++. Atomics are left out: they make results depend on order.
+// The part of CUDA C++ that the kernels use, in plain C++. Float atomics are left out: they make results depend on
+// order.
 #pragma once
 
 #include <math.h>
@@ -8,12 +9,14 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "emulated_thread.h"
 
 #define __global__
 #define __device__
 #define __host__
+#define __grid_constant__
 #define __forceinline__ inline
 // Puts one no-op for each warp at the kernel's entry, where a launch counts them. Clang merges them into long
 // instructions, so only GCC's builds check the bound.
@@ -71,6 +74,17 @@ T __ldg(const T* address) {
     return *address;
 }
 
+template <class T>
+T __ldcg(const T* address) {
+    return __ldg(address);
+}
+
+inline void __threadfence() {}
+inline unsigned atomicAdd(unsigned* address, unsigned value) { return std::exchange(*address, *address + value); }
+inline unsigned atomicInc(unsigned* address, unsigned last) {
+    return std::exchange(*address, *address >= last ? 0 : *address + 1);
+}
+
 inline int __dp4a(int a, int b, int sum) {
     for (int shift = 0; shift < 32; shift += 8) sum += std::int8_t(a >> shift) * std::int8_t(b >> shift);
     return sum;
@@ -87,6 +101,7 @@ inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits);
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __fdividef(float a, float b) { return a / b; }
+inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 #define __expf expf  // the C library has taken this name
 
 template <std::integral A, std::integral B>

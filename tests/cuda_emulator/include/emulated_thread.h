@@ -24,10 +24,17 @@ unsigned char* dynamic_shared_memory();
 void check_global(const void* address, std::size_t bytes, std::size_t alignment);
 void await_previous_kernel();
 
-void copy_async(void* shared, const void* global);
+void copy_async_or_zero(void* shared, const void* global, bool wanted);
 void copy_async_commit();
 void copy_async_wait(int pending);
 
+bool has_bulk_copies();
+void init_copy_barrier(std::uint64_t* barrier);
+void copy_bulk(void* shared, const void* global, unsigned bytes, std::uint64_t* barrier, SourceLine where);
+void await_copy_barrier(std::uint64_t* barrier, unsigned parity, SourceLine where);
+
+std::uint32_t fma_bf16(std::uint32_t a, std::uint32_t b, std::uint32_t c);
+std::uint32_t transpose_matrix(std::uint32_t pair, SourceLine where);
 void load_matrices(std::uint32_t* out, const void* row, bool transposed, SourceLine where);
 
 // One lane's fragments. Shapes that need fewer registers use the first ones.
@@ -36,8 +43,9 @@ struct Fragments {
     std::uint32_t a[4];
     std::uint32_t b[2];
     Sum* c;
+    bool is_bf16 = false;
 };
-// C [m, 8] += A [m, k] * B [k, 8]: signed bytes into int, float16 into float.
+// C [m, 8] += A [m, k] * B [k, 8]: signed bytes into int, 16-bit floats into float.
 template <int m, int k, class Sum>
 void mma(Fragments<Sum> fragments, int first_architecture, SourceLine where);
 

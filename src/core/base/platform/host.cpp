@@ -70,4 +70,18 @@ HostMemory host_memory(const fs::path& root) {
 
 std::string processor_name(const fs::path& root) { return field(root / "proc/cpuinfo", "model name").value_or("CPU"); }
 
+// By the links' limits and not their present state, since an idle GPU slows its link down.
+std::optional<double> pci_bytes_per_s(const std::string& address, const fs::path& root) {
+    std::optional<double> least;
+    std::error_code missing;
+    for (fs::path device = fs::canonical(root / "sys/bus/pci/devices" / address, missing); device.has_relative_path();
+         device = device.parent_path()) {
+        const std::uint64_t gigatransfers = number(device / "max_link_speed").value_or(0);
+        const std::uint64_t lanes = number(device / "max_link_width").value_or(0);
+        const double bytes = static_cast<double>(gigatransfers * lanes) * 1e9 / 8;
+        if (bytes > 0) least = std::min(bytes, least.value_or(bytes));
+    }
+    return least;
+}
+
 }  // namespace qwenrt

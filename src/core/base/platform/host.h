@@ -1,8 +1,9 @@
-// This machine's memory and processor, as Linux reports them. Tests give another `root`.
+// This machine's memory, processor and buses, as Linux reports them. Tests give another `root`.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 namespace qwenrt {
@@ -16,5 +17,8 @@ struct HostMemory {
 HostMemory host_memory(const std::filesystem::path& root = "/");
 
 std::string processor_name(const std::filesystem::path& root = "/");
+
+// What the slowest PCI Express link on the way to a device, such as "0000:01:00.0", is rated for.
+std::optional<double> pci_bytes_per_s(const std::string& address, const std::filesystem::path& root = "/");
 
 }  // namespace qwenrt

@@ -1,10 +1,12 @@
 #include "core/base/platform/pages.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
 #include "core/base/fail.h"
+#include "core/base/numbers.h"
 
 namespace qwenrt {
 
@@ -22,12 +24,13 @@ Pages::Pages(std::size_t bytes) {
 void Pages::Unmap::operator()(void* memory) const { munmap(memory, bytes); }
 
 std::span<std::byte> PageArena::take(std::size_t bytes) {
-    if (bytes > unused_.size()) {
-        const std::size_t size = std::max<std::size_t>(bytes, 256 << 20);
+    const std::size_t taken = round_up<std::size_t>(bytes, sysconf(_SC_PAGESIZE));
+    if (taken > unused_.size()) {
+        const std::size_t size = std::max<std::size_t>(taken, 256 << 20);
         unused_ = {mappings_.emplace_back(size).as(), size};
     }
     const std::span piece = unused_.first(bytes);
-    unused_ = unused_.subspan(bytes);
+    unused_ = unused_.subspan(taken);
     return piece;
 }
 

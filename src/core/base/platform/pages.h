@@ -30,7 +30,7 @@ private:
 // Hands out consecutive pieces of large mappings, since a mapping's ends get no huge pages. All are freed together.
 class PageArena {
 public:
-    // Throws out_of_memory.
+    // A piece starts on a page of its own, so that it can be pinned by itself. Throws out_of_memory.
     std::span<std::byte> take(std::size_t bytes);
 
 private:

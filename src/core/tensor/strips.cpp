@@ -1,13 +1,12 @@
-#include "cpu/repack.h"
+#include "core/tensor/strips.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "core/tensor/quant_blocks.h"
-#include "cpu/layout.h"
 
-namespace qwenrt::cpu {
+namespace qwenrt {
 namespace {
 
 // One row's entry in the plane, or half plane, at `planes`.
@@ -103,8 +102,6 @@ void pack_quantized(const TypeTraits& type, int columns, const std::byte* rows, 
     }
 }
 
-}  // namespace
-
 void pack_strip(TensorType type, int columns, const std::byte* rows, std::byte* strip) {
     const std::size_t row_bytes = MatrixShape{type, 1, columns}.row_bytes();
     if (type == TensorType::f16) return pack_floats<std::uint16_t>(row_bytes, rows, strip);
@@ -126,4 +123,16 @@ void pack_strip(TensorType type, int columns, const std::byte* rows, std::byte* 
     }
 }
 
-}  // namespace qwenrt::cpu
+}  // namespace
+
+void read_strip(const MatrixSource& source, int index, std::vector<std::byte>& rows, std::byte* strip) {
+    const MatrixShape& shape = source.shape;
+    const int count = std::min(strip_rows, shape.rows - index * strip_rows);
+    // Zero bytes decode to zero weights in every type, and so pad the last strip.
+    rows.resize(count * shape.row_bytes());
+    rows.resize(strip_rows * shape.row_bytes());
+    source.read_rows(index * strip_rows, count, rows.data());
+    pack_strip(shape.type, shape.columns, rows.data(), strip);
+}
+
+}  // namespace qwenrt

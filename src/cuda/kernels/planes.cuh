@@ -1,43 +1,15 @@
 // Reading a PackedMatrix. Loading is apart from unpacking, so that a kernel can keep loads in flight while it works.
 #pragma once
 
-#include <type_traits>
-
-#include "cuda/kernels/warp.cuh"
+#include "cuda/kernels/format.cuh"
 #include "cuda/packed_matrix.h"
 
 namespace qwenrt::cuda {
 
-template <TensorType type>
-struct Format {
-    static constexpr bool quantized = traits(type).quantized();
-    static constexpr int bits = traits(type).bits;
-    static constexpr int top_bits = cuda::top_bits(bits);
-    static constexpr int group_bits = traits(type).group_bits;
-    static constexpr int block_groups = traits(type).block / group_size;
-    static constexpr bool has_levels = traits(type).has_levels();
-    static constexpr bool has_zero_point = traits(type).has_zero_point();
-    // Zero-point types that differ only in the length of their blocks share their kernels, which saves compiling time.
-    static constexpr TensorType kernel_type = has_zero_point ? zero_point_type(bits, 128) : type;
-    static constexpr TensorType twin_type = has_zero_point ? zero_point_type(bits, 32) : type;
-    // At most one of these holds. They say what a group has besides one scale.
-    static constexpr bool has_minimum = traits(type).has_minimum && traits(type).group == group_size;
-    static constexpr bool has_half_minimums = traits(type).has_minimum && !has_minimum;
-    static constexpr bool has_half_scales = quantized && traits(type).group < group_size && !has_half_minimums;
-};
-
-// Calls `visit` with the type's kernel_type as a compile-time constant.
-template <int index = 0, class Visitor>
-__device__ __forceinline__ void visit_type(TensorType type, const Visitor& visit) {
-    if constexpr (index < std::tuple_size_v<decltype(tensor_types)>) {
-        constexpr auto candidate = static_cast<TensorType>(index);
-        if constexpr (Format<candidate>::kernel_type == candidate) {
-            if (type == candidate || type == Format<candidate>::twin_type) {
-                return visit(std::integral_constant<TensorType, candidate>{});
-            }
-        }
-        visit_type<index + 1>(type, visit);
-    }
+// Calls `visit` with the type's plane_type() as a compile-time constant.
+template <class Visitor>
+__device__ __forceinline__ void visit_plane_type(TensorType type, const Visitor& visit) {
+    visit_type<plane_type>(type, visit);
 }
 
 // --- Float types, eight values at a time ---
@@ -74,13 +46,6 @@ __device__ __forceinline__ Eight unpack_eight(const RawEight& raw) {
 }
 
 // --- Quantized types, a group at a time ---
-
-// Only what the type uses takes registers.
-struct RawGroup {
-    uint4 codes;
-    uint4 more_codes;
-    uint4 scales;
-};
 
 // `index` counts groups from the start of the matrix.
 template <TensorType type>
@@ -130,33 +95,6 @@ __device__ __forceinline__ RawGroup load_group(const PackedMatrix& matrix, unsig
 
 __device__ __forceinline__ void zero_weights(RawGroup& raw) { raw.scales.x = 0; }
 
-// 32 signed bytes.
-struct Codes {
-    std::uint32_t words[8];
-};
-
-__device__ __forceinline__ Codes join_codes(uint4 low, uint4 high) {
-    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
-}
-
-__device__ __forceinline__ std::uint32_t move_bit(std::uint32_t word, int from, int to) {
-    return from < to ? word << (to - from) : word >> (from - to);
-}
-
-// Levels 4 * word to 4 * word + 3, as signed bytes.
-template <int word>
-inline constexpr std::uint32_t four_levels = (iq4_levels[4 * word] | iq4_levels[4 * word + 1] << 8 |
-                                              iq4_levels[4 * word + 2] << 16 |
-                                              std::uint32_t{iq4_levels[4 * word + 3]} << 24) ^
-                                             0x80808080;
-
-// The levels of the four lowest nibbles. A byte permutation reads three bits of each; the fourth chooses between two.
-__device__ __forceinline__ std::uint32_t look_up_levels(std::uint32_t nibbles) {
-    const std::uint32_t low = __byte_perm(four_levels<0>, four_levels<1>, nibbles & 0x7777);
-    const std::uint32_t high = __byte_perm(four_levels<2>, four_levels<3>, nibbles & 0x7777);
-    return __byte_perm(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
-}
-
 // Q2_K's codes come multiplied by the 4-bit scale of their half.
 template <TensorType type>
 __device__ __forceinline__ Codes unpack_codes(const RawGroup& raw) {
@@ -167,15 +105,11 @@ __device__ __forceinline__ Codes unpack_codes(const RawGroup& raw) {
     for (int j = 0; j < 8; ++j) {
         std::uint32_t& word = codes.words[j];
         if constexpr (Format<type>::has_levels) {
-            word = look_up_levels(stored.words[j / 2] >> (j % 2 * 16));
+            word = look_up_levels<true>(stored.words[j / 2], j % 2);
         } else if constexpr (bits == 2) {
             word = (stored.words[j / 4] >> (6 - j % 4 * 2) & 0x03030303) * (raw.scales.y >> (j / 4 * 8) & 15);
-        } else if constexpr (bits == 3) {
-            word = (stored.words[j / 4] << (j % 4 * 2) & 0xc0c0c0c0) | (move_bit(stored.words[4], j, 5) & 0x20202020);
         } else {
-            word = bits == 8 ? stored.words[j] : (stored.words[j / 2] << (j % 2 * 4)) & 0xf0f0f0f0;
-            if constexpr (bits == 5) word |= move_bit(stored.words[4], j, 3) & 0x08080808;
-            if constexpr (bits == 6) word |= move_bit(stored.words[4 + j / 4], j % 4 * 2, 2) & 0x0c0c0c0c;
+            word = top_aligned_word<bits>(stored, j);
         }
     }
     return codes;
@@ -183,6 +117,11 @@ __device__ __forceinline__ Codes unpack_codes(const RawGroup& raw) {
 
 __device__ __forceinline__ float signed_six_bits(std::uint32_t bits) {
     return static_cast<float>(static_cast<int>(bits << 26) >> 26);
+}
+
+// `bytes` are Q2_K's two of a group. A float that was a float16 has room for their minimums in its lowest 13 bits.
+__device__ __forceinline__ float with_half_minimums(float minimum, std::uint32_t bytes) {
+    return __uint_as_float(__float_as_uint(minimum) | (bytes >> 4 & 0x0f0f));
 }
 
 // With c a signed byte of the codes, a weight is
@@ -205,8 +144,7 @@ __device__ __forceinline__ float2 unpack_scales(const RawGroup& raw, int group) 
         const std::uint32_t both = raw.scales.y | raw.scales.z >> (place % 2 * 4) << 8;
         return make_float2(scale * signed_six_bits(both), scale * signed_six_bits(both >> 6));
     } else if constexpr (type == TensorType::q2_k) {
-        // A float that was a float16 has room for them in its lowest 13 bits.
-        return make_float2(scale, __uint_as_float(__float_as_uint(block.y) | (raw.scales.y >> 4 & 0x0f0f)));
+        return make_float2(scale, with_half_minimums(block.y, raw.scales.y));
     } else if constexpr (type == TensorType::iq4_xs) {
         const std::uint64_t all = std::uint64_t{raw.scales.y} << 32 | raw.scales.x;
         return make_float2(scale * signed_six_bits(static_cast<std::uint32_t>(all >> (16 + 6 * place))), 0);
@@ -226,6 +164,59 @@ __device__ __forceinline__ std::uint32_t half_minimum(float2 scales, int half) {
 
 __device__ __forceinline__ float block_minimum(float2 scales) {
     return __uint_as_float(__float_as_uint(scales.y) & ~0x0f0fU);
+}
+
+// --- Writing ---
+
+template <TensorType type>
+__device__ __forceinline__ void write_plane_codes(const PackedMatrix& matrix, std::size_t index, const Codes& codes) {
+    constexpr int bits = Format<type>::bits;
+    constexpr int top = Format<type>::top_bits;
+    constexpr int rest = bits - top;
+    Codes packed{};
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+        if constexpr (Format<type>::has_levels) {
+            packed.words[j / 2] |= to_nibbles(codes.words[j]) << (j % 2 * 16);
+        } else {
+            put_top_aligned_word<bits>(packed, j, (codes.words[j] << (8 - bits)) ^ (bits == 2 ? 0 : 0x80808080));
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < top; ++i)
+        element<std::uint32_t>(matrix.planes[plane::codes].data, index * top + i) = packed.words[i];
+#pragma unroll
+    for (int i = top; i < bits; ++i) {
+        element<std::uint32_t>(matrix.planes[plane::more_codes].data, index * rest + i - top) =
+            packed.words[4 + i - top];
+    }
+}
+
+// `block` gives a block's scale() and minimum() as float16, and the number() of each group as its lowest bits.
+template <TensorType type, class Block>
+__device__ __forceinline__ void write_plane_scales(const PackedMatrix& matrix, std::size_t index, const Block& block) {
+    using F = Format<type>;
+    constexpr int header_words = F::header_bytes / 2 - (F::has_group_bytes ? 8 : 0);
+    std::uint16_t* out = &element<std::uint16_t>(matrix.planes[plane::block_scales].data, index * header_words);
+    *out++ = block.scale();
+    if constexpr (F::has_minimum || F::has_half_minimums) *out++ = block.minimum();
+    if constexpr (F::has_group_bytes) {
+        for (int i = 0; i < 16; ++i)
+            element<std::uint8_t>(matrix.planes[plane::group_scales].data, 16 * index + i) = block.number(i);
+    } else if constexpr (type == TensorType::iq4_xs) {
+        std::uint64_t all = 0;
+        for (int group = 0; group < 8; ++group) all |= std::uint64_t{block.number(group)} << (6 * group);
+        for (int i = 0; i < 3; ++i) out[i] = static_cast<std::uint16_t>(all >> (16 * i));
+    } else if constexpr (F::group_bits == 6) {
+        std::uint32_t high_nibbles = 0;
+        for (int group = 0; group < 8; ++group) {
+            const std::uint32_t both = block.number(group, 0) | block.number(group, 1) << 6;
+            element<std::uint8_t>(out, group) = static_cast<std::uint8_t>(both);
+            high_nibbles |= both >> 8 << (4 * group);
+        }
+        out[4] = static_cast<std::uint16_t>(high_nibbles);
+        out[5] = static_cast<std::uint16_t>(high_nibbles >> 16);
+    }
 }
 
 }  // namespace qwenrt::cuda

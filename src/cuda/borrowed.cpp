@@ -1,0 +1,91 @@
+#include "cuda/borrowed.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/base/numbers.h"
+
+namespace qwenrt::cuda {
+namespace {
+
+// Returns them, each once, at `out`.
+std::span<const Page> list_distinct(std::vector<Page> pages, Page* out) {
+    std::ranges::sort(pages);
+    return {out, std::unique_copy(pages.begin(), pages.end(), out)};
+}
+
+}  // namespace
+
+BorrowedWeights::BorrowedWeights(const Queue& queue, const Stream& stream, const ScratchSizes& sizes)
+    : queue_(queue),
+      stream_(stream),
+      strips_(sizes.borrowed_weights, "the CPU's weights"),
+      matrices_(sizes.borrowed_weights, "the CPU's weights") {}
+
+void BorrowedWeights::request(const DeviceLinear& weights) {
+    if (std::exchange(requested_, &weights) == &weights) return;
+    copies_.await(converted_);
+    copies_.upload<std::byte>(strips_.data(), weights.borrowed->memory);
+    copies_.record(copied_);
+}
+
+Matrices BorrowedWeights::take(const DeviceLinear& weights) {
+    request(weights);
+    std::vector<StripMatrix> strips = weights.borrowed->parts;
+    for (StripMatrix& part : strips) part.strips = strips_.data() + (part.strips - weights.borrowed->memory.data());
+    Matrices matrices = lay_out(queue_.hardware, weights.parts, weights.epilogue, matrices_.data());
+    stream_.await(copied_);
+    repack(queue_, weights.parts, strips, 0, matrices);
+    stream_.record(converted_);
+    return matrices;
+}
+
+BorrowedCache::BorrowedCache(const DeviceShape& shape, const Queue& queue, const Stream& stream,
+                             const ScratchSizes& sizes)
+    : page_bytes_(shape.page_bytes()),
+      queue_(queue),
+      stream_(stream),
+      cache_(sizes.borrowed_cache, "the CPU's KV cache"),
+      staged_(sizes.borrowed_cache),
+      lists_(2 * sizeof(Page) * shape.pages) {}
+
+void BorrowedCache::begin_step(const Batch& batch) {
+    returning_.reset();
+    std::vector<Page> old_pages;
+    std::vector<Page> new_pages;
+    for (const Segment& segment : batch.segments) {
+        if (segment.kind == RowKind::decode) continue;
+        const auto first = segment.pages.begin();
+        old_pages.insert(old_pages.end(), first, first + ceil_div(segment.first_position, page_tokens));
+        new_pages.insert(new_pages.end(), first + segment.first_position / page_tokens,
+                         first + ceil_div(segment.first_position + segment.rows, page_tokens));
+    }
+    old_pages_ = list_distinct(std::move(old_pages), lists_.data<Page>());
+    new_pages_ = list_distinct(std::move(new_pages), lists_.data<Page>() + old_pages_.size());
+}
+
+void BorrowedCache::fetch(const Attention& attention, const AttentionOp& op) {
+    finish();
+    for (const Page page : old_pages_) {
+        std::memcpy(staged_page(page), op.borrowed_cache.at(page, op.layer, page_bytes_), page_bytes_);
+    }
+    launch_page_transfer(queue_, attention, staged_.data(), old_pages_, cudaMemcpyHostToDevice);
+}
+
+void BorrowedCache::give_back(const Attention& attention, const AttentionOp& op) {
+    launch_page_transfer(queue_, attention, staged_.data(), new_pages_, cudaMemcpyDeviceToHost);
+    stream_.record(returned_);
+    returning_ = op;
+}
+
+void BorrowedCache::finish() {
+    if (!returning_) return;
+    returned_.wait();
+    for (const Page page : new_pages_) {
+        std::memcpy(returning_->borrowed_cache.at(page, returning_->layer, page_bytes_), staged_page(page),
+                    page_bytes_);
+    }
+    returning_.reset();
+}
+
+}  // namespace qwenrt::cuda

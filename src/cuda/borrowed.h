@@ -1,0 +1,66 @@
+// What a GPU needs to run a prompt through layers that the CPU holds.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cuda/kernels.h"
+#include "cuda/runtime.h"
+#include "cuda/scratch.h"
+#include "cuda/weights.h"
+
+namespace qwenrt::cuda {
+
+// One Linear crosses the bus, as strips, while the one before it multiplies.
+class BorrowedWeights {
+public:
+    BorrowedWeights(const Queue& queue, const Stream& stream, const ScratchSizes& sizes);
+
+    void begin_step() { requested_ = nullptr; }
+    // Starts the copy, unless it is under way.
+    void request(const DeviceLinear& weights);
+    // Valid for the launches until the next call.
+    Matrices take(const DeviceLinear& weights);
+
+private:
+    const Queue& queue_;
+    const Stream& stream_;
+    DeviceMemory strips_;
+    DeviceMemory matrices_;
+    Event copied_;
+    Event converted_;
+    Stream copies_;
+    const DeviceLinear* requested_ = nullptr;
+};
+
+// A layer's pages come to the GPU for its attention, and those that it wrote go back.
+class BorrowedCache {
+public:
+    BorrowedCache(const DeviceShape& shape, const Queue& queue, const Stream& stream, const ScratchSizes& sizes);
+
+    // When the stream is idle.
+    void begin_step(const Batch& batch);
+    [[nodiscard]] std::byte* pages() const { return cache_.data(); }
+
+    // Before and after the attention's own launches.
+    void fetch(const Attention& attention, const AttentionOp& op);
+    void give_back(const Attention& attention, const AttentionOp& op);
+    // Waits until the last layer's pages are in the host's cache.
+    void finish();
+
+private:
+    [[nodiscard]] std::byte* staged_page(Page page) const { return staged_.data() + page * page_bytes_; }
+
+    std::size_t page_bytes_;
+    const Queue& queue_;
+    const Stream& stream_;
+    DeviceMemory cache_;
+    PinnedMemory staged_;  // shaped as `cache_`, since pinning the host's own cache would commit all of it
+    PinnedMemory lists_;
+    Event returned_;
+    std::span<const Page> old_pages_;  // with keys from before the step
+    std::span<const Page> new_pages_;  // that the step writes
+    std::optional<AttentionOp> returning_;
+};
+
+}  // namespace qwenrt::cuda

@@ -1,0 +1,173 @@
+#include "cuda/lowering.h"
+
+#include <utility>
+
+#include "core/backend/buffer_sizes.h"
+
+namespace qwenrt::cuda {
+namespace {
+
+const DeviceLinear& own(const Linear* weights) { return static_cast<const DeviceLinear&>(*weights); }
+
+template <class Kind>
+const Kind* next_op(std::span<const RowOp> ops) {
+    return ops.size() > 1 ? std::get_if<Kind>(&ops[1].op) : nullptr;
+}
+
+}  // namespace
+
+Lowering::Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, const Options& options,
+                   const Queue& queue, const Stream& stream, const Step& step)
+    : shape_(shape),
+      queue_(queue),
+      step_(step),
+      work_(sizes.work, "scratch"),
+      residual_operand_(sizes.residual_operand, "operands"),
+      other_operand_(sizes.other_operand, "operands"),
+      blas_(queue, sizes.cublas_workspace, options.cublas),
+      attention_(shape, rope, sizes, queue, stream, step, work_.data()),
+      prompt_products_(queue, sizes, work_.data(), blas_),
+      tile_products_(queue, sizes, {work_.data(), work_.bytes()}, blas_),
+      finder_(shape.vocabulary_rows, sizes, work_.data()) {
+    for (const Buffer buffer : all_buffers) buffers_.emplace_back(buffer_bytes(shape, buffer), "activations");
+    if (shape.borrowed_bytes == 0) return;
+    borrowed_weights_.emplace(queue, stream, sizes);
+    borrowed_cache_.emplace(shape, queue, stream, sizes);
+}
+
+void Lowering::begin_step(const Batch& batch) {
+    has_operand_ = {};
+    missing_bias_ = nullptr;
+    if (!borrowed_weights_) return;
+    borrowed_weights_->begin_step();
+    borrowed_cache_->begin_step(batch);
+}
+
+void Lowering::launch(std::span<const RowOp> ops) {
+    std::visit([&](const auto& op) { launch(op, ops); }, ops.front().op);
+}
+
+void Lowering::end_list() {
+    has_operand_ = {};
+    missing_bias_ = nullptr;
+    if (borrowed_cache_) borrowed_cache_->finish();
+}
+
+std::array<Lowering::Span, 2> Lowering::spans_of(RowCounts rows) const {
+    const int first = rows.all <= most_batch_rows(queue_.hardware) ? rows.all : rows.decode;
+    return {Span{0, 0, first}, Span{1, first, rows.all - first}};
+}
+
+Route Lowering::route_of(const LinearOp& op, const Span& span) const {
+    const DeviceLinear& weights = own(op.weights);
+    if (!uses_tiles(queue_.hardware.tier, weights.parts)) return Route::floats;
+    return span.index == 0 ? Route::tiles : tile_products_.prompt_route(weights, op.out, span.rows);
+}
+
+NormedOperand Lowering::operand_of(const LinearOp& op, const Span& span) const {
+    const DeviceLinear& weights = own(op.weights);
+    const DeviceMemory& memory = op.in == Buffer::residual ? residual_operand_ : other_operand_;
+    NormedOperand operand =
+        OperandMemory(shape_.max_rows, weights.columns()).place(memory.data(), span.first, span.rows);
+    operand.norm = weights.norm.data<float>();
+    operand.norm_epsilon = weights.norm_epsilon;
+    return operand;
+}
+
+// None, unless the first op can write it. Only a product of tiles can write one with a norm, and only for another.
+NormedOperand Lowering::next_operand(std::span<const RowOp> ops, Buffer out, const Span& span, bool may_norm) const {
+    const auto* next = next_op<LinearOp>(ops);
+    if (next == nullptr || next->in != out || span.rows == 0) return {};
+    const DeviceLinear& weights = own(next->weights);
+    const Route route = route_of(*next, span);
+    const bool is_plain = weights.norm.bytes() == 0;
+    if (route == Route::floats || weights.column_order.bytes() != 0 ||
+        !(is_plain || (may_norm && route == Route::tiles)))
+        return {};
+    return operand_of(*next, span);
+}
+
+void Lowering::launch(const EmbedOp& op, std::span<const RowOp> ops) {
+    const Matrices& table = own(op.table).matrices;
+    const auto embed = [&](const auto& matrix) {
+        launch_embed(queue_, matrix, step_.tables().rows, ops.front().rows.all, data(Buffer::residual));
+    };
+    table.planes.empty() ? embed(table.tiles.front()) : embed(table.planes.front());
+}
+
+void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) {
+    const DeviceLinear& weights = own(op.weights);
+    const RowCounts rows = ops.front().rows;
+    const Matrices borrowed = weights.borrowed != nullptr ? borrowed_weights_->take(weights) : Matrices{};
+    const Product product{weights,
+                          weights.borrowed != nullptr ? borrowed : weights.matrices,
+                          data(op.in),
+                          data(op.out),
+                          buffer_width(shape_, op.out),
+                          rows.all};
+    if (product.matrices.tiles.empty()) {
+        multiply_decode_rows(queue_, product.slice(0, rows.decode));
+        prompt_products_.multiply(product.slice(rows.decode, rows.all));
+    } else {
+        for (const Span& span : spans_of(rows)) {
+            if (span.rows > 0) multiply(op, ops, product.slice(span.first, span.rows), span);
+        }
+    }
+    if (weights.borrowed != nullptr) request_next_weights(ops);
+}
+
+void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, const Product& product, const Span& span) {
+    const Route route = route_of(op, span);
+    if (route == Route::floats) return prompt_products_.multiply(product);
+    Handover handover{.input = operand_of(op, span), .has_input = has_operand_[span.index]};
+    // There is one operand for the residual, and one for the other buffers.
+    if ((op.in == Buffer::residual) != (op.out == Buffer::residual) && TileProducts::writes_operand(product, route)) {
+        handover.next = next_operand(ops, op.out, span, route == Route::tiles);
+    }
+    has_operand_[span.index] = handover.next.operand.values != nullptr;
+    handover.needs_floats = !has_operand_[span.index] || product.weights.epilogue != Epilogue::swiglu;
+    if (route == Route::tiles) return tile_products_.multiply_tiles(product, handover);
+
+    handover.leaves_bias = op.out == Buffer::qkv && next_op<AttentionOp>(ops) != nullptr;
+    if (handover.leaves_bias) missing_bias_ = product.weights.bias.data<float>();
+    tile_products_.multiply_by_cublas(product, handover);
+}
+
+void Lowering::request_next_weights(std::span<const RowOp> ops) {
+    for (const RowOp& later : ops.subspan(1)) {
+        const auto* linear = std::get_if<LinearOp>(&later.op);
+        if (linear != nullptr && own(linear->weights).borrowed != nullptr)
+            return borrowed_weights_->request(own(linear->weights));
+    }
+}
+
+void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
+    const auto& weights = static_cast<const DeviceAttention&>(*op.weights);
+    const RowCounts rows = ops.front().rows;
+    const bool borrows = op.borrowed_cache.pages != nullptr;
+    const Attention plain =
+        attention_.over(borrows ? borrowed_cache_->pages() : attention_.page_at(op.layer, 0), data(Buffer::heads));
+    const auto writing_for = [&](const Span& span) {
+        Attention attention = plain;
+        if (fuses_decode_attention(queue_.hardware.tier, shape_.head_size)) {
+            attention.next = next_operand(ops, Buffer::heads, span, false).operand;
+            attention.next_first_row = span.first;
+        }
+        has_operand_[span.index] = attention.next.values != nullptr;
+        return attention;
+    };
+    const auto [first, second] = spans_of(rows);
+    if (borrows) borrowed_cache_->fetch(plain, op);
+    attention_.attend_decode_rows(writing_for(first), weights, data(Buffer::qkv), rows.decode);
+    attention_.attend_prompt_rows(writing_for(second.rows > 0 ? second : first), weights, data(Buffer::qkv),
+                                  std::exchange(missing_bias_, nullptr), rows);
+    if (borrows) borrowed_cache_->give_back(plain, op);
+}
+
+void Lowering::launch(KeepOutputRowsOp /*op*/, std::span<const RowOp> ops) {
+    for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
+        launch_keep_rows(queue_, step_.tables().rows, ops.front().rows.all, data(buffer), buffer_width(shape_, buffer));
+    }
+}
+
+}  // namespace qwenrt::cuda
