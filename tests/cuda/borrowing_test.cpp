@@ -76,7 +76,7 @@ TEST_CASE("logits match transformers where prompts run through the CPU's layers 
         GENERATE(table<std::string, CacheType, GpuTier>({{"data/tiny-mixed.gguf", CacheType::f16, GpuTier::automatic},
                                                          {"data/tiny-qwen3", CacheType::q8_0, GpuTier::automatic},
                                                          {"data/tiny-gptq4", CacheType::f16, GpuTier::automatic},
-                                                         {"data/tiny-gptq4", CacheType::q8_0, GpuTier::dp4a}}));
+                                                         {"data/tiny-hunyuan", CacheType::q8_0, GpuTier::dp4a}}));
     const Testbed testbed(best_gpu());
     const Model model = load_split(path, tier, cache);
     REQUIRE(model.plan().streams_prompts);

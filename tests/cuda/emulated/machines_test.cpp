@@ -32,9 +32,9 @@ std::string layers_of(const Plan& plan) {
     return text;
 }
 
-// What a GPU needs for so many layers and the head.
+// What a GPU needs for so many layers and the head, with room to borrow the other layers.
 std::uint64_t bytes_for(const char* path, int layers, int context = 0) {
-    const CheckedMachine machine({.gpus = {sm_90}});
+    const CheckedMachine machine({.gpus = {sm_86}});
     return Model::plan(path, with_defaults({.context = context, .gpu_layers = layers})).devices.back().bytes();
 }
 
@@ -50,7 +50,8 @@ GpuProfile with_one_multiprocessor(GpuProfile gpu) {
 }
 
 TEST_CASE("the order of threads and blocks changes no bit") {
-    const GpuProfile gpu = GENERATE(t1000, sm_75, with_one_multiprocessor(sm_86), with_one_multiprocessor(sm_90));
+    GpuProfile gpu = GENERATE(t1000, sm_75, sm_86, sm_90);
+    if (gpu.architecture >= 80) gpu.multiprocessors = 3;
     std::vector<float> first;
     for (const Order order : {Order::forward, Order::reversed, Order::shuffled}) {
         CAPTURE(gpu.name, order);
@@ -90,20 +91,24 @@ TEST_CASE("layers split over the CPU and two GPUs, within the plan") {
 }
 
 TEST_CASE("small GPUs take what fits, and the CPU the rest") {
-    const GpuProfile gpu = with_room_for(sm_86, bytes_for(tied_model, 1, 2048));
-    const CheckedMachine machine({.gpus = {gpu, gpu}});
-    const Model model = Model::load(tied_model, with_defaults({.context = 2048}));
-    CHECK(layers_of(model.plan()) == "cpu=1 cuda:1=1 cuda:0=1");
-    CHECK_THAT(model.plan().summary, ContainsSubstring("no further layer fits"));
-    check_logits(model, tied_model, 8);
+    const auto [gpus, layers] =
+        GENERATE(table<int, std::string>({{1, "cpu=2 cuda:0=1"}, {2, "cpu=0 cuda:1=1 cuda:0=2"}}));
+    const GpuProfile gpu = with_room_for(sm_86, bytes_for(tied_model, 1, 32768));
+    const CheckedMachine machine({.gpus = std::vector(gpus, gpu)});
+    const Model model = Model::load(tied_model, with_defaults({.context = 32768}));
+    CAPTURE(model.plan().summary);
+    CHECK(layers_of(model.plan()) == layers);
+    CHECK(model.plan().streams_prompts == (gpus == 1));
+    if (gpus == 1) CHECK_THAT(model.plan().summary, ContainsSubstring("no further layer fits"));
+    check_logits(model, tied_model, 20);
 }
 
 TEST_CASE("a GPU with less memory than it reported gets a smaller plan") {
-    const std::uint64_t two_layers = bytes_for(tied_model, 2, 4096);
+    const std::uint64_t all_layers = bytes_for(tied_model, 3, 4096);
     CheckedMachine machine({.gpus = {sm_86}});
-    machine.withhold(0, sm_86.memory_bytes - two_layers - two_layers / 20);
+    machine.withhold(0, sm_86.memory_bytes - all_layers + all_layers / 20);
     const Model model = Model::load(tied_model, with_defaults({.context = 4096}));
-    CHECK(layers_of(model.plan()) == "cpu=1 cuda:0=2");
+    CHECK(layers_of(model.plan()) == "cpu=2 cuda:0=1");
     CHECK_THAT(model.plan().summary, ContainsSubstring("ran out of memory"));
     check_logits(model, tied_model, 8);
 }
@@ -125,8 +130,8 @@ TEST_CASE("an allocation that fails at any point of loading leads to another pla
         }
         REQUIRE(machine.counters().live_objects == 0);
     }
-    // Our own kernels take over from a cuBLAS that cannot start, and plain launches from a graph.
-    CHECK(smaller_plans == allocations - 1 - 2 * graphs);
+    // Plain launches take over from a graph.
+    CHECK(smaller_plans == allocations - 2 * graphs);
 }
 
 TEST_CASE("an allocation that fails in an engine is an error, after which the model still serves") {
@@ -218,7 +223,8 @@ TEST_CASE("cuBLAS multiplies the 16-bit types that a GPU has tensor cores for") 
                                                                                          {sm_75, tied_model, false},
                                                                                          {sm_80, tied_model, true}}));
     const CheckedMachine machine({.gpus = {gpu}});
-    const Model model = Model::load(path, with_defaults());
+    const Model model =
+        Model::load(path, with_defaults({.gpu_tier = gpu.architecture < 80 ? GpuTier::automatic : GpuTier::ampere}));
     const int while_loading = machine.counters().cublas_products;
     check_logits(model, path, 8);
     CHECK((machine.counters().cublas_products > while_loading) == uses_cublas);
@@ -232,6 +238,10 @@ TEST_CASE("16-bit models run on the GPU where cuBLAS is not installed", "[.][no-
         check_logits(Model::load(path, with_defaults({.device = Device::cuda, .on_log = on_log})), path, 40);
         CHECK_THAT(log, ContainsSubstring("cuBLAS was not found"));
     }
+    // Its start-up check has a prompt that is long enough for cuBLAS.
+    const Model quantized =
+        Model::load(tied_model, {.context = 256, .threads = 1, .quantize = Quantize::q8_0, .device = Device::cuda});
+    check_logits(quantized, tied_model, 4);
     CHECK(machine.counters().cublas_products == 0);
 }
 
