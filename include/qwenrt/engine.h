@@ -119,7 +119,7 @@ public:
     Engine& operator=(Engine&&) noexcept;
     ~Engine();
 
-    /// Answers a conversation. A stop request takes effect within one layer, and returns the text so far.
+    /// Answers a conversation. A stop request takes effect within a layer or two, and returns the text so far.
     Result chat(const std::vector<Message>& messages, const GenerateOptions& options = {},
                 const PieceCallback& on_piece = {}, const std::stop_token& stop = {});
     /// Continues `prompt`.

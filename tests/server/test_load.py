@@ -1,5 +1,6 @@
 """Many clients, and clients that leave."""
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -39,6 +40,15 @@ class Crowds(ServerCase):
                 server.await_queue(running=1, waiting=1)
                 running.close()
                 self.assertEqual(read_response(next_in_line)[2]["choices"][0]["message"]["content"], HELLO)
+
+    def test_64_requests_run_at_once(self):
+        server = self.serve("--parallel", 64, model=self.long_model())
+        with contextlib.ExitStack() as clients:
+            for _ in range(65):
+                clients.enter_context(server.send(TEXT, ENDLESS))
+            server.await_queue(running=64, waiting=1)
+        server.await_queue(running=0)
+        self.assertEqual(server.hello(), HELLO)
 
     def test_a_long_prompt_holds_nobody_up(self):
         server = self.serve(model=self.long_model())

@@ -93,9 +93,36 @@ class Bench(ToolCase):
         table = csv.DictReader(self.bench(flags + "csv", model=model).splitlines())
         self.assertEqual([(row["model_filename"], row["n_prompt"]) for row in table], [(model, "4"), (model, "0")])
 
+    def test_parallel_sequences_report_their_total(self):
+        rows = json.loads(self.bench("-p 5 -n 3 -pg 2,2 -np 1,3,64 -o json"))
+        tests = [(row["n_prompt"], row["n_gen"], row["n_parallel"]) for row in rows]
+        self.assertEqual(tests, [(*test, count) for test in ((5, 0), (0, 3), (2, 2)) for count in (1, 3, 64)])
+        for row, (prompt, generated, count) in zip(rows, tests, strict=True):
+            self.assertAlmostEqual(row["avg_ts"] * row["avg_ms"] / 1e3, count * (prompt + generated))
+
+    def test_parallel_sequences_keep_their_depth_and_decode_together(self):
+        # The tool fails otherwise.
+        for depth in (0, 1, 62, 63, 64, 65, 128):
+            for test in ("-p 0 -n 2", "-p 1,63 -n 0 -pg 3,66"):
+                self.bench(f"{test} -d {depth} -np 2,17 -b 17 -r 2")
+
+    def test_parallel_sequences_share_the_weights_and_nothing_else(self):
+        for flags, steps in (("-p 0 -n 2 -d 99", 2), ("-p 8 -n 0", 1), ("-p 8 -n 0 -b 16", 3), ("-p 8 -n 0 -b 8", 5)):
+            rows = self.rows(f"{flags} -np 1,5", "gb_per_s", "gops", "avg_ms", "model_size")
+            (one_bytes, one_work), (five_bytes, five_work) = [(gb * ms * 1e6, op * ms * 1e6) for gb, op, ms, _ in rows]
+            size = rows[0][-1]
+            cache = one_bytes - size * (2 if "-n 2" in flags else 1)
+            self.assertAlmostEqual(five_bytes, steps * size + 5 * cache, delta=1)
+            self.assertAlmostEqual(five_work, 5 * one_work, delta=1)
+
+    def test_only_the_flag_adds_the_parallel_column(self):
+        for form, column in (("md", r" np \| +test "), *((form, "n_parallel") for form in ("json", "jsonl", "csv"))):
+            self.assertRegex(self.bench(f"-p 0 -n 1 -np 1,2 --profile -o {form}"), column)
+            self.assertNotRegex(self.bench(f"-p 0 -n 1 -o {form}"), column)
+
     def test_non_finite_logits_are_a_failure(self):
         model = self.broken_model()
-        for flags in ("-p 4 -n 0", "-p 0 -n 4"):
+        for flags in ("-p 4 -n 0", "-p 0 -n 4", "-p 0 -n 4 -np 2"):
             self.assertEqual(self.bench(flags, model=model, status=1), "")
             self.assert_says("finite")
 
@@ -115,6 +142,11 @@ class Bench(ToolCase):
             "-r 0",
             "-o sql",
             "-c 64",
+            "-np 0",
+            "-np 65",
+            "-np 16 -b 8",
+            "-np 64 -p 200000000",
+            "-c 64 -p 0 -n 1 -np 2",
         ):
             with self.subTest(flags):
                 self.bench(flags, status=2)

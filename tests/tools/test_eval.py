@@ -67,6 +67,24 @@ class Eval(ToolCase):
         for name, side in (("baseline_perplexity", 0), ("perplexity", 1)):
             self.assertAlmostEqual(math.log(scores[name]), statistics.mean(losses([pair[side] for pair in pairs], ids)))
 
+    def test_skip_leaves_out_the_start_of_each_window(self):
+        # The last window ends inside the skipped part, and the others have more than one slice.
+        ids = random.Random(1).choices(range(320), k=441)
+        windows = [ids[:201], ids[200:401]]
+        logits = {model: [self.logits(model, window) for window in windows] for model in (MIXED, QWEN)}
+        loss = [each for pair in zip(logits[QWEN], windows, strict=True) for each in losses(*pair)[40:]]
+        rows = [[row for window in logits[model] for row in window[40:-1]] for model in (MIXED, QWEN)]
+        for baseline in ((), ("--baseline", MIXED)):
+            scores = self.scores(QWEN, "--ids", self.ids_file(ids), "-c", 200, "--skip", 40, *baseline)
+            self.assertEqual(scores["scored_tokens"], 320)
+            self.assertAlmostEqual(math.log(scores["perplexity"]), statistics.mean(loss))
+        self.assertAlmostEqual(scores["kl_divergence"], statistics.mean(map(divergence, *rows)))
+
+    def test_the_baseline_can_stay_on_the_cpu(self):
+        flags = ("--baseline", QWEN, "-f", self.write(PASSAGE), "-b", 8, "-ngl", 1)
+        self.assertLess(self.scores(QWEN, *flags, "--baseline-on-cpu")["kl_divergence"], 0.001)
+        self.assert_says("the CPU was asked for")
+
     def test_an_8_bit_cache_is_close_to_the_baseline_which_keeps_16_bits(self):
         flags = ("--baseline", QWEN, "-f", self.write(PASSAGE))
         same = self.scores(QWEN, *flags)
@@ -107,12 +125,16 @@ class Eval(ToolCase):
             (QWEN, (*text, "--save-logits", "/dev/full"), "cannot write /dev/full"),
             (QWEN, (*text, "--save-logits", self.folder / "absent/out.npy"), "No such file"),
             (QWEN, (*text, "--save-logits", self.folder / "out.npy", "-c", 64), "-c"),
+            (QWEN, (*text, "--skip", 500), "at least 502"),
             (QWEN, ("--ids", self.ids_file([1, 329]), "--baseline", LLAMA), "vocabulary"),
         ):
             self.assertEqual(self.run_eval(model, *flags, status=1), "")
             self.assert_says(cause)
         self.run_eval(QWEN, status=2)
         self.run_eval(QWEN, *text, "--ids", "ids.json", status=2)
+        for flags in (("--baseline-on-cpu",), ("--skip", 8, "-c", 8), ("--skip", 8, "--save-logits", self.folder / "out.npy")):
+            self.run_eval(QWEN, *text, *flags, status=2)
+            self.assert_says(flags[0])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ namespace {
 struct Settings {
     ModelFlags model;
     std::vector<std::string> paths, repositories;
-    std::vector<int> prompts, generations, depths, batches, threads, gpu_layers;
+    std::vector<int> prompts, generations, depths, sequences, batches, threads, gpu_layers;
     std::vector<Test> combined;
     int repetitions = 5;
     bool no_warm_up = false;
@@ -54,6 +54,8 @@ void add_test_flags(Arguments& arguments, Settings& settings) {
     arguments.option("-pg,--prompt-gen", "P,N", "A prompt and its answer, timed together",
                      [&](const std::string& value) { settings.combined.push_back(parse_combined(value)); });
     arguments.option("-d,--n-depth", "LIST", "Tokens already cached (default: 0)", numbers_into(settings.depths, 0));
+    arguments.option("-np,--parallel", "LIST", "Sequences that run each test together, up to 64; t/s is their total",
+                     numbers_into(settings.sequences, 1, most_sequences));
     arguments.option("-r,--repetitions", "N", "Timed runs of each test (default: 5)",
                      [&](const std::string& value) { settings.repetitions = parse_int(value, 1, 1'000'000); });
     arguments.flag("--no-warmup", "Skip the untimed run before each test", settings.no_warm_up);
@@ -99,13 +101,31 @@ std::vector<Test> list_tests(const Settings& settings) {
     }
     std::erase_if(tests, [](const Test& test) { return test.timed_tokens() == 0; });
     if (tests.empty()) fail<UsageError>("nothing to time: give -p, -n or -pg a count above 0");
-    return tests;
+    if (settings.sequences.empty()) return tests;
+    std::vector<Test> together;
+    for (const Test& test : tests) {
+        for (const int count : settings.sequences) together.push_back({test.prompt, test.generated, test.depth, count});
+    }
+    return together;
 }
 
 int context_for(const std::vector<Test>& tests, int asked) {
-    const int needed = std::ranges::max(tests, {}, &Test::context).context();
+    const std::int64_t needed = std::ranges::max(tests, {}, &Test::context).context();
+    if (needed > most_context) {
+        fail<UsageError>("the tests need a context of {}, but the most is {}: lower -p, -n, -d or -np", needed,
+                         most_context);
+    }
     if (asked != 0 && asked < needed) fail<UsageError>("the tests need a context of {}, but -c is {}", needed, asked);
-    return std::max(needed, asked);
+    return std::max(static_cast<int>(needed), asked);
+}
+
+void require_row_for_each_sequence(const Settings& settings) {
+    for (const int batch : settings.batches) {
+        for (const int count : settings.sequences) {
+            if (batch == ModelOptions::automatic || batch >= count) continue;
+            fail<UsageError>("-np {} needs steps of as many tokens, but -b is {}", count, batch);
+        }
+    }
 }
 
 // Before any timing, so that a mistyped path does not end a long run halfway.
@@ -126,7 +146,7 @@ void run_tests(const std::filesystem::path& path, const Settings& settings, cons
     if (options.batch == ModelOptions::automatic) options.batch = model.plan().batch;
     for (const int threads : settings.threads) {
         options.threads = threads;
-        Engine engine(model, {.threads = threads});
+        Engine engine(model, {.threads = threads, .parallel = most_sequences});
         for (const Test& test : tests) {
             Samples samples = measure(engine, test, settings.repetitions, !settings.no_warm_up);
             // A machine's speed drifts, so each test gets ceilings of its own.
@@ -144,12 +164,13 @@ void bench(Words words) {
     add_model_flags(arguments, settings);
     if (!arguments.parse(words)) return;
     fill_defaults(settings);
+    require_row_for_each_sequence(settings);
 
     const std::vector<Test> tests = list_tests(settings);
     ModelOptions& options = settings.model.options;
     options.context = context_for(tests, options.context);
     options.threads = std::ranges::max(settings.threads);
-    Report report(settings.format, settings.profile);
+    Report report(settings.format, {.profile = settings.profile, .sequences = !settings.sequences.empty()});
     for (const std::filesystem::path& path : locate_models(settings)) {
         for (const int gpu_layers : settings.gpu_layers) {
             for (const int batch : settings.batches) {

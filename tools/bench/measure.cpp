@@ -12,6 +12,26 @@ namespace {
 
 using Nanoseconds = std::chrono::nanoseconds;
 
+// The prompt yields one token, and each decode step one more.
+GenerateOptions greedy(int decode_steps) {
+    return {.sampling = {.temperature = 0, .repeat_penalty = 1},
+            .max_tokens = decode_steps + 1,
+            .ignore_eos = true,
+            .speculate = false};
+}
+
+void require_length(const Result& result, int decode_steps) {
+    if (std::ssize(result.tokens) != decode_steps + 1) {
+        fail("generation ended after {} of {} tokens", result.tokens.size(), decode_steps + 1);
+    }
+}
+
+void require_cached(const Result& result, int depth) {
+    if (result.cached_tokens != depth) {
+        fail("{} tokens came from the cache at depth {}, so the time would be wrong", result.cached_tokens, depth);
+    }
+}
+
 class Runner {
 public:
     Runner(Engine& engine, const Test& test)
@@ -20,7 +40,10 @@ public:
         engine_.clear_cache();
     }
 
-    Nanoseconds run(int generated) { return test_.prompt > 0 ? run_with_prompt(generated) : run_decode(generated); }
+    Nanoseconds run(int generated) {
+        if (test_.sequences > 1) return run_together(generated);
+        return test_.prompt > 0 ? run_with_prompt(generated) : run_decode(generated);
+    }
     // Of the timed calls since the last time.
     std::vector<OperationTime> take_profile() { return std::exchange(profile_, {}); }
 
@@ -40,10 +63,7 @@ private:
         prompt.push_back(first);
         append_random(prompt, test_.prompt - 1);
         const Timed timed = profiled(prompt, generated);
-        if (timed.result.cached_tokens != test_.depth) {
-            fail("{} tokens came from the cache at depth {}, so the time would be wrong", timed.result.cached_tokens,
-                 test_.depth);
-        }
+        require_cached(timed.result, test_.depth);
         return timed.elapsed;
     }
 
@@ -55,30 +75,67 @@ private:
         return timed.elapsed - std::chrono::duration_cast<Nanoseconds>(before);
     }
 
+    // Each run fills the cache anew, or one sequence's new pages could evict the depth of another.
+    Nanoseconds run_together(int generated) {
+        const bool only_decodes = test_.prompt == 0;
+        const int length = std::max(test_.depth + test_.prompt, 1);
+        const int cached = only_decodes ? length - 1 : test_.depth;
+        engine_.clear_cache();
+        std::vector<std::vector<Token>> prompts;
+        // With a first token of its own, a sequence shares no page.
+        for (Token first = 0; first < test_.sequences; ++first) {
+            std::vector<Token>& prompt = prompts.emplace_back(1, first);
+            append_random(prompt, length - 1);
+            if (cached > 0) engine_.submit({prompt.begin(), prompt.begin() + cached}, greedy(0));
+        }
+        while (!engine_.idle()) step(0, 0);
+
+        for (std::vector<Token>& prompt : prompts) engine_.submit(std::move(prompt), greedy(generated));
+        // One step gives every sequence its first token, so all are in each timed step.
+        if (only_decodes) step(cached, generated);
+        const std::vector<OperationTime> before = engine_.profile();
+        const auto start = std::chrono::steady_clock::now();
+        int steps = 0;
+        for (; !engine_.idle(); ++steps) step(cached, generated);
+        const Nanoseconds elapsed = std::chrono::steady_clock::now() - start;
+        add_profile_since(before);
+        if (only_decodes && steps != generated) {
+            fail("{} sequences took {} steps for {} tokens, so they did not decode together", test_.sequences, steps,
+                 generated);
+        }
+        return elapsed;
+    }
+
+    void step(int cached, int decode_steps) {
+        for (const Finished& finished : engine_.step()) {
+            if (finished.result.error) throw Error(*finished.result.error);
+            require_length(finished.result, decode_steps);
+            require_cached(finished.result, cached);
+        }
+    }
+
     Timed profiled(const std::vector<Token>& prompt, int decode_steps) {
         const std::vector<OperationTime> before = engine_.profile();
         Timed timed = generate(prompt, decode_steps);
+        add_profile_since(before);
+        return timed;
+    }
+
+    void add_profile_since(const std::vector<OperationTime>& before) {
         const std::vector<OperationTime> after = engine_.profile();
         profile_.resize(after.size());
         for (std::size_t index = 0; index < after.size(); ++index) {
             profile_[index].name = after[index].name;
             profile_[index].seconds += after[index].seconds - before[index].seconds;
         }
-        return timed;
     }
 
-    // The prompt yields one token, and each decode step one more.
     Timed generate(const std::vector<Token>& prompt, int decode_steps) {
-        const GenerateOptions options{.sampling = {.temperature = 0, .repeat_penalty = 1},
-                                      .max_tokens = decode_steps + 1,
-                                      .ignore_eos = true,
-                                      .speculate = false};
+        const GenerateOptions options = greedy(decode_steps);
         const auto start = std::chrono::steady_clock::now();
         Result result = engine_.generate(prompt, options);
         const Nanoseconds elapsed = std::chrono::steady_clock::now() - start;
-        if (std::ssize(result.tokens) != decode_steps + 1) {
-            fail("generation ended after {} of {} tokens", result.tokens.size(), decode_steps + 1);
-        }
+        require_length(result, decode_steps);
         return {std::move(result), elapsed};
     }
 
@@ -97,6 +154,14 @@ private:
 };
 
 }  // namespace
+
+std::int64_t Test::context() const {
+    // The token that the last step samples needs room too, as does the one that a test without a prompt starts from.
+    const std::int64_t each = depth + prompt + generated + 2;
+    // Sequences take the cache in whole pages.
+    constexpr int page = 64;
+    return sequences == 1 ? each : (each + page - 1) / page * page * sequences;
+}
 
 Samples measure(Engine& engine, const Test& test, int repetitions, bool warm_up) {
     Runner runner(engine, test);
@@ -124,19 +189,40 @@ Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& op
         1.0 * model.layers * model.kv_heads * (head_bytes(options.key_cache) + head_bytes(options.value_cache));
 
     Work work;
+    // A step reads the weights once, whatever the number of sequences in it.
+    struct Step {
+        int rows = 0;
+        double cache_bytes = 0, products = 0, attention = 0;
+    } step;
     const int prompt_end = test.depth + test.prompt;
-    for (int position = test.depth; position < prompt_end + test.generated;) {
-        const int rows = position < prompt_end ? std::min(options.batch, prompt_end - position) : 1;
-        const double mean_attended = position + (rows + 1) / 2.0;
-        position += rows;
-        const double bytes = static_cast<double>(model.decode_bytes) + position * position_bytes;
-        const double products = 2 * (rows * row_weights + (position >= prompt_end ? output_weights : 0));
-        const double attention = 4.0 * rows * model.layers * query_width * mean_attended;
+    const auto add_rows = [&](int position, int rows) {
+        step.rows += rows;
+        step.cache_bytes += (position + rows) * position_bytes;
+        step.products += 2 * (rows * row_weights + (position + rows >= prompt_end ? output_weights : 0));
+        step.attention += 4.0 * rows * model.layers * query_width * (position + (rows + 1) / 2.0);
+    };
+    const auto end_step = [&] {
+        const auto [rows, cache_bytes, products, attention] = std::exchange(step, {});
+        if (rows == 0) return;
+        const double bytes = static_cast<double>(model.decode_bytes) + cache_bytes;
         work.bytes += bytes;
         work.operations += products + attention;
-        if (!ceilings) continue;
+        if (!ceilings) return;
         work.seconds += std::max(bytes / ceilings->bytes_per_s, products / ceilings->product_operations_per_s +
                                                                     attention / ceilings->attention_operations_per_s);
+    };
+    for (int sequence = 0; sequence < test.sequences; ++sequence) {
+        for (int position = test.depth; position < prompt_end;) {
+            const int rows = std::min(options.batch - step.rows, prompt_end - position);
+            add_rows(position, rows);
+            position += rows;
+            if (step.rows == options.batch) end_step();
+        }
+    }
+    end_step();
+    for (int position = prompt_end; position < prompt_end + test.generated; ++position) {
+        for (int sequence = 0; sequence < test.sequences; ++sequence) add_rows(position, 1);
+        end_step();
     }
     return work;
 }

@@ -9,15 +9,18 @@
 
 namespace qwenrt::tools {
 
-// Reads `prompt` tokens and then generates `generated`, after `depth` tokens that are already cached.
+// The most requests that an engine runs at once.
+inline constexpr int most_sequences = 64;
+
+// Each sequence reads `prompt` tokens and then generates `generated`, after `depth` tokens that are already cached.
 struct Test {
     int prompt = 0;
     int generated = 0;
     int depth = 0;
+    int sequences = 1;
 
-    [[nodiscard]] int timed_tokens() const { return prompt + generated; }
-    // The token that the last step samples needs room too, as does the one that a test without a prompt starts from.
-    [[nodiscard]] int context() const { return depth + prompt + generated + 2; }
+    [[nodiscard]] int timed_tokens() const { return sequences * (prompt + generated); }
+    [[nodiscard]] std::int64_t context() const;
 };
 
 struct Samples {

@@ -36,6 +36,7 @@ struct Figures {
     double gops = 0;
     double ceiling_share = 0;
     std::vector<OperationTime> profile;  // of one run; empty unless asked for
+    std::optional<int> sequences;        // likewise
 };
 
 // A decode test's first step is profiled but not timed, so the times are scaled to add up to one run.
@@ -46,7 +47,7 @@ std::vector<OperationTime> scaled_profile(std::vector<OperationTime> profile, do
     return profile;
 }
 
-Figures figures_of(const Measurement& row, bool with_profile) {
+Figures figures_of(const Measurement& row, Extras extras) {
     Figures figures;
     for (const std::int64_t sample : row.samples.nanoseconds) {
         figures.rates.push_back(1e9 * row.test.timed_tokens() / static_cast<double>(sample));
@@ -57,7 +58,8 @@ Figures figures_of(const Measurement& row, bool with_profile) {
     figures.gb_per_s = work.bytes / figures.nanoseconds.mean;
     figures.gops = work.operations / figures.nanoseconds.mean;
     figures.ceiling_share = 1e9 * work.seconds / figures.nanoseconds.mean;
-    if (with_profile) figures.profile = scaled_profile(row.samples.profile, figures.nanoseconds.mean / 1e9);
+    if (extras.sequences) figures.sequences = row.test.sequences;
+    if (extras.profile) figures.profile = scaled_profile(row.samples.profile, figures.nanoseconds.mean / 1e9);
     return figures;
 }
 
@@ -136,6 +138,7 @@ Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
         {"ceiling_gb_per_s", ceilings.bytes_per_s / 1e9},
         {"ceiling_gops", ceilings.product_operations_per_s / 1e9},
     };
+    if (figures.sequences) fields.emplace_back("n_parallel", *figures.sequences);
     for (const auto& [name, seconds] : figures.profile) fields.emplace_back(fmt::format("{}_ms", name), seconds * 1e3);
     return fields;
 }
@@ -186,6 +189,9 @@ void print_markdown(const Measurement& row, const Figures& figures, bool with_he
             std::ranges::find(cells, "test", &Cell::title),
             {{"type_k", 6, type_name(row.options.key_cache)}, {"type_v", 6, type_name(row.options.value_cache)}});
     }
+    if (figures.sequences) {
+        cells.insert(std::ranges::find(cells, "test", &Cell::title), Cell{"np", 3, std::to_string(*figures.sequences)});
+    }
     for (const auto& [name, seconds] : figures.profile) {
         cells.push_back({std::string(name), std::max<std::size_t>(name.size(), 6),
                          fmt::format("{:.1f}%", 1e11 * seconds / figures.nanoseconds.mean)});
@@ -205,7 +211,7 @@ void print_markdown(const Measurement& row, const Figures& figures, bool with_he
 }  // namespace
 
 void Report::add(const Measurement& measurement) {
-    const Figures figures = figures_of(measurement, with_profile_);
+    const Figures figures = figures_of(measurement, extras_);
     switch (format_) {
         case Format::markdown:
             print_markdown(measurement, figures, is_first_);

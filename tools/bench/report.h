@@ -20,17 +20,23 @@ struct Measurement {
     std::optional<Ceilings> ceilings;
 };
 
+// Columns that appear only when asked for.
+struct Extras {
+    bool profile = false;
+    bool sequences = false;
+};
+
 // Prints each measurement as it comes. JSON waits for finish(), so that a failure leaves no half of an array.
 class Report {
 public:
-    Report(Format format, bool with_profile) : format_(format), with_profile_(with_profile) {}
+    Report(Format format, Extras extras) : format_(format), extras_(extras) {}
 
     void add(const Measurement& measurement);
     void finish() const;
 
 private:
     Format format_;
-    bool with_profile_;
+    Extras extras_;
     bool is_first_ = true;
     std::string json_;
 };

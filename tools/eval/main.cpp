@@ -24,6 +24,8 @@ struct Settings {
     ModelFlags model;
     std::string text_path, ids_path, baseline_path, logits_path;
     std::optional<int> windows;
+    int skipped = 0;
+    bool baseline_on_cpu = false;
     bool json = false;
 
     [[nodiscard]] std::string_view source() const { return input_name(ids_path.empty() ? text_path : ids_path); }
@@ -36,10 +38,14 @@ void add_flags(Arguments& arguments, Settings& settings) {
                      [&](const std::string& value) { settings.ids_path = value; });
     arguments.option("--baseline", "PATH", "A model to compare with, which ignores --quantize, -ctk and -ctv",
                      [&](const std::string& value) { settings.baseline_path = value; });
+    arguments.flag("--baseline-on-cpu", "Run the baseline on the CPU, wherever the model runs",
+                   settings.baseline_on_cpu);
     arguments.option("--save-logits", "OUT.npy", "Write float32 [positions, vocabulary rows] instead of scoring",
                      [&](const std::string& value) { settings.logits_path = value; });
     arguments.option("--chunks", "N", "Stop after N windows",
                      [&](const std::string& value) { settings.windows = parse_limit(value); });
+    arguments.option("--skip", "N", "Read each window's first N tokens as a prompt, without scoring them",
+                     [&](const std::string& value) { settings.skipped = parse_int(value, 0); });
     arguments.flag("--json", "Print one JSON object", settings.json);
     add_source_flags(arguments, settings.model);
     add_speed_flags(arguments, settings.model.options);
@@ -51,9 +57,12 @@ void check_usage(const Settings& settings) {
     if (settings.text_path.empty() == settings.ids_path.empty()) {
         fail<UsageError>("give either -f TEXT or --ids FILE.json");
     }
-    if (!settings.logits_path.empty() && (!settings.baseline_path.empty() || settings.windows)) {
-        fail<UsageError>("--save-logits scores nothing, so it takes neither --baseline nor --chunks");
+    if (!settings.logits_path.empty() &&
+        (!settings.baseline_path.empty() || settings.windows || settings.skipped > 0)) {
+        fail<UsageError>("--save-logits scores nothing, so it takes no --baseline, --chunks or --skip");
     }
+    if (settings.baseline_on_cpu && settings.baseline_path.empty())
+        fail<UsageError>("--baseline-on-cpu needs --baseline PATH");
     if (settings.windows == 0) fail<UsageError>("--chunks 0 leaves nothing to score");
 }
 
@@ -70,7 +79,7 @@ Input read_input(const Settings& settings, const std::filesystem::path& model) {
 }
 
 void require_tokens(const Settings& settings, std::span<const Token> tokens, int rows) {
-    const std::size_t least = settings.logits_path.empty() ? 2 : 1;
+    const std::size_t least = settings.logits_path.empty() ? settings.skipped + 2 : 1;
     if (tokens.size() < least) fail("{} has {} tokens: at least {} needed", settings.source(), tokens.size(), least);
     const Token largest = std::ranges::max(tokens);
     if (largest >= rows) fail("{} has the id {}, but the model's last is {}", settings.source(), largest, rows - 1);
@@ -104,13 +113,14 @@ Scores score_text(const Settings& settings, Engine& engine, Engine* baseline, co
     const std::int64_t total = settings.windows ? std::min(all, *settings.windows * size) : all;
     Scores scores;
     ProgressBar bar;
-    while (scores.positions < total) {
-        const auto start = input.tokens.begin() + scores.positions;
-        std::vector<Token> window(start, start + std::min(size, total - scores.positions) + 1);
+    for (std::int64_t done = 0; done + settings.skipped < total;) {
+        const auto start = input.tokens.begin() + done;
+        std::vector<Token> window(start, start + std::min(size, total - done) + 1);
         if (input.has_bos) window.front() = input.tokens.front();
-        score_window(engine, baseline, window, scores);
-        bar.show(fmt::format("perplexity {:.4f}", std::exp(scores.loss / static_cast<double>(scores.positions))),
-                 scores.positions, total, fmt::format("{} of {} tokens", scores.positions, total));
+        score_window(engine, baseline, window, settings.skipped, scores);
+        done += std::ssize(window) - 1;
+        bar.show(fmt::format("perplexity {:.4f}", std::exp(scores.loss / static_cast<double>(scores.positions))), done,
+                 total, fmt::format("{} of {} tokens", done, total));
     }
     return scores;
 }
@@ -144,6 +154,11 @@ std::optional<Engine> load_baseline(const Settings& settings, const Model& model
     ModelFlags flags = settings.model;
     flags.options.quantize = Quantize::none;
     flags.options.key_cache = flags.options.value_cache = CacheType::f16;
+    if (settings.baseline_on_cpu) {
+        flags.options.device = Device::cpu;
+        // The CPU's logits do not depend on the batch, and a small one is slow.
+        flags.options.gpu_layers = flags.options.batch = ModelOptions::automatic;
+    }
     return Engine(load_model(settings.baseline_path, flags));
 }
 
@@ -162,6 +177,9 @@ void evaluate(Words words) {
     int& context = settings.model.options.context;
     if (context == 0) {
         context = std::min(saves_logits ? static_cast<int>(input.tokens.size()) : default_window, info.trained_context);
+    }
+    if (settings.skipped >= context) {
+        fail<UsageError>("--skip {} leaves nothing to score in a window of {}: raise -c", settings.skipped, context);
     }
 
     Engine engine(load_model(path, settings.model));

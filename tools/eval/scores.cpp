@@ -48,12 +48,12 @@ void compare(const Distribution& model, const Distribution& baseline, Token next
 }
 
 // Each slice finds the ones before it in the engines' caches.
-void compare_window(Engine& engine, Engine& baseline, std::span<const Token> window, Scores& scores) {
+void compare_window(Engine& engine, Engine& baseline, std::span<const Token> window, int skipped, Scores& scores) {
     // Models of one family may pad their vocabulary to different sizes.
     const std::size_t rows = std::min(engine.model().info().vocabulary_rows, baseline.model().info().vocabulary_rows);
     const int positions = static_cast<int>(window.size()) - 1;
     std::vector<float> held(std::min(slice_positions, positions) * rows);
-    for (int first = 0; first < positions; first += slice_positions) {
+    for (int first = skipped; first < positions; first += slice_positions) {
         const std::span<const Token> tokens = window.first(std::min(first + slice_positions, positions));
         const auto held_row = [&](int position) { return std::span(held).subspan((position - first) * rows, rows); };
         baseline.score(tokens, first, [&](int position, std::span<const float> logits) {
@@ -67,15 +67,17 @@ void compare_window(Engine& engine, Engine& baseline, std::span<const Token> win
 
 }  // namespace
 
-void score_window(Engine& engine, Engine* baseline, std::span<const Token> window, Scores& scores) {
+void score_window(Engine& engine, Engine* baseline, std::span<const Token> window, int skipped, Scores& scores) {
+    // A cached prefix would shorten the first step, and its length decides a GPU's kernels.
+    if (skipped > 0) engine.clear_cache();
     if (baseline != nullptr) {
-        compare_window(engine, *baseline, window, scores);
+        compare_window(engine, *baseline, window, skipped, scores);
     } else {
-        engine.score(window.first(window.size() - 1), 0, [&](int position, std::span<const float> logits) {
+        engine.score(window.first(window.size() - 1), skipped, [&](int position, std::span<const float> logits) {
             scores.loss -= Distribution(logits).log_probability(window[position + 1]);
         });
     }
-    scores.positions += std::ssize(window) - 1;
+    scores.positions += std::ssize(window) - 1 - skipped;
 }
 
 }  // namespace qwenrt::tools

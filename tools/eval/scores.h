@@ -18,7 +18,7 @@ struct Scores {
     std::int64_t same_top = 0;
 };
 
-// Adds the predictions of every token of `window` but its first. `baseline` may be null.
-void score_window(Engine& engine, Engine* baseline, std::span<const Token> window, Scores& scores);
+// Adds the predictions that `window` makes from position `skipped` on. `baseline` may be null.
+void score_window(Engine& engine, Engine* baseline, std::span<const Token> window, int skipped, Scores& scores);
 
 }  // namespace qwenrt::tools

@@ -10,7 +10,7 @@ if(QWENRT_HAS_CUDA AND TARGET CUDA::cublas AND TARGET qwen-bench)
   target_include_directories(gpu_limits PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(gpu_limits PRIVATE CUDA::cudart_static CUDA::cublas fmt::fmt)
   add_custom_target(gpu_check_programs)
-  add_dependencies(gpu_check_programs gpu_limits shape_model test_cuda qwen-bench qwen-inspect)
+  add_dependencies(gpu_check_programs gpu_limits shape_model test_cuda qwen-bench qwen-eval qwen-inspect)
 endif()
 
 qwenrt_python_test(gpu_check test_gpu_check.py)
