@@ -132,7 +132,11 @@ class Eval(ToolCase):
             self.assert_says(cause)
         self.run_eval(QWEN, status=2)
         self.run_eval(QWEN, *text, "--ids", "ids.json", status=2)
-        for flags in (("--baseline-on-cpu",), ("--skip", 8, "-c", 8), ("--skip", 8, "--save-logits", self.folder / "out.npy")):
+        for flags in (
+            ("--baseline-on-cpu",),
+            ("--skip", 8, "-c", 8),
+            ("--skip", 8, "--save-logits", self.folder / "out.npy"),
+        ):
             self.run_eval(QWEN, *text, *flags, status=2)
             self.assert_says(flags[0])
 
