@@ -1,34 +1,62 @@
 """tools/gpu-check's report, from scripts that stand in for the programs which need a GPU."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parents[3] / "tools/gpu-check"
+ROOT = Path(__file__).resolve().parents[3]
+
+# Sets $tier and $rate as a GPU whose default tier is $TIER would. The old tier is half as fast.
+LOAD = r"""
+tier=${TIER:-bf16} rate=6000
+case "$*" in
+    *"--gpu-tier ampere"*) tier=ampere rate=3000 ;;
+    *) if [ -n "$FALLS_BACK" ]; then tier=ampere; echo "cuda:0 falls back from its bf16 tier to ampere: no" >&2; fi ;;
+esac
+echo "28 of 28 layers on cuda:0 (A GPU, sm_90, $tier)" >&2
+"""
 
 BENCH = r"""
-row() { echo "{\"n_prompt\": $1, \"n_gen\": $2, \"n_depth\": $3, \"avg_ts\": $4, \"gb_per_s\": 2400, \"gops\": 2e5}"; }
-case "$(cat "$2") $*" in
-    *"--device cpu"*) row 512 0 0 50; row 0 32 0 8 ;;
-    *"--max-memory 3800"*) row 512 0 0 150; row 0 32 0 12 ;;
-    *"-d 8192"*) row 0 128 8192 369 ;;
-    "7b q4_k_m"*) row 2048 0 0 14000; row 0 128 0 410 ;;
-    *) row 2048 0 0 30000; row 0 128 0 950 ;;
-esac
+prompts=0 generated=0 depth=0 streams=0
+while [ $# -gt 0 ]; do
+    case $1 in -p) prompts=$2 ;; -n) generated=$2 ;; -d) depth=$2 ;; -np) streams=$2 ;; esac
+    shift
+done
+row() {
+    echo "{\"gpu_info\": \"A GPU, sm_90, $tier\", \"n_prompt\": $1, \"n_gen\": $2, \"n_depth\": $depth," \
+        "\"avg_ts\": $rate, \"gb_per_s\": 2400, \"gops\": 2e5, \"n_parallel\": $3}"
+}
+IFS=,
+for prompt in $prompts; do [ $prompt = 0 ] || row $prompt 0 0; done
+for count in $streams; do [ $generated = 0 ] || row 0 $generated $count; done
 """
+
+EVAL = r"""
+echo "{\"scored_tokens\": 512, \"kl_divergence\": ${KL:-3e-03}, \"max_kl_divergence\": 0.5, \"top1_agreement\": 0.97}"
+"""
+
+INSPECT = r"""
+case $1 in devices) echo 'cuda:0  A GPU' ;; *) printf 'quantization  Q8_0\nlayers  24\n' ;; esac
+"""
+
+TRAINED = ("--model", "my model.gguf", "--text", "text.txt")
 
 
 class GpuCheck(unittest.TestCase):
     def setUp(self):
         self.root = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="gpu check ")))
-        (self.root / "tools").mkdir()
-        (self.root / "tests").mkdir()
-        shutil.copy(SCRIPT, self.root / "tools")
-        self.program("build/bin/qwen-inspect", "echo 'cuda:0  A GPU'")
-        self.program("build/bin/qwen-bench", BENCH)
+        for name in ("tools/gpu-check", "tests/cuda/check/speed_table.awk"):
+            (self.root / name).parent.mkdir(parents=True)
+            shutil.copy(ROOT / name, self.root / name)
+        for name in TRAINED[1::2]:
+            (self.root / name).touch()
+        self.program("build/bin/qwen-inspect", INSPECT)
+        self.program("build/bin/qwen-bench", LOAD + BENCH)
+        self.program("build/bin/qwen-eval", 'test -f "$2" || exit 1; echo "$*" >&2' + LOAD + EVAL)
         self.program("build/tests/bin/gpu_limits", "echo 80000 3000 800")
         self.program("build/tests/bin/shape_model", 'echo "$1 $2" > "$3"')
         self.program("build/tests/bin/test_cuda", "echo All tests passed")
@@ -40,32 +68,79 @@ class GpuCheck(unittest.TestCase):
         path.write_text(f"#!/bin/sh\n{body}\n")
         path.chmod(0o755)
 
-    def check(self, status):
-        environment = {"PATH": f"{self.root / 'path'}:{os.environ['PATH']}"}
-        command = [self.root / "tools/gpu-check"]
+    def check(self, status, *arguments, **variables):
+        environment = {"PATH": f"{self.root / 'path'}:{os.environ['PATH']}", **variables}
+        command = [self.root / "tools/gpu-check", *arguments]
         result = subprocess.run(command, cwd=self.root, env=environment, capture_output=True, text=True, check=False)
         self.assertEqual(result.returncode, status, result.stderr)
-        return (self.root / "gpu-report.md").read_text()
+        report = self.root / "gpu-report.md"
+        return report.read_text() if report.exists() else ""
 
-    def test_each_target_stands_beside_its_figure(self):
+    def test_each_target_stands_beside_the_figures_of_both_tiers(self):
         report = self.check(0)
+        self.assertNotIn("not measured", report)
+        self.assertNotIn("Accuracy", report)
         for row in (
-            "| 7B Q4_K_M decode | 400 tokens/s | 410.00 tokens/s | met |",
-            "| 1.5B Q4_K_M decode | 900 tokens/s | 950.00 tokens/s | met |",
-            "| 75% | 80.00% | met |",
-            "| 15000 tokens/s | 14000.00 tokens/s | missed |",
-            "| 85% | 90.00% | met |",
-            "| Prefill in 3,800 MiB, over four CPU threads | 2x | 3.00x | met |",
-            "| Decode in 3,800 MiB, over four CPU threads | 2x | 1.50x | missed |",
-            "| 0.5b Q4_K_M | prefill 2048 | 30000.0 | 200.0 TOP/s, 25% of cuBLAS |",
+            "| Target | bf16 | | ampere | Ratio |",
+            "| 7b Q4_K_M | decode | 540 | 6000.0 | met | 3000.0 | 2.00x | 2400 GB/s, 80% of the copy |",
+            "| 7b Q4_K_M | prompt of 8192 | 24000 | 6000.0 | missed | 3000.0 | 2.00x | 200.0 TOP/s, 25% of cuBLAS |",
+            "| 7b Q4_K_M | decode, 16 streams | 5800 | 6000.0 | met |",
+            "| 7b Q4_K_M, 14 layers on 4 CPU threads | decode |  | 6000.0 |  | 3000.0 |",
         ):
             self.assertIn(row, report)
 
+    def test_an_older_gpu_runs_one_tier(self):
+        report = self.check(0, *TRAINED, TIER="turing")
+        self.assertIn("| Target | turing | | Against the GPU |", report)
+        self.assertNotIn("ampere", report)
+
+    def test_a_fallback_fails_and_gives_no_figure(self):
+        report = self.check(1, *TRAINED, FALLS_BACK="1")
+        self.assertIn("| 7b Q4_K_M | decode | 540 | not measured |  | 3000.0 |  |", report)
+        self.assertIn("| `-ngl all -b 8` | | | | | FAILED: fell back from the bf16 tier |", report)
+        self.assertIn("| `-ngl all --gpu-tier ampere` | 512 | 0.003000 |", report)
+        self.assertNotIn("6000.0", report)
+
     def test_a_small_gpu_gets_the_models_that_fit(self):
         self.program("build/tests/bin/gpu_limits", "echo 3700 110 2.5")
+        refusal = "echo 'model.gguf does not fit: it needs 5 GiB on cuda:0 with' >&2; exit 1"
+        bench = f"""case "$(cat "$2") $*" in 7b*"-ngl all"*) {refusal} ;; esac""" + LOAD + BENCH
+        self.program("build/bin/qwen-bench", bench)
         report = self.check(0)
-        self.assertIn("| 7B Q4_K_M decode | 400 tokens/s | not measured |", report)
+        self.assertIn("left out: too large for the GPU", report)
+        self.assertIn("| 7b Q4_K_M | decode | 540 | not measured |", report)
+        self.assertIn("CPU threads | prompt of 512 | 2700 | 6000.0 |", report)
         self.assertIn("| 0.5b BF16 | decode |", report)
+        # A plan that promised too much is a fault.
+        self.program("build/bin/qwen-bench", "echo 'cuda:0 could not hold the planned 5 GiB' >&2\n" + bench)
+        self.check(1)
+
+    def test_accuracy_by_each_route(self):
+        report = self.check(0, *TRAINED, "--only", "accuracy")
+        self.assertEqual(report.count("| 512 | 0.003000 | 0.500000 | 97.0% | passed |"), 7)
+        self.assertEqual(report.count("--baseline-on-cpu"), 7)
+        self.assertIn("`-ngl 12 -t 4`", report)
+        self.assertNotIn("qwen-bench", report)
+        report = self.check(1, *TRAINED, KL="0.02")
+        self.assertIn("| 0.020000 | 0.500000 | 97.0% | FAILED: not within 0.016 of the CPU |", report)
+        self.assertIn("| qwen-eval 8-bit cache | passed |", report)
+        self.check(1, *TRAINED, KL="null")
+
+    def test_a_part_that_hangs_leaves_time_for_the_others(self):
+        for name, survivor in (("bin/qwen-bench", "cuda tests"), ("tests/bin/test_cuda", "generate 7b bf16")):
+            with self.subTest(name):
+                self.setUp()
+                script = self.root / "tools/gpu-check"
+                script.write_text(re.sub(r"(?m)^total_seconds=.*", "total_seconds=12", script.read_text()))
+                self.program(f"build/{name}", 'case $1 in "[plan]") ;; *) exec sleep 60 ;; esac')
+                report = self.check(1)
+                self.assertIn("FAILED: out of time", report)
+                self.assertIn(f"| {survivor} | passed |", report)
+
+    def test_wrong_usage(self):
+        for arguments in (TRAINED[:2], TRAINED[2:], ("--only", "accuracy"), ("--only", "x"), (*TRAINED, "--pack", "a")):
+            self.check(2, *arguments)
+        self.assertEqual(self.check(1, "--model", "absent.gguf", *TRAINED[2:]), "")
 
     def test_a_failed_step_fails_the_check_but_not_the_later_steps(self):
         for name in ("build/tests/bin/test_cuda", "path/compute-sanitizer", "build/bin/qwen-bench"):
