@@ -19,24 +19,35 @@ std::span<const Page> list_distinct(std::vector<Page> pages, Page* out) {
 BorrowedWeights::BorrowedWeights(const Queue& queue, const Stream& stream, const ScratchSizes& sizes)
     : queue_(queue),
       stream_(stream),
-      strips_(sizes.borrowed_weights, "the CPU's weights"),
-      matrices_(sizes.borrowed_weights, "the CPU's weights") {}
+      matrices_(sizes.borrowed_weights, "the CPU's weights"),
+      large_{{sizes.borrowed_weights, "the CPU's weights"}},
+      small_{{sizes.small_borrowed_weights, "the CPU's weights"}} {}
+
+BorrowedWeights::Lane& BorrowedWeights::lane_of(const DeviceLinear& weights) {
+    return weights.borrowed->memory.size() <= small_.strips.bytes() ? small_ : large_;
+}
 
 void BorrowedWeights::request(const DeviceLinear& weights) {
-    if (std::exchange(requested_, &weights) == &weights) return;
-    copies_.await(converted_);
-    copies_.upload<std::byte>(strips_.data(), weights.borrowed->memory);
-    copies_.record(copied_);
+    Lane& lane = lane_of(weights);
+    if (lane.requested != nullptr) return;
+    lane.copies.await(lane.converted);
+    lane.copies.upload<std::byte>(lane.strips.data(), weights.borrowed->memory);
+    lane.copies.record(lane.copied);
+    lane.requested = &weights;
 }
 
 Matrices BorrowedWeights::take(const DeviceLinear& weights) {
+    Lane& lane = lane_of(weights);
+    // A list that was stopped may have left others there.
+    if (lane.requested != &weights) lane.requested = nullptr;
     request(weights);
+    lane.requested = nullptr;
     std::vector<StripMatrix> strips = weights.borrowed->parts;
-    for (StripMatrix& part : strips) part.strips = strips_.data() + (part.strips - weights.borrowed->memory.data());
+    for (StripMatrix& part : strips) part.strips = lane.strips.data() + (part.strips - weights.borrowed->memory.data());
     Matrices matrices = lay_out(queue_.hardware, weights.parts, weights.epilogue, matrices_.data());
-    stream_.await(copied_);
+    stream_.await(lane.copied);
     repack(queue_, weights.parts, strips, 0, matrices);
-    stream_.record(converted_);
+    stream_.record(lane.converted);
     return matrices;
 }
 

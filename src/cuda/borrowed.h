@@ -11,26 +11,33 @@
 
 namespace qwenrt::cuda {
 
-// One Linear crosses the bus, as strips, while the one before it multiplies.
+// Linears cross the bus, as strips, while those before them multiply. Small ones have a lane of their own, so that the
+// copy of a layer's largest need not wait for them to be taken.
 class BorrowedWeights {
 public:
     BorrowedWeights(const Queue& queue, const Stream& stream, const ScratchSizes& sizes);
 
-    void begin_step() { requested_ = nullptr; }
-    // Starts the copy, unless it is under way.
+    // Starts the copy, unless its lane is in use. Calls come in the order in which the weights will be taken.
     void request(const DeviceLinear& weights);
     // Valid for the launches until the next call.
     Matrices take(const DeviceLinear& weights);
 
 private:
+    struct Lane {
+        DeviceMemory strips;
+        Event copied;
+        Event converted;
+        Stream copies;
+        const DeviceLinear* requested = nullptr;
+    };
+
+    Lane& lane_of(const DeviceLinear& weights);
+
     const Queue& queue_;
     const Stream& stream_;
-    DeviceMemory strips_;
     DeviceMemory matrices_;
-    Event copied_;
-    Event converted_;
-    Stream copies_;
-    const DeviceLinear* requested_ = nullptr;
+    Lane large_;
+    Lane small_;
 };
 
 // A layer's pages come to the GPU for its attention, and those that it wrote go back.

@@ -85,7 +85,7 @@ public:
         const bool is_short = queue_.hardware.tier == Tier::bf16 && step_rows_.all <= most_batch_rows(queue_.hardware);
         // A kernel that starts early reads its weights early, which borrowed ones do not allow.
         const bool is_resident = std::ranges::none_of(ops, borrows);
-        queue_.overlap = queue_.hardware.dependent_launch && (decodes || is_short) && is_resident;
+        overlaps_ = queue_.hardware.dependent_launch && (decodes || is_short) && is_resident;
         is_idle_ = false;
         const bool completed = decodes && is_resident && use_graphs_
                                    ? replay(monitor)
@@ -173,6 +173,8 @@ private:
     // step as quick as one of decode rows does not need.
     bool launch_list(StepMonitor& monitor, bool paced) {
         upload();
+        queue_.overlap = false;  // the first kernel must not start before the copies have ended
+        lowering_.begin_list();
         std::span<const RowOp> rest = list_;
         for (int layer = 0; !rest.empty(); rest = rest.subspan(1)) {
             if (starts_layer(rest.front().op)) {
@@ -183,6 +185,7 @@ private:
                 if (monitor.stop_requested()) break;
             }
             lowering_.launch(rest);
+            queue_.overlap = overlaps_;
         }
         if (rest.empty() && searches())
             lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits));
@@ -223,6 +226,7 @@ private:
     RowCounts rows_;  // that are left
     Uploads waiting_;
     bool has_logits_ = false;
+    bool overlaps_ = false;
     std::vector<RowOp> list_;
     Graphs::Key key_;
 };

@@ -64,6 +64,7 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
                      outputs * runs * run_summary_bytes});
 
     borrowed_weights = shape.borrowed_bytes;
+    small_borrowed_weights = borrowed_weights / 4;
     if (borrowed_weights > 0) borrowed_cache = shape.page_bytes() * shape.pages;
     if (hardware.tier != Tier::bf16) return;
 
@@ -79,7 +80,7 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
 
 std::size_t ScratchSizes::total() const {
     return buffers + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand + arrivals +
-           2 * borrowed_weights + borrowed_cache;
+           2 * borrowed_weights + small_borrowed_weights + borrowed_cache;
 }
 
 std::size_t ScratchSizes::pinned() const { return step_tables + residual + candidates + borrowed_cache; }

@@ -34,18 +34,19 @@ void Graph::launch() const { check(cudaGraphLaunch(executable_, queue_.stream), 
 void Graphs::launch(const Queue& queue, const Key& key, const std::function<void()>& enqueue) {
     // An engine needs about one for each number of requests that run together.
     constexpr std::size_t most = 80;
-    if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) {
-        entries_.splice(entries_.begin(), entries_, found);
-    } else {
-        if (entries_.size() == most) entries_.pop_back();
-        try {
+    try {
+        if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) {
+            entries_.splice(entries_.begin(), entries_, found);
+        } else {
+            if (entries_.size() == most) entries_.pop_back();
             entries_.emplace_front(key, queue, enqueue);
-        } catch (const Error& error) {
-            if (error.code() != ErrorCode::out_of_memory) throw;
-            return enqueue();
         }
+        entries_.front().graph.launch();
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::out_of_memory) throw;
+        entries_.clear();  // which makes room for the next
+        enqueue();
     }
-    entries_.front().graph.launch();
 }
 
 }  // namespace qwenrt::cuda

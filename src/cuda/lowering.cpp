@@ -1,5 +1,6 @@
 #include "cuda/lowering.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/backend/buffer_sizes.h"
@@ -36,11 +37,12 @@ Lowering::Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSize
 }
 
 void Lowering::begin_step(const Batch& batch) {
+    if (borrowed_cache_) borrowed_cache_->begin_step(batch);
+}
+
+void Lowering::begin_list() {
     has_operand_ = {};
     missing_bias_ = nullptr;
-    if (!borrowed_weights_) return;
-    borrowed_weights_->begin_step();
-    borrowed_cache_->begin_step(batch);
 }
 
 void Lowering::launch(std::span<const RowOp> ops) {
@@ -48,8 +50,6 @@ void Lowering::launch(std::span<const RowOp> ops) {
 }
 
 void Lowering::end_list() {
-    has_operand_ = {};
-    missing_bias_ = nullptr;
     if (borrowed_cache_) borrowed_cache_->finish();
 }
 
@@ -134,10 +134,11 @@ void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, const Pr
 }
 
 void Lowering::request_next_weights(std::span<const RowOp> ops) {
-    for (const RowOp& later : ops.subspan(1)) {
+    constexpr std::size_t layer_ops = 5;
+    for (const RowOp& later : ops.subspan(1, std::min(ops.size() - 1, layer_ops))) {
         const auto* linear = std::get_if<LinearOp>(&later.op);
         if (linear != nullptr && own(linear->weights).borrowed != nullptr)
-            return borrowed_weights_->request(own(linear->weights));
+            borrowed_weights_->request(own(linear->weights));
     }
 }
 

@@ -27,6 +27,7 @@ public:
 
     // When the stream is idle.
     void begin_step(const Batch& batch);
+    void begin_list();
     // Launches the first op, and looks at the others. A list goes through here from its start, in order.
     void launch(std::span<const RowOp> ops);
     // After a list, or as much of it as will run.

@@ -53,6 +53,7 @@ struct ScratchSizes {
 
     // For the CPU's layers.
     std::size_t borrowed_weights;  // one of two
+    std::size_t small_borrowed_weights;
     std::size_t borrowed_cache = 0;
 
     // Pinned, as is a copy of step_tables and of borrowed_cache.

@@ -27,13 +27,14 @@ struct RowEntry {
     int splits_end;  // the KeySplits of decode rows up to and with this one
 };
 
-// How blocks of tensor-core decode attention share a row's keys. It depends on the row's own length alone.
+// How blocks of tensor-core decode attention share a row's keys. It depends on the row's own length alone. Splits
+// are whole pages, so the block that reads a page's centre is one that writes it.
 struct KeySplits {
     static constexpr int most = 32;
     static constexpr int least_keys = 256;
 
     constexpr explicit KeySplits(int length)
-        : keys_each(std::max(int{least_keys}, round_up(ceil_div(length, int{most}), 16))),
+        : keys_each(std::max(int{least_keys}, round_up(ceil_div(length, int{most}), int{page_tokens}))),
           count(ceil_div(length, keys_each)) {}
 
     int keys_each;

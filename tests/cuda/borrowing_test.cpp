@@ -36,7 +36,7 @@ TEST_CASE("borrowed weights of every type give the bits of loaded ones", "[memch
         DeviceShape shape = reference::smallest_shape(batch.rows());
         shape.width = round_up(288, type.block);
         shape.feed_forward = 256;
-        shape.borrowed_bytes = 1 << 20;
+        shape.borrowed_bytes = 9 * MatrixShape{type.type, 256, shape.width}.bytes() / 2;  // the second is small
         reference::Random random(1);
         const auto matrix = [&](int rows, int columns) {
             return reference::random_matrix(random, {type.type, rows, columns});

@@ -160,6 +160,8 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     }
     append(plan.summary, prompt_text(placement));
     append(plan.summary, context_text(plan.context, config, request));
+    if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
+        append(plan.summary, fmt::format("steps of {}", plan.batch));
     append(plan.summary, cache_text(placement.stages.front().shape.page_layout()));
     append(plan.summary, reasons);
     return decision;

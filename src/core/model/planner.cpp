@@ -12,8 +12,7 @@ namespace {
 constexpr int context_step = 256;
 // Each output takes a row of logits, which is 0.6 MB for Qwen.
 constexpr int max_outputs = 64;
-// A GPU's steps grow from the first towards the second, with the memory that the layers and the context leave.
-constexpr int usual_batch = 512;
+// A GPU's steps grow towards this, with the memory that the layers and the context leave.
 constexpr int largest_gpu_batch = 2048;
 
 // Layers on each GPU, in the budgets' order. The CPU runs the rest.

@@ -13,6 +13,7 @@ namespace qwenrt {
 
 // The context shrinks this far before a layer leaves the GPUs.
 inline constexpr int least_automatic_context = 4096;
+inline constexpr int usual_batch = 512;
 
 struct ModelSizes {
     DeviceShape shape;  // of the whole model

@@ -3,19 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 #include <string>
 
 #include "core/backend/host_weights.h"
 #include "core/base/fail.h"
-#include "core/base/numbers.h"
+#include "core/model/noise.h"
 #include "core/model/rope.h"
-#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
 namespace {
 
-constexpr int width = 256;  // one block of a K type
+constexpr int width = 256;              // one block of a K type
+constexpr int long_width = 37 * width;  // enough for each warp to fill its buffers again
 constexpr int vocabulary_rows = 40;
 constexpr int candidates = 8;
 constexpr int attention_rows = page_tokens + 2;
@@ -26,44 +25,6 @@ constexpr std::array<Page, 3> short_history{1, 0, 2};
 constexpr std::array<Page, 5> long_history{1, 1, 1, 1, 0};
 // Backends round activations to 8 bits in different ways, which moves a row by about 1%. A fault moves it by far more.
 constexpr double tolerance = 0.06;
-
-// From -1 to 1, the same for each backend.
-float noise(std::uint32_t index) {
-    index = (index ^ index >> 16) * 0x9e3779b1U;
-    index = (index ^ index >> 15) * 0x85ebca6bU;
-    return static_cast<float>(static_cast<std::int32_t>(index ^ index >> 13)) * 0x1p-31F;
-}
-
-std::vector<float> noise_vector(int length, std::uint32_t seed, float mean, float spread) {
-    std::vector<float> values(length);
-    for (int i = 0; i < length; ++i) values[i] = mean + spread * noise((seed << 20) + i);
-    return values;
-}
-
-template <class T>
-void store(std::byte* out, T value) {
-    std::memcpy(out, &value, sizeof value);
-}
-
-// Any bytes are a block, once its float16 fields make weights of about 0.1 around 0.
-void write_block(const TypeTraits& type, std::uint32_t seed, std::byte* out) {
-    if (type.type == TensorType::f32) return store(out, noise(seed) / 8);
-    if (type.type == TensorType::f16) return store(out, float_to_f16(noise(seed) / 8));
-    if (type.type == TensorType::bf16) return store(out, float_to_bf16(noise(seed) / 8));
-    for (int i = 0; i < type.block_bytes; ++i) out[i] = static_cast<std::byte>(static_cast<int>(noise(seed + i) * 128));
-    scale_block(type.type, 0.07F, 1, out);
-}
-
-MatrixSource noise_matrix(TensorType type, int rows, std::uint32_t seed) {
-    const MatrixShape shape{type, rows, width};
-    return {"self-check", shape, [shape, seed](int first_row, int count, std::byte* out) {
-                const TypeTraits& layout = traits(shape.type);
-                const auto first_byte = static_cast<std::uint32_t>(first_row * shape.row_bytes());
-                for (std::uint32_t at = 0; at < count * shape.row_bytes(); at += layout.block_bytes) {
-                    write_block(layout, (seed << 24) + first_byte + at, out + at);
-                }
-            }};
-}
 
 // As GPTQ's desc_act leaves a matrix. Backends gather its inputs by code of their own.
 MatrixSource reordered(MatrixSource matrix) {
@@ -120,6 +81,18 @@ public:
         return std::move(readings_);
     }
 
+    std::vector<Reading> run_long_rows(std::span<const TensorType> types) {
+        const Batch batch = make_batch(RowKind::decode, 1, 0);
+        for (const TensorType type : types) {
+            const Linear* head = load({{noise_matrix({type, vocabulary_rows, long_width}, 8)}});
+            executor_->begin_step(batch);
+            executor_->write(Buffer::residual, noise_vector(long_width, 6, 0, 1));
+            run_ops(*executor_, {LinearOp{Buffer::residual, head, Buffer::logits}});
+            record(fmt::format("long {} product", traits(type).name), batch, 1, Buffer::logits);
+        }
+        return std::move(readings_);
+    }
+
     // The second prompt reads what the first has left in the lender's cache.
     std::vector<Reading> run_prompts(std::span<const TensorType> types) {
         for (const TensorType type : types)
@@ -144,13 +117,17 @@ private:
     Products load_products(TensorType type) {
         constexpr float epsilon = 1e-6F;
         const std::vector<float> norm = noise_vector(width, 1, 1, 0.5F);
-        const std::vector qkv{noise_matrix(type, shape_.query_width(), 1), noise_matrix(type, shape_.kv_width(), 2),
-                              noise_matrix(type, shape_.kv_width(), 3)};
-        const std::vector gate_up{reordered(noise_matrix(type, width, 4)), reordered(noise_matrix(type, width, 5))};
+        const std::vector qkv{noise_matrix({type, shape_.query_width(), width}, 1),
+                              noise_matrix({type, shape_.kv_width(), width}, 2),
+                              noise_matrix({type, shape_.kv_width(), width}, 3)};
+        const std::vector gate_up{reordered(noise_matrix({type, width, width}, 4)),
+                                  reordered(noise_matrix({type, width, width}, 5))};
         return {traits(type).name,
                 load({qkv, Epilogue::store, norm, epsilon, noise_vector(shape_.qkv_width(), 2, 0, 0.5F)}),
-                load({gate_up, Epilogue::swiglu, norm, epsilon}), load({{noise_matrix(type, width, 6)}, Epilogue::add}),
-                load({{noise_matrix(type, vocabulary_rows, 7)}, Epilogue::store, norm, epsilon}, /*may_borrow=*/false)};
+                load({gate_up, Epilogue::swiglu, norm, epsilon}),
+                load({{noise_matrix({type, width, width}, 6)}, Epilogue::add}),
+                load({{noise_matrix({type, vocabulary_rows, width}, 7)}, Epilogue::store, norm, epsilon},
+                     /*may_borrow=*/false)};
     }
 
     void try_products(const Products& weights, Batch batch) {
@@ -253,6 +230,10 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const D
         for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
     };
     compare_all(Trial(tested, shape).run(types, model.max_rows), Trial(trusted, shape).run(types, model.max_rows));
+    DeviceShape long_rows = shape;
+    long_rows.width = long_width;
+    long_rows.max_rows = 1;
+    compare_all(Trial(tested, long_rows).run_long_rows(types), Trial(trusted, long_rows).run_long_rows(types));
     if (model.borrowed_bytes == 0) return;
     shape.borrowed_bytes = MatrixShape{TensorType::f32, std::max(shape.qkv_width(), 2 * width), width}.bytes();
     compare_all(Trial(tested, shape, trusted).run_prompts(types), Trial(trusted, shape).run_prompts(types));

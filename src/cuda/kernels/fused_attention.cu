@@ -1,28 +1,14 @@
 // RoPE, the cache write, attention and the joining of splits for decode rows, in one launch on tensor cores.
 //
 // A block has up to eight queries of one KV head, and one split of their keys. Each warp takes 16 keys at a time
-// through its own shared memory: scores = keys x queries, and then sums = values^T x probabilities. Its first keys and
-// values are on their way while the previous kernel still runs, and the next arrive while these are in use.
+// through its own shared memory. Its first keys and values are on their way while the previous kernel still runs, and
+// the next arrive while these are in use.
 #include "cuda/kernels/heads.cuh"
+#include "cuda/kernels/warp_queries.cuh"
 #include "cuda/launch.cuh"
 
 namespace qwenrt::cuda {
 namespace {
-
-constexpr int warp_keys = 16;
-constexpr int block_queries = decode_tile_queries;
-
-// Shared memory is each warp's tiles, and then the queries. A warp's partial heads take its tiles' place in the end.
-template <int head_size>
-struct Sizes {
-    static constexpr int warps = head_size > 128 ? 4 : 8;
-    static constexpr int warp_bytes = key_tiles_bytes<warp_keys>(head_size);
-    static constexpr int query_stride = key_stride(head_size);
-    static constexpr int queries = warps * warp_bytes;
-    static constexpr int is_last = queries + block_queries * query_stride * sizeof(uint4);
-    static constexpr int bytes = is_last + sizeof(uint4);
-    static constexpr int partial_floats = head_size + 4;  // then the greatest score and the softmax's denominator
-};
 
 // One block's work.
 struct Item {
@@ -68,7 +54,7 @@ __device__ __forceinline__ std::byte* page_of(const Attention& attention, const 
 // places. Queries go to shared memory. The wait for the previous kernel is here, after all that can do without it.
 template <int head_size>
 __device__ __forceinline__ void turn_heads(const FusedAttention& work, const Item& item) {
-    using S = Sizes<head_size>;
+    using S = FusedSizes<head_size>;
     constexpr int pairs = head_size / 2 / warp_size;
     const Attention& attention = work.attention;
     const HeadTurner<pairs> turner(attention, work.turns, head_size);
@@ -103,102 +89,6 @@ __device__ __forceinline__ void turn_heads(const FusedAttention& work, const Ite
         turner.store(turner.turned(queries[i], turn, work.turns.query_norm), static_cast<std::uint16_t*>(out));
     }
 }
-
-// A lane has a share of queries 2t and 2t + 1: the columns of each mma.
-template <int head_size>
-class WarpQueries {
-    using S = Sizes<head_size>;
-    static constexpr int stride = key_stride(head_size);
-
-public:
-    // Keys from `valid` on are masked.
-    __device__ __forceinline__ void use_keys(const uint4* keys, const float* centre, int valid) {
-        const int lane = lane_index();
-        const uint4* queries = &element<uint4>(shared_memory() + S::queries);
-        float scores[4] = {};
-        if (centre != nullptr) {
-#pragma unroll
-            for (int q = 0; q < 2; ++q)
-                scores[q] = scores[q + 2] = centre_score(queries + (lane % 4 * 2 + q) * stride, centre);
-        }
-#pragma unroll
-        for (int k = 0; k < head_size / 16; k += 2) {
-            std::uint32_t query[4];
-            load_matrices(query, queries + lane % 8 * stride + 2 * k + lane / 8);
-#pragma unroll
-            for (int i = 0; i < 2; ++i) {
-                std::uint32_t key[4];
-                load_matrices(key, keys + lane % 16 * stride + 2 * (k + i) + lane / 16);
-                mma_f16_m16n8k16(scores, key, query[2 * i], query[2 * i + 1]);
-            }
-        }
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            if (lane / 4 + i / 2 * 8 >= valid) scores[i] = negative_infinity();
-        }
-#pragma unroll
-        for (int q = 0; q < 2; ++q) {
-            const float maximum = over_keys(fmaxf(maximums_[q], fmaxf(scores[q], scores[q + 2])),
-                                            [](float a, float b) { return fmaxf(a, b); });
-            const float shrink = softmax_(maximums_[q], maximum);
-            maximums_[q] = maximum;
-            scores[q] = softmax_(scores[q], maximum);
-            scores[q + 2] = softmax_(scores[q + 2], maximum);
-            totals_[q] = fmaf(totals_[q], shrink, scores[q] + scores[q + 2]);
-#pragma unroll
-            for (int i = 0; i < head_size / 8; ++i) sums_[i / 2][i % 2 * 2 + q] *= shrink;
-        }
-#pragma unroll
-        for (int i = 0; i < 2; ++i) probabilities_[i] = transpose_matrix(pack_halves(scores[2 * i], scores[2 * i + 1]));
-    }
-
-    __device__ __forceinline__ void use_values(const uint4* values) {
-        const uint4* own = values + (lane_index() % 8 + lane_index() / 16 * 8) * stride + lane_index() / 8 % 2;
-#pragma unroll
-        for (int n = 0; n < head_size / 16; ++n) {
-            std::uint32_t value[4];
-            load_matrices_transposed(value, own + 2 * n);
-            mma_f16_m16n8k16(sums_[n], value, probabilities_[0], probabilities_[1]);
-        }
-    }
-
-    __device__ __forceinline__ void write(float* partials) const {
-#pragma unroll
-        for (int q = 0; q < 2; ++q) {
-            float* out = partials + (lane_index() % 4 * 2 + q) * S::partial_floats;
-#pragma unroll
-            for (int i = 0; i < head_size / 8; ++i) out[8 * i + lane_index() / 4] = sums_[i / 2][i % 2 * 2 + q];
-            const float total = over_keys(totals_[q], [](float a, float b) { return a + b; });
-            if (lane_index() < 4) element<float2>(out + head_size) = make_float2(maximums_[q], total);
-        }
-    }
-
-private:
-    // Over the eight lanes that have the same queries.
-    template <class Combine>
-    static __device__ __forceinline__ float over_keys(float value, const Combine& combine) {
-#pragma unroll
-        for (int distance = 4; distance < warp_size; distance *= 2)
-            value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
-        return value;
-    }
-
-    static __device__ __forceinline__ float centre_score(const uint4* query, const float* centre) {
-        float sum = 0;
-#pragma unroll
-        for (int piece = lane_index() / 4; piece < head_size / 8; piece += 8) {
-            sum = add_products(sum, unpack_halves(query[piece]), load_eight(centre + 8 * piece));
-        }
-        return over_keys(sum, [](float a, float b) { return a + b; });
-    }
-
-    Softmax softmax_{head_size};
-    float sums_[head_size / 16][4] = {};
-    // Finite, so that a warp without keys weighs nothing and makes no NaN.
-    float maximums_[2] = {-1e30F, -1e30F};
-    float totals_[2] = {};  // over this lane's keys only
-    std::uint32_t probabilities_[2];
-};
 
 struct Joined {
     float4 sums;     // of the lane's four columns
@@ -240,7 +130,7 @@ __device__ __forceinline__ Joined join(const float* first, int stride, int count
 // Joins the warps' partial heads. Of a row's blocks, the one that arrives last then joins theirs.
 template <int head_size, bool int8>
 __device__ __forceinline__ void finish(const FusedAttention& work, const Item& item) {
-    using S = Sizes<head_size>;
+    using S = FusedSizes<head_size>;
     const Attention& attention = work.attention;
     const int first_head = (item.row - work.first_row) * attention.heads + item.first_head;
     const auto partials = [&](int query) {
@@ -287,7 +177,7 @@ __device__ __forceinline__ void finish(const FusedAttention& work, const Item& i
 
 template <int head_size, bool int8>
 __device__ __forceinline__ void attend(const FusedAttention& work, const Item& item) {
-    using S = Sizes<head_size>;
+    using S = FusedSizes<head_size>;
     constexpr int step = S::warps * warp_keys;
     static_assert(step % page_tokens == 0);
     const Attention& attention = work.attention;
@@ -341,7 +231,7 @@ __device__ __forceinline__ void attend(const FusedAttention& work, const Item& i
 
 // The grid is fixed, for the graph's sake, and the items follow from the step's tables.
 template <int head_size, bool int8>
-__global__ void __launch_bounds__(Sizes<head_size>::warps* warp_size, 2)
+__global__ void __launch_bounds__(FusedSizes<head_size>::warps* warp_size, 2)
     fused_attention(const __grid_constant__ FusedAttention work) {
     start_next_kernel();
     if constexpr (is_compiled<Tier::bf16>) {
@@ -366,11 +256,11 @@ void launch_sized(const Queue& queue, const FusedAttention& work) {
     const int blocks = queue.hardware.multiprocessors * (shares_with_products ? 1 : 2);
     // With over a third of the shared memory, its blocks cannot pile up.
     const std::size_t bytes =
-        std::max(Sizes<head_size>::bytes, shares_with_products ? queue.hardware.shared_bytes / 3 : 0);
+        std::max(FusedSizes<head_size>::bytes, shares_with_products ? queue.hardware.shared_bytes / 3 : 0);
     launch(
         queue,
         layout.int8_keys || layout.int8_values ? fused_attention<head_size, true> : fused_attention<head_size, false>,
-        {dim3(blocks), Sizes<head_size>::warps * warp_size, bytes, true}, work);
+        {dim3(blocks), FusedSizes<head_size>::warps * warp_size, bytes, true}, work);
 }
 
 }  // namespace

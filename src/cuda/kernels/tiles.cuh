@@ -209,9 +209,6 @@ private:
     std::uint32_t low_scale_ = 0;  // for low nibbles, which stay in place
 };
 
-// A byte's unit, from a scale of TileGroup.
-__device__ __forceinline__ float byte_unit(std::uint32_t scale) { return bf16_half(scale, 1) * 0x1p-101F; }
-
 // A group as files have it.
 struct PlainGroup {
     Codes codes;               // unsigned, in order
