@@ -25,6 +25,7 @@ struct Choice {
     int context;
     int batch;
     bool lends = false;
+    bool untied_embedding_on_gpu = false;
 };
 
 class Planner {
@@ -40,6 +41,9 @@ public:
         if (!gpus_are_full) choice.context = largest_context(choice);
         if (request_.batch == ModelOptions::automatic && (gpu_layers == layers_ || choice.lends))
             choice.batch = largest_batch(choice);
+        // A step reads one row of it, so it comes last. On the GPU, it spares each step a turn of the CPU.
+        choice.untied_embedding_on_gpu = true;
+        choice.untied_embedding_on_gpu = lay_out(choice).fits();
         return lay_out(choice);
     }
 
@@ -125,10 +129,10 @@ private:
         return choice.batch;
     }
 
-    // A step reads one row of the embedding, so it goes on a GPU only where the head there is the same matrix.
     [[nodiscard]] Placement lay_out(const Choice& choice) const {
         Placement placement{.context = choice.context};
-        const bool gpu_embeds = model_.tied_head && std::ranges::count(choice.counts, layers_) == 1;
+        const bool gpu_embeds =
+            (model_.tied_head || choice.untied_embedding_on_gpu) && std::ranges::count(choice.counts, layers_) == 1;
         const int cpu_layers = layers_ - sum(choice.counts);
         std::uint64_t pinned_bytes = 0;
         int end = layers_;

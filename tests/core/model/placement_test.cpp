@@ -104,6 +104,8 @@ TEST_CASE("a slower bus, or more threads, leave longer prompts to the CPU") {
 }
 
 TEST_CASE("the context shrinks to 4,096 before a layer leaves the GPU") {
+    CHECK(layout(budgets(9999, {1430})) == "cuda:0=10/1430 32768");
+    CHECK(layout(budgets(9999, {1429})) == "cpu=0/60 cuda:0=10/1380 32768");
     CHECK(layout(budgets(9999, {1380})) == "cpu=0/60 cuda:0=10/1380 32768");
     CHECK(layout(budgets(9999, {1379})) == "cpu=0/60 cuda:0=10/1377 32512");
     CHECK(layout(budgets(9999, {1100})) == "cpu=0/60 cuda:0=10/1100 4096");

@@ -75,7 +75,7 @@ TEST_CASE("layers split over the CPU and two GPUs, within the plan") {
     };
     const Split split = GENERATE(
         Split{tied_model, {}, "cuda:1=3"},  // the GPU with most free memory
-        Split{untied_model, {.main_gpu = 0}, "cpu=0 cuda:0=2"}, Split{tied_model, {.gpu_layers = 1}, "cpu=2 cuda:1=1"},
+        Split{untied_model, {.main_gpu = 0}, "cuda:0=2"}, Split{tied_model, {.gpu_layers = 1}, "cpu=2 cuda:1=1"},
         Split{tied_model, {.gpu_layers = 2, .tensor_split = {1, 1}}, "cpu=1 cuda:0=1 cuda:1=1"},
         Split{"data/tiny-mixed.gguf", {.main_gpu = 0, .tensor_split = {2, 1}}, "cpu=0 cuda:1=1 cuda:0=2"});
     const CheckedMachine machine({.gpus = {with_one_multiprocessor(t1000), with_one_multiprocessor(sm_90)}});
@@ -125,7 +125,7 @@ TEST_CASE("an allocation that fails at any point of loading leads to another pla
         machine.fail_allocation_after(successes);
         {
             const Model model = Model::load(untied_model, options);
-            if (layers_of(model.plan()) != "cpu=0 cuda:0=2") ++smaller_plans;
+            if (model.plan().summary.find("ran out of memory") != std::string::npos) ++smaller_plans;
             check_logits(model, untied_model, 1);
         }
         REQUIRE(machine.counters().live_objects == 0);

@@ -18,8 +18,12 @@ emulator::GpuProfile small_h100() {
     return gpu;
 }
 
-Model load_quantized(const char* path, int context = 256) {
-    return Model::load(path, {.context = context, .threads = 1, .quantize = Quantize::q4_0, .device = Device::cuda});
+Model load_quantized(const char* path, int context = 256, int gpu_layers = ModelOptions::automatic) {
+    return Model::load(path, {.context = context,
+                              .threads = 1,
+                              .quantize = Quantize::q4_0,
+                              .device = Device::cuda,
+                              .gpu_layers = gpu_layers});
 }
 
 Batch prompt_of(const Sequence& sequence) {
@@ -30,10 +34,10 @@ Batch prompt_of(const Sequence& sequence) {
 
 TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") {
     const CheckedMachine machine({.gpus = {small_h100()}});
-    // The second model's embedding is on the CPU, and its heads of 32 take RoPE, attention and a join.
+    // The second model has one layer on the CPU, and its heads of 32 take RoPE, attention, a join and an operand.
     const auto [path, kernels] =
-        GENERATE(table<const char*, int>({{qwen2, 2 + 3 * 5 + 3}, {"data/tiny-llama.gguf", 1 + 2 * 8 + 3}}));
-    Engine engine(load_quantized(path));
+        GENERATE(table<const char*, int>({{qwen2, 2 + 3 * 5 + 3}, {"data/tiny-llama.gguf", 1 + 8 + 3}}));
+    Engine engine(load_quantized(path, 256, std::string_view(path) == qwen2 ? 3 : 1));
     GenerateOptions options = sampled(8, 1);
     options.sampling.repeat_penalty = 1.1F;
     options.sampling.top_k = 20;
