@@ -19,8 +19,12 @@
 #define __grid_constant__
 #define __forceinline__ inline
 // Puts one no-op for each warp at the kernel's entry, where a launch counts them. Clang merges them into long
-// instructions, so only GCC's builds check the bound.
+// instructions and takes no template argument here, so only GCC's builds check the bound.
+#ifdef __clang__
+#define __launch_bounds__(...)
+#else
 #define __launch_bounds__(threads, ...) __attribute__((patchable_function_entry(((threads) + 31) / 32, 0)))
+#endif
 
 #define QWENRT_VECTORS(name, T)                                \
     struct alignas(2 * sizeof(T)) name##2 {                    \
