@@ -18,6 +18,11 @@ fs::path fetch_model(const ModelName& name, const Settings& settings, const Cach
     Remote remote(settings, name.repository, caller);
     const Listing listing = remote.list();
     const Selection selection = select_files(name, listing);
+    if (!selection.substitute.empty()) {
+        caller.log(LogLevel::warning,
+                   fmt::format("{0} has no {1} file; taking the nearest, {2}. For another, write {0}:QUANT",
+                               name.repository, default_quant, selection.substitute));
+    }
     for (const std::string& rival : selection.rivals) {
         caller.log(LogLevel::warning,
                    fmt::format("taking {0}; for {1}, write {2}:{1}", selection.entry, rival, name.repository));

@@ -8,34 +8,15 @@
 
 #include "core/base/ascii.h"
 #include "core/hub/names.h"
+#include "core/hub/url.h"
 
 namespace qwenrt::hub {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Url = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
 using HeaderList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 constexpr std::chrono::seconds contact_limit{10};
-
-Url parse_url(std::initializer_list<const std::string*> base_then_references) {
-    Url url(curl_url(), curl_url_cleanup);
-    if (!url) throw std::bad_alloc();
-    for (const std::string* text : base_then_references) {
-        if (const CURLUcode code = curl_url_set(url.get(), CURLUPART_URL, text->c_str(), 0); code != CURLUE_OK) {
-            if (code == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
-            fail(ErrorCode::network, "'{}' is not a URL ({}); check HF_ENDPOINT", *text, curl_url_strerror(code));
-        }
-    }
-    return url;
-}
-
-std::string part_of(const Url& url, CURLUPart part, unsigned flags = 0) {
-    char* text = nullptr;
-    if (curl_url_get(url.get(), part, &text, flags) == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
-    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
-    return text == nullptr ? "" : text;
-}
 
 // The state of one request, which libcurl's callbacks share.
 struct Transfer {
@@ -65,8 +46,12 @@ struct Transfer {
         response.status = static_cast<int>(status);
         response.url = request.url;
         for (curl_header* h = nullptr; (h = curl_easy_nextheader(curl, CURLH_HEADER, -1, h)) != nullptr;) {
-            response.headers.emplace(ascii_lower(h->name), h->value);
+            const auto [entry, is_first] = response.headers.emplace(ascii_lower(h->name), h->value);
+            if (!is_first && entry->first == "ratelimit") entry->second += fmt::format(", {}", h->value);
         }
+        curl_off_t seconds = 0;  // from a number or a date
+        curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+        response.retry_after = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
     }
 
     void receive(std::string_view bytes) {
@@ -97,16 +82,14 @@ int on_tick(void* state, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     return transfer.guarded([&] { transfer.watch(); }) ? 0 : 1;
 }
 
-HeaderList request_headers(const Request& request, const Settings& settings) {
+HeaderList request_headers(const Request& request) {
     HeaderList headers(curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all);
     if (!headers) throw std::bad_alloc();
     const auto add = [&](const std::string& line) {
         if (curl_slist_append(headers.get(), line.c_str()) == nullptr) throw std::bad_alloc();
     };
     if (request.first_byte > 0) add(fmt::format("Range: bytes={}-", request.first_byte));
-    if (!settings.token.empty() && origin_of(request.url) == origin_of(settings.endpoint)) {
-        add("Authorization: Bearer " + settings.token);
-    }
+    if (!request.token.empty()) add(fmt::format("Authorization: Bearer {}", request.token));
     return headers;
 }
 
@@ -149,6 +132,8 @@ void configure(Transfer& transfer, const Settings& settings) {
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
     if (!settings.ca_bundle.empty()) set_text(CURLOPT_CAINFO, settings.ca_bundle);
+    // A token travels in the clear only to this computer, and a proxy would carry it off.
+    if (!transfer.request.token.empty() && !is_encrypted(transfer.request.url)) set_text(CURLOPT_NOPROXY, "*");
 }
 
 }  // namespace
@@ -156,16 +141,6 @@ void configure(Transfer& transfer, const Settings& settings) {
 std::string Response::header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? std::string() : found->second;
-}
-
-std::string origin_of(const std::string& url) {
-    const Url parsed = parse_url({&url});
-    return ascii_lower(fmt::format("{}://{}:{}", part_of(parsed, CURLUPART_SCHEME), part_of(parsed, CURLUPART_HOST),
-                                   part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT)));
-}
-
-std::string resolve_url(const std::string& base, const std::string& reference) {
-    return part_of(parse_url({&base, &reference}), CURLUPART_URL);
 }
 
 HttpClient::HttpClient(const Settings& settings, const Caller& caller)
@@ -176,7 +151,7 @@ Response HttpClient::send(const Request& request) {
     // However long the user allows a slow download to pause, a hub that never answers is reported soon.
     Transfer transfer{curl, request, caller_,
                       has_answered_ ? settings_.stall_limit : std::min(settings_.stall_limit, contact_limit)};
-    const HeaderList headers = request_headers(request, settings_);
+    const HeaderList headers = request_headers(request);
     std::array<char, CURL_ERROR_SIZE> detail{};
     // libcurl must not keep pointers to this frame.
     const std::unique_ptr<CURL, decltype(&curl_easy_reset)> reset(curl, curl_easy_reset);

@@ -19,6 +19,7 @@ struct Response {
     int status = 0;
     std::map<std::string, std::string> headers;  // names in lower case
     std::string redirect;                        // an absolute URL, or empty
+    std::chrono::seconds retry_after{0};
 
     [[nodiscard]] bool succeeded() const { return status == 200 || status == 206; }
     // Empty if there is none.
@@ -32,25 +33,21 @@ struct Request {
     std::string url;
     BodySink sink = {};  // none for HEAD
     std::uint64_t first_byte = 0;
+    std::string_view token = {};
 };
 
 // A failure that another try may get past.
 struct Interruption {
     std::string cause;
     std::chrono::seconds retry_after{0};
+    bool is_rate_limit = false;
 };
-
-// "scheme://host:port". Throws network for a malformed URL.
-std::string origin_of(const std::string& url);
-
-// `reference`, which may be relative, as an absolute URL.
-std::string resolve_url(const std::string& base, const std::string& reference);
 
 class HttpClient {
 public:
     HttpClient(const Settings& settings, const Caller& caller);
 
-    // Follows no redirect. The token goes to the endpoint's origin alone. Throws Interruption, network or cancelled.
+    // Follows no redirect. Throws Interruption, network or cancelled.
     Response send(const Request& request);
     [[nodiscard]] bool has_answered() const { return has_answered_; }
 

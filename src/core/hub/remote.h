@@ -31,12 +31,15 @@ public:
 
 private:
     [[nodiscard]] std::string file_url(const std::string& revision, const std::string& name) const;
+    // The token goes to the endpoint's origin alone, and only until that refuses it.
+    Response send(Request request);
     // `is_enough` sees each response on the way, and may end the chain at a redirect.
     Response follow(Request request, const std::string& subject,
                     const std::function<bool(const Response&)>& is_enough = {});
     // Repeats `attempt` after an Interruption. A rise in `progress` earns more tries.
     void retry(const std::string& subject, const std::function<void()>& attempt,
                const std::function<std::uint64_t()>& progress = {});
+    [[nodiscard]] std::string token_advice() const;
     [[noreturn]] void reject(const Response& response, const std::string& subject) const;
     [[noreturn]] void give_up(const std::string& subject, const std::string& cause) const;
 
@@ -44,6 +47,7 @@ private:
     std::string repository_;
     const Caller& caller_;
     HttpClient http_;
+    bool is_token_refused_ = false;
 };
 
 }  // namespace qwenrt::hub

@@ -78,10 +78,23 @@ std::string list_quants(const std::vector<GgufModel>& models) {
     return list;
 }
 
+// The default if it is there, or else the nearest type that qwenrt runs. At a like distance, the finer one.
+std::string nearest_quant(const std::vector<GgufModel>& models) {
+    constexpr std::array by_distance{
+        "Q4_K_M", "Q4_K",   "Q4_K_S",  "Q4_K_L",  "Q4_K_XL", "Q4_1", "IQ4_NL", "IQ4_XS",  "Q4_0",    "Q5_K_S", "Q5_K_M",
+        "Q5_K",   "Q5_K_L", "Q5_K_XL", "Q5_0",    "Q5_1",    "Q6_K", "Q6_K_L", "Q6_K_XL", "Q3_K_XL", "Q3_K_L", "Q3_K_M",
+        "Q3_K",   "Q3_K_S", "Q8_0",    "Q8_K_XL", "Q2_K_L",  "Q2_K", "BF16",   "F16",     "FP16",    "F32",    "FP32"};
+    for (const char* quant : by_distance) {
+        if (std::ranges::any_of(models, [&](const GgufModel& model) { return fits(model, quant); })) return quant;
+    }
+    return std::string(default_quant);
+}
+
 Selection select_gguf(const ModelName& name, const std::vector<GgufModel>& models) {
-    const std::string_view quant = name.quant.empty() ? default_quant : name.quant;
+    const std::string quant = name.quant.empty() ? nearest_quant(models) : name.quant;
     const bool only_choice = name.quant.empty() && models.size() == 1;
     Selection selection;
+    if (name.quant.empty() && !only_choice && quant != default_quant) selection.substitute = quant;
     for (const GgufModel& model : models) {
         if (!only_choice && !fits(model, quant)) continue;
         if (selection.files.empty()) {
@@ -107,7 +120,7 @@ Selection select_folder(const Listing& listing) {
     };
     add({"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
          "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "tokenizer.json", "tokenizer.model",
-         "quantize_config.json"});
+         "quantize_config.json", "1_Pooling/config.json"});
     if (!listing.contains("tokenizer.json")) add({"vocab.json", "merges.txt", "added_tokens.json"});
     add({selection.has_index ? shard_index : "model.safetensors"});
     return selection;

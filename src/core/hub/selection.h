@@ -18,6 +18,7 @@ struct Selection {
     std::vector<std::string> files;  // without the shards that only shard_index names
     std::string entry;               // the GGUF file to open; empty for a folder
     bool has_index = false;
+    std::string substitute;           // the type that stands in for a missing default_quant
     std::vector<std::string> rivals;  // other GGUF models that the name fits as well
 };
 

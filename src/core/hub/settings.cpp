@@ -8,6 +8,7 @@
 #include "core/base/ascii.h"
 #include "core/base/fail.h"
 #include "core/hub/files.h"
+#include "core/hub/url.h"
 
 namespace qwenrt::hub {
 namespace {
@@ -37,25 +38,34 @@ std::string trimmed(std::string_view text) {
     return std::string(text.substr(first, text.find_last_not_of(space) + 1 - first));
 }
 
-std::string find_token(const fs::path& file) {
-    std::string source = "HF_TOKEN";
-    std::string token = trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
-    if (token.empty()) {
-        source = file.string();
-        token = trimmed(first_line(file));
+bool is_on(const char* name) {
+    const std::string value = ascii_lower(variable({name}));
+    return value == "1" || value == "true" || value == "yes" || value == "on";
+}
+
+// A login is for the public hub. Only HF_TOKEN says that a mirror is trusted with a token.
+AccessToken find_token(const std::string& endpoint, const fs::path& file) {
+    if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
+    AccessToken token{trimmed(variable({"HF_TOKEN"})), "HF_TOKEN"};
+    if (origin_of(endpoint) == origin_of(std::string(public_endpoint))) {
+        const char* older_name = "HUGGING_FACE_HUB_TOKEN";
+        if (token.value.empty()) token = {trimmed(variable({older_name})), older_name};
+        if (token.value.empty()) token = {trimmed(first_line(file)), file.string()};
     }
-    if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+    if (std::ranges::any_of(token.value, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
         fail(ErrorCode::invalid_argument, "{} holds a space or a character that no token has; copy the token again",
-             source);
+             token.source);
     }
-    return token;
+    if (token.value.empty() || is_encrypted(endpoint) || is_loopback(endpoint)) return token;
+    return {.withheld = fmt::format("HF_TOKEN is not sent to {}, since anyone on the way could read it; use https://",
+                                    origin_of(endpoint))};
 }
 
 std::string find_endpoint() {
     std::string endpoint = trimmed(variable({"HF_ENDPOINT"}));
     if (endpoint.empty()) return std::string(public_endpoint);
     if (!ascii_lower(endpoint).starts_with("https://") && !ascii_lower(endpoint).starts_with("http://")) {
-        fail(ErrorCode::invalid_argument, "HF_ENDPOINT is '{}'; it must start with https:// or http://", endpoint);
+        fail(ErrorCode::invalid_argument, "HF_ENDPOINT must start with https:// or http://");
     }
     while (endpoint.ends_with('/')) endpoint.pop_back();
     return endpoint;
@@ -75,13 +85,13 @@ std::chrono::seconds parse_timeout(const std::string& text) {
 Settings Settings::from_environment() {
     const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
     const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
-    const std::string offline = ascii_lower(variable({"HF_HUB_OFFLINE"}));
+    const std::string endpoint = find_endpoint();
     Settings settings{
-        .endpoint = find_endpoint(),
-        .token = find_token(path_variable({"HF_TOKEN_PATH"}, home / "token")),
+        .endpoint = endpoint,
+        .token = find_token(endpoint, path_variable({"HF_TOKEN_PATH"}, home / "token")),
         .cache = fs::absolute(path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
         .ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
-        .offline = offline == "1" || offline == "true" || offline == "yes" || offline == "on",
+        .offline = is_on("HF_HUB_OFFLINE"),
     };
     const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"});
     if (!timeout.empty()) settings.stall_limit = parse_timeout(timeout);

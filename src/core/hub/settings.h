@@ -10,9 +10,15 @@ namespace qwenrt::hub {
 
 inline constexpr std::string_view public_endpoint = "https://huggingface.co";
 
+struct AccessToken {
+    std::string value;     // empty if there is none that the endpoint may have
+    std::string source;    // the variable or the file
+    std::string withheld;  // why the endpoint does not get HF_TOKEN, if it is set
+};
+
 struct Settings {
     std::string endpoint;  // no trailing slash
-    std::string token;     // may be empty
+    AccessToken token;
     std::filesystem::path cache;
     std::string ca_bundle;  // empty for the system's
     bool offline = false;

@@ -10,3 +10,5 @@ target_link_libraries(hub_allocation_failure PRIVATE qwenrt::hub qwenrt_allocati
 qwenrt_python_test(hub_cache test_hub_cache.py)
 qwenrt_python_test(hub_network test_hub_network.py)
 qwenrt_python_test(hub_faults test_hub_faults.py)
+qwenrt_test(hub_token SOURCES token_test.cpp LIBRARIES qwenrt_hub_static)
+target_include_directories(test_hub_token PRIVATE ${PROJECT_SOURCE_DIR}/src)

@@ -65,10 +65,19 @@ class Selection(HubCase):
         self.hub.files = named("model-q8_0.gguf", "imatrix.gguf")
         self.assertEqual(self.download(), self.download(HF_HUB_OFFLINE="1"))
 
+    def test_without_the_default_the_nearest_type_is_taken(self):
+        cases = {"Q8_0": ["F16"], "Q5_K_M": ["Q2_K", "Q8_0"], "Q4_0": ["Q6_K"], "BF16": ["IQ2_XXS", "F32"]}
+        for nearest, others in cases.items():
+            self.hub.files = named(*(f"m-{quant}.gguf" for quant in [nearest, *others]))
+            path = self.download(HF_HOME=f"~/{nearest}")
+            self.assertEqual(path.name, f"m-{nearest}.gguf")
+            self.assertIn(f"no Q4_K_M file; taking the nearest, {nearest}", self.messages)
+            self.assertEqual(self.download(HF_HOME=f"~/{nearest}", HF_HUB_OFFLINE="1"), path)
+        self.assert_fails("not_found", "no Q4_K_M", "org/model:Q4_K_M")
+
     def test_what_is_not_there_is_explained(self):
         self.hub.files = named("m-q8_0.gguf", "m-fp16.gguf", "m-q5_0-00001-of-00002.gguf")
         self.assert_fails("not_found", "one of: FP16, Q5_0, Q8_0", "org/model:Q3_K")
-        self.assert_fails("not_found", "no Q4_K_M")
         self.assert_fails("not_found", "m-q5_0-00002-of-00002.gguf", "org/model:Q5_0")
         self.assert_fails("not_found", "HF_TOKEN", "org/absent")
         self.hub.files = FOLDER

@@ -112,6 +112,22 @@ class Servers(HubCase):
         self.assert_fails("network", "wait of 3600 s")
         self.assertEqual(len(self.hub.requests), 1)
 
+    def test_a_rate_limit_is_sat_out(self):
+        self.tamper(is_listing, times=1, status=429, headers={"RateLimit": '"pages";r=7;t=9000, "api";r=0;t=1'})
+        self.assertEqual(self.download().read_bytes(), WEIGHTS)
+        self.assertIn("wait of 1 s; trying again", self.messages)
+
+    def test_a_rate_limit_is_not_blamed_on_the_connection(self):
+        for headers in [{"RateLimit": '"api"; r=0; t=3600'}, {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}]:
+            self.tamper(is_listing, status=429, headers=headers)
+            self.assert_fails("network", "limits requests")
+            self.assertNotIn("connection", self.messages)
+        self.assertEqual(len(self.hub.requests), 2)
+
+    def test_the_quota_is_no_reason_to_wait_after_another_error(self):
+        self.tamper(is_listing, times=1, status=503, headers={"RateLimit": '"api";r=499;t=3600'})
+        self.assertEqual(self.download().read_bytes(), WEIGHTS)
+
     def test_a_closed_port(self):
         with socket.socket() as reserved:
             reserved.bind(("127.0.0.1", 0))
@@ -193,14 +209,32 @@ class Token(HubCase):
         self.hub.tamper = send_away
         self.assertEqual(self.tokens_sent(HF_TOKEN="hf_a"), {("hub", "Bearer hf_a"), ("storage", None)})
 
-    def test_where_it_comes_from(self):
-        self.assertIn(("hub", None), self.tokens_sent())
-        (self.cache.parent / "token").write_bytes(b"\xef\xbb\xbfhf_saved\r\n")
-        self.assertIn(("hub", "Bearer hf_saved"), self.tokens_sent())
+    def test_a_mirror_never_gets_a_saved_one(self):
+        anonymous = {("hub", None), ("storage", None)}
+        self.cache.parent.mkdir(parents=True)
+        (self.cache.parent / "token").write_text("hf_saved")
         (self.home / "moved").write_text("hf_moved")
-        self.assertIn(("hub", "Bearer hf_moved"), self.tokens_sent(HF_TOKEN_PATH="~/moved"))
-        self.assertIn(("hub", "Bearer hf_old"), self.tokens_sent(HUGGING_FACE_HUB_TOKEN="hf_old"))
-        self.assertIn(("hub", "Bearer hf_a"), self.tokens_sent(HF_TOKEN="hf_a", HUGGING_FACE_HUB_TOKEN="hf_old"))
+        self.assertEqual(self.tokens_sent(), anonymous)
+        self.assertEqual(self.tokens_sent(HF_TOKEN_PATH="~/moved"), anonymous)
+
+    def test_no_proxy_sees_it_in_the_clear(self):
+        proxy = MockHub()
+        self.addCleanup(proxy.close)
+        proxy.files = self.hub.files
+        self.assertEqual(self.tokens_sent(HF_TOKEN="hf_a", http_proxy=proxy.url), {("hub", "Bearer hf_a")})
+        self.assertEqual({request.headers.get("authorization") for request in proxy.requests}, {None})
+
+    def test_an_expired_one_is_left_out(self):
+        self.tamper(lambda request: "authorization" in request.headers, status=401, headers={})
+        self.assertEqual(self.download(HF_TOKEN="hf_old").read_bytes(), WEIGHTS)
+        self.assertEqual(self.messages.count("refused the token in HF_TOKEN"), 1)
+        self.assert_fails("not_found", "renew the token in HF_TOKEN", "org/private", HF_TOKEN="hf_old")
+        self.assertNotIn("hf_old", self.messages)
+
+    def test_a_password_in_the_endpoint_is_never_shown(self):
+        self.tamper(is_listing, body=b"<html>Log in</html>")
+        self.assert_fails("network", self.hub.url, HF_ENDPOINT=self.hub.url.replace("//", "//me:secret@"))
+        self.assertNotIn("secret", self.messages)
 
 
 if __name__ == "__main__":
