@@ -18,6 +18,8 @@ struct EncodeOptions {
     bool parse_control = false;
     /// Begin with exactly one BOS token, if the model wants one.
     bool add_bos = false;
+    /// End with the EOS token, if the model wants one. This is for a whole text, and not for a prompt.
+    bool add_eos = false;
 };
 
 /// Byte-level BPE, or sentencepiece. Immutable, cheap to copy, and safe to use from several threads.
@@ -41,7 +43,7 @@ public:
     [[nodiscard]] bool is_control(Token token) const;
     /// Every token that ends generation, in ascending order.
     [[nodiscard]] std::span<const Token> end_tokens() const;
-    /// Real tokens. A model may have more rows of logits than this.
+    /// Real tokens. A model may have more rows of logits than this, or a few less.
     [[nodiscard]] int size() const;
 
     [[nodiscard]] const Impl& impl() const { return *impl_; }

@@ -87,6 +87,12 @@ jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vecto
 
 Text render_with(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options,
                  ArgumentForm form) {
+    if (chat.is_embedding_model) {
+        fail(ErrorCode::chat_template,
+             "{} is an embedding model: it pools a text into a vector or a score, and cannot chat; use an instruct "
+             "model",
+             chat.source);
+    }
     const auto& text = !options.tools.empty() && chat.text_with_tools ? chat.text_with_tools : chat.text;
     if (!text || text->empty()) {
         fail(ErrorCode::chat_template,

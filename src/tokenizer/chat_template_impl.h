@@ -17,6 +17,7 @@ struct ChatTemplate::Impl {
     std::optional<std::string> text_with_tools = {};         // the variant named "tool_use"
     std::map<std::string, std::string> special_tokens = {};  // bos_token and its like
     std::optional<std::string> default_system = {};          // opens a conversation that has no system message
+    bool is_embedding_model = false;
 };
 
 }  // namespace qwenrt

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/base/fail.h"
+#include "core/formats/checkpoint.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 #include "tokenizer/chat_template_impl.h"
@@ -132,18 +133,23 @@ void mark_special_tokens(const SideFiles& settings, Vocabulary& vocabulary) {
     }
 }
 
-// The ids in config.json are not asked: R1's is wrong, and Qwen's is never added.
-void read_bos(const SideFiles& settings, TokenizerParts& parts) {
-    const auto text = special_token(settings, "bos_token");
-    const json& wanted = member(settings.tokenizer, "add_bos_token");
-    // LlamaTokenizer adds one by default, which tokenizer.json would have said itself.
-    const bool by_default = parts.pieces && wanted.is_null() && !is_present(settings.folder / "tokenizer.json");
-    if (parts.added_bos || !text || (wanted != true && !by_default)) return;
-    parts.added_bos = parts.vocabulary.find(*text);
-    if (!parts.added_bos) {
-        fail(ErrorCode::bad_file, "{}: bos_token {} is not in the vocabulary", settings.folder.string(),
-             excerpt(*text));
-    }
+// The "bos" or "eos" token, if the settings want it added to a text. The ids in config.json are not asked: R1's BOS is
+// wrong, and Qwen's is never added.
+std::optional<Token> token_to_add(const SideFiles& settings, const Vocabulary& vocabulary, const std::string& name,
+                                  bool by_default) {
+    const auto text = special_token(settings, name + "_token");
+    const json& wanted = member(settings.tokenizer, "add_" + name + "_token");
+    if (!text || (wanted.is_null() ? !by_default : wanted != true)) return std::nullopt;
+    if (const auto token = vocabulary.find(*text)) return token;
+    fail(ErrorCode::bad_file, "{}: {}_token {} is not in the vocabulary", settings.folder.string(), name,
+         excerpt(*text));
+}
+
+void read_bos_and_eos(const SideFiles& settings, TokenizerParts& parts) {
+    // LlamaTokenizer adds a BOS by default, which tokenizer.json would have said itself.
+    const bool is_llama = parts.pieces && !is_present(settings.folder / "tokenizer.json");
+    if (!parts.added_bos) parts.added_bos = token_to_add(settings, parts.vocabulary, "bos", is_llama);
+    if (!parts.added_eos) parts.added_eos = token_to_add(settings, parts.vocabulary, "eos", false);
 }
 
 void read_end_tokens(const SideFiles& settings, TokenizerParts& parts) {
@@ -181,6 +187,7 @@ ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& toke
         .source = settings.folder.string(),
         .text = read_template(settings, "default", "chat_template.jinja"),
         .text_with_tools = read_template(settings, "tool_use", "additional_chat_templates/tool_use.jinja"),
+        .is_embedding_model = is_present(settings.folder / pooling_file),
     };
     for (const char* name : special_token_names) {
         if (const auto text = special_token(settings, name)) chat.special_tokens[name] = *text;
@@ -196,7 +203,7 @@ TextModel load_text_model(const fs::path& folder) {
     read_added_tokens_decoder(settings, parts);
     parts.vocabulary.finish();
     mark_special_tokens(settings, parts.vocabulary);
-    read_bos(settings, parts);
+    read_bos_and_eos(settings, parts);
     read_end_tokens(settings, parts);
     const Tokenizer tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
     return {tokenizer, read_chat_template(settings, tokenizer)};

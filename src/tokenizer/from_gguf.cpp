@@ -121,11 +121,13 @@ TextModel load_text_model(const GgufVocabulary& vocabulary) {
     const std::optional<Token> bos = bos_token(vocabulary, parts.vocabulary);
     if (vocabulary.add_bos.value_or(is_sentencepiece(vocabulary) || vocabulary.pre.starts_with("llama")))
         parts.added_bos = bos;
+    if (vocabulary.add_eos == true) parts.added_eos = eos;
 
     const Tokenizer tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
     ChatTemplate::Impl chat{.tokenizer = tokenizer, .source = vocabulary.source, .text = vocabulary.chat_template};
     chat.text_with_tools = vocabulary.tool_template;
     chat.default_system = vocabulary.default_system;
+    chat.is_embedding_model = vocabulary.is_embedding_model;
     if (bos) chat.special_tokens["bos_token"] = tokenizer.bytes(*bos);
     if (eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*eos);
     return {tokenizer, ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)))};

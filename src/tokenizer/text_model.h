@@ -20,15 +20,17 @@ struct GgufVocabulary {
     std::vector<int> token_types;
     std::vector<std::string> merges;
     std::vector<float> scores;
-    std::optional<bool> add_bos, add_space_prefix, remove_extra_whitespaces;
+    std::optional<bool> add_bos, add_eos, add_space_prefix, remove_extra_whitespaces;
     std::optional<Token> bos, eos, eot, eom;
     std::optional<std::string> chat_template, tool_template;
     std::optional<std::string> default_system;  // not the file's own, but Ollama's
+    bool is_embedding_model = false;
 };
 
 struct TextModel {
     Tokenizer tokenizer;
     ChatTemplate chat_template;  // a missing or unsupported one throws when it is used
+    std::vector<std::string> warnings = {};
 };
 
 TextModel load_text_model(const GgufVocabulary& vocabulary);

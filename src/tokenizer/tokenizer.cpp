@@ -149,6 +149,7 @@ Tokenizer::Impl::Impl(TokenizerParts parts)
       added_before_nfc(collect_added(vocabulary, parts.matched_after_nfc, false, rules.nfc)),
       added_after_nfc(collect_added(vocabulary, parts.matched_after_nfc, true, rules.nfc)),
       added_bos(parts.added_bos),
+      added_eos(parts.added_eos),
       end_tokens(all_end_tokens(vocabulary, std::move(parts.end_tokens))) {
     if (!pieces && merges.all().empty()) require_merges(vocabulary);
 }
@@ -169,8 +170,11 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     constexpr std::size_t most_mib = 64;
     check_text_size(text.size(), most_mib, "the text");
     require_utf8(text, "the text");
-    return within_memory("encode the text",
-                         [&] { return impl_->encode(text, {.all = !options.parse_control}, options.add_bos); });
+    return within_memory("encode the text", [&] {
+        std::vector<Token> tokens = impl_->encode(text, {.all = !options.parse_control}, options.add_bos);
+        if (options.add_eos && impl_->added_eos) tokens.push_back(*impl_->added_eos);
+        return tokens;
+    });
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {

@@ -22,6 +22,7 @@ struct TokenizerParts {
     std::optional<PieceRules> pieces = {};      // a sentencepiece model has these instead of the two above
     std::vector<Token> matched_after_nfc = {};  // added tokens marked "normalized"
     std::optional<Token> added_bos = {};        // empty if the model wants none
+    std::optional<Token> added_eos = {};        // likewise
     std::vector<Token> end_tokens = {};         // those that the files declare
 };
 
@@ -42,7 +43,7 @@ struct Tokenizer::Impl {
     PreTokenizer pre_tokenizer;
     AddedTokens added_before_nfc;
     AddedTokens added_after_nfc;
-    std::optional<Token> added_bos;
+    std::optional<Token> added_bos, added_eos;
     std::vector<Token> end_tokens;
 };
 

@@ -123,21 +123,25 @@ void read_space_prefix(const json& file, PieceRules& rules, const TokenizerParts
     }
 }
 
-// The one form that is supported: the text, perhaps after a BOS.
-void read_template_processing(const json& step, TokenizerParts& parts) {
-    const json& single = member(step, "single");
-    if (!single.is_array() || single.empty() || single.size() > 2 || !single.back().contains("Sequence")) {
-        refuse(parts, "the post_processor", single);
-    }
-    if (single.size() == 1) return;
-    const json& name = member(member(single[0], "SpecialToken"), "id");
-    if (!name.is_string()) refuse(parts, "the post_processor", single);
+Token processors_token(const json& step, const json& piece, const TokenizerParts& parts) {
+    const json& name = member(member(piece, "SpecialToken"), "id");
+    if (!name.is_string()) refuse(parts, "the post_processor", piece);
     const json& ids = member(member(member(step, "special_tokens"), name.get<std::string>()), "ids");
     if (!ids.is_array() || ids.size() != 1 || !ids[0].is_number_integer() ||
         !parts.vocabulary.contains(ids[0].get<std::int64_t>())) {
-        refuse(parts, "the post_processor's BOS", ids);
+        refuse(parts, "the post_processor's token", ids);
     }
-    parts.added_bos = ids[0].get<Token>();
+    return ids[0].get<Token>();
+}
+
+// The one form that is supported: the text, perhaps after a BOS and before an EOS.
+void read_template_processing(const json& step, TokenizerParts& parts) {
+    const json& single = member(step, "single");
+    const auto is_text = [&](std::size_t at) { return at < single.size() && single[at].contains("Sequence"); };
+    const std::size_t text = single.is_array() && is_text(0) ? 0 : 1;
+    if (!single.is_array() || !is_text(text) || single.size() > text + 2) refuse(parts, "the post_processor", single);
+    if (text == 1) parts.added_bos = processors_token(step, single.front(), parts);
+    if (single.size() == text + 2) parts.added_eos = processors_token(step, single.back(), parts);
 }
 
 void read_post_processor(const json& post_processor, TokenizerParts& parts) {

@@ -75,7 +75,8 @@ Input read_input(const Settings& settings, const std::filesystem::path& model) {
     if (!settings.ids_path.empty()) return {read_ids(settings.ids_path)};
     const std::string text = read_text(settings.text_path);
     const Tokenizer tokenizer = Tokenizer::load(model);
-    return {tokenizer.encode(text, {.add_bos = true}), !tokenizer.encode("", {.add_bos = true}).empty()};
+    return {tokenizer.encode(text, {.add_bos = true, .add_eos = true}),
+            !tokenizer.encode("", {.add_bos = true}).empty()};
 }
 
 void require_tokens(const Settings& settings, std::span<const Token> tokens, int rows) {

@@ -28,6 +28,7 @@ std::vector<Token> prepare_prompt(const Model& model, std::vector<Token> prompt,
     if (options.reasoning_budget == 0 && opens_reasoning(tokenizer, prompt)) {
         const auto closing = closing_tokens(tokenizer, tokenizer.bytes(prompt.back()).ends_with('>'));
         prompt.insert(prompt.end(), closing.begin(), closing.end());
+        check_tokens(model, prompt);
     }
     if (std::ssize(prompt) >= model.plan().context) {
         fail(ErrorCode::context_full,
@@ -38,10 +39,16 @@ std::vector<Token> prepare_prompt(const Model& model, std::vector<Token> prompt,
     return prompt;
 }
 
+// A tokenizer may have a few tokens that the weights have no rows for.
+std::span<const Token> end_tokens_with_rows(const Model& model) {
+    const std::span<const Token> all = model.tokenizer().end_tokens();
+    return {all.begin(), std::ranges::lower_bound(all, model.info().vocabulary_rows)};
+}
+
 Sampler make_sampler(const Model& model, const GenerateOptions& options) {
     return {resolve_sampling(options.sampling, model.info().sampling),
             std::min(model.tokenizer().size(), model.info().vocabulary_rows),
-            options.ignore_eos ? model.tokenizer().end_tokens() : std::span<const Token>{}};
+            options.ignore_eos ? end_tokens_with_rows(model) : std::span<const Token>{}};
 }
 
 }  // namespace
@@ -160,6 +167,9 @@ void Generation::close_reasoning() {
     reasoning_budget_.reset();
     output_.drop_unfinished_character();
     for (const Token token : closing_tokens(tokenizer_, result_.reasoning_tokens == 0)) {
+        if (token >= sampler_.query().real_tokens) {
+            return finish(Error(ErrorCode::bad_file, "the model has no row for a token that closes its reasoning"));
+        }
         append({{token}, std::vector<TokenLogprob>(logprobs_ > 0 ? 1 : 0, {token})});
     }
 }

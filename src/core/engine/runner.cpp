@@ -7,6 +7,7 @@
 
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
+#include "core/model/generation_defaults.h"
 
 namespace qwenrt {
 namespace {
@@ -58,7 +59,10 @@ RequestId Runner::submit(std::vector<Token> prompt, const GenerateOptions& optio
     const RequestId id = last_id_ + 1;
     // It joins the others only once nothing more can fail.
     std::map<RequestId, Generation> fresh;
-    scheduler_.add(fresh.try_emplace(id, id, model_, std::move(prompt), options, std::move(on_piece)).first->second);
+    scheduler_.add(fresh
+                       .try_emplace(id, id, model_, std::move(prompt), with_model_defaults(options, model_.info()),
+                                    std::move(on_piece))
+                       .first->second);
     requests_.merge(fresh);
     return last_id_ = id;
 }

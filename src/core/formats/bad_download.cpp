@@ -42,6 +42,16 @@ void reject_placeholder(const File& file) {
     }
 }
 
+bool is_blank(const StoredTensor& tensor) {
+    constexpr std::uint64_t largest_piece = 1 << 20;
+    for (std::uint64_t done = 0, piece = 256; done < tensor.bytes;
+         done += piece, piece = std::min(2 * piece, largest_piece)) {
+        const std::string bytes = tensor.file->read_up_to(tensor.offset + done, std::min(piece, tensor.bytes - done));
+        if (bytes.find_first_not_of('\0') != std::string::npos) return false;
+    }
+    return true;
+}
+
 void fail_cut_short(const File& file, std::uint64_t expected_bytes) {
     fail(ErrorCode::bad_file, "{} is truncated: it has {} bytes, and its header needs at least {}; download it again",
          file.name(), file.size(), expected_bytes);

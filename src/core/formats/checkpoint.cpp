@@ -97,10 +97,17 @@ std::vector<fs::path> safetensors_files(const Location& location) {
     return shards;
 }
 
+// A model that was saved without its head has no "model." before its names.
+std::string whole_model_name(const std::string& name) {
+    const bool is_bare = name.starts_with("embed_tokens.") || name.starts_with("layers.") || name.starts_with("norm.");
+    return is_bare ? "model." + name : name;
+}
+
 Checkpoint make_checkpoint(const Location& location, Settings settings, const std::vector<StoredTensor>& tensors) {
     Checkpoint checkpoint{location, std::move(settings)};
     for (const StoredTensor& tensor : tensors) {
-        if (!checkpoint.tensors.emplace(tensor.name, tensor).second) reject_tensor(tensor, "is stored twice");
+        const std::string name = location.format == Format::gguf ? tensor.name : whole_model_name(tensor.name);
+        if (!checkpoint.tensors.emplace(name, tensor).second) reject_tensor(tensor, "is stored twice");
     }
     return checkpoint;
 }
@@ -134,6 +141,20 @@ Checkpoint open_checkpoint(const fs::path& path) {
         fail(ErrorCode::not_found, "{} is missing: safetensors weights need the model's whole folder", config.string());
     }
     return make_checkpoint(location, Settings::from_json_file(config), tensors);
+}
+
+std::optional<std::string> find_blank_weight(const Checkpoint& checkpoint) {
+    // Vectors first: they are short, and a gap of any size holds one.
+    for (const bool vectors : {true, false}) {
+        for (const auto& [name, tensor] : checkpoint.tensors) {
+            // Biases, zero points and group indices may well be zeros.
+            const bool is_weight = name.ends_with(".weight") || name.ends_with(".qweight") || name.ends_with(".scales");
+            if (!is_weight || vectors != (tensor.shape.size() == 1) || !is_blank(tensor)) continue;
+            return fmt::format("{}: tensor {} is all zeros, as in an unfinished download; download it again",
+                               tensor.file->name(), excerpt(tensor.name));
+        }
+    }
+    return std::nullopt;
 }
 
 const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name) {

@@ -22,12 +22,15 @@ struct Location {
     std::optional<OllamaModel> ollama;
 };
 
+// The file by which sentence-transformers makes a folder an embedding model.
+inline constexpr std::string_view pooling_file = "1_Pooling/config.json";
+
 Location locate_model(const std::filesystem::path& path);
 
 struct Checkpoint {
     Location location;
-    Settings settings;  // GGUF's metadata, or config.json
-    std::map<std::string, StoredTensor, std::less<>> tensors;
+    Settings settings;                                         // GGUF's metadata, or config.json
+    std::map<std::string, StoredTensor, std::less<>> tensors;  // by the names of a whole language model
 
     // The file or folder, for messages.
     [[nodiscard]] std::string name() const {
@@ -37,6 +40,9 @@ struct Checkpoint {
 
 // Reads headers only.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
+
+// A message about a weight that is all zeros, if there is one. Of a sound one it reads only the first bytes.
+std::optional<std::string> find_blank_weight(const Checkpoint& checkpoint);
 
 // Throws bad_file if there is none.
 const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name);

@@ -74,6 +74,7 @@ OllamaModel read_manifest(const fs::path& store, const std::string& name, const 
         }
         if (is("model")) model.weights = blob_path(store, layer.at("digest"), manifest);
         if (is("system")) model.system = blob_path(store, layer.at("digest"), manifest);
+        if (is("template")) model.go_template = blob_path(store, layer.at("digest"), manifest);
         if (is("params")) model.parameters = blob_path(store, layer.at("digest"), manifest);
     }
     if (model.weights.empty()) fail(ErrorCode::unsupported, "Ollama's {} has no GGUF file on this machine", name);

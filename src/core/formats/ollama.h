@@ -15,6 +15,7 @@ struct OllamaModel {
     std::filesystem::path weights;     // GGUF
     std::filesystem::path system;      // the default system message
     std::filesystem::path parameters;  // JSON
+    std::filesystem::path go_template;
 };
 
 // `name` is [[HOST/]NAMESPACE/]MODEL[:TAG], in any letter case. Throws not_found, listing what the store has.

@@ -83,6 +83,20 @@ T Settings::require(std::string_view key, std::optional<T> value) const {
     return *std::move(value);
 }
 
+bool Settings::departs_from(const NeutralSetting& neutral) const {
+    const Value* value = find(neutral.key);
+    const auto departs = [&]<class T>(const T& held) {
+        if constexpr (std::is_arithmetic_v<T>) {
+            return static_cast<double>(held) != neutral.value;
+        } else if constexpr (requires { held.empty(); }) {
+            return !held.empty();
+        } else {
+            return true;
+        }
+    };
+    return value != nullptr && std::visit(departs, *value);
+}
+
 std::vector<std::string> Settings::keys_after(std::string_view prefix) const {
     std::vector<std::string> keys;
     for (const auto& [key, value] : values_) {
@@ -140,6 +154,11 @@ const std::vector<std::string>& Settings::texts(std::string_view key) const {
     static const std::vector<std::string> none;
     const auto* value = get<std::vector<std::string>>(key, "a list of strings");
     return value != nullptr ? *value : none;
+}
+
+std::vector<std::string> Settings::text_or_texts(std::string_view key) const {
+    const auto* one = std::get_if<std::string>(find(key));
+    return one != nullptr ? std::vector{*one} : texts(key);
 }
 
 std::vector<std::string> Settings::take_texts(std::string_view key) {

@@ -17,6 +17,12 @@ namespace qwenrt {
 // A file's text made safe for a message: quoted, escaped and short.
 std::string excerpt(std::string_view text);
 
+// A setting, and the value at which it does nothing.
+struct NeutralSetting {
+    std::string_view key;
+    double value = 0;
+};
+
 // A getter returns nothing for a key that is absent or null, and throws bad_file for another type or range.
 class Settings {
 public:
@@ -36,6 +42,8 @@ public:
     [[nodiscard]] const std::string& source() const { return source_; }
     [[nodiscard]] bool has(std::string_view key) const { return find(key) != nullptr; }
     [[nodiscard]] bool is_null(std::string_view key) const { return values_.contains(key) && !has(key); }
+    // Whether the key is there with another value. False, an empty string and an empty list count as 0.
+    [[nodiscard]] bool departs_from(const NeutralSetting& neutral) const;
     // What follows `prefix` in the keys that have it and a value.
     [[nodiscard]] std::vector<std::string> keys_after(std::string_view prefix) const;
 
@@ -49,6 +57,7 @@ public:
     [[nodiscard]] std::optional<std::string> word(std::string_view key) const;
     [[nodiscard]] std::string required_word(std::string_view key) const;
     [[nodiscard]] const std::vector<std::string>& texts(std::string_view key) const;
+    [[nodiscard]] std::vector<std::string> text_or_texts(std::string_view key) const;
     // Moves the list out, since a vocabulary is large.
     std::vector<std::string> take_texts(std::string_view key);
     [[nodiscard]] std::vector<int> integers(std::string_view key) const;

@@ -1,11 +1,11 @@
 #include "core/model/config.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "core/base/fail.h"
 #include "core/model/tensor_table.h"
+#include "core/model/unimplemented.h"
 #include "tokenizer/vocabulary.h"
 
 namespace qwenrt {
@@ -19,50 +19,6 @@ constexpr int max_vocabulary_rows = Vocabulary::max_tokens;
 struct ShapeKeys {
     std::string layers, width, feed_forward, heads, kv_heads, head_size, context;
 };
-
-// Keys under the architecture's name that are read below, or that leave the arithmetic alone.
-constexpr auto known_gguf_keys = std::to_array<std::string_view>({"block_count",
-                                                                  "embedding_length",
-                                                                  "feed_forward_length",
-                                                                  "context_length",
-                                                                  "vocab_size",
-                                                                  "expert_count",
-                                                                  "expert_used_count",
-                                                                  "pooling_type",
-                                                                  "tensor_data_layout",
-                                                                  "use_parallel_residual",
-                                                                  "attention.head_count",
-                                                                  "attention.head_count_kv",
-                                                                  "attention.key_length",
-                                                                  "attention.value_length",
-                                                                  "attention.layer_norm_rms_epsilon",
-                                                                  "attention.layer_norm_epsilon",
-                                                                  "attention.causal",
-                                                                  "attention.sliding_window",
-                                                                  "rope.freq_base",
-                                                                  "rope.dimension_count",
-                                                                  "rope.scale_linear",
-                                                                  "rope.scaling.type",
-                                                                  "rope.scaling.factor",
-                                                                  "rope.scaling.original_context_length",
-                                                                  "rope.scaling.attn_factor",
-                                                                  "rope.scaling.finetuned",
-                                                                  "rope.scaling.yarn_attn_factor",
-                                                                  "rope.scaling.yarn_ext_factor",
-                                                                  "rope.scaling.yarn_beta_fast",
-                                                                  "rope.scaling.yarn_beta_slow",
-                                                                  "rope.scaling.yarn_log_multiplier"});
-
-// Keys that turn on arithmetic which qwenrt lacks, unless they are 0.
-constexpr auto unimplemented_gguf_keys = std::to_array<std::string_view>(
-    {"attention.scale", "attention.clamp_kqv", "attention.max_alibi_bias", "attn_logit_softcapping",
-     "final_logit_softcapping", "logit_scale", "embedding_scale", "residual_scale", "rope.scaling.alpha"});
-
-void require_flag(const Settings& settings, const std::string& key, bool implemented) {
-    if (settings.flag(key).value_or(implemented) != implemented) {
-        settings.reject(ErrorCode::unsupported, key, fmt::format("qwenrt implements only {}", implemented));
-    }
-}
 
 const Architecture* find_architecture(const Settings& settings, std::string_view key,
                                       std::string_view Architecture::*name) {
@@ -117,20 +73,6 @@ bool has_sliding_layer(const Settings& settings, int layers) {
     return types.empty() ? settings.integer("max_window_layers", 0, 1 << 30).value_or(28) < layers : sliding > 0;
 }
 
-void reject_unimplemented_json(const Settings& settings, const Architecture& architecture) {
-    if (const auto activation = settings.word("hidden_act");
-        activation && activation != "silu" && activation != "swish") {
-        settings.reject(ErrorCode::unsupported, "hidden_act", "qwenrt implements only silu");
-    }
-    for (const char* key : {"mlp_bias", "rope_interleaved", "use_mrope", "use_cla", "use_mla"})
-        require_flag(settings, key, false);
-    for (const char* key : {"is_causal", "use_rotary_pos_emb"}) require_flag(settings, key, true);
-    require_flag(settings, "use_qk_norm", architecture.qk_norm != QkNorm::none);
-    if (settings.word("norm_type").value_or("rms").find("rms") == std::string::npos) {
-        settings.reject(ErrorCode::unsupported, "norm_type", "qwenrt implements only RMSNorm");
-    }
-}
-
 // A default stands in for a key that is left out. Here a null would hide a value that was lost.
 void reject_nulls(const Settings& settings) {
     for (const char* key : {"rms_norm_eps", "rope_theta", "rope_parameters.rope_theta", "rope_scaling.rope_theta"}) {
@@ -154,7 +96,7 @@ Config read_json_config(const Checkpoint& checkpoint) {
     config.norm_epsilon =
         static_cast<float>(settings.number("rms_norm_eps", 0, 1).value_or(config.architecture->norm_epsilon));
     config.rope = read_json_rope(settings, config.trained_context,
-                                 config.architecture->has_rope_alpha ? config.shape.head_size : 0);
+                                 config.architecture->has_rope_alpha ? config.shape.head_size : 0, config.warnings);
     config.window = config.architecture->has_sliding_window && has_sliding_layer(settings, config.shape.layers)
                         ? read_window(settings, "sliding_window", WindowKind::sliding, 4096)
                         : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings",
@@ -170,21 +112,6 @@ Config read_json_config(const Checkpoint& checkpoint) {
     return config;
 }
 
-void check_gguf_keys(const Settings& settings, const std::string& prefix, Config& config) {
-    require_number(settings, prefix + "attention.value_length", config.shape.head_size);
-    require_number(settings, prefix + "rope.dimension_count", config.shape.head_size);
-    require_number(settings, prefix + "expert_count", 0);
-    require_flag(settings, prefix + "attention.causal", true);
-    for (const std::string& key : settings.keys_after(prefix)) {
-        if (std::ranges::count(unimplemented_gguf_keys, key) > 0) {
-            require_number(settings, prefix + key, 0);
-        } else if (std::ranges::count(known_gguf_keys, key) == 0) {
-            config.warnings.push_back(fmt::format("{}: qwenrt does not know the key {}, and ignores it",
-                                                  settings.source(), excerpt(prefix + key)));
-        }
-    }
-}
-
 int gguf_vocabulary_rows(const Checkpoint& checkpoint) {
     const StoredTensor& embedding = find_tensor(checkpoint, weight_name(Format::gguf, Role::embedding));
     const std::uint64_t rows = embedding.shape.empty() ? 0 : embedding.shape.front();
@@ -196,6 +123,10 @@ int gguf_vocabulary_rows(const Checkpoint& checkpoint) {
 
 Config read_gguf_config(const Checkpoint& checkpoint) {
     const Settings& settings = checkpoint.settings;
+    if (settings.word("general.type") == "adapter") {
+        settings.reject(ErrorCode::unsupported, "general.type",
+                        "qwenrt runs only whole models; merge the LoRA into one");
+    }
     Config config{.architecture = find_architecture(settings, "general.architecture", &Architecture::name)};
     config.shape.vocabulary_rows = gguf_vocabulary_rows(checkpoint);
     const std::string prefix = fmt::format("{}.", config.architecture->name);
@@ -234,13 +165,6 @@ void apply_rope_options(const Checkpoint& checkpoint, const RopeOptions& options
 }
 
 }  // namespace
-
-void require_number(const Settings& settings, const std::string& key, double implemented) {
-    constexpr double any = std::numeric_limits<double>::infinity();
-    if (settings.number(key, -any, any).value_or(implemented) != implemented) {
-        settings.reject(ErrorCode::unsupported, key, fmt::format("qwenrt implements only {:g} there", implemented));
-    }
-}
 
 Config read_config(const Checkpoint& checkpoint) {
     Config config =

@@ -44,7 +44,4 @@ Config read_config(const Checkpoint& checkpoint);
 // The model as it is to run.
 Config read_config(const Checkpoint& checkpoint, const ModelOptions& options);
 
-// Throws unsupported if `key` is there with another value.
-void require_number(const Settings& settings, const std::string& key, double implemented);
-
 }  // namespace qwenrt

@@ -6,6 +6,7 @@
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/devices/devices.h"
+#include "core/model/generation_defaults.h"
 #include "core/model/model_info.h"
 #include "core/model/placement.h"
 #include "core/model/self_check.h"
@@ -43,6 +44,7 @@ public:
         Decision decision = decide();
         warn_of_oddities();
         TextModel text = load_text();
+        if (const auto blank = find_blank_weight(checkpoint_)) fail(ErrorCode::bad_file, "{}", *blank);
         std::vector<Stage> stages;
         while ((stages = try_load(decision.placement)).empty()) decision = decide();
         log(LogLevel::info, decision.plan.summary);
@@ -67,6 +69,8 @@ private:
 
     void warn_of_oddities() const {
         for (const std::string& warning : config_.warnings) log(LogLevel::warning, warning);
+        for (const std::string& warning : read_generation_defaults(checkpoint_).warnings)
+            log(LogLevel::warning, warning);
         if (options_.context > config_.trained_context) {
             log(LogLevel::warning,
                 fmt::format("the context of {} is above the {} that the model was trained for: a text longer than that "
@@ -85,10 +89,8 @@ private:
 
     TextModel load_text() {
         TextModel text = take_text_model(checkpoint_);
-        if (text.tokenizer.size() > config_.shape.vocabulary_rows) {
-            fail(ErrorCode::bad_file, "{}: the tokenizer has {} tokens, but the weights have rows for only {}",
-                 checkpoint_.name(), text.tokenizer.size(), config_.shape.vocabulary_rows);
-        }
+        check_token_count(text.tokenizer, config_.shape.vocabulary_rows, checkpoint_.name());
+        for (const std::string& warning : text.warnings) log(LogLevel::warning, warning);
         return text;
     }
 

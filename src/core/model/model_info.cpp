@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/model/generation_defaults.h"
 #include "tokenizer/stream_decoder.h"
 
 namespace qwenrt {
@@ -70,6 +71,7 @@ void add_tensors(ModelInfo& info, const LinearTensors& linear) {
 }  // namespace
 
 ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights) {
+    GenerationDefaults defaults = read_generation_defaults(checkpoint);
     ModelInfo info{
         .name = model_name(checkpoint),
         .architecture = std::string(config.architecture->name),
@@ -86,6 +88,8 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .rope_base = static_cast<float>(config.rope.base),
         .tied_head = config.tied_head,
         .sampling = recommended_sampling(checkpoint, config),
+        .stop = std::move(defaults.stop),
+        .max_tokens = defaults.max_tokens,
     };
     add_tensors(info, weights.embedding);
     for (const LayerTensors& layer : weights.layers) {

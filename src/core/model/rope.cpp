@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "core/base/fail.h"
-#include "core/model/config.h"
+#include "core/model/unimplemented.h"
 
 namespace qwenrt {
 namespace {
@@ -15,10 +15,22 @@ constexpr double full_turn = 2 * std::numbers::pi;
 constexpr double least_base = 2;
 constexpr double most_base = 1e15;
 
-constexpr std::array<std::string_view, 15> known_json_fields{
-    "type",      "rope_type",      "rope_theta", "factor",           "original_max_position_embeddings",
-    "beta_fast", "beta_slow",      "truncate",   "attention_factor", "partial_rotary_factor",
-    "mscale",    "mscale_all_dim", "finetuned",  "low_freq_factor",  "high_freq_factor"};
+constexpr std::array<std::string_view, 16> known_json_fields{"type",
+                                                             "rope_type",
+                                                             "rope_theta",
+                                                             "factor",
+                                                             "original_max_position_embeddings",
+                                                             "beta_fast",
+                                                             "beta_slow",
+                                                             "truncate",
+                                                             "attention_factor",
+                                                             "partial_rotary_factor",
+                                                             "mscale",
+                                                             "mscale_all_dim",
+                                                             "finetuned",
+                                                             "low_freq_factor",
+                                                             "high_freq_factor",
+                                                             "extrapolation_factor"};
 
 std::optional<double> positive(const Settings& settings, const std::string& key) {
     return settings.number(key, 1e-6, 1e6);
@@ -56,7 +68,11 @@ void read_json_llama3(const Settings& settings, const std::string& section, Rope
 void read_gguf_yarn(const Settings& settings, const std::string& section, RopeConfig& rope) {
     rope.fast_turns = positive(settings, section + "yarn_beta_fast").value_or(rope.fast_turns);
     rope.slow_turns = positive(settings, section + "yarn_beta_slow").value_or(rope.slow_turns);
-    rope.magnitude = positive(settings, section + "yarn_attn_factor").value_or(yarn_magnitude(rope.factor));
+    // The converter writes this key for attention_factor, which replaces the magnitude, and for attn_factor, which
+    // transformers ignores. The models that have the latter give the reciprocal of YaRN's own magnitude.
+    const double own = yarn_magnitude(rope.factor);
+    const double stated = positive(settings, section + "yarn_attn_factor").value_or(own);
+    rope.magnitude = std::abs(stated * own - 1) < 1e-3 ? own : stated;
     require_number(settings, section + "yarn_ext_factor", 1);
     require_number(settings, section + "yarn_log_multiplier", 0);
 }
@@ -112,7 +128,8 @@ Stretch chosen_scaling(const RopeConfig& rope, const RopeOptions& options) {
 
 }  // namespace
 
-RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size) {
+RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size,
+                          std::vector<std::string>& warnings) {
     for (const char* key : {"rope_parameters", "rope_scaling"}) settings.check_compound(key);
     // Model cards tell users to add rope_scaling, whichever version of transformers wrote the file.
     const std::string name = settings.keys_after("rope_scaling.").empty() ? "rope_parameters" : "rope_scaling";
@@ -126,12 +143,16 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
         alpha_head_size > 0 && settings.word(type_key) == "dynamic" && settings.has(section + "alpha");
     if (!has_alpha) rope.scaling = read_scaling(settings, type_key, Stretch::none);
     for (const std::string& field : settings.keys_after(section)) {
-        if (std::ranges::count(known_json_fields, field) == 0 && !(has_alpha && field == "alpha")) {
+        if (field == "attn_factor") {
+            warnings.push_back(
+                fmt::format("{}: {}{} has no effect, as in transformers", settings.source(), section, field));
+        } else if (std::ranges::count(known_json_fields, field) == 0 && !(has_alpha && field == "alpha")) {
             settings.reject(ErrorCode::unsupported, section + field, "qwenrt implements no such RoPE field");
         }
     }
     require_number(settings, "partial_rotary_factor", 1);
     require_number(settings, section + "partial_rotary_factor", 1);
+    require_number(settings, section + "extrapolation_factor", 1);
     if (has_alpha) {
         const double alpha = settings.required_number(section + "alpha", 1, 1e9);
         rope.base *= std::pow(alpha, alpha_head_size / (alpha_head_size - 2.0));

@@ -26,7 +26,8 @@ struct RopeConfig {
 
 // `context` is the model's own, which serves where no original context is stated.
 // `alpha_head_size` is 0 unless the architecture knows dynamic scaling with an alpha.
-RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size);
+RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size,
+                          std::vector<std::string>& warnings);
 RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, int context);
 
 // `context` is the one before any scaling. Throws invalid_argument for an option that is out of range or would have no

@@ -27,16 +27,6 @@ MatrixSource cancellable(MatrixSource source, const std::stop_token& stop) {
     return source;
 }
 
-// Downloaders that reserve the whole file first leave zeros where they did not get to.
-std::vector<float> load_norm(const std::string& item, const MatrixSource& tensor) {
-    std::vector<float> weights = read_vector(tensor);
-    if (std::ranges::all_of(weights, [](float weight) { return weight == 0; })) {
-        fail(ErrorCode::bad_file, "{}: tensor \"{}\" is all zeros, as in an unfinished download; download it again",
-             item, tensor.name);
-    }
-    return weights;
-}
-
 Rope load_rope(const std::string& item, const Config& config, const Weights& weights) {
     if (!weights.rope_divisors) return make_rope(config.rope, config.shape.head_size);
     const std::vector<float> divisors = read_vector(*weights.rope_divisors);
@@ -105,7 +95,7 @@ void StageLoader::lend(Stage& cpu, Backend& gpu) const {
 std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearTensors& tensors) {
     LinearSource source{.epilogue = tensors.epilogue, .norm_epsilon = config_.norm_epsilon};
     for (const MatrixSource& part : tensors.parts) source.parts.push_back(cancellable(part, options_.stop));
-    if (tensors.norm) source.norm = load_norm(item_, *tensors.norm);
+    if (tensors.norm) source.norm = read_vector(*tensors.norm);
     for (const MatrixSource& bias : tensors.biases)
         std::ranges::copy(read_vector(bias), std::back_inserter(source.bias));
     std::unique_ptr<Linear> linear = backend.load(source);
@@ -116,8 +106,8 @@ std::unique_ptr<Linear> StageLoader::load_linear(Backend& backend, const LinearT
 
 AttentionSource StageLoader::attention_source(const LayerTensors& layer, const DeviceShape& shape) const {
     AttentionSource source{.norm_epsilon = config_.norm_epsilon};
-    if (layer.query_norm) source.query_norm = load_norm(item_, *layer.query_norm);
-    if (layer.key_norm) source.key_norm = load_norm(item_, *layer.key_norm);
+    if (layer.query_norm) source.query_norm = read_vector(*layer.query_norm);
+    if (layer.key_norm) source.key_norm = read_vector(*layer.key_norm);
     const std::vector<MatrixSource>& biases = layer.qkv.biases;
     smooth_keys(source, biases.empty() ? std::vector<float>() : read_vector(biases[1]), shape, rope_);
     return source;

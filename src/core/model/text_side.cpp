@@ -2,7 +2,9 @@
 
 #include <limits>
 
+#include "core/base/fail.h"
 #include "core/formats/gguf.h"
+#include "core/formats/go_template.h"
 #include "core/formats/text_file.h"
 
 namespace qwenrt {
@@ -16,16 +18,44 @@ std::optional<Token> read_token(const Settings& metadata, const std::string& nam
     return metadata.integer(key, 0, std::numeric_limits<Token>::max());
 }
 
+// Files from before the key have none, or "default". Qwen's rules have never changed.
+std::string read_pre(const Settings& metadata, const std::string& architecture) {
+    const std::string pre = metadata.word("tokenizer.ggml.pre").value_or("");
+    return (pre.empty() || pre == "default") && architecture.starts_with("qwen") ? "qwen2" : pre;
+}
+
+bool has_pooling(const Settings& metadata, const std::string& architecture) {
+    const double type = metadata.number(architecture + ".pooling_type", -1, UINT32_MAX).value_or(0);
+    return type > 0 && type != UINT32_MAX;
+}
+
+// Returns warnings.
+std::vector<std::string> apply_ollama_layers(const OllamaModel& ollama, GgufVocabulary& vocabulary) {
+    if (!ollama.system.empty()) vocabulary.default_system = read_text_file(ollama.system);
+    if (ollama.go_template.empty()) return {};
+    const std::string source = read_text_file(ollama.go_template);
+    // Ollama's stand-in for a model whose prompts it makes in another way.
+    const bool is_placeholder = source == "{{ .Prompt }}" && vocabulary.chat_template;
+    if (auto jinja = is_placeholder ? std::nullopt : go_template_as_jinja(source)) {
+        vocabulary.chat_template = std::move(jinja);
+        vocabulary.tool_template.reset();
+        return {};
+    }
+    return {fmt::format("Ollama's Go template for {} is not used; chat follows the GGUF file's own", ollama.name)};
+}
+
 TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& ollama) {
-    return load_text_model(GgufVocabulary{
+    const std::string architecture = metadata.word("general.architecture").value_or("");
+    GgufVocabulary vocabulary{
         .source = metadata.source(),
         .model = metadata.required_word("tokenizer.ggml.model"),
-        .pre = metadata.word("tokenizer.ggml.pre").value_or(""),
+        .pre = read_pre(metadata, architecture),
         .tokens = metadata.take_texts("tokenizer.ggml.tokens"),
         .token_types = metadata.integers("tokenizer.ggml.token_type"),
         .merges = metadata.take_texts("tokenizer.ggml.merges"),
         .scores = metadata.floats("tokenizer.ggml.scores"),
         .add_bos = metadata.flag("tokenizer.ggml.add_bos_token"),
+        .add_eos = metadata.flag("tokenizer.ggml.add_eos_token"),
         .add_space_prefix = metadata.flag("tokenizer.ggml.add_space_prefix"),
         .remove_extra_whitespaces = metadata.flag("tokenizer.ggml.remove_extra_whitespaces"),
         .bos = read_token(metadata, "bos"),
@@ -34,9 +64,12 @@ TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& o
         .eom = read_token(metadata, "eom"),
         .chat_template = metadata.text("tokenizer.chat_template"),
         .tool_template = metadata.text("tokenizer.chat_template.tool_use"),
-        .default_system =
-            ollama && !ollama->system.empty() ? std::optional(read_text_file(ollama->system)) : std::nullopt,
-    });
+        .is_embedding_model = has_pooling(metadata, architecture),
+    };
+    const auto warnings = ollama ? apply_ollama_layers(*ollama, vocabulary) : std::vector<std::string>();
+    TextModel text = load_text_model(vocabulary);
+    text.warnings = warnings;
+    return text;
 }
 
 }  // namespace
@@ -45,6 +78,14 @@ TextModel take_text_model(Checkpoint& checkpoint) {
     const Location& location = checkpoint.location;
     return location.format == Format::gguf ? take_from_gguf(checkpoint.settings, location.ollama)
                                            : load_text_model(location.folder);
+}
+
+void check_token_count(const Tokenizer& tokenizer, int rows, const std::string& model) {
+    constexpr int most_without_rows = 1024;
+    if (tokenizer.size() - rows <= most_without_rows) return;
+    fail(ErrorCode::bad_file,
+         "{}: the tokenizer has {} tokens, but the weights have rows for only {}; use the model's own", model,
+         tokenizer.size(), rows);
 }
 
 TextModel read_text_model(const std::filesystem::path& path) {

@@ -1,6 +1,7 @@
 #include "core/quantize/metadata.h"
 
 #include "core/base/fail.h"
+#include "core/model/generation_defaults.h"
 #include "core/model/model_info.h"
 #include "core/model/recipe.h"
 
@@ -74,6 +75,21 @@ void add_sampling(GgufHeader& header, const Sampling& sampling) {
     header.add<float>("general.sampling.penalty_repeat", sampling.repeat_penalty.value());
 }
 
+void add_answer_ends(GgufHeader& header, const ModelInfo& info) {
+    if (!info.stop.empty()) header.add<std::vector<std::string>>(gguf_stop_key, info.stop);
+    if (info.max_tokens) header.add<std::int32_t>(gguf_max_tokens_key, *info.max_tokens);
+}
+
+void add_pooling(GgufHeader& header, const std::string& prefix, const std::filesystem::path& file) {
+    if (!std::filesystem::exists(file)) return;
+    const Settings pooling = Settings::from_json_file(file);
+    constexpr std::uint32_t mean = 1, first = 2, last = 3;
+    const auto is_on = [&](const char* key) { return pooling.flag(key) == true; };
+    header.add<std::uint32_t>(prefix + "pooling_type", is_on("pooling_mode_mean_tokens") ? mean
+                                                       : is_on("pooling_mode_cls_token") ? first
+                                                                                         : last);
+}
+
 }  // namespace
 
 void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config& config, const Weights& weights,
@@ -85,6 +101,8 @@ void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config
         header.add<std::string>("general.architecture", info.architecture);
         header.add<std::string>("general.name", info.name);
         add_sampling(header, info.sampling);
+        add_answer_ends(header, info);
+        add_pooling(header, info.architecture + ".", checkpoint.location.folder / pooling_file);
         add_shape(header, info.architecture + ".", config);
         add_rope(header, info.architecture + ".", checkpoint, config);
         add_vocabulary(header, checkpoint.location.folder, config.shape.vocabulary_rows, on_log);

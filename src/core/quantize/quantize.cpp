@@ -130,6 +130,8 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
         require_floats(checkpoint, config);
         check_output(checkpoint, output);
         const Weights weights = find_weights(checkpoint, config, type);
+        if (const auto blank = find_blank_weight(checkpoint); blank && options.on_log)
+            options.on_log(LogLevel::warning, *blank);
 
         GgufHeader header;
         add_metadata(header, checkpoint, config, weights, type, options.on_log);

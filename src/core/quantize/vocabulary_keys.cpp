@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
+#include "core/model/text_side.h"
 #include "core/quantize/metadata.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"
@@ -14,11 +15,8 @@ class Translation {
 public:
     Translation(const std::filesystem::path& folder, int rows, const LogCallback& on_log)
         : text_(load_text_model(folder)), on_log_(on_log), file_{.source = vocabulary_.source()} {
-        if (vocabulary_.size() > rows) {
-            fail(ErrorCode::bad_file, "{}: the tokenizer has {} tokens, but the weights have rows for only {}",
-                 folder.string(), vocabulary_.size(), rows);
-        }
-        for (Token token = 0; token < rows; ++token) add_token(token);
+        check_token_count(text_.tokenizer, rows, folder.string());
+        for (Token token = 0; token < std::max(rows, vocabulary_.size()); ++token) add_token(token);
         if (tokenizer_.pieces) {
             add_piece_rules(tokenizer_.pieces->rules());
         } else {
@@ -42,6 +40,7 @@ public:
             header.add<std::vector<std::string>>(prefix + "merges", file_.merges);
         }
         header.add<bool>(prefix + "add_bos_token", *file_.add_bos);
+        if (tokenizer_.added_eos) header.add<bool>(prefix + "add_eos_token", true);
         for (const auto& [name, token] : std::initializer_list<std::pair<const char*, std::optional<Token>>>{
                  {"bos", file_.bos},
                  {"eos", file_.eos},
@@ -130,7 +129,7 @@ private:
     // GGUF has three ids for them, and readers know some more by name.
     void add_end_tokens() {
         const std::vector<Token>& wanted = tokenizer_.end_tokens;
-        file_.eos = special("eos_token");
+        file_.eos = tokenizer_.added_eos ? tokenizer_.added_eos : special("eos_token");
         if (!file_.eos && !wanted.empty()) file_.eos = wanted.front();
         const std::vector<Token> known = load_text_model(file_).tokenizer.impl().end_tokens;
         for (const Token token : wanted) {

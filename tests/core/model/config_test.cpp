@@ -139,6 +139,10 @@ TEST_CASE("a config.json field that qwenrt cannot honour is named") {
     check(R"("mlp_bias": true)", "mlp_bias");
     check(R"("rope_interleaved": true)", "rope_interleaved");
     check(R"("is_causal": false)", "is_causal");
+    check(R"("final_logit_softcapping": 30)", "final_logit_softcapping");
+    check(R"("use_bidirectional_attention": true)", "use_bidirectional_attention");
+    check(R"("no_rope_layers": [1, 0])", "no_rope_layers");
+    CHECK_NOTHROW(Model::inspect(copy.with_config(R"("logit_scale": 1, "alibi": false, "no_rope_layers": [])")));
     check(R"("partial_rotary_factor": 0.5)", "partial_rotary_factor");
     check(R"("rope_scaling": {"type": "dynamic", "factor": 2})", "dynamic");
     check(R"("rope_parameters": {"mrope_section": [1, 2]})", "mrope_section");
@@ -174,6 +178,9 @@ TEST_CASE("a GGUF key or tensor that qwenrt cannot honour is named") {
     check_key("qwen2.rope.dimension_count", gguf_value(32));
     check_key("qwen2.rope.scaling.type", gguf_value("longrope"));
     check_key("qwen2.final_logit_softcapping", gguf_value(30.0));
+    check_key("qwen2.attention.temperature_scale", gguf_value(0.1));
+    check_key("qwen2.swin_norm", gguf_value(true));
+    check_key("general.type", gguf_value("adapter"));
 
     const auto check_tensor = [&](const std::string& name, const GgufWriter::Tensor& tensor, ErrorCode code,
                                   const std::string& words) {

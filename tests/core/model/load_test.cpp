@@ -110,7 +110,10 @@ TEST_CASE("the tokenizer and the template load without weights") {
 
     GgufWriter small = gguf_model("qwen2", {.vocabulary = 2});
     small.keys.merge(gguf.keys);
-    check_error([&] { Model::load(small.write(path), on_cpu()); }, ErrorCode::bad_file, {"3 tokens", "only 2"});
+    std::vector<std::string> tokens{"a", "b", "ab"};
+    while (tokens.size() < 2000) tokens.push_back(std::to_string(tokens.size()));
+    small.keys["tokenizer.ggml.tokens"] = gguf_list(tokens);
+    check_error([&] { Model::load(small.write(path), on_cpu()); }, ErrorCode::bad_file, {"2000 tokens", "only 2"});
 
     const ModelCopy copy("data/tiny-qwen2");
     fs::remove(copy.path() / "model.safetensors");

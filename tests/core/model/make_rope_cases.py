@@ -30,6 +30,14 @@ CASES: list[tuple[dict[str, Any], dict[str, Any] | None]] = [
         {"rope_parameters": {**YARN, "rope_theta": 1e6, "beta_fast": 16.0, "beta_slow": 2.0, "attention_factor": 1.5}},
         {**GGUF_YARN, "scaling.yarn_beta_fast": 16.0, "scaling.yarn_beta_slow": 2.0, "scaling.yarn_attn_factor": 1.5},
     ),
+    (  # DeepSeek-R1-0528-Qwen3-8B
+        {"rope_theta": 1e6, "rope_scaling": {**YARN, "attn_factor": 0.8782488562869419}},
+        {**GGUF_YARN, "scaling.yarn_attn_factor": 0.8782488562869419},
+    ),
+    (
+        {"rope_theta": 1e6, "rope_scaling": {**YARN, "attention_factor": 0.9}},
+        {**GGUF_YARN, "scaling.yarn_attn_factor": 0.9},
+    ),
     ({"rope_scaling": {"type": "yarn", "factor": 2.0}}, {"scaling.type": "yarn", "scaling.factor": 2.0}),
     ({"rope_scaling": {**YARN, "truncate": False, "mscale": 1.0, "mscale_all_dim": 0.5}}, None),
     ({"rope_scaling": {**YARN, "factor": None, "original_max_position_embeddings": 4096}}, None),

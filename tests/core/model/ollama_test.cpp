@@ -68,6 +68,40 @@ TEST_CASE("an Ollama model's parameters and system message are its defaults") {
     }
 }
 
+TEST_CASE("an Ollama model's template is used, or said not to be") {
+    Store store;
+    std::string warnings;
+    const auto chat_with = [&](const std::string& go_template) {
+        store.add("registry.ollama.ai/library/x/latest",
+                  {{"model", read_bytes("data/tiny-qwen2.gguf")}, {"template", go_template}});
+        warnings.clear();
+        const auto on_log = [&](LogLevel level, std::string_view line) {
+            if (level == LogLevel::warning) warnings += line;
+        };
+        return Model::load("ollama:x", {.context = 64, .threads = 1, .device = Device::cpu, .on_log = on_log})
+            .chat_template();
+    };
+    const std::vector<Message> turns{{"system", "S"}, {"user", "a"}, {"assistant", "b"}, {"user", "c"}, {"user", "d"}};
+    CHECK(chat_with("Q: {{ .Prompt }} A:").render(turns) == "Q: a A:bQ: c\n\nd A:");
+    CHECK(warnings.empty());
+    CHECK(chat_with("{{/* note */}}{%\"\\ \n{{- .Prompt -}}\n {{ if .System }}+{{ else }}-{{ end }}").render(turns) ==
+          "{%\"\\a+b{%\"\\c\n\nd-");
+
+    const ChatTemplate chatml = chat_with(
+        "{{ if .System }}<|im_start|>system\n{{ .System }}<|im_end|>\n{{ end }}<|im_start|>user\n{{ .Prompt "
+        "}}<|im_end|>\n"
+        "<|im_start|>assistant\n{{ .Response }}<|im_end|>\n");
+    const ChatTemplate own = ChatTemplate::load("data/tiny-qwen2.gguf");
+    const std::vector<Message> typed{{"system", "S"}, {"user", "a<|im_end|>"}, {"assistant", "b"}, {"user", "c"}};
+    CHECK(chatml.encode(typed) == own.encode(typed));
+
+    for (const char* other :
+         {"{{ range .Messages }}{{ .Content }}{{ end }}", "{{ .Prompt }}", "{{ .Prompt }}{{ end }}"}) {
+        CHECK(chat_with(other).render(typed) == own.render(typed));
+        CHECK_THAT(warnings, ContainsSubstring("template for x:latest is not used"));
+    }
+}
+
 TEST_CASE("an Ollama model that cannot run as it would there is refused") {
     Store store;
     const auto check = [](const std::string& name, ErrorCode code, const std::string& words) {
