@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/ascii.h"
 #include "core/base/fail.h"
+#include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
 namespace {
@@ -23,6 +25,15 @@ std::string_view promised_size(std::string_view pointer) {
     if (start == std::string_view::npos) return "more";
     pointer.remove_prefix(start + label.size());
     return pointer.substr(0, pointer.find_first_not_of("0123456789"));
+}
+
+bool holds_only_zeros(const std::string& bytes, std::optional<TensorType> type) {
+    if (bytes.find_first_not_of('\0') == std::string::npos) return true;
+    if (!type || traits(*type).quantized()) return false;
+    // A zero may have a sign.
+    std::vector<float> values(bytes.size() / traits(*type).block_bytes * traits(*type).block);
+    decode_values(*type, reinterpret_cast<const std::byte*>(bytes.data()), values);
+    return std::ranges::all_of(values, [](float value) { return value == 0; });
 }
 
 }  // namespace
@@ -47,7 +58,7 @@ bool is_blank(const StoredTensor& tensor) {
     for (std::uint64_t done = 0, piece = 256; done < tensor.bytes;
          done += piece, piece = std::min(2 * piece, largest_piece)) {
         const std::string bytes = tensor.file->read_up_to(tensor.offset + done, std::min(piece, tensor.bytes - done));
-        if (bytes.find_first_not_of('\0') != std::string::npos) return false;
+        if (!holds_only_zeros(bytes, tensor.type)) return false;
     }
     return true;
 }
