@@ -33,8 +33,8 @@ class Limits(HubCase):
 
 class Scarcity(HubCase):
     def run_case(self, name):
-        self.home.joinpath("token").write_text("hf_a_token_that_is_too_long_for_a_short_string")
         environment = {"HF_HOME": self.home, "HF_HUB_CACHE": self.cache, "HF_ENDPOINT": self.hub.url}
+        environment["HF_TOKEN"] = "hf_a_token_that_is_too_long_for_a_short_string"
         run = subprocess.run(
             [PROGRAM.with_name("hub_allocation_failure"), name], env=environment, capture_output=True, text=True
         )
