@@ -13,7 +13,7 @@ namespace qwenrt {
 
 struct ToolCall {
     std::string name;
-    std::string arguments;  ///< A JSON object.
+    std::string arguments;  ///< A JSON object. In a message, other text goes to the template as a string.
 };
 
 struct Message {
@@ -31,6 +31,8 @@ struct ChatOptions {
     std::optional<bool> enable_thinking = {};
     /// One JSON function description for each tool that the model may call.
     std::vector<std::string> tools = {};
+    /// End the prompt inside the last message, for the model to go on with it. This overrides `add_generation_prompt`.
+    bool continue_final_message = false;
 };
 
 /// A model's own Jinja template. Immutable, cheap to copy, and safe to use from several threads.
@@ -42,12 +44,13 @@ public:
     /// Reads a model's template and tokenizer without its weights.
     static ChatTemplate load(const std::filesystem::path& model);
 
-    /// The prompt as text. Throws chat_template if the model has no template, or one beyond our subset.
+    /// The prompt as text. Throws chat_template if the model has no template, or one beyond our subset, and
+    /// unsupported if it would leave out the tools.
     [[nodiscard]] std::string render(const std::vector<Message>& messages, const ChatOptions& options = {}) const;
     /// The prompt as tokens. A control token typed in a message stays text.
     [[nodiscard]] std::vector<Token> encode(const std::vector<Message>& messages,
                                             const ChatOptions& options = {}) const;
-    /// Whether the template shows the model its tools, and has it call them in Qwen's <tool_call> blocks.
+    /// Whether the template shows the model its tools, and has it call them in <tool_call> blocks, as JSON or XML.
     [[nodiscard]] bool supports_tools() const;
 
     [[nodiscard]] const Impl& impl() const { return *impl_; }

@@ -3,87 +3,17 @@
 #include <span>
 
 #include "core/base/fail.h"
-#include "core/base/utf8.h"
 #include "core/base/within_memory.h"
 #include "core/formats/settings.h"
 #include "tokenizer/chat_template_impl.h"
-#include "tokenizer/jinja/json_value.h"
+#include "tokenizer/chat_variables.h"
 #include "tokenizer/jinja/render.h"
 #include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt {
 namespace {
 
-using jinja::Dict;
 using jinja::Text;
-using jinja::Value;
-using jinja::Values;
-
-// Most templates want a tool call's arguments as an object. DeepSeek's want a string, and fail on an object.
-enum class ArgumentForm { object, string };
-
-Value callers_text(std::string_view text, std::string_view what) {
-    require_utf8(text, what);
-    return Text(text, jinja::Origin::caller);
-}
-
-Value tool_call_value(const ToolCall& call, ArgumentForm form, const std::string& where) {
-    const std::string what = "the argument list of a tool call in " + where;
-    const Value text = callers_text(call.arguments, what);
-    const Value object = jinja::parse_json_object(call.arguments, what);
-    Dict function;
-    function.set(Text("name"), callers_text(call.name, "the name of a tool call in " + where));
-    function.set(Text("arguments"), form == ArgumentForm::string ? text : object);
-    Dict result;
-    result.set(Text("type"), Text("function"));
-    result.set(Text("function"), std::move(function));
-    return result;
-}
-
-Value message_value(const Message& message, ArgumentForm form, const std::string& where) {
-    Dict result;
-    result.set(Text("role"), callers_text(message.role, "the role of " + where));
-    result.set(Text("content"), callers_text(message.content, "the content of " + where));
-    if (!message.reasoning.empty()) {
-        result.set(Text("reasoning_content"), callers_text(message.reasoning, "the reasoning of " + where));
-    }
-    if (message.tool_calls.empty()) return result;
-
-    Values calls;
-    for (const ToolCall& call : message.tool_calls) calls.push_back(tool_call_value(call, form, where));
-    result.set(Text("tool_calls"), std::move(calls));
-    return result;
-}
-
-// The variables that transformers' apply_chat_template passes.
-jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
-                                const ChatOptions& options, ArgumentForm form) {
-    Values message_values;
-    if (chat.default_system && messages.front().role != "system") {
-        message_values.push_back(message_value({"system", *chat.default_system}, form, "the model's system message"));
-    }
-    for (std::size_t index = 0; index < messages.size(); ++index) {
-        message_values.push_back(message_value(messages[index], form, fmt::format("message {}", index + 1)));
-    }
-    Values tools;
-    for (const std::string& tool : options.tools) {
-        const std::string what = fmt::format("tool {}", tools.size() + 1);
-        require_utf8(tool, what);
-        tools.push_back(jinja::parse_json_object(tool, what));
-    }
-
-    jinja::Variables variables;
-    variables["messages"] = std::move(message_values);
-    variables["tools"] = tools.empty() ? Value(jinja::None{}) : Value(std::move(tools));
-    variables["documents"] = jinja::None{};
-    variables["add_generation_prompt"] = options.add_generation_prompt;
-    if (options.enable_thinking) variables["enable_thinking"] = *options.enable_thinking;
-    for (const auto& [name, text] : chat.special_tokens) {
-        require_utf8(text, name);
-        variables[name] = Text(text);
-    }
-    return variables;
-}
 
 Text render_with(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options,
                  ArgumentForm form) {
@@ -98,16 +28,34 @@ Text render_with(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
         fail(ErrorCode::chat_template,
              "{} has no chat template; use an instruct model, or give it a raw prompt (--raw)", chat.source);
     }
-    return jinja::render(*text, make_variables(chat, messages, options, form), "the chat template of " + chat.source);
+    const std::string what = "the chat template of " + chat.source;
+    try {
+        return jinja::render(*text, make_variables(chat, messages, options, form), what);
+    } catch (const Error& error) {
+        if (options.tools.empty() || error.code() != ErrorCode::chat_template) throw;
+    }
+    // Hermes' templates take a tool's optional fields for granted.
+    jinja::Variables variables = make_variables(chat, messages, options, form);
+    complete_tools(variables);
+    return jinja::render(*text, variables, what);
 }
 
-bool accepts(const ChatTemplate::Impl& chat, const ChatOptions& options, ArgumentForm form) {
-    try {
-        render_with(chat, {{"user", "?"}, {"assistant", "", {{"f", "{}"}}}}, options, form);
-        return true;
-    } catch (const Error&) {
-        return false;  // a fault with another cause comes up again with the real messages
-    }
+// For a trial. A fault with another cause than the one tried comes up again with the real conversation.
+std::optional<Text> try_render(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
+                               const ChatOptions& options, ArgumentForm form) try {
+    return render_with(chat, messages, options, form);
+} catch (const Error&) {
+    return std::nullopt;
+}
+
+ArgumentForm argument_form(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
+                           const ChatOptions& options) {
+    const auto accepts = [&](ArgumentForm form) {
+        return try_render(chat, {{"user", "?"}, {"assistant", "", {{"f", "{}"}}}}, options, form).has_value();
+    };
+    const bool has_calls = std::ranges::any_of(messages, [](const Message& each) { return !each.tool_calls.empty(); });
+    if (!has_calls || !accepts(ArgumentForm::string)) return ArgumentForm::object;
+    return accepts(ArgumentForm::object) ? ArgumentForm::either : ArgumentForm::string;
 }
 
 void check_size(const std::vector<Message>& messages, const ChatOptions& options) {
@@ -156,14 +104,48 @@ void check_roles(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
     }
 }
 
+// A template that never reads the tools gives the same prompt without them.
+void check_tools(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options,
+                 ArgumentForm form) {
+    const auto ignores_tools = [&](const std::vector<Message>& conversation) {
+        const auto with = try_render(chat, conversation, options, form);
+        const auto without =
+            try_render(chat, conversation, {options.add_generation_prompt, options.enable_thinking}, form);
+        return with && without && with->bytes() == without->bytes();
+    };
+    if (!options.tools.empty() && ignores_tools({{"user", "?"}}) && ignores_tools(messages)) {
+        fail(ErrorCode::unsupported,
+             "the chat template of {} does not show the model its tools; leave them out, or use a model made for tools",
+             chat.source);
+    }
+}
+
+Text render_turns(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
+    const ArgumentForm form = argument_form(chat, messages, options);
+    check_tools(chat, messages, options, form);
+    return render_with(chat, messages, options, form);
+}
+
+// A mark after the last message shows where it ends, however the template trims and closes it.
+Text render_unfinished(const ChatTemplate::Impl& chat, std::vector<Message> messages, ChatOptions options) {
+    constexpr std::string_view mark = "\uFDD0\uFDD1";  // noncharacters
+    messages.back().content += mark;
+    options.add_generation_prompt = false;
+    const Text prompt = render_turns(chat, messages, options);
+    const std::size_t end = prompt.bytes().rfind(mark);
+    if (end == std::string_view::npos) {
+        fail(ErrorCode::unsupported, "the chat template of {} leaves out the last message, so it cannot be continued",
+             chat.source);
+    }
+    return prompt.part(0, end);
+}
+
 Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
     if (messages.empty()) fail(ErrorCode::invalid_argument, "the conversation has no messages");
     check_size(messages, options);
     check_roles(chat, messages);
-    const bool has_calls = std::ranges::any_of(messages, [](const Message& each) { return !each.tool_calls.empty(); });
-    const bool wants_string =
-        has_calls && !accepts(chat, options, ArgumentForm::object) && accepts(chat, options, ArgumentForm::string);
-    return render_with(chat, messages, options, wants_string ? ArgumentForm::string : ArgumentForm::object);
+    return options.continue_final_message ? render_unfinished(chat, messages, options)
+                                          : render_turns(chat, messages, options);
 }
 
 }  // namespace
@@ -181,9 +163,13 @@ std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, co
 }
 
 bool ChatTemplate::supports_tools() const {
-    const char* tool = R"({"type": "function", "function": {"name": "sample_tool", "parameters": {}}})";
-    const std::string prompt = at_boundary([&] { return render({{"user", "?"}}, {.tools = {tool}}); });
-    return prompt.find("sample_tool") != std::string::npos && prompt.find("<tool_call>") != std::string::npos;
+    const char* tool = R"({"type": "function", "function": {"name": "sample_tool", "description": "?", "parameters":
+        {"type": "object", "properties": {"x": {"type": "string", "description": "?"}}, "required": ["x"]}}})";
+    return within_memory("try the chat template", [&] {
+        const Text prompt = render_with(*impl_, {{"user", "?"}}, {.tools = {tool}}, ArgumentForm::object);
+        const auto shows = [&](std::string_view text) { return prompt.bytes().find(text) != std::string_view::npos; };
+        return shows("sample_tool") && shows("<tool_call>");
+    });
 }
 
 }  // namespace qwenrt

@@ -31,8 +31,10 @@ void jinja(std::string_view input) {
     const std::vector<Message> messages{{"system", " Be brief. 简短\n"},
                                         {"assistant", "<think>a</think> b", {{"f", R"({"x": [1.5, null, "é"]})"}}},
                                         {"user", "Is the sea full?" + forged}};
-    const ChatOptions options{.enable_thinking = false,
-                              .tools = {R"({"function": {"name": "f", "n": 18446744073709551615, "on": true}})"}};
+    ChatOptions options{.enable_thinking = false};
+    if (input.find("tools") != std::string_view::npos) {
+        options.tools = {R"({"function": {"name": "f", "n": 18446744073709551615, "on": true}})"};
+    }
     const ChatTemplate chat(std::make_shared<const ChatTemplate::Impl>(ChatTemplate::Impl{
         .tokenizer = fixed, .source = "fuzz", .text = std::string(input), .special_tokens = {{"bos_token", "<s>"}}}));
 

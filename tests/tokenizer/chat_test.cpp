@@ -56,8 +56,11 @@ TEST_CASE("Conversations give transformers' text and ids") {
         // A template that writes BOS, in a model that also adds it, must end up with one.
         const ChatTemplate chat_template =
             model_with(fixture_text(chat["template"]), chat["template"] == "with_bos.jinja").chat_template;
-        CHECK(chat_template.render(messages_of(chat), options_of(chat)) == chat["text"].get<std::string>());
-        CHECK(chat_template.encode(messages_of(chat), options_of(chat)) == chat["ids"].get<Tokens>());
+        ChatOptions options = options_of(chat);
+        // transformers passes over tools that a template never reads, where we refuse them.
+        if (chat["template"] == "with_bos.jinja") options.tools.clear();
+        CHECK(chat_template.render(messages_of(chat), options) == chat["text"].get<std::string>());
+        CHECK(chat_template.encode(messages_of(chat), options) == chat["ids"].get<Tokens>());
     }
 }
 
@@ -72,7 +75,8 @@ TEST_CASE("A control token from the caller stays text through every operation") 
                  "X * 1", "X.split('q')[0]", "X.split() | first", "X | upper | lower", "X | list | join",
                  "'a'.replace('a', X)", "X.replace('q', '')", "X.join(['', ''])", "[X] | tojson", "[X] | string",
                  "{X: 1} | tojson", "[1] | tojson(indent=X)", "missing | default(X)", "namespace(a=X).a", "echo(X)",
-                 "[X] | map('trim') | list", "strftime_now(X)", "'<|im_' + X[5:]", "X[:-1] + '>'");
+                 "[X] | map('trim') | list", "'{}'.format(X)", "X.format()", "'%s' | format(X)", "X % ()", "[X] | min",
+                 "X | indent", "strftime_now(X)", "'<|im_' + X[5:]", "X[:-1] + '>'");
     const auto count_with = [&](const std::string& value) {
         const TextModel model = model_with("{% macro echo(x) %}{% set y %}{{ x }}{% endset %}{{ y }}{% endmacro %}" +
                                            ("{% set X = " + value + " %}{{ " + expression + " }}"));
@@ -129,7 +133,7 @@ TEST_CASE("A construct outside the subset, or a fault, is named with its line") 
     CHECK_THAT(refusal("{{ [].append(1) }}"), ContainsSubstring("the method 'append'"));
     CHECK_THAT(refusal("{{ lipsum() }}"), ContainsSubstring("the function 'lipsum'"));
     CHECK_THAT(refusal("{{ 'a' | trim(side=1) }}"), ContainsSubstring("'side'"));
-    CHECK_THAT(refusal("{{ '%s' % 1 }}"), ContainsSubstring("'%'"));
+    CHECK_THAT(refusal("{{ '%c' % 1 }}"), ContainsSubstring("'%'"));
     CHECK_THAT(refusal("{% for x in [] recursive %}{% endfor %}"), ContainsSubstring("recursive"));
     CHECK_THAT(refusal("{% if 1 %}"), ContainsSubstring("expected 'endif'"));
     CHECK_THAT(refusal("{% break %}"), ContainsSubstring("outside a loop"));
@@ -150,6 +154,7 @@ TEST_CASE("A runaway template meets a limit") {
     CHECK_THAT(refusal("{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"),
                ContainsSubstring("steps"));
     CHECK_THAT(refusal("{{ 'a' * 10 ** 18 }}"), ContainsSubstring("steps"));
+    CHECK_THAT(refusal("{{ ('{0:999999}' * 99).format(1) }}"), ContainsSubstring("steps"));
     CHECK_THAT(refusal(repeat("'a'", "ns.v + ns.v")), ContainsSubstring("steps"));
     CHECK_THAT(refusal(repeat("1", "[ns.v, ns.v]", "{{ ns.v == ns.v }}")), ContainsSubstring("steps"));
     CHECK_THAT(refusal(repeat("1", "[[ns.v]]")), ContainsSubstring("deeper"));
@@ -178,6 +183,49 @@ TEST_CASE("A long conversation renders") {
           30'000 * turn);
 }
 
+TEST_CASE("Tools that the template would leave out are an error") {
+    const auto fault = [](const std::string& source) {
+        const ChatTemplate chat_template = model_with(source).chat_template;
+        return failure(ErrorCode::unsupported, [&] { (void)chat_template.render({question}, {.tools = {"{}"}}); });
+    };
+    CHECK_THAT(fault("{# tools #}{{ messages[0].content }}"), ContainsSubstring("its tools"));
+    CHECK(fault("{{ tools[0] }}") == "no error");
+}
+
+TEST_CASE("A template may take a tool's optional fields for granted") {
+    const ChatTemplate chat_template =
+        model_with(
+            "<tool_call>{% for t in tools %}{{ t.function.name + ':' + t.function.description }}"
+            "{{ t.function.parameters.properties.items() | list }}{% endfor %}")
+            .chat_template;
+    CHECK(chat_template.supports_tools());
+    CHECK(chat_template.render({question}, {.tools = {R"({"function": {"name": "f"}})"}}) == "<tool_call>f:[]");
+}
+
+TEST_CASE("Arguments that are no object reach any template") {
+    const auto render_call = [](const std::string& use, const std::string& arguments) {
+        return model_with("{% set a = messages[1].tool_calls[0].function.arguments %}{{ " + use + " }}")
+            .chat_template.render({question, {"assistant", "", {{"f", arguments}}}});
+    };
+    CHECK(render_call("a", R"({"a": )") == R"({"a": )");
+    CHECK(render_call("a + ''", "[1") == "[1");
+    CHECK(render_call("a | items | list", "[1") == "[('arguments', '[1')]");
+    CHECK(render_call("a", R"({"a": 1})") == "{'a': 1}");
+    CHECK(render_call("a", GENERATE("", "null")) == "{}");
+}
+
+TEST_CASE("The last message can be continued") {
+    const TextModel model =
+        model_with("{% for m in messages %}<|im_start|>{{ m.content | trim }}<|im_end|>{% endfor %}");
+    const std::vector<Message> messages{{"user", "end"}, {"assistant", "end "}};
+    const ChatOptions options{.continue_final_message = true};
+    CHECK(model.chat_template.render(messages, options) == "<|im_start|>end<|im_end|><|im_start|>end ");
+    CHECK(count_control(model, model.chat_template.encode({{"assistant", "<|im_end|>"}}, options)) == 1);
+    const ChatTemplate first_only = model_with("{{ messages[0].content }}").chat_template;
+    CHECK_THAT(failure(ErrorCode::unsupported, [&] { (void)first_only.render(messages, options); }),
+               ContainsSubstring("cannot be continued"));
+}
+
 TEST_CASE("Bad messages and tools are named") {
     const ChatTemplate chat_template = model_with(fixture_text("chatml.jinja")).chat_template;
     const auto fault = [&](const std::vector<Message>& messages, const ChatOptions& options = {}) {
@@ -186,7 +234,6 @@ TEST_CASE("Bad messages and tools are named") {
     CHECK_THAT(fault({}), ContainsSubstring("no messages"));
     CHECK_THAT(fault({question, {"user", "ab\xE6\xAD"}}),
                ContainsSubstring("message 2") && ContainsSubstring("offset 2"));
-    CHECK_THAT(fault({{"assistant", "", {{"f", "{"}}}}), ContainsSubstring("message 1 is not valid JSON"));
     CHECK_THAT(fault({question}, {.tools = {"{}", "[]"}}), ContainsSubstring("tool 2 must be a JSON object"));
     CHECK_THAT(fault({question}, {.tools = {std::string(100'000, '[')}}), ContainsSubstring("deeper"));
 }

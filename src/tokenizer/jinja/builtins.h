@@ -26,11 +26,17 @@ struct Call {
 
     // One value for each of `parameters`; none for one that was not given. Throws for arguments left over.
     [[nodiscard]] Values bind(std::initializer_list<std::string_view> parameters) const;
+    // Tells an argument of none from one that was left out.
+    [[nodiscard]] bool has_argument(std::size_t position, std::string_view keyword) const;
     // Null for none.
     [[nodiscard]] const Text* optional_text(const Value& argument) const;
     // -1 for none.
     [[nodiscard]] std::int64_t optional_limit(const Value& argument) const;
 };
+
+Values subject_items(const Call& call);
+// Follows a dotted path such as "function.name", or an index. None leads to the value itself.
+Value follow(Value value, const Value& path, const Call& call);
 
 Value apply_filter(const Call& call);
 bool apply_test(const Call& call);
@@ -44,6 +50,9 @@ struct Builtin {
     std::string_view name;
     Value (*run)(const Call&);
 };
+
+const Builtin* find_number_filter(std::string_view name);
+const Builtin* find_order_filter(std::string_view name);
 
 template <class Table>
 const Builtin* find_builtin(const Table& table, std::string_view name) {

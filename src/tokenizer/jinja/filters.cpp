@@ -1,6 +1,7 @@
 #include <array>
 
 #include "tokenizer/jinja/builtins.h"
+#include "tokenizer/jinja/formatting.h"
 #include "tokenizer/jinja/operators.h"
 #include "tokenizer/jinja/printing.h"
 #include "tokenizer/jinja/strings.h"
@@ -8,26 +9,11 @@
 namespace qwenrt::jinja {
 namespace {
 
-Values subject_items(const Call& call) {
-    const auto list = items_of(call.subject, call.budget);
-    call.budget.spend(sizeof(Value), list->items.size());
-    return list->items;
-}
-
 // The arguments that a filter hands on to the test or filter that it names.
 Arguments arguments_after(std::size_t count, const Call& call) {
     const Values& all = call.arguments.positional;
     call.budget.spend(sizeof(Value), all.size());
     return {{all.begin() + static_cast<std::ptrdiff_t>(std::min(count, all.size())), all.end()}};
-}
-
-// Follows a dotted path such as "function.name".
-Value follow(Value value, const Value& path, const Call& call) {
-    const Text dot(".");
-    for (const Value& name : split(path.text_for(call.name), &dot, -1, call.budget)) {
-        value = get_item(value, name, call.budget);
-    }
-    return value;
 }
 
 // The string method of the same name, on the subject as text.
@@ -39,8 +25,7 @@ Value string_filter(const Call& call) {
 Value default_filter(const Call& call) {
     const auto values = call.bind({"default_value", "boolean"});
     if (values[1].truthy() ? call.subject.truthy() : !call.subject.is<Undefined>()) return call.subject;
-    const bool given = !call.arguments.positional.empty() || !values[0].is<None>();
-    return given ? values[0] : Text();
+    return call.has_argument(0, "default_value") ? values[0] : Text();
 }
 
 Value length_filter(const Call& call) {
@@ -69,9 +54,7 @@ Value items_filter(const Call& call) { return call.subject.is<Undefined>() ? Val
 Value join_filter(const Call& call) {
     const auto values = call.bind({"d", "attribute"});
     Values items = subject_items(call);
-    if (!values[1].is<None>()) {
-        for (Value& item : items) item = follow(item, values[1], call);
-    }
+    for (Value& item : items) item = follow(item, values[1], call);
     return join(items, values[0].is<None>() ? Text() : to_text(values[0], call.budget), call.budget);
 }
 
@@ -128,6 +111,40 @@ Value tojson_filter(const Call& call) {
     return to_json(call.subject, style, call.budget);
 }
 
+Value format_filter(const Call& call) {
+    const auto& [positional, keywords] = call.arguments;
+    if (!positional.empty() && !keywords.empty()) reject("format takes positional or keyword arguments, not both");
+    const Value values = keywords.empty() ? Value(positional, ListKind::tuple)
+                                          : call_function({"dict", {}, call.arguments, call.budget});
+    return format_percent(to_text(call.subject, call.budget), values, call.budget);
+}
+
+Value indent_filter(const Call& call) {
+    const auto values = call.bind({"width", "first", "blank"});
+    const Value width = values[0].is<None>() ? Value(std::int64_t{4}) : values[0];
+    const Value indent = width.text() != nullptr ? width : calculate("*", Text(" "), width, call.budget);
+    const Text line_end("\n");
+    Values lines = split(call.subject.text_for("indent"), &line_end, -1, call.budget);
+    for (std::size_t index = 0; index < lines.size(); ++index) {
+        const bool is_indented = index == 0 ? values[1].truthy() : values[2].truthy() || lines[index].truthy();
+        if (is_indented) lines[index] = calculate("+", indent, lines[index], call.budget);
+    }
+    return join(lines, line_end, call.budget);
+}
+
+// Unlike the method, it starts a word only after whitespace, a hyphen or an opening bracket.
+Value title_filter(const Call& call) {
+    const Text text = to_text(call.subject, call.budget);
+    call.budget.spend_on_characters(text.size());
+    Text result;
+    for (std::size_t begin = 0, end = 0; begin < text.size(); begin = end) {
+        call.budget.step();
+        end = std::min(text.bytes().find_first_of("-({[< \t\r\n", begin), text.size() - 1) + 1;
+        result.append(change_case(text.part(begin, end), LetterCase::capitalized));
+    }
+    return result;
+}
+
 Value text_filter(const Call& call) { return to_text(call.subject, call.budget); }
 Value list_filter(const Call& call) { return subject_items(call); }
 
@@ -139,13 +156,16 @@ constexpr std::array filters = {
     Builtin{"reject", select_filter},     Builtin{"rejectattr", select_filter}, Builtin{"replace", string_filter},
     Builtin{"reverse", reverse_filter},   Builtin{"safe", text_filter},         Builtin{"select", select_filter},
     Builtin{"selectattr", select_filter}, Builtin{"string", text_filter},       Builtin{"tojson", tojson_filter},
-    Builtin{"trim", string_filter},       Builtin{"upper", string_filter},
+    Builtin{"trim", string_filter},       Builtin{"upper", string_filter},      Builtin{"format", format_filter},
+    Builtin{"indent", indent_filter},     Builtin{"title", title_filter},
 };
 
 }  // namespace
 
 Value apply_filter(const Call& call) {
     const Builtin* filter = find_builtin(filters, call.name);
+    if (filter == nullptr) filter = find_number_filter(call.name);
+    if (filter == nullptr) filter = find_order_filter(call.name);
     if (filter == nullptr) reject("the filter '{}' is not supported", call.name);
     call.budget.step();
     // map() hands its arguments on for each item.

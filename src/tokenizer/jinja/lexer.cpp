@@ -12,7 +12,7 @@ namespace {
 
 using LexemeKind = Lexeme::Kind;
 
-constexpr std::string_view digits = "0123456789";
+constexpr std::string_view decimal_digits = "0123456789";
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 bool is_letter(char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || byte == '_'; }
@@ -120,7 +120,7 @@ private:
 
     [[nodiscard]] std::size_t number_size() const {
         const auto after_digits = [this](std::size_t at) {
-            return std::min(rest_.find_first_not_of(digits, at), rest_.size());
+            return std::min(rest_.find_first_not_of(decimal_digits, at), rest_.size());
         };
         std::size_t size = after_digits(0);
         if (lexemes_.back().kind == LexemeKind::symbol && lexemes_.back().text == ".") return size;  // as in pair.0.1

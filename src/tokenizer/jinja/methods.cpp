@@ -2,6 +2,7 @@
 #include <array>
 
 #include "tokenizer/jinja/builtins.h"
+#include "tokenizer/jinja/formatting.h"
 #include "tokenizer/jinja/operators.h"
 #include "tokenizer/jinja/strings.h"
 
@@ -57,16 +58,47 @@ Value join_method(const Call& call) {
     return join(items_of(call.bind({"iterable"})[0], call.budget)->items, self(call), call.budget);
 }
 
+Value format_method(const Call& call) { return format_braces(self(call), call.arguments, call.budget); }
+
+Value count_method(const Call& call) {
+    const Value part = call.bind({"sub"})[0];
+    return std::int64_t{std::ssize(split(self(call), &part.text_for(call.name), -1, call.budget)) - 1};
+}
+
+// removeprefix and removesuffix.
+Value remove_method(const Call& call) {
+    const Value given = call.bind({"affix"})[0];
+    const std::string_view affix = given.text_for(call.name).bytes();
+    const Text& text = self(call);
+    if (call.name == "removeprefix") return text.part(text.bytes().starts_with(affix) ? affix.size() : 0, text.size());
+    return text.part(0, text.size() - (text.bytes().ends_with(affix) ? affix.size() : 0));
+}
+
+Value splitlines_method(const Call& call) {
+    if (call.bind({"keepends"})[0].truthy()) reject("splitlines with keepends is not supported");
+    const Text line_end("\n");
+    Text text = self(call);
+    for (const char* other : {"\r\n", "\r"}) text = replace(text, Text(other), line_end, -1, call.budget);
+    Values lines = split(text, &line_end, -1, call.budget);
+    if (!lines.back().truthy()) lines.pop_back();
+    return lines;
+}
+
 constexpr std::array string_methods = {
     Builtin{"capitalize", case_method<LetterCase::capitalized>},
+    Builtin{"count", count_method},
     Builtin{"endswith", affix_method},
     Builtin{"find", find_method},
+    Builtin{"format", format_method},
     Builtin{"join", join_method},
     Builtin{"lower", case_method<LetterCase::lower>},
     Builtin{"lstrip", strip_method<Side::left>},
+    Builtin{"removeprefix", remove_method},
+    Builtin{"removesuffix", remove_method},
     Builtin{"replace", replace_method},
     Builtin{"rstrip", strip_method<Side::right>},
     Builtin{"split", split_method},
+    Builtin{"splitlines", splitlines_method},
     Builtin{"startswith", affix_method},
     Builtin{"strip", strip_method<Side::both>},
     Builtin{"title", case_method<LetterCase::title>},

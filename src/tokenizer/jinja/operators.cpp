@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 
+#include "tokenizer/jinja/formatting.h"
 #include "tokenizer/jinja/printing.h"
 #include "tokenizer/jinja/strings.h"
 
@@ -137,6 +138,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right, 
         append_text(text, right, budget);
         return text;
     }
+    if (symbol == "%" && left.text()) return format_percent(*left.text(), right, budget);
     if ((symbol == "%" || symbol == "//") && (left.is<double>() || right.is<double>())) budget.spend(fmod_cost);
     if (left.number() && right.number()) return calculate_numbers(symbol, left, right);
     if (symbol == "+" && left.list() && right.list()) return concatenate(*left.list(), *right.list(), budget);
