@@ -40,7 +40,9 @@ struct GenerateOptions {
     bool speculate = true;
     /// Take a think block out of the text. When off, all that the model writes is answer.
     bool split_reasoning = true;
-    /// Take Qwen's <tool_call> blocks out of the answer, and end after this many. 0 leaves them as text.
+    /// The tools that the model may call, as in ChatOptions. chat() offers them; their schemas type the arguments.
+    std::vector<std::string> tools = {};
+    /// End after this many calls. 0 is no limit, and without `tools` leaves calls as text.
     int max_tool_calls = 0;
     /// Report each token's log-probability, and those of this many likeliest tokens.
     std::optional<int> logprobs = {};
@@ -56,11 +58,19 @@ struct ScoredToken : TokenLogprob {
     std::vector<TokenLogprob> likeliest = {};  ///< By falling probability.
 };
 
+/// A tool call's name, or more of its arguments. A call that then breaks off goes to the text, and not to the result.
+struct ToolCallPiece {
+    int index = 0;     ///< Counts the calls that have begun.
+    std::string name;  ///< Only in a call's first piece.
+    std::string arguments;
+};
+
 /// Whole UTF-8 characters, valid during the callback.
 struct Piece {
     std::string_view text;
     bool is_reasoning = false;
-    std::span<const ScoredToken> logprobs = {};  ///< Of the tokens since the last piece, if asked for.
+    std::span<const ScoredToken> logprobs = {};   ///< Of the tokens since the last piece, if asked for.
+    std::optional<ToolCallPiece> tool_call = {};  ///< With one, `text` is empty.
 };
 using PieceCallback = std::function<void(const Piece&)>;
 

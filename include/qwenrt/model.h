@@ -109,10 +109,11 @@ struct ModelInfo {
     bool tied_head = false;
     std::uint64_t parameters = 0;
     std::uint64_t weight_bytes = 0;
-    std::uint64_t decode_bytes = 0;  ///< Weight bytes that one decode step reads.
-    Sampling sampling;               ///< The recommended values: every field but the seed is set.
-    std::vector<std::string> stop;   ///< The model's own stop strings, for a request that has none.
-    std::optional<int> max_tokens;   ///< Its own limit on an answer, likewise.
+    std::uint64_t decode_bytes = 0;   ///< Weight bytes that one decode step reads.
+    Sampling sampling;                ///< The recommended values: every field but the seed is set.
+    Sampling no_think_sampling = {};  ///< Likewise, with thinking off.
+    std::vector<std::string> stop;    ///< The model's own stop strings, for a request that has none.
+    std::optional<int> max_tokens;    ///< Its own limit on an answer, likewise.
     std::vector<TensorInfo> tensors;
 };
 

@@ -41,6 +41,8 @@ public:
     /// The token whose bytes are exactly `text`.
     [[nodiscard]] std::optional<Token> find(std::string_view text) const;
     [[nodiscard]] bool is_control(Token token) const;
+    /// Whether the vocabulary marks a control token as special, which keeps it out of answers.
+    [[nodiscard]] bool is_special(Token token) const;
     /// Every token that ends generation, in ascending order.
     [[nodiscard]] std::span<const Token> end_tokens() const;
     /// Real tokens. A model may have more rows of logits than this, or a few less.

@@ -14,10 +14,11 @@
 namespace qwenrt {
 namespace {
 
-// A GGUF file has room for one EOS id, and base models do not declare the end of a turn.
-constexpr std::array<std::string_view, 8> end_token_names = {
-    "<|im_end|>", "<|endoftext|>", "<|end_of_text|>", "<|eot_id|>",
-    "<|eom_id|>", "<|end|>",       "<|eos|>",         "<｜end▁of▁sentence｜>",
+// A GGUF file has room for one EOS id, and base models do not declare the end of a turn. Qwen2.5-Coder ends the
+// middle of a file by padding it, or by going on to the next file or repository.
+constexpr std::array<std::string_view, 11> end_token_names = {
+    "<|im_end|>", "<|endoftext|>",         "<|end_of_text|>", "<|eot_id|>",   "<|eom_id|>",    "<|end|>",
+    "<|eos|>",    "<｜end▁of▁sentence｜>", "<|fim_pad|>",     "<|file_sep|>", "<|repo_name|>",
 };
 
 std::vector<Token> all_end_tokens(const Vocabulary& vocabulary, std::vector<Token> tokens) {
@@ -198,6 +199,8 @@ std::optional<Token> Tokenizer::find(std::string_view text) const { return impl_
 bool Tokenizer::is_control(Token token) const {
     return impl_->vocabulary.contains(token) && impl_->vocabulary.kind(token) == TokenKind::control;
 }
+
+bool Tokenizer::is_special(Token token) const { return is_control(token) && impl_->vocabulary.is_special(token); }
 
 std::span<const Token> Tokenizer::end_tokens() const { return impl_->end_tokens; }
 

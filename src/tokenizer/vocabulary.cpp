@@ -70,6 +70,7 @@ void Vocabulary::set_normal(std::int64_t id, std::string_view spelling) {
 void Vocabulary::set_added(std::int64_t id, std::string_view text, bool special) {
     require_utf8(text, fmt::format("{}: added token {}", source_, id), ErrorCode::bad_file);
     set(id, text, special || has_control_shape(text) ? TokenKind::control : TokenKind::user_defined);
+    entries_[static_cast<std::size_t>(id)].is_special = special;
 }
 
 void Vocabulary::set_entry(std::int64_t id, std::size_t offset, TokenKind kind) {

@@ -42,6 +42,7 @@ public:
     [[nodiscard]] int size() const { return static_cast<int>(entries_.size()); }
     [[nodiscard]] bool contains(std::int64_t id) const { return id >= 0 && id < size(); }
     [[nodiscard]] TokenKind kind(Token token) const { return entry(token).kind; }
+    [[nodiscard]] bool is_special(Token token) const { return entry(token).is_special; }
     [[nodiscard]] std::string_view bytes(Token token) const {
         return {bytes_.data() + entry(token).offset, entry(token).size};
     }
@@ -53,6 +54,7 @@ private:
         std::uint32_t offset = 0;  // the files are far smaller than 4 GiB
         std::uint16_t size = 0;
         TokenKind kind = TokenKind::unused;
+        bool is_special = false;
     };
 
     [[nodiscard]] const Entry& entry(Token token) const { return entries_[static_cast<std::size_t>(token)]; }

@@ -219,6 +219,19 @@ def server_seeds() -> list[bytes]:
     ]
 
 
+def reply_seeds() -> list[bytes]:
+    call = '{"name": "f", "arguments": {"text": "é\\u00e9\\d\n", "list": [1.5e3, True, {},]}}'
+    xml = "<function=f>\n<parameter=text>\n<a>\n</parameter>\n<parameter=list>\n[1]\n</parameter>\n</function>"
+    texts = [
+        f"<think>Hm.</think> So <tool_call>\n{call}\n</tool_call><tool_call>{xml}</tool_call> Done.",
+        f"<think>Hm. <tool_call>{call[:-1]}",
+        '<tool_call>{"arguments": "{\\"list\\": null}", "name": "g"}',
+        f"```json\n{call}\n```",
+        f"So {xml}",
+    ]
+    return [text.encode() for text in texts]
+
+
 def all_seeds() -> dict[str, list[bytes]]:
     folders = [
         folder(name, name == "llama") for name in ("qwen2", "qwen3", "hunyuan", "llama", "gptq4", "gptq8", "awq")
@@ -228,6 +241,7 @@ def all_seeds() -> dict[str, list[bytes]]:
         "safetensors": folders,
         "tokenizer": tokenizer_seeds(),
         "jinja": jinja_seeds(),
+        "reply": reply_seeds(),
         "server": server_seeds(),
     }
 
@@ -239,10 +253,11 @@ def dictionary(target: str) -> str:
         "safetensors": ["src/core/formats/*.cpp", "src/core/model/*.cpp"],
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
+        "reply": ["src/core/text/*"],
         "server": ["tools/server/request*.cpp", "tools/server/http*.cpp", "tools/server/routes.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))
-    names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/-]{1,48})"', sources)))
+    names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/=`-]{1,48})"', sources)))
     if target == "gguf":
         words = [gguf_value(name)[1] for name in names]
         words += [struct.pack("<Q", 2**bits - less) for bits in (8, 16, 31, 32, 48, 63) for less in (0, 1)]

@@ -16,6 +16,8 @@ void safetensors(std::string_view input);
 void tokenizer(std::string_view input);
 // A chat template.
 void jinja(std::string_view input);
+// What a model writes, with tools on offer.
+void reply(std::string_view input);
 // What a client sends on one connection. A byte 0xFF stands for 4,000 more of the one before, to bring the limits
 // within reach, and a last byte 0x04 closes the sending half.
 void server(std::string_view input);

@@ -105,10 +105,10 @@ class Chats(ApiCase):
         edit_json(config, chat_template="{{ messages[0].reasoning_content }}" + read_json(config)["chat_template"])
         self.connect(model=model)
         turn = {"role": "assistant", "content": "x"}
-        path = self.write(json.dumps([turn | {"reasoning_content": SKY}]))
+        path = self.write(json.dumps([turn | {"reasoning_content": SKY}, *user("So?")]))
         shown = self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", path)
         fields = [{"reasoning_content": SKY}, {"reasoning": SKY}, {"reasoning_content": None}]
-        counts = [self.chat([turn | field], max_tokens=1).usage.prompt_tokens for field in fields]
+        counts = [self.chat([turn | field, *user("So?")], max_tokens=1).usage.prompt_tokens for field in fields]
         self.assertTrue(len(json.loads(shown)) == counts[0] == counts[1] > counts[2], counts)
 
     def test_stop_and_limits(self):

@@ -33,7 +33,7 @@ void check_published_ids(const Tokenizer& tokenizer, const std::string& name) {
 
 TEST_CASE("Qwen's own vocabulary gives the published ids", "[.][public-data]") {
     const Tokenizer tokenizer = load_text_model(public_data() / "qwen-tokenizer").tokenizer;
-    CHECK(tokenizer.decode(tokenizer.end_tokens()) == "<|endoftext|><|im_end|>");
+    CHECK(tokenizer.decode(tokenizer.end_tokens()) == "<|endoftext|><|im_end|><|fim_pad|><|repo_name|><|file_sep|>");
     check_published_ids(tokenizer, "qwen2");
 }
 

@@ -74,7 +74,7 @@ class Inspect(ToolCase):
         self.assertNotIn(added_token("<|im_end|>"), self.tokens("<|im_end|>"))
 
     def test_chat(self):
-        prompt = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n你好<|im_end|>\n<|im_start|>assistant\n"
+        prompt = "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\n你\n好<|im_end|>\n<|im_start|>assistant\n"
         parts = [{"type": "text", "text": text} for text in "你好"]
         messages = [{"role": "system", "content": "Be brief."}, {"content": parts, "role": "user"}]
         for document in (json.dumps(messages), "\ufeff" + json.dumps({"messages": messages})):

@@ -1,5 +1,7 @@
 #include "common/json_input.h"
 
+#include <fmt/ranges.h>
+
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -34,9 +36,9 @@ Document read_document(const std::string& path) {
 std::string to_content(const Document& content) {
     if (content.is_null()) return "";
     if (!content.is_array()) return content.get<std::string>();
-    std::string text;
-    for (const Document& part : content) text += part.at("text").get<std::string>();
-    return text;
+    std::vector<std::string> parts;
+    for (const Document& part : content) parts.push_back(part.at("text").get<std::string>());
+    return join_parts(parts);
 }
 
 ToolCall to_tool_call(const Document& call) {
@@ -66,6 +68,8 @@ std::optional<std::string> standard_role(std::string_view role) {
     if (name == "system" || name == "user" || name == "assistant" || name == "tool") return name;
     return std::nullopt;
 }
+
+std::string join_parts(const std::vector<std::string>& parts) { return fmt::format("{}", fmt::join(parts, "\n")); }
 
 Conversation read_conversation(const std::string& path) {
     const Document document = read_document(path);

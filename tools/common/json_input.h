@@ -18,6 +18,9 @@ struct Conversation {
 // One of OpenAI's roles, in any letter case, as templates spell it: "developer" is "system". Empty for any other.
 std::optional<std::string> standard_role(std::string_view role);
 
+// A message's parts as one text, each on a line of its own.
+std::string join_parts(const std::vector<std::string>& parts);
+
 // An array of OpenAI-style messages, or an object with `messages` and optional `tools`.
 Conversation read_conversation(const std::string& path);
 

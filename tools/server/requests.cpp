@@ -62,22 +62,35 @@ void read_thinking(Parameter& body, GenerateOptions& options, ChatOptions& chat)
     if (options.reasoning_budget == 0) chat.enable_thinking = false;
 }
 
-std::string read_content(const Parameter& content) {
-    if (!content.is_list()) return content.text();
-    std::string text;
-    for (Parameter& part : content.items()) {
-        part.allow_only("type", R"("text")");
-        text += part.at("text").text();
+void read_content(const Parameter& content, Message& message) {
+    if (!content.is_list()) {
+        message.content = content.text();
+        return;
     }
-    return text;
+    std::vector<std::string> texts;
+    std::vector<std::string> thoughts;
+    for (Parameter& part : content.items()) {
+        const auto given = part.find("type");
+        const std::string type = given && message.role == "assistant" ? given->text() : "";
+        if (type == "thinking" || type == "reasoning") {
+            const auto thought = part.find(type);
+            thoughts.push_back((thought ? *thought : part.at("text")).text());
+        } else if (type == "refusal") {
+            texts.push_back(part.at(type).text());
+        } else if (type != "redacted_thinking") {
+            part.allow_only("type", R"("text")");
+            texts.push_back(part.at("text").text());
+        }
+    }
+    message.content = join_parts(texts);
+    message.reasoning = join_parts(thoughts);
 }
 
 ToolCall read_tool_call(Parameter& call) {
     call.allow_only("type", R"("function")");
     Parameter function = call.at("function");
-    const Parameter given = function.at("arguments");
-    const std::string arguments = given.is_text() ? given.text() : given.json();
-    return {function.at("name").text(), arguments.empty() ? "{}" : arguments};
+    const auto arguments = function.find("arguments");
+    return {function.at("name").text(), !arguments ? "" : arguments->is_text() ? arguments->text() : arguments->json()};
 }
 
 // Clients send back whatever fields they were given, so unknown ones pass here.
@@ -85,10 +98,12 @@ Message read_message(Parameter& entry) {
     const Parameter role = entry.at("role");
     Message message{standard_role(role.text()).value_or("")};
     if (message.role.empty()) role.reject("system, developer, user, assistant or tool");
-    const auto content = message.role == "assistant" ? entry.find("content") : entry.at("content");
-    if (content) message.content = read_content(*content);
+    const bool may_be_null = message.role == "assistant" || message.role == "tool";
+    if (const auto content = may_be_null ? entry.find("content") : entry.at("content")) read_content(*content, message);
     for (const char* name : {"reasoning", "reasoning_content"}) {
-        if (const auto thought = entry.find(name); thought && thought->is_text()) message.reasoning = thought->text();
+        if (const auto thought = entry.find(name); thought && thought->is_text() && !thought->text().empty()) {
+            message.reasoning = thought->text();
+        }
     }
     if (const auto calls = entry.find("tool_calls")) {
         for (Parameter& call : calls->items()) message.tool_calls.push_back(read_tool_call(call));
@@ -110,15 +125,33 @@ void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
         if (const Parameter name = function.at("name"); name.text().empty()) name.reject("a name");
         function.allow_only("strict", "false");
         chat.tools.push_back(tool.json());
-        options.max_tool_calls = !parallel || parallel->flag() ? any_count : 1;
+        if (parallel && !parallel->flag()) options.max_tool_calls = 1;
     }
+    options.tools = chat.tools;
+}
+
+// The assistant's last message is the start of the answer, unless vLLM's two fields say otherwise.
+void read_continuation(Parameter& body, Conversation& conversation) {
+    auto& [messages, chat] = conversation;
+    const auto continues = body.find("continue_final_message");
+    const auto opens_turn = body.find("add_generation_prompt");
+    const bool has_start = messages.back().role == "assistant" && messages.back().tool_calls.empty();
+    if (has_start && messages.back().content.empty() && messages.size() > 1) {
+        messages.pop_back();
+        return;
+    }
+    if (opens_turn) chat.add_generation_prompt = opens_turn->flag();
+    chat.continue_final_message = continues ? continues->flag() : has_start && !(opens_turn && opens_turn->flag());
+    if (chat.continue_final_message && !has_start) continues->reject("false unless the assistant's text comes last");
 }
 
 void read_chat(Parameter& body, const std::optional<std::string>& system, ApiRequest& request) {
-    auto& [messages, chat] = request.prompt.emplace<Conversation>();
+    auto& conversation = request.prompt.emplace<Conversation>();
+    auto& [messages, chat] = conversation;
     const Parameter entries = body.at("messages");
     for (Parameter& entry : entries.items()) messages.push_back(read_message(entry));
     if (messages.empty()) entries.reject("at least one message");
+    read_continuation(body, conversation);
     if (system && messages.front().role != "system") messages.insert(messages.begin(), {"system", *system});
 
     GenerateOptions& options = request.options;

@@ -22,16 +22,25 @@ std::string_view finish_reason(const Result& result) {
     return result.tool_calls.empty() ? "stop" : "tool_calls";
 }
 
-Json tool_calls(const Result& result, bool numbered) {
+Json::Fields call_fields(const std::string& name, const std::string& arguments) {
+    return {{"id", new_id("call_")},
+            {"type", "function"},
+            {"function", Json::object({{"name", name}, {"arguments", arguments}})}};
+}
+
+Json tool_calls(const Result& result) {
     std::vector<Json> calls;
-    for (const auto& [name, arguments] : result.tool_calls) {
-        Json::Fields fields{{"id", new_id("call_")},
-                            {"type", "function"},
-                            {"function", Json::object({{"name", name}, {"arguments", arguments}})}};
-        if (numbered) fields.emplace_back("index", calls.size());
-        calls.push_back(Json::object(fields));
-    }
+    for (const auto& [name, arguments] : result.tool_calls) calls.push_back(Json::object(call_fields(name, arguments)));
     return calls;
+}
+
+Json::Fields delta_fields(const Delta& delta) {
+    if (!delta.tool_call) return {{delta.is_reasoning ? "reasoning_content" : "content", delta.text}};
+    const auto& [index, name, arguments] = *delta.tool_call;
+    Json::Fields call = name.empty() ? Json::Fields{{"function", Json::object({{"arguments", arguments}})}}
+                                     : call_fields(name, arguments);
+    call.emplace_back("index", index);
+    return {{"tool_calls", std::vector{Json::object(call)}}};
 }
 
 Json usage(const Result& result) {
@@ -73,7 +82,7 @@ std::string Completion::whole(const Result& result) {
         Json::Fields message{{"role", "assistant"},
                              {"content", has_calls && result.text.empty() ? Json::null() : Json(result.text)}};
         if (!result.reasoning.empty()) message.emplace_back("reasoning_content", result.reasoning);
-        if (has_calls) message.emplace_back("tool_calls", tool_calls(result, /*numbered=*/false));
+        if (has_calls) message.emplace_back("tool_calls", tool_calls(result));
         content = {{"message", Json::object(message)}};
     }
     return envelope({choice(content, result.logprobs, &result)},
@@ -83,17 +92,12 @@ std::string Completion::whole(const Result& result) {
 std::string Completion::events(const Update& update) {
     std::string events;
     if (is_chat_ && !std::exchange(has_begun_, true)) events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
-    for (const Delta& delta : update.deltas) {
-        events +=
-            chunk(delta.text, {{delta.is_reasoning ? "reasoning_content" : "content", delta.text}}, delta.logprobs);
-    }
+    for (const Delta& delta : update.deltas) events += chunk(delta.text, delta_fields(delta), delta.logprobs);
     return update.result ? events + last_events(*update.result) : events;
 }
 
 std::string Completion::last_events(const Result& result) {
-    std::string events;
-    if (!result.tool_calls.empty()) events += chunk("", {{"tool_calls", tool_calls(result, /*numbered=*/true)}}, {});
-    events += chunk("", {}, Tokens(result.logprobs).subspan(sent_tokens_), &result);
+    std::string events = chunk("", {}, Tokens(result.logprobs).subspan(sent_tokens_), &result);
     if (streams_usage_) events += server_sent_event(envelope({}, {{"usage", usage(result)}}));
     return events + server_sent_event("[DONE]");
 }
@@ -159,7 +163,7 @@ Json Completion::text_logprobs(Tokens tokens) {
         for (const TokenLogprob& other : scored.likeliest) others.emplace_back(spelling(other.token), other.logprob);
         likeliest.push_back(Json::object(others));
         offsets.push_back(sent_characters_);
-        if (tokenizer_.is_control(scored.token)) continue;
+        if (tokenizer_.is_special(scored.token)) continue;
         sent_characters_ +=
             std::ranges::count_if(tokenizer_.bytes(scored.token), [](char byte) { return (byte & 0xC0) != 0x80; });
     }

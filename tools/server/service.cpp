@@ -133,8 +133,10 @@ void Service::unload(std::unique_lock<std::mutex>& lock) {
 void Service::submit(const std::shared_ptr<Job>& job) {
     const auto pass_on = [this, job](const Piece& piece) {
         const std::scoped_lock lock(mutex_);
-        job->update.deltas.push_back(
-            {std::string(piece.text), piece.is_reasoning, {piece.logprobs.begin(), piece.logprobs.end()}});
+        job->update.deltas.push_back({std::string(piece.text),
+                                      piece.is_reasoning,
+                                      {piece.logprobs.begin(), piece.logprobs.end()},
+                                      piece.tool_call});
         job->wake.set();
     };
     try {

@@ -32,6 +32,7 @@ struct Delta {
     std::string text;
     bool is_reasoning = false;
     std::vector<ScoredToken> logprobs;
+    std::optional<ToolCallPiece> tool_call;
 };
 
 struct Update {

@@ -88,10 +88,12 @@ Engine::~Engine() = default;
 
 Result Engine::chat(const std::vector<Message>& messages, const GenerateOptions& options, const PieceCallback& on_piece,
                     const std::stop_token& stop) {
-    ChatOptions chat_options;
-    if (options.reasoning_budget == 0) chat_options.enable_thinking = false;
-    return generate(guarded([&] { return model().chat_template().encode(messages, chat_options); }), options, on_piece,
-                    stop);
+    const auto encode = [&] {
+        ChatOptions chat_options{.tools = options.tools};
+        if (options.reasoning_budget == 0) chat_options.enable_thinking = false;
+        return model().chat_template().encode(messages, chat_options);
+    };
+    return generate(guarded(encode), options, on_piece, stop);
 }
 
 Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& options, const PieceCallback& on_piece,

@@ -39,16 +39,28 @@ std::vector<Token> prepare_prompt(const Model& model, std::vector<Token> prompt,
     return prompt;
 }
 
-// A tokenizer may have a few tokens that the weights have no rows for.
-std::span<const Token> end_tokens_with_rows(const Model& model) {
-    const std::span<const Token> all = model.tokenizer().end_tokens();
-    return {all.begin(), std::ranges::lower_bound(all, model.info().vocabulary_rows)};
+// In ascending order. A fill-in also ends where the model begins another.
+std::vector<Token> end_tokens_for(const Model& model, std::span<const Token> prompt) {
+    const Tokenizer& tokenizer = model.tokenizer();
+    std::vector<Token> ends(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end());
+    if (std::ranges::count(prompt, tokenizer.find("<|fim_middle|>")) > 0) {
+        for (const char* marker : {"<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"}) {
+            if (const auto token = tokenizer.find(marker)) ends.push_back(*token);
+        }
+    }
+    // A tokenizer may have a few tokens that the weights have no rows for.
+    std::erase_if(ends, [&](Token token) { return token >= model.info().vocabulary_rows; });
+    std::ranges::sort(ends);
+    ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+    return ends;
 }
 
-Sampler make_sampler(const Model& model, const GenerateOptions& options) {
-    return {resolve_sampling(options.sampling, model.info().sampling),
+Sampler make_sampler(const Model& model, const GenerateOptions& options, std::span<const Token> end_tokens) {
+    const Sampling& recommended =
+        options.reasoning_budget == 0 ? model.info().no_think_sampling : model.info().sampling;
+    return {resolve_sampling(options.sampling, recommended),
             std::min(model.tokenizer().size(), model.info().vocabulary_rows),
-            options.ignore_eos ? end_tokens_with_rows(model) : std::span<const Token>{}};
+            options.ignore_eos ? end_tokens : std::span<const Token>{}};
 }
 
 }  // namespace
@@ -67,8 +79,9 @@ Generation::Generation(RequestId id, const Model& model, std::vector<Token> prom
     : Sequence{.tokens = prepare_prompt(model, std::move(prompt), options)},
       id_(id),
       tokenizer_(model.tokenizer()),
-      sampler_(make_sampler(model, options)),
-      output_(tokenizer_, options, opens_reasoning(tokenizer_, tokens)),
+      end_tokens_(end_tokens_for(model, tokens)),
+      sampler_(make_sampler(model, options, end_tokens_)),
+      output_(model.chat_template(), options, opens_reasoning(tokenizer_, tokens)),
       on_piece_(std::move(on_piece)),
       reasoning_budget_(options.reasoning_budget),
       logprobs_(options.logprobs) {
@@ -115,7 +128,10 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
     if (!std::exchange(is_generating, true)) {
         result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
     }
-    if (std::ranges::binary_search(tokenizer_.end_tokens(), token.token)) return finish(FinishReason::stop);
+    if (std::ranges::binary_search(end_tokens_, token.token)) {
+        // A model that ends while it thinks still owes its answer.
+        return output_.lacks_answer() ? close_reasoning() : finish(FinishReason::stop);
+    }
     if (was_speculated) ++result_.speculated_tokens;
     if (output_.in_reasoning()) ++result_.reasoning_tokens;
     append(std::move(token));
@@ -127,7 +143,7 @@ void Generation::finish(FinishReason reason) noexcept {
     if (finished_) return;
     if (reason != FinishReason::stop) output_.drop_unfinished_character();
     try {
-        output_.finish();
+        output_.finish(/*model_ended=*/reason == FinishReason::stop);
     } catch (const std::bad_alloc&) {
         return finish(no_memory_left);
     }

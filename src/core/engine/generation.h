@@ -61,6 +61,7 @@ private:
 
     RequestId id_;
     const Tokenizer& tokenizer_;
+    std::vector<Token> end_tokens_;
     Sampler sampler_;
     std::optional<NgramDrafter> drafter_;
     OutputParser output_;

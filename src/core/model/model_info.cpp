@@ -88,6 +88,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .rope_base = static_cast<float>(config.rope.base),
         .tied_head = config.tied_head,
         .sampling = recommended_sampling(checkpoint, config),
+        .no_think_sampling = no_think_sampling(checkpoint, config),
         .stop = std::move(defaults.stop),
         .max_tokens = defaults.max_tokens,
     };

@@ -10,5 +10,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
 
 // The model's own values, or else those that its family publishes.
 Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config);
+// The same for answers without reasoning.
+Sampling no_think_sampling(const Checkpoint& checkpoint, const Config& config);
 
 }  // namespace qwenrt

@@ -65,4 +65,14 @@ Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config
     return sampling;
 }
 
+// Qwen3's files can hold only the advice for thinking. A value that differs from it is someone's choice, and stays.
+Sampling no_think_sampling(const Checkpoint& checkpoint, const Config& config) {
+    Sampling sampling = recommended_sampling(checkpoint, config);
+    if (config.architecture->name != "qwen3" || is_r1_distill(checkpoint)) return sampling;
+    const Sampling& thinking = config.architecture->sampling;
+    if (sampling.temperature == thinking.temperature) sampling.temperature = 0.7F;
+    if (sampling.top_p == thinking.top_p) sampling.top_p = 0.8F;
+    return sampling;
+}
+
 }  // namespace qwenrt

@@ -1,1 +1,3 @@
-target_sources(qwenrt_core PRIVATE reasoning_splitter.cpp output_parser.cpp stop_matcher.cpp tool_call_splitter.cpp)
+target_sources(qwenrt_core PRIVATE
+  json_call_reader.cpp json_repairer.cpp output_parser.cpp reasoning_splitter.cpp stop_matcher.cpp
+  tool_call_splitter.cpp tool_schemas.cpp trailing_calls.cpp untagged_calls.cpp xml_call_reader.cpp)

@@ -3,7 +3,22 @@
 #include <string_view>
 #include <utility>
 
+#include "core/text/xml_call_reader.h"
+#include "tokenizer/chat_template_impl.h"
+
 namespace qwenrt {
+namespace {
+
+int most_calls(const GenerateOptions& options) {
+    return options.max_tool_calls == 0 && !options.tools.empty() ? any_number_of_calls : options.max_tool_calls;
+}
+
+CallForm taught_form(const ChatTemplate::Impl& chat) {
+    const auto& text = chat.text_with_tools ? chat.text_with_tools : chat.text;
+    return text && text->find(function_open) != std::string::npos ? CallForm::xml : CallForm::json;
+}
+
+}  // namespace
 
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) {
     std::string tail;  // without the whitespace at its end
@@ -15,17 +30,19 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     return tail.ends_with(think_open);
 }
 
-OutputParser::OutputParser(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened)
-    : tokenizer_(tokenizer),
+OutputParser::OutputParser(const ChatTemplate& chat, const GenerateOptions& options, bool reasoning_opened)
+    : tokenizer_(chat.impl().tokenizer),
       splits_reasoning_(options.split_reasoning),
       keeps_logprobs_(options.logprobs.has_value()),
       splitter_(splits_reasoning_ && reasoning_opened),
-      calls_(options.max_tool_calls),
+      tools_(options.tools),
+      trailing_calls_(most_calls(options) > 0, tools_),
+      calls_(most_calls(options), tools_, taught_form(chat.impl())),
       stops_(options.stop) {}
 
 void OutputParser::append(ScoredToken token) {
     const std::string_view bytes = tokenizer_.bytes(token.token);
-    if (is_tag(bytes) || !tokenizer_.is_control(token.token)) {
+    if (is_tag(bytes) || !tokenizer_.is_special(token.token)) {
         add(decoder_.push(bytes));
     } else if (!in_reasoning() && stops_.has(bytes)) {
         met_stop_token_ = true;
@@ -33,23 +50,29 @@ void OutputParser::append(ScoredToken token) {
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 
-void OutputParser::finish() {
+void OutputParser::finish(bool model_ended) {
     add(decoder_.finish());
     add(splitter_.finish());
-    answer_ += stops_.push(calls_.finish());
+    if (model_ended && trailing_calls_.found()) answer_ += stops_.push(calls_.push(trailing_calls_.take()));
+    reasoning_ += trailing_calls_.take();
+    answer_ += stops_.push(calls_.finish(model_ended));
     answer_ += stops_.finish();
 }
 
 void OutputParser::stream(const PieceCallback& on_piece) {
     if (!on_piece) return;
+    const auto fresh_logprobs = [&] {
+        return std::span(logprobs_).subspan(std::exchange(streamed_logprobs_, logprobs_.size()));
+    };
     const auto send = [&](std::string_view text, std::size_t& streamed, bool is_reasoning) {
         const std::string_view fresh = text.substr(std::exchange(streamed, text.size()));
-        if (fresh.empty()) return;
-        on_piece(
-            {fresh, is_reasoning, std::span(logprobs_).subspan(std::exchange(streamed_logprobs_, logprobs_.size()))});
+        if (!fresh.empty()) on_piece({fresh, is_reasoning, fresh_logprobs()});
     };
     send(reasoning_, streamed_reasoning_, true);
     send(answer_, streamed_answer_, false);
+    for (ToolCallPiece& piece : calls_.take_pieces()) {
+        on_piece({.text = "", .logprobs = fresh_logprobs(), .tool_call = std::move(piece)});
+    }
 }
 
 void OutputParser::move_into(Result& result) {
@@ -59,11 +82,11 @@ void OutputParser::move_into(Result& result) {
     result.logprobs = std::move(logprobs_);
 }
 
-// Some vocabularies mark the tags as control tokens, which are otherwise left out.
+// Some vocabularies mark the tags as special tokens, which are otherwise left out.
 bool OutputParser::is_tag(std::string_view bytes) const {
     if (calls_.looks_for(bytes)) return true;
     if (!splits_reasoning_) return bytes == think_open || bytes == think_close;
-    return !splitter_.in_answer() && bytes == (in_reasoning() ? think_close : think_open);
+    return !splitter_.in_answer() && (bytes == think_close || (bytes == think_open && !in_reasoning()));
 }
 
 void OutputParser::add(std::string text) {
@@ -71,7 +94,8 @@ void OutputParser::add(std::string text) {
 }
 
 void OutputParser::add(const ReasoningSplitter::Parts& parts) {
-    reasoning_ += parts.reasoning;
+    reasoning_ += trailing_calls_.push(parts.reasoning);
+    if (!in_reasoning()) reasoning_ += trailing_calls_.take();
     answer_ += stops_.push(calls_.push(parts.answer));
 }
 

@@ -9,6 +9,7 @@
 #include "core/text/reasoning_splitter.h"
 #include "core/text/stop_matcher.h"
 #include "core/text/tool_call_splitter.h"
+#include "core/text/trailing_calls.h"
 #include "qwenrt/engine.h"
 #include "tokenizer/stream_decoder.h"
 
@@ -21,19 +22,23 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 // answer.
 class OutputParser {
 public:
-    // `tokenizer` must outlive the reply.
-    OutputParser(const Tokenizer& tokenizer, const GenerateOptions& options, bool reasoning_opened);
+    // `chat` must outlive the reply.
+    OutputParser(const ChatTemplate& chat, const GenerateOptions& options, bool reasoning_opened);
+    OutputParser(const OutputParser&) = delete;
+    OutputParser& operator=(const OutputParser&) = delete;
 
     void append(ScoredToken token);
     // For when we, and not the model, cut the text short: half a character is then no fault to show.
     void drop_unfinished_character() { decoder_ = {}; }
-    // Releases all text that was held back.
-    void finish();
+    // Releases all text that was held back. Only a reply that the model ended itself has its last call repaired.
+    void finish(bool model_ended);
     // Hands over the text that is new since the last call.
     void stream(const PieceCallback& on_piece);
     void move_into(Result& result);
 
     [[nodiscard]] bool in_reasoning() const { return splitter_.in_reasoning(); }
+    // Whether the reply would be left with neither an answer nor a call if it ended here.
+    [[nodiscard]] bool lacks_answer() const { return in_reasoning() && !trailing_calls_.found(); }
     // Whether a stop string, or the last tool call allowed, has ended the reply.
     [[nodiscard]] bool is_complete() const { return met_stop_token_ || stops_.matched() || calls_.full(); }
 
@@ -47,9 +52,11 @@ private:
     bool keeps_logprobs_;
     StreamDecoder decoder_;
     ReasoningSplitter splitter_;
+    ToolSchemas tools_;
+    TrailingCalls trailing_calls_;
     ToolCallSplitter calls_;
     StopMatcher stops_;
-    bool met_stop_token_ = false;  // a control token, which is no part of the text, that a stop string spells
+    bool met_stop_token_ = false;  // a special token, which is no part of the text, that a stop string spells
     std::string reasoning_;
     std::string answer_;
     std::vector<ScoredToken> logprobs_;

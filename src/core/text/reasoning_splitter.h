@@ -11,6 +11,7 @@ inline constexpr std::string_view think_open = "<think>";
 inline constexpr std::string_view think_close = "</think>";
 
 // Splits a reply of the form  <think> reasoning </think> answer,  less the tags and the whitespace around them.
+// Further blocks and closing tags before the answer, which follow a block that was closed for the model, go too.
 // A reply that does not begin with the tag is all answer. It sees only text, so a tag may be any number of tokens.
 class ReasoningSplitter {
 public:
@@ -27,18 +28,20 @@ public:
     Parts finish();
 
     [[nodiscard]] bool in_reasoning() const { return state_ == State::after_open || state_ == State::reasoning; }
-    [[nodiscard]] bool in_answer() const { return state_ == State::after_close || state_ == State::answer; }
+    [[nodiscard]] bool in_answer() const { return state_ == State::answer; }
 
 private:
-    enum class State { undecided, after_open, reasoning, after_close, answer };
+    enum class State { undecided, after_open, reasoning, after_close, reopened, answer };
 
     void decide();
-    void skip_whitespace(State next);
     std::string take_reasoning();
+    std::string take_further_block();
 
     State state_;
     HeldWhitespace space_;  // comes before `held_`
     std::string held_;
+    std::size_t searched_ = 0;  // bytes of a further block that hold no closing tag
+    bool has_reasoning_ = false;
 };
 
 }  // namespace qwenrt

@@ -1,90 +1,155 @@
 #include "core/text/tool_call_splitter.h"
 
-#include <optional>
+#include <algorithm>
 #include <utility>
 
-#include "qwenrt/error.h"
-#include "tokenizer/jinja/json_value.h"
-#include "tokenizer/jinja/printing.h"
+#include "core/text/json_call_reader.h"
+#include "core/text/xml_call_reader.h"
 
 namespace qwenrt {
 namespace {
 
-// The templates' own JSON keeps the order of keys and every digit of an integer.
-std::optional<ToolCall> parse_call(std::string_view json) {
-    try {
-        const jinja::Value call = jinja::parse_json_object(json, "a tool call");
-        const jinja::Value* name = call.dict()->find("name");
-        const jinja::Value* given = call.dict()->find("arguments");
-        if (name == nullptr || name->text() == nullptr) return std::nullopt;
-        if (call.dict()->entries().size() != (given != nullptr ? 2 : 1)) return std::nullopt;
-
-        jinja::Value arguments = given != nullptr ? *given : jinja::Dict{};
-        if (const jinja::Text* quoted = arguments.text()) arguments = jinja::parse_json_object(quoted->bytes(), "them");
-        if (arguments.dict() == nullptr) return std::nullopt;
-        jinja::Budget budget(json.size());
-        return ToolCall{std::string(name->text()->bytes()), std::string(jinja::to_json(arguments, {}, budget).bytes())};
-    } catch (const Error&) {
-        return std::nullopt;
-    }
-}
+// What models put between the tags and a call: a code fence, the brackets and commas of a list, or a brace too many.
+constexpr std::string_view opening_filler = " \t\r\n[`json";
+constexpr std::string_view closing_filler = " \t\r\n]`,}";
 
 }  // namespace
 
+ToolCallSplitter::ToolCallSplitter(int most, const ToolSchemas& tools, CallForm form)
+    : most_(most),
+      tools_(tools),
+      form_(tools.empty() ? CallForm::unknown : form),
+      state_(most > 0 && form_ == CallForm::json ? State::untagged : State::text),
+      untagged_(tools) {}
+
 std::string ToolCallSplitter::push(std::string_view text) {
     if (most_ == 0) return std::string(text);
-    std::string passed;
-    for (const char byte : text) {
-        if (!full()) advance(byte, passed);
+    for (const char byte : text) advance(byte);
+    if (state_ == State::text) {
+        const std::string_view other_opening = form_ == CallForm::xml ? function_open : call_open;
+        pass(std::min(before_partial_tag(held_, call_open).size(), before_partial_tag(held_, other_opening).size()));
     }
-    if (state_ != State::text) return passed;
-
-    const std::string_view safe = before_partial_tag(held_, call_open);
-    passed += space_.push(safe);
-    held_.erase(0, safe.size());
-    return passed;
+    return std::exchange(passed_, {});
 }
 
-std::string ToolCallSplitter::finish() {
-    std::string passed;
-    if (state_ != State::text) end_block(0, passed);
-    const std::string rest = space_.take() + std::exchange(held_, {});
-    return !calls_.empty() && trim_end(rest).empty() ? passed : passed + rest;
+std::string ToolCallSplitter::finish(bool repairs) {
+    if (state_ == State::untagged) {
+        for (const ToolCall& call : untagged_.finish(repairs)) {
+            if (!full()) keep(call);
+        }
+        if (!calls_.empty()) held_.clear();
+        reread_as_tagged();
+    }
+    if (state_ == State::call || state_ == State::closing) end_call(repairs, held_.size());
+    state_ = State::text;
+    pass(held_.size());
+    if (calls_.empty()) passed_ += space_.take();
+    return std::exchange(passed_, {});
 }
 
-void ToolCallSplitter::advance(char byte, std::string& passed) {
+void ToolCallSplitter::advance(char byte) {
+    if (full()) return;
     held_ += byte;
     switch (state_) {
+        case State::untagged:
+            if (!untagged_.push(byte)) reread_as_tagged();
+            break;
         case State::text:
-            if (!held_.ends_with(call_open)) break;
-            block_start_ = held_.size();
-            state_ = State::after_open;
+            find_opening();
             break;
-        case State::after_open:
-            if (whitespace.find(byte) == std::string_view::npos) state_ = byte == '{' ? State::object : State::text;
+        case State::opening:
+            if (is_one_of(byte, "{<")) return begin_call({&byte, 1}, /*is_tagged=*/true);
+            if (!is_one_of(byte, opening_filler)) state_ = State::text;
             break;
-        case State::object:
-            if (byte == '"') state_ = State::string;
-            if (held_.ends_with(call_close)) end_block(call_close.size(), passed);
-            break;
-        case State::string:
-            if (byte == '"') state_ = State::object;
-            if (byte == '\\') state_ = State::escape;
-            break;
-        case State::escape:
-            state_ = State::string;
+        case State::call:
+            if (reader_->push(byte)) return report(reader_->call());
+            tag_ = held_.size() - 1;
+            call_end_ = trim_end(std::string_view(held_).substr(0, tag_)).size();
+            state_ = State::closing;
+            [[fallthrough]];
+        case State::closing:
+            find_closing();
     }
 }
 
-void ToolCallSplitter::end_block(std::size_t closing_bytes, std::string& passed) {
+void ToolCallSplitter::reread_as_tagged() {
     state_ = State::text;
-    const std::string_view held = held_;
-    std::optional<ToolCall> call = parse_call(held.substr(block_start_, held.size() - block_start_ - closing_bytes));
-    if (!call) return;
-    calls_.push_back(std::move(*call));
-    passed += space_.push(held.substr(0, block_start_ - call_open.size()));
+    for (const char byte : std::exchange(held_, {})) advance(byte);
+}
+
+void ToolCallSplitter::find_opening() {
+    if (held_.ends_with(call_open)) {
+        open(call_open);
+    } else if (form_ == CallForm::xml && held_.ends_with(function_open)) {
+        // After prose, Qwen3-Coder often leaves out <tool_call>.
+        open(function_open);
+        begin_call(function_open, /*is_tagged=*/false);
+    }
+}
+
+void ToolCallSplitter::open(std::string_view tag) {
+    pass(held_.size() - tag.size());
+    state_ = State::opening;
+}
+
+void ToolCallSplitter::begin_call(std::string_view start, bool is_tagged) {
+    if (start == "{") {
+        reader_ = std::make_unique<JsonCallReader>();
+    } else {
+        reader_ = std::make_unique<XmlCallReader>(tools_, /*only_offered=*/!is_tagged);
+    }
+    for (const char byte : start) reader_->push(byte);
+    reported_ = 0;
+    state_ = State::call;
+}
+
+void ToolCallSplitter::find_closing() {
+    const std::string tag = held_.substr(tag_);
+    const auto may_become = [&](std::string_view whole) { return whole != tag && whole.starts_with(tag); };
+    if (may_become(call_close) || may_become(call_open) || may_become(function_open)) return;
+    if (tag.size() == 1 && is_one_of(tag.front(), closing_filler) && reader_->finish(/*repairs=*/false)) {
+        ++tag_;
+    } else if (tag == call_close) {
+        end_call(/*repairs=*/true, held_.size());
+    } else if (tag == call_open) {
+        end_call(/*repairs=*/true, tag_);
+        if (!full()) open(call_open);
+    } else if (tag == "{" || tag == function_open) {
+        if (end_call(/*repairs=*/false, tag_) && !full()) begin_call(tag, /*is_tagged=*/true);
+    } else if (end_call(/*repairs=*/false, call_end_) && !has_text_) {
+        held_ = std::string(trim_start(held_));
+    }
+}
+
+// If the call is whole, takes it and the first `bytes` that are held.
+bool ToolCallSplitter::end_call(bool repairs, std::size_t bytes) {
+    state_ = State::text;
+    if (!reader_->finish(repairs)) return false;
+    keep(reader_->call());
+    held_.erase(0, full() ? held_.size() : bytes);
+    return true;
+}
+
+// A call is announced only once its arguments begin: until then it may well be something else.
+void ToolCallSplitter::report(const ToolCall& call) {
+    if (call.name.empty() || call.arguments.size() == reported_) return;
+    if (reported_ == 0) pieces_.push_back({begun_calls_++, call.name, ""});
+    if (pieces_.empty() || !pieces_.back().name.empty()) pieces_.push_back({begun_calls_ - 1, "", ""});
+    pieces_.back().arguments.append(call.arguments, std::exchange(reported_, call.arguments.size()));
+}
+
+void ToolCallSplitter::keep(const ToolCall& call) {
+    report(call);
+    reported_ = 0;
+    calls_.push_back(call);
     space_ = {};
-    held_.clear();
+}
+
+void ToolCallSplitter::pass(std::size_t bytes) {
+    const std::string text = space_.push(std::string_view(held_).substr(0, bytes));
+    held_.erase(0, bytes);
+    has_text_ = has_text_ || !text.empty();
+    passed_ += text;
 }
 
 }  // namespace qwenrt

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -7,6 +8,12 @@
 namespace qwenrt {
 
 inline constexpr std::string_view whitespace = " \t\r\n";
+
+inline bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
+
+inline std::string_view trim_start(std::string_view text) {
+    return text.substr(std::min(text.find_first_not_of(whitespace), text.size()));
+}
 
 inline std::string_view trim_end(std::string_view text) {
     return text.substr(0, text.find_last_not_of(whitespace) + 1);
@@ -23,6 +30,7 @@ public:
     }
 
     std::string take() { return std::exchange(held_, {}); }
+    [[nodiscard]] std::size_t size() const { return held_.size(); }
 
 private:
     std::string held_;

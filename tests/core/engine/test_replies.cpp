@@ -73,14 +73,15 @@ TEST_CASE("stop strings span tokens, and apply to the answer only") {
     CHECK(result.finish_reason == FinishReason::stop);
 }
 
-TEST_CASE("a stop string may spell a control token") {
-    Engine engine(edited_model("tokenizer.json", R"("content":"</think>")", R"("content":"<|file_sep|>")"));
+TEST_CASE("a stop string may spell a special token") {
+    const std::string flags = R"(","single_word":false,"lstrip":false,"rstrip":false,"normalized":false,"special":)";
+    Engine engine(edited_model("tokenizer.json", "</think>" + flags + "false", "<|next_file|>" + flags + "true"));
     const std::string before = "<think>\n" + sky_reasoning + "\n";
-    const Result result = engine.chat(sky, with({.stop = {"<|file_sep|>"}, .split_reasoning = false}));
+    const Result result = engine.chat(sky, with({.stop = {"<|next_file|>"}, .split_reasoning = false}));
     CHECK(result.text == before);
     CHECK(result.finish_reason == FinishReason::stop);
-    CHECK(engine.chat(sky, with({.stop = {"file_sep"}, .split_reasoning = false})).text.ends_with(sky_answer));
-    CHECK(engine.chat(sky, with({.stop = {"<|file_sep|>"}})).reasoning.ends_with(sky_answer));
+    CHECK(engine.chat(sky, with({.stop = {"next_file"}, .split_reasoning = false})).text.ends_with(sky_answer));
+    CHECK(engine.chat(sky, with({.stop = {"<|next_file|>"}})).reasoning.ends_with(sky_answer));
 }
 
 TEST_CASE("reasoning is split from the answer with old and new templates") {
@@ -141,6 +142,13 @@ TEST_CASE("tool calls leave the answer, and the last one allowed ends it") {
     CHECK(first.finish_reason == FinishReason::stop);
     CHECK(engine.chat(sky, with({.stop = {"look", " in"}, .max_tool_calls = 2})).text == "\nLight scatters");
     CHECK(engine.chat(sky, greedy).text.starts_with("<tool_call>"));
+}
+
+TEST_CASE("chat() offers its tools, or says that the template cannot") {
+    const GenerateOptions options = with({.max_tokens = 0, .tools = {R"({"name": "look"})"}});
+    Engine engine(edited_model("tokenizer_config.json", "{% for", "{{ tools[0].name if tools }}{% for"));
+    CHECK(engine.chat(sky, options).prompt_tokens > engine.chat(sky, greedy).prompt_tokens);
+    CHECK(fails_with(ErrorCode::unsupported, [&] { Engine(load("data/tiny-qwen2")).chat(sky, options); }));
 }
 
 TEST_CASE("the tags of tool calls may be control tokens") {

@@ -4,7 +4,6 @@
 
 #include "core/text/reasoning_splitter.h"
 #include "core/text/stop_matcher.h"
-#include "core/text/tool_call_splitter.h"
 #include "support/catch.h"
 
 namespace qwenrt {
@@ -86,6 +85,10 @@ TEST_CASE("reasoning is split from the answer, however the text is cut") {
         {false, "<think>cut short\n", "cut short", ""},
         {false, "  <b>plain</b> ", "", "  <b>plain</b> "},
         {false, "Write <think>, then </think>.", "", "Write <think>, then </think>."},
+        {false, "\n</think>\n\nYes.", "", "Yes."},
+        {true, "</think>\n<think>\n\n</think>\n</think>\n\nYes.", "", "Yes."},
+        {true, "One.</think><think>\nTwo.\n</think>Yes.", "One.\nTwo.", "Yes."},
+        {true, "One.</think><think>\nYes.", "One.", "Yes."},
         {false, " <thin", "", " <thin"},
     };
     for (const Case& one : cases) {
@@ -105,50 +108,6 @@ TEST_CASE("reasoning is split from the answer, however the text is cut") {
     }
 }
 
-TEST_CASE("tool calls are split from the answer, however the text is cut") {
-    const auto block = [](const std::string& json) { return "<tool_call>\n" + json + "\n</tool_call>"; };
-    const std::string plain = block(R"({"name": "f", "arguments": {"b":1,"a":"北京"}})");
-    const std::string plain_call = R"(f {"b": 1, "a": "北京"};)";
-    const std::string awkward = R"({"code": "\\\"</tool_call>\\", "id": 123456789012345678901234567890})";
-    struct Case {
-        std::string text;
-        std::string answer;
-        std::string calls;
-    };
-    std::vector<Case> cases{
-        {plain + "\n", "", plain_call},
-        {"Let me see.\n\n" + plain + "\n" + plain + "\nDone.", "Let me see.\nDone.", plain_call + plain_call},
-        {plain + plain + plain + plain + "more", "", plain_call + plain_call + plain_call},
-        {block(R"({"arguments": )" + awkward + R"(, "name": "g"})"), "", "g " + awkward + ";"},
-        {block(R"({"name": "g"})"), "", "g {};"},
-        {block(R"({"name": "g", "arguments": "{\"x\": 1}"})"), "", R"(g {"x": 1};)"},
-        {R"(<tool_call>{"name": "g", "arguments": {}})", "", "g {};"},
-        {"Write <tool_call> \"so:" + plain, "Write <tool_call> \"so:", plain_call},
-        {block("{oops}") + plain, block("{oops}"), plain_call},
-    };
-    for (const std::string& no_call :
-         std::vector<std::string>{" a < b <tool \n", "<tool_cal", "<tool_call>", R"(<tool_call>{"name": "g", "argum)",
-                                  block(R"({"name": 1})"), block(R"({"name": "g", "arguments": [1]})"),
-                                  block(R"({"name": "g", "parameters": {"x": 1}})")}) {
-        cases.push_back({no_call, no_call, ""});
-    }
-    for (const Case& one : cases) {
-        for (std::size_t piece = 1; piece <= one.text.size(); ++piece) {
-            INFO(one.text << " in pieces of " << piece);
-            ToolCallSplitter splitter(3);
-            std::string answer;
-            for (std::size_t at = 0; at < one.text.size(); at += piece)
-                answer += splitter.push(one.text.substr(at, piece));
-            REQUIRE(answer + splitter.finish() == one.answer);
-            std::string calls;
-            for (const ToolCall& call : splitter.calls()) calls += call.name + " " + call.arguments + ";";
-            REQUIRE(calls == one.calls);
-        }
-    }
-    CHECK(ToolCallSplitter(0).push(plain) == plain);
-    CHECK(ToolCallSplitter(1).push("One <b> two <tool") == "One <b> two");
-}
-
 TEST_CASE("reasoning and answer stream without delay") {
     ReasoningSplitter splitter(false);
     CHECK(splitter.push("<think>\nFirst").reasoning == "First");
@@ -163,18 +122,15 @@ TEST_CASE("a million pieces can be held back") {
     StopMatcher matcher({spaces + "!"});
     ReasoningSplitter undecided(false);
     ReasoningSplitter reasoning(true);
-    ToolCallSplitter calls(1);
     reasoning.push("a");
     for (int piece = 0; piece < count; ++piece) {
         matcher.push(" ");
         undecided.push(" ");
         reasoning.push(" ");
-        calls.push(" ");
     }
     CHECK((matcher.finish() == spaces));
     CHECK((undecided.finish().answer == spaces));
     CHECK((reasoning.push("b").reasoning == spaces + "b"));
-    CHECK((calls.push("b") == spaces + "b"));
 }
 
 }  // namespace

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+
+#include "qwenrt/chat.h"
+
+namespace qwenrt {
+
+inline constexpr std::string_view call_open = "<tool_call>";
+inline constexpr std::string_view call_close = "</tool_call>";
+
+// Reads one tool call, a byte at a time.
+class CallReader {
+public:
+    virtual ~CallReader() = default;
+
+    // False for the first byte that is no part of the call, after which only finish() is left.
+    virtual bool push(char byte) = 0;
+    // Whether the call is whole. With `repairs`, what closes it may be missing. A failure may be tried again.
+    virtual bool finish(bool repairs) = 0;
+
+    // The name is empty until it is whole, and the arguments only grow.
+    [[nodiscard]] const ToolCall& call() const { return call_; }
+
+protected:
+    ToolCall call_;
+};
+
+}  // namespace qwenrt
