@@ -18,11 +18,13 @@ struct QuantizeOptions {
     LogCallback on_log = {};
     /// Makes quantize() throw cancelled.
     std::stop_token stop = {};
+    /// Whether a file at the output's path may be replaced. If not, quantize() throws invalid_argument.
+    bool overwrite = false;
 };
 
 /// Converts a model of 16- or 32-bit floats, given as to Model::load, into one GGUF file with the weights that
-/// ModelOptions::quantize would load. `output` appears or is replaced only once it is complete, and never if it is one
-/// of the model's own files. Thread-safe.
+/// ModelOptions::quantize would load. `output` appears only once it is complete, and never in place of one of the
+/// model's own files. Thread-safe.
 QWENRT_API void quantize(const std::filesystem::path& input, const std::filesystem::path& output, Quantize type,
                          const QuantizeOptions& options = {});
 

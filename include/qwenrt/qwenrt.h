@@ -7,5 +7,6 @@
 #include "qwenrt/engine.h"
 #include "qwenrt/error.h"
 #include "qwenrt/model.h"
+#include "qwenrt/output.h"
 #include "qwenrt/quantize.h"
 #include "qwenrt/tokenizer.h"

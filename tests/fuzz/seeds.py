@@ -232,6 +232,18 @@ def reply_seeds() -> list[bytes]:
     return [text.encode() for text in texts]
 
 
+def document_seeds() -> list[bytes]:
+    texts = [
+        "第一行\n  b\n\nc",
+        "---\na: b\n---\n# *A* #\n> [!NOTE]\n> b\\\n> `c`\n\n1. [x] [d](e)\n   * $$f$$\n\n",
+        "```\ng\n```\nh|i\n-|-\nj|\\|\n\n<p>",
+        "1\n00:00:01,000 --> 00:00:02,000\n{\\an8}<i>a\nb</i>\n\n2\n",
+        "WEBVTT\n\nNOTE a\n\nb\n00:01.000 --> 00:02.000 line:0\n<v c>d\n",
+        '{"part":0,"text":"a","reasoning":"","tokens":[1],"prompt_tokens":2,"is_cut":false}\n{"part":0}\n',
+    ]
+    return [text.encode() for text in texts]
+
+
 def all_seeds() -> dict[str, list[bytes]]:
     folders = [
         folder(name, name == "llama") for name in ("qwen2", "qwen3", "hunyuan", "llama", "gptq4", "gptq8", "awq")
@@ -243,6 +255,7 @@ def all_seeds() -> dict[str, list[bytes]]:
         "jinja": jinja_seeds(),
         "reply": reply_seeds(),
         "server": server_seeds(),
+        "document": document_seeds(),
     }
 
 
@@ -255,6 +268,7 @@ def dictionary(target: str) -> str:
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*"],
         "server": ["tools/server/request*.cpp", "tools/server/http*.cpp", "tools/server/routes.cpp"],
+        "document": ["tools/cli/journal.cpp", "tools/cli/markdown.cpp", "tools/cli/subtitles.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))
     names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/=`-]{1,48})"', sources)))

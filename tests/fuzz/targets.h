@@ -21,6 +21,8 @@ void reply(std::string_view input);
 // What a client sends on one connection. A byte 0xFF stands for 4,000 more of the one before, to bring the limits
 // within reach, and a last byte 0x04 closes the sending half.
 void server(std::string_view input);
+// A file for --each, read in every format, and as a journal.
+void document(std::string_view input);
 
 // Runs the target that the variable QWENRT_FUZZ_TARGET names. Returns the message of a refusal.
 std::optional<std::string> run_target(std::string_view input);

@@ -1,4 +1,5 @@
-foreach(name bench chat cli compare each eval faults inspect model_files old_processors quantize saved_files)
+foreach(name bench chat cli compare documents each eval faults inspect lost_work model_files old_processors quantize
+             saved_files)
   qwenrt_python_test(tools_${name} test_${name}.py)
 endforeach()
 if(QWENRT_BUILD_HUB)

@@ -1,11 +1,12 @@
 """qwen-cli, answering once."""
 
 import os
+import re
 import signal
 import subprocess
 import unittest
 
-from harness import COUNT, HELLO, LLAMA, PATIENCE, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase
+from harness import COUNT, DATA, HELLO, LLAMA, PATIENCE, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase
 from terminal import Terminal
 
 
@@ -29,6 +30,22 @@ class Answers(ToolCase):
         self.assertIn(f"\x1b[0m\r\n\r\n{SKY_ANSWER}\r\n", shown)
         self.environment["NO_COLOR"] = "1"
         self.assertIn(f"{SKY_REASONING}\r\n\r\n{SKY_ANSWER}\r\n", Terminal(self, *arguments).finish())
+
+    def test_verbose_has_what_a_report_needs_to_repeat_the_answer(self):
+        flags = ("-p", "Hi", "-n", 12, "--temp", 2, "--top-k", 0, "--ignore-eos")
+        tokens = self.cli_json(*flags, "-v", model=QWEN_GGUF)["tokens"]
+        version = self.messages.split(" on ")[0].removeprefix("version: ")
+        self.assert_says(
+            f"file: {QWEN_GGUF} ({QWEN_GGUF.stat().st_size} bytes)", "plan: cpu", r"user\nMESSAGE<|im_end|>"
+        )
+        self.assertEqual(re.findall(r"(?m)^time: (\w+) [\d.]+ ms$", self.messages), ["load", "prefill", "decode"])
+        (seed,) = re.findall(r"(?m)^sampling: temperature 2\S*, top_k 0, .* seed (\d+)$", self.messages)
+        self.assertEqual(self.cli_json(*flags, "--seed", seed, model=QWEN_GGUF)["tokens"], tokens)
+        self.assertEqual(self.run_tool("qwen-cli", "--version"), version + "\n")
+
+    def test_verbose_shows_the_sampling_of_the_mode(self):
+        self.cli("-p", "Hi", "-n", 1, "-v", "--no-think", model=DATA / "tiny-qwen3.gguf")
+        self.assertRegex(self.messages, r"(?m)^sampling: .* top_p 0\.8,")
 
     def test_json(self):
         result = self.cli_json("-p", SKY)
@@ -71,7 +88,7 @@ class Answers(ToolCase):
 
     def test_the_answer_streams_and_ctrl_c_ends_it(self):
         endless = ("-m", self.long_model(), "-t", 1, "--temp", 0, "--ignore-eos", "-f", self.write("Hello"))
-        for flags in ([], ["--each", "line"]):
+        for flags in ([], ["--each", "line", "-n", -1]):
             process = self.start("qwen-cli", *endless, *flags)
             self.assertEqual(os.read(process.stdout.fileno(), 1), b"H")
             process.send_signal(signal.SIGINT)
@@ -118,6 +135,14 @@ class Prompts(ToolCase):
     def test_the_instruction_precedes_the_file(self):
         self.assert_message(r"Sum up.\n\nA\nB", "-f", self.write("A\nB\n"), "-p", "Sum up.")
 
+    def test_the_instruction_precedes_a_pipe(self):
+        self.assert_message(r"Review\n\n+a", "-p", "Review", piped=b"+a\n")
+        with open(self.write("+a\n")) as file:
+            self.assert_message(r"Review\n\n+a", "-p", "Review", stdin=file)
+        self.assert_message(r"Review\n\n+b", "-p", "Review", "-f", self.write("+b"), piped=b"+a\n")
+        for nothing in ({"piped": b""}, {"piped": b"\n"}, {}, {"preexec_fn": lambda: os.close(0)}):
+            self.assert_message("Review", "-p", "Review", **nothing)
+
     def test_bom_and_crlf_change_nothing(self):
         self.assert_message(r"A\n\nB", "-f", self.write("\ufeffA\r\n\r\nB\r\n"))
         self.assert_message(r"A\n\nB", piped="\ufeffA\r\n\r\nB\r\n".encode())
@@ -133,11 +158,6 @@ class Prompts(ToolCase):
     def test_raw_text_is_continued_as_it_is(self):
         path = self.write("<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n")
         self.assertEqual(self.cli("--raw", "-f", path), HELLO + "\n")
-
-    def test_standard_input_is_left_alone_with_a_prompt(self):
-        process = self.start("qwen-cli", "-m", QWEN, "-t", 1, "--temp", 0, "-p", "Hello", stdin=subprocess.PIPE)
-        self.assertEqual(process.wait(PATIENCE), 0)
-        self.assertEqual(process.stdout.read().decode(), HELLO + "\n")
 
     def test_unusable_input_is_named(self):
         for path, cause in (
@@ -181,6 +201,7 @@ class Flags(ToolCase):
             "--max-memory 4G",
             "--each word",
             "--each line",
+            "--restart",
             "--json=yes",
             "-hf org/name",
             "-fa",

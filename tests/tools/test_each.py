@@ -21,7 +21,7 @@ class Each(ToolCase):
             self.assert_says(SKY_REASONING, "4 parts")
 
     def test_paragraphs_follow_the_instruction(self):
-        results = self.each_json("paragraph", "a\n b\n\t\nc", "-p", "Translate.", "-n", 1, "--verbose-prompt")
+        results = self.each_json("paragraph", "a\n b\n\t\nc", "-p", "Translate.", "-n", 1, "--verbose-prompt", status=1)
         self.assertEqual([result["line"] for result in results], [1, 4])
         self.assert_says(r"user\nTranslate.\n\na\n b<|im_end|>", r"user\nTranslate.\n\nc<|im_end|>")
 
@@ -35,7 +35,7 @@ class Each(ToolCase):
         lines = [f"{index} " + "mill " * index for index in range(6)]
         flags = ("-p", "Go on.", "-n", 70, "--ignore-eos", "--temp", 1, "--seed", 5, "-c", 192)
         alone = [self.cli_json("-f", self.write(line.strip()), *flags, model=LLAMA)["tokens"] for line in lines]
-        together = self.each_json("line", "\n".join(lines), *flags, model=LLAMA)
+        together = self.each_json("line", "\n".join(lines), *flags, model=LLAMA, status=1)
         self.assertEqual([result["tokens"] for result in together], alone)
 
     def test_a_part_that_is_too_long_is_named_before_any_work(self):
@@ -44,7 +44,7 @@ class Each(ToolCase):
         self.assert_says(f"{path}, line 3", "128", "-c")
 
     def test_a_cut_answer_is_named_by_its_line(self):
-        self.cli("--each", "line", "-f", self.write("\nCount to ten.\n"), "-n", 2)
+        self.cli("--each", "line", "-f", self.write("\nCount to ten.\n"), "-n", 2, status=1)
         self.assert_says("line 2: -n 2 cut the answer")
 
     def test_a_failure_is_named_by_its_line(self):

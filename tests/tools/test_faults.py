@@ -77,7 +77,8 @@ class Generation(ToolCase):
 
     def test_the_same_seed_with_a_warm_and_a_cold_cache(self):
         flags = ("--each", "line", "--json", "--temp", 1, "--seed", 3, "-n", 20, "--ignore-eos")
-        cold, warm = map(json.loads, self.cli(*flags, piped=(b"z" * 90 + b"\n") * 2, model=LLAMA).split("\n")[:2])
+        output = self.cli(*flags, piped=(b"z" * 90 + b"\n") * 2, model=LLAMA, status=1)
+        cold, warm = map(json.loads, output.split("\n")[:2])
         self.assertEqual((cold["cached_tokens"], warm["cached_tokens"]), (0, warm["prompt_tokens"] - 1))
         self.assertEqual(cold["tokens"], warm["tokens"])
 

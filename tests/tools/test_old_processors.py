@@ -15,7 +15,9 @@ QEMU = shutil.which("qemu-x86_64")
 class OldProcessors(QuantizeCase):
     def emulate_tool(self, processor, tool, *arguments):
         command = [QEMU, "-cpu", processor, BIN / tool, *arguments]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=PATIENCE)
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, env=self.environment, capture_output=True, text=True, timeout=PATIENCE
+        )
 
     def emulate(self, processor, model, *flags):
         return self.emulate_tool(processor, "qwen-cli", "-m", model, "-t", "1", "--temp", "0", "-p", "Hello", *flags)
@@ -35,7 +37,7 @@ class OldProcessors(QuantizeCase):
         for kind in ("Q8_0", "Q4_K_M"):
             self.quantize(model, kind)
             for processor in ("qemu64", "Haswell"):
-                done = self.emulate_tool(processor, "qwen-quantize", model, emulated, kind)
+                done = self.emulate_tool(processor, "qwen-quantize", model, emulated, kind, "--overwrite")
                 self.assertEqual(done.returncode, 0, done.stderr)
                 self.assertTrue(emulated.read_bytes() == self.output.read_bytes(), f"{kind} on {processor}")
 

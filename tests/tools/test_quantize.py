@@ -60,6 +60,7 @@ class QuantizeCase(ToolCase):
         self.output.parent.mkdir()
 
     def quantize(self, model, kind="Q8_0", *flags, output=None, **options):
+        flags = (*flags, "--overwrite")
         self.assertEqual(self.run_tool("qwen-quantize", model, output or self.output, kind, *flags, **options), "")
 
     def make_llama(self, zeros=False, **changes):
@@ -165,6 +166,11 @@ class Safety(QuantizeCase):
     def assert_untouched(self):
         self.assertEqual({path: path.read_bytes() for path in self.output.parent.iterdir()}, {self.output: b"precious"})
 
+    def test_a_file_is_replaced_only_when_asked(self):
+        self.run_tool("qwen-quantize", QWEN, self.output, "Q8_0", status=1)
+        self.assert_says(self.output, "--overwrite")
+        self.assert_untouched()
+
     def test_success_replaces_the_file_and_keeps_it_private(self):
         self.output.chmod(0o600)
         self.quantize(QWEN)
@@ -175,7 +181,7 @@ class Safety(QuantizeCase):
         model = self.make_llama(zeros=True, intermediate_size=1 << 18)
         for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             for output in (self.output, self.output.with_name("new.gguf")):
-                process = self.start("qwen-quantize", model, output, "Q4_K_M", "-t", 1)
+                process = self.start("qwen-quantize", model, output, "Q4_K_M", "-t", 1, "--overwrite")
                 while process.poll() is None and not has_begun_to_write(process, output.parent):
                     time.sleep(0.002)
                 process.send_signal(number)
@@ -184,7 +190,7 @@ class Safety(QuantizeCase):
 
     def test_a_terminal_shows_progress_and_ctrl_c_ends_it(self):
         model = self.make_llama(zeros=True, intermediate_size=1 << 18)
-        terminal = Terminal(self, "qwen-quantize", model, self.output, "Q4_K_M", "-t", 1)
+        terminal = Terminal(self, "qwen-quantize", model, self.output, "Q4_K_M", "-t", 1, "--overwrite")
         terminal.read_until("%")
         terminal.type("\x03")
         self.assertIn("cancelled", terminal.finish(-signal.SIGINT))
@@ -204,7 +210,8 @@ class Safety(QuantizeCase):
 
     def test_memory_stays_far_below_one_tensor(self):
         def peak_kib(model):
-            _, status, usage = os.wait4(self.start("qwen-quantize", model, self.output, "Q8_0", "-t", 1).pid, 0)
+            process = self.start("qwen-quantize", model, self.output, "Q8_0", "-t", 1, "--overwrite")
+            _, status, usage = os.wait4(process.pid, 0)
             self.assertEqual(status, 0)
             return usage.ru_maxrss
 

@@ -1,10 +1,20 @@
 """Files, folders and flags as people really save and type them."""
 
+import gzip
+import io
 import json
 import shutil
 import unittest
+import zipfile
 
 from harness import HELLO, QWEN, QWEN_GGUF, ToolCase, read_json
+
+
+def zipped(name, content=""):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as files:
+        files.writestr(name, content)
+    return archive.getvalue()
 
 
 class SavedFiles(ToolCase):
@@ -56,6 +66,24 @@ class SavedFiles(ToolCase):
                 self.assert_says("input.txt", "UTF-8", *causes)
             self.cli(piped=content, status=1)
             self.assert_says("standard input", *causes)
+
+    def test_binary_documents_are_named_with_a_way_to_their_text(self):
+        for content, *causes in (
+            (b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "a PDF", "pdftotext"),
+            (b"%PDF-1.1\n1 0 obj\n", "a PDF", "pdftotext"),
+            (zipped("word/document.xml"), "Word", "pandoc"),
+            (zipped("xl/workbook.xml"), "Excel", "csv"),
+            (zipped("mimetype", "application/epub+zip"), "EPUB", "pandoc"),
+            (zipped("a.txt"), "ZIP", "unzip"),
+            (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Word", "soffice"),
+            (gzip.compress(b"a"), "gzip", "zcat"),
+            (b"\x89PNG\r\n\x1a\n", "PNG", "OCR"),
+            (b"\x80\x04\x95\0\0", "binary data"),
+        ):
+            self.cli("-p", "Sum up", piped=content, status=1)
+            self.assert_says(*causes)
+            self.assertNotIn("iconv", self.messages)
+        self.cli("-n", 1, piped=b"ID3 tags, and the %PDF- signature")
 
     def test_paths_with_spaces_and_chinese_and_types_in_capitals(self):
         self.folder /= "我的 模型"

@@ -73,7 +73,7 @@ void add_model_flags(Arguments& arguments, Settings& settings) {
                      [&](const std::string& value) { append(settings.paths, split_list(value)); });
     arguments.option("-hf,--hf-repo", "LIST", "ORG/NAME[:QUANT] on Hugging Face",
                      [&](const std::string& value) { append(settings.repositories, split_list(value)); });
-    arguments.flag("-v,--verbose", "Print the library's log", settings.model.verbose);
+    add_verbose_flag(arguments, settings.model.verbose);
     arguments.option("-t,--threads", "LIST", "CPU threads (default: the physical cores at hand)",
                      numbers_into(settings.threads, 1, most_threads));
     arguments.option("-b,--batch-size", "LIST", "Most tokens in one step (default: 512; GPU: up to 2048)",

@@ -1,6 +1,9 @@
 #include "cli/answer.h"
 
+#include <random>
+
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "common/model_loading.h"
 #include "common/text_input.h"
 
@@ -28,7 +31,9 @@ std::string_view name_of(FinishReason reason) {
 std::string explain_cut(const Session& session, const Result& result) {
     const bool by_context = result.prompt_tokens + std::ssize(result.tokens) >= session.context();
     const std::string limit = by_context ? fmt::format("the context of {} tokens", session.context())
-                                         : fmt::format("-n {}", result.tokens.size());
+                              : session.settings.generation.has_predict
+                                  ? fmt::format("-n {}", result.tokens.size())
+                                  : fmt::format("the cap of {} tokens", result.tokens.size());
     const std::string_view flag = by_context ? "-c" : "-n";
     if (result.text.empty() && !result.reasoning.empty()) {
         return fmt::format(
@@ -57,6 +62,21 @@ std::vector<Token> encode_task(const Session& session, std::string_view text) {
     message.content += text;
     if (!session.settings.raw) return encode_turns(session, {&message, 1});
     return session.engine.model().tokenizer().encode(message.content, {.parse_control = true, .add_bos = true});
+}
+
+GenerateOptions answer_options(const Session& session) {
+    GenerateOptions options = session.settings.generation.options;
+    if (!session.settings.model.verbose) return options;
+    if (!options.sampling.seed) options.sampling.seed = std::random_device()() >> 1;
+    Sampling shown = options.sampling;
+    const ModelInfo& info = session.engine.model().info();
+    const Sampling& recommended = options.reasoning_budget == 0 ? info.no_think_sampling : info.sampling;
+    for (const auto field : {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::repeat_penalty}) {
+        if (!(shown.*field)) shown.*field = recommended.*field;
+    }
+    if (!shown.top_k) shown.top_k = recommended.top_k;
+    report_sampling("sampling", shown);
+    return options;
 }
 
 void show_prompt(const Session& session, std::span<const Token> prompt) {
@@ -119,9 +139,11 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
     const auto print = [&](const Piece& piece) {
         if (!settings.json) printer.print(piece);
     };
+    const GenerateOptions options = answer_options(session);
+    const Stopwatch stopwatch;
     Result result;
     try {
-        result = session.engine.generate(prompt, settings.generation.options, print, stop);
+        result = session.engine.generate(prompt, options, print, stop);
     } catch (const Error&) {
         printer.end_lines();
         throw;
@@ -129,6 +151,10 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
     printer.end_lines();
     if (settings.json) print_line("{}", Json::object(result_fields(session, result)).text());
     if (const auto shortfall = explain_shortfall(session, result)) notice("[{}]", *shortfall);
+    if (settings.model.verbose) {
+        report_time("prefill", result.timings.first_token_ms);
+        report_time("decode", stopwatch.ms() - result.timings.first_token_ms);
+    }
     if (result.timings.first_token_ms > 0) notice("{}", dimmed(closing_line(session, result)));
     return result;
 }

@@ -1,6 +1,7 @@
 // What the three modes share: making a prompt, and showing its answer.
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -16,6 +17,7 @@ namespace qwenrt::tools {
 struct Session {
     const Settings& settings;
     Engine engine;
+    std::filesystem::path model_path;
     double load_ms = 0;
 
     [[nodiscard]] int context() const { return engine.model().plan().context; }
@@ -25,6 +27,9 @@ struct Session {
 std::vector<Token> encode_turns(const Session& session, std::span<const Message> turns);
 // -p, a blank line, and then `text`; either may be empty.
 std::vector<Token> encode_task(const Session& session, std::string_view text);
+// What the flags ask for. With -v, it prints the sampling, and draws any seed itself so that a report can repeat the
+// run.
+GenerateOptions answer_options(const Session& session);
 // Does what --verbose-prompt asks for.
 void show_prompt(const Session& session, std::span<const Token> prompt);
 
@@ -35,6 +40,7 @@ public:
     void end_reasoning();
     // Leaves both streams at the start of a line.
     void end_lines();
+    [[nodiscard]] bool line_is_open() const { return line_is_open_; }
     [[nodiscard]] bool is_reasoning() const { return is_reasoning_; }
 
 private:

@@ -3,52 +3,58 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
-#include <deque>
+#include <map>
 
-#include "cli/parts.h"
+#include "cli/document_printer.h"
+#include "cli/job_name.h"
+#include "cli/job_progress.h"
+#include "cli/journal.h"
 #include "common/console.h"
 #include "common/model_loading.h"
-#include "common/progress_bar.h"
 #include "common/text_input.h"
 
 namespace qwenrt::tools {
 namespace {
 
-// Parts in hand at once. Enough to keep a batch full while the first of them takes long.
+// Parts in the engine at once. Enough to keep a batch full.
 constexpr std::size_t look_ahead = 128;
 
-// A part that has been submitted and is not yet printed in full.
+// What has streamed from the engine for a part.
 struct Job {
-    RequestId id = 0;
     std::string reasoning;  // not yet printed
     std::string text;       // the whole answer so far
-    std::size_t printed = 0;
-    std::optional<Result> result;
 };
 
 class DocumentRun {
 public:
-    DocumentRun(Session& session, std::string_view document)
-        : session_(session), layout_(split_document(document, *session.settings.each)) {}
+    DocumentRun(Session& session, std::string_view document, DocumentFormat format)
+        : session_(session),
+          options_(answer_options(session)),
+          layout_(split_document(document, format, *session.settings.each)),
+          journal_(name_job(session, document, format)),
+          printer_(session, layout_.margin),
+          progress_(layout_, input_name(*session.settings.file)) {}
 
     void run(const std::stop_token& stop) {
         // Better to refuse a part now than hours into the document.
         for (const Part& part : layout_.parts) {
-            if (stop.stop_requested()) fail_at(layout_.parts.front(), Error(ErrorCode::cancelled, "interrupted"));
+            if (stop.stop_requested()) break;
             encode(part);
         }
-        if (!session_.settings.json) write_result(layout_.margin);
-        while (done_ < layout_.parts.size()) {
-            if (stop.stop_requested()) fail_at(layout_.parts[done_], Error(ErrorCode::cancelled, "interrupted"));
-            submit_more();
-            for (Finished& finished : session_.engine.step(stop)) {
-                std::ranges::find(jobs_, finished.id, &Job::id)->result = std::move(finished.result);
+        resume();
+        try {
+            while (done_ < layout_.parts.size()) {
+                if (stop.stop_requested()) throw Error(ErrorCode::cancelled, "interrupted");
+                submit_more();
+                collect(session_.engine.step(stop));
+                print_ready();
+                if (!results_on_terminal_ && !printer_.streams().is_reasoning()) progress_.draw();
             }
-            print_ready();
-            show_progress();
+        } catch (const Error&) {
+            print_what_is_finished();
+            throw;
         }
-        print_closing_line();
+        conclude();
     }
 
 private:
@@ -56,13 +62,12 @@ private:
         return fmt::format("{}, line {}", input_name(*session_.settings.file), part.line);
     }
 
-    [[noreturn]] void fail_at(const Part& part, const Error& error) {
-        printer_.end_lines();
+    [[noreturn]] void fail_at(const Part& part, const Error& error) const {
         throw Error(error.code(), fmt::format("{}: {}", place(part), error.what()));
     }
 
     template <class Work>
-    auto naming(const Part& part, const Work& work) {
+    auto naming(const Part& part, const Work& work) const {
         try {
             return work();
         } catch (const Error& error) {
@@ -71,7 +76,7 @@ private:
     }
 
     std::vector<Token> encode(const Part& part) {
-        std::vector<Token> prompt = naming(part, [&] { return encode_task(session_, part.text); });
+        std::vector<Token> prompt = naming(part, [&] { return encode_task(session_, part.text()); });
         if (std::ssize(prompt) >= session_.context()) {
             fail("{}: the prompt has {} tokens, which leaves no room in a context of {}: split the part, or raise -c",
                  place(part), prompt.size(), session_.context());
@@ -79,84 +84,156 @@ private:
         return prompt;
     }
 
+    // Without -n, a model that loops would fill the context for one word. The cap leaves room to reason, and for a
+    // language that takes several times the tokens.
+    [[nodiscard]] std::optional<int> limit_of(const Part& part) const {
+        if (session_.settings.generation.has_predict) return options_.max_tokens;
+        const Model& model = session_.engine.model();
+        const auto tokens = static_cast<int>(model.tokenizer().encode(part.text()).size());
+        const int cap = std::max(2048, 1024 + options_.reasoning_budget.value_or(0) + 4 * tokens);
+        return std::min(cap, model.info().max_tokens.value_or(cap));
+    }
+
+    // Takes the saved answers that today's limits would end in the same place.
+    void resume() {
+        if (session_.settings.restart) journal_.remove();
+        for (auto& [index, result] : journal_.read()) {
+            if (index >= layout_.parts.size()) break;
+            const std::int64_t room = std::int64_t{session_.context()} - result.prompt_tokens;
+            const std::int64_t limit = std::min<std::int64_t>(limit_of(layout_.parts[index]).value_or(room), room);
+            const std::int64_t size = std::ssize(result.tokens);
+            if (result.finish_reason == FinishReason::length ? size != limit : size > limit) continue;
+            progress_.skip(layout_.parts[index]);
+            answers_.emplace(index, std::move(result));
+        }
+        if (answers_.empty()) return;
+        notice("[resuming: {} of {} parts were answered before; --restart discards them]", answers_.size(),
+               layout_.parts.size());
+    }
+
     void submit_more() {
-        while (jobs_.size() < look_ahead && done_ + jobs_.size() < layout_.parts.size()) {
-            const Part& part = layout_.parts[done_ + jobs_.size()];
+        for (; requests_.size() < look_ahead && next_ < layout_.parts.size(); ++next_) {
+            if (next_ < done_ || answers_.contains(next_)) continue;
+            const Part& part = layout_.parts[next_];
             const std::vector<Token> prompt = encode(part);
             show_prompt(session_, prompt);
-            Job& job = jobs_.emplace_back();
-            const auto collect = [&job](const Piece& piece) {
+            Job& job = jobs_[next_];
+            const auto add = [&job](const Piece& piece) {
                 (piece.is_reasoning ? job.reasoning : job.text) += piece.text;
             };
-            job.id = naming(
-                part, [&] { return session_.engine.submit(prompt, session_.settings.generation.options, collect); });
+            GenerateOptions options = options_;
+            options.max_tokens = limit_of(part);
+            requests_.emplace(naming(part, [&] { return session_.engine.submit(prompt, options, add); }), next_);
         }
+    }
+
+    // Saves each answer at once, and keeps all that a step brings even if one of them failed.
+    void collect(std::vector<Finished> ended) {
+        std::map<std::size_t, Error> failures;
+        for (auto& [id, result] : ended) {
+            const std::size_t index = requests_.extract(id).mapped();
+            if (result.error) failures.emplace(index, *result.error);
+            if (result.error || result.finish_reason == FinishReason::cancelled) continue;
+            journal_.save(index, result);
+            progress_.finish(layout_.parts[index]);
+            prompt_tokens_ += result.prompt_tokens;
+            cached_tokens_ += result.cached_tokens;
+            generated_tokens_ += std::ssize(result.tokens);
+            answers_.emplace(index, std::move(result));
+        }
+        if (!failures.empty()) fail_at(layout_.parts[failures.begin()->first], failures.begin()->second);
     }
 
     void print_ready() {
-        for (; !jobs_.empty(); jobs_.pop_front(), ++done_) {
-            const Part& part = layout_.parts[done_];
-            Job& job = jobs_.front();
-            if (!session_.settings.json) print_so_far(part, job);
-            if (!job.result || job.result->finish_reason == FinishReason::cancelled) return;
-            if (job.result->error) fail_at(part, *job.result->error);
-            finish(part, *job.result);
+        for (; done_ < layout_.parts.size(); ++done_) {
+            if (const auto job = jobs_.find(done_); job != jobs_.end()) {
+                if (!job->second.reasoning.empty() && !session_.settings.json) progress_.clear();
+                printer_.print_reasoning(std::exchange(job->second.reasoning, {}));
+                printer_.print_so_far(layout_.parts[done_], job->second.text);
+            }
+            if (!answers_.contains(done_)) return;
+            print_answer();
+            if (!printer_.streams().line_is_open()) progress_.mention();
         }
     }
 
-    // The document's own white space stands in for that at the ends of the answer.
-    void print_so_far(const Part& part, Job& job) {
-        if (!job.reasoning.empty()) bar_.clear();
-        printer_.print({std::exchange(job.reasoning, {}), true});
-        const std::string_view text = trim(job.text);
-        if (job.printed == 0 && !text.empty()) printer_.print({part.indent});
-        printer_.print({text.substr(std::exchange(job.printed, text.size()))});
-    }
-
-    void finish(const Part& part, const Result& result) {
-        if (session_.settings.json) {
-            Json::Fields fields = result_fields(session_, result);
-            fields.insert(fields.begin(), {"line", part.line});
-            print_line("{}", Json::object(fields).text());
-        } else {
-            printer_.print({part.gap});
-            printer_.end_lines();
-        }
+    void print_answer() {
+        const Part& part = layout_.parts[done_];
+        const Result result = std::move(answers_.extract(done_).mapped());
+        jobs_.erase(done_);
+        printer_.finish(part, result);
+        if (done_ + 1 == layout_.parts.size()) printer_.close();
         if (const auto shortfall = explain_shortfall(session_, result)) {
-            bar_.clear();
+            progress_.clear();
             notice("[{}: {}]", place(part), *shortfall);
+            short_parts_.push_back(done_);
         }
-        prompt_tokens_ += result.prompt_tokens;
-        cached_tokens_ += result.cached_tokens;
-        generated_tokens_ += std::ssize(result.tokens);
     }
 
-    // Answers that stream to the terminal are their own progress.
-    void show_progress() {
-        if (results_on_terminal_ || printer_.is_reasoning()) return;
-        const std::size_t total = layout_.parts.size();
-        bar_.show(input_name(*session_.settings.file), done_, total, fmt::format("{} of {} parts", done_, total));
+    // The lines of the parts that have no answer: "line 3, line 7 to line 400".
+    [[nodiscard]] std::string unfinished_lines() const {
+        std::string lines;
+        for (std::size_t first = done_; first < layout_.parts.size(); ++first) {
+            if (answers_.contains(first)) continue;
+            std::size_t last = first;
+            while (last + 1 < layout_.parts.size() && !answers_.contains(last + 1)) ++last;
+            const int from = layout_.parts[first].line;
+            const int to = layout_.parts[last].line;
+            lines += lines.empty() ? "" : ", ";
+            lines += from == to ? fmt::format("line {}", from) : fmt::format("line {} to line {}", from, to);
+            first = last;
+        }
+        return lines;
     }
 
-    void print_closing_line() {
-        const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-        bar_.clear();
+    // The document ends with the last finished part, so that nobody takes it for a whole one.
+    void print_what_is_finished() {
+        progress_.clear();
+        const std::string lines = unfinished_lines();
+        for (; !answers_.empty(); ++done_) {
+            answers_.contains(done_) ? print_answer() : printer_.pass_over(layout_.parts[done_]);
+        }
+        printer_.streams().end_lines();
+        if (lines.empty()) return;
+        notice("[unfinished in {}: {}]", input_name(*session_.settings.file), lines);
+        if (journal_.exists()) notice("[the same command goes on from here, by {}]", journal_.path().string());
+    }
+
+    void conclude() {
+        printer_.close();
+        progress_.clear();
+        const double seconds = progress_.seconds();
         notice("{}",
                dimmed(fmt::format(
                    "[{} | {} parts in {:.1f} s | prefill {} tokens (+{} cached) | decode {} tokens, {:.1f} tokens/s "
                    "overall]",
                    device_names(session_.engine.model().plan()), done_, seconds, prompt_tokens_ - cached_tokens_,
                    cached_tokens_, generated_tokens_, static_cast<double>(generated_tokens_) / seconds)));
+        if (session_.settings.model.verbose) report_time("parts", 1000 * seconds);
+        if (short_parts_.empty() || short_parts_.size() == done_) {
+            journal_.remove();
+        } else {
+            for (const std::size_t index : short_parts_) journal_.withdraw(index);
+        }
+        if (short_parts_.empty()) return;
+        fail("{} of {} answers are cut or empty{}", short_parts_.size(), done_,
+             journal_.exists() ? "; another run, with any -n or -c, answers only those parts again" : "");
     }
 
     Session& session_;
+    GenerateOptions options_;
     Layout layout_;
-    std::size_t done_ = 0;  // parts printed in full
-    std::deque<Job> jobs_;  // for the parts that follow those
-    PiecePrinter printer_;
-    ProgressBar bar_;
+    Journal journal_;
+    DocumentPrinter printer_;
+    JobProgress progress_;
+    // Parts are known by their index.
+    std::size_t done_ = 0;                       // the first that is not printed in full
+    std::size_t next_ = 0;                       // the first that is not submitted
+    std::map<RequestId, std::size_t> requests_;  // those in the engine
+    std::map<std::size_t, Job> jobs_;            // submitted, and not printed in full
+    Answers answers_;                            // finished, and not printed in full
+    std::vector<std::size_t> short_parts_;       // with a cut or empty answer
     bool results_on_terminal_ = isatty(STDOUT_FILENO) != 0;
-    std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
     std::int64_t prompt_tokens_ = 0;
     std::int64_t cached_tokens_ = 0;
     std::int64_t generated_tokens_ = 0;
@@ -165,7 +242,9 @@ private:
 }  // namespace
 
 void answer_each(Session& session, std::string_view document, const std::stop_token& stop) {
-    DocumentRun(session, document).run(stop);
+    const Settings& settings = session.settings;
+    DocumentRun(session, document, settings.format ? *settings.format : detect_format(*settings.file, document))
+        .run(stop);
 }
 
 }  // namespace qwenrt::tools

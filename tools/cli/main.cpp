@@ -1,11 +1,13 @@
 // qwen-cli: one answer, a chat, or an answer for each part of a document.
-#include <chrono>
+#include <poll.h>
+#include <unistd.h>
 
 #include "cli/answer.h"
 #include "cli/chat.h"
 #include "cli/each.h"
 #include "cli/settings.h"
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "common/interrupts.h"
 #include "common/model_loading.h"
 #include "common/text_input.h"
@@ -13,8 +15,15 @@
 namespace qwenrt::tools {
 namespace {
 
-// The text of -f, if any. It is read before the model, so that a mistake shows at once.
+// A pipe that was only inherited may never end, and nothing else would say why the tool stands still.
+void mention_silent_pipe() {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    if (::poll(&input, 1, 3000) == 0) notice("[waiting for standard input; add </dev/null to send -p alone]");
+}
+
+// The text of -f or the pipe, if any. It is read before the model, so that a mistake shows at once.
 std::string read_input(const Settings& settings) {
+    if (settings.file_is_implied && !settings.each) mention_silent_pipe();
     std::string text = settings.file ? read_text(*settings.file) : "";
     if (settings.is_chat()) return text;
     // The library's limit for a conversation. It would encode a raw text of 64 MiB, at length, only to find it too
@@ -28,22 +37,25 @@ std::string read_input(const Settings& settings) {
     if (!settings.raw && !settings.each && text.ends_with('\n')) text.pop_back();
     // White space alone is what a converter makes of a scanned document. Only --raw can continue it.
     const bool has_text = !(settings.raw && !settings.each ? text : trim(text)).empty();
-    if (settings.file ? has_text : !settings.prompt->empty()) return text;
-    if (!settings.file) fail<UsageError>("-p is empty, so there is nothing to answer");
+    if (has_text) return text;
+    if (!settings.file || (settings.file_is_implied && !settings.each)) {
+        if (settings.prompt->empty()) fail<UsageError>("-p is empty, so there is nothing to answer");
+        return "";
+    }
     fail("{} is {}, so there is nothing to answer", input_name(*settings.file), text.empty() ? "empty" : "blank");
 }
 
 Session open_session(const Settings& settings, const std::stop_token& stop) {
     const std::filesystem::path path = locate_model(settings.model, stop);
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch stopwatch;
     Engine engine(load_model(path, settings.model, stop));
-    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    return {settings, std::move(engine), elapsed.count()};
+    return {settings, std::move(engine), path, stopwatch.ms()};
 }
 
 void run(Words words) {
     const std::optional<Settings> settings = parse_settings(words);
     if (!settings) return;
+    if (settings->model.verbose) report_version();
     const std::string input = read_input(*settings);
 
     Interrupts interrupts;

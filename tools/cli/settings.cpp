@@ -1,5 +1,6 @@
 #include "cli/settings.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/text_input.h"
@@ -8,9 +9,16 @@
 namespace qwenrt::tools {
 namespace {
 
+// Not a terminal or /dev/null, and not closed.
+bool input_is_redirected() {
+    struct stat input {};
+    return ::fstat(STDIN_FILENO, &input) == 0 &&
+           (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode) || S_ISSOCK(input.st_mode));
+}
+
 void add_prompt_flags(Arguments& arguments, Settings& settings) {
     arguments.group("Prompt");
-    arguments.option("-p,--prompt", "TEXT", "The message; with -f, the instruction that precedes the file",
+    arguments.option("-p,--prompt", "TEXT", "The message; with -f or a pipe, the instruction that precedes that text",
                      [&](const std::string& value) { settings.prompt = value; });
     arguments.option("-f,--file", "FILE", "The message, from a file; - is standard input",
                      [&](const std::string& value) {
@@ -22,13 +30,21 @@ void add_prompt_flags(Arguments& arguments, Settings& settings) {
                          using enum PartKind;
                          settings.each = parse_choice<PartKind>(value, {{"line", line}, {"paragraph", paragraph}});
                      });
+    arguments.option("--format", "text|markdown|subtitles", "What --each keeps (default: by the name and the content)",
+                     [&](const std::string& value) {
+                         using enum DocumentFormat;
+                         settings.format = parse_choice<DocumentFormat>(
+                             value, {{"text", text}, {"markdown", markdown}, {"subtitles", subtitles}});
+                     });
+    arguments.flag("--restart", "Discard the answers that an unfinished --each has saved", settings.restart);
     arguments.flag("--raw", "Continue the text, with no template; control tokens are parsed", settings.raw);
     arguments.flag("--verbose-prompt", "Print the prompt's tokens", settings.verbose_prompt);
 }
 
 void check(const Settings& settings) {
     require_model(settings.model);
-    if (settings.each && !settings.file) fail<UsageError>("--each needs -f FILE, or -f - for standard input");
+    if (settings.each && !settings.file) fail<UsageError>("--each needs -f FILE, or a pipe");
+    if (!settings.each && (settings.format || settings.restart)) fail<UsageError>("--format and --restart need --each");
     if (settings.raw && settings.is_chat()) fail<UsageError>("--raw needs a text to continue: give -p or -f");
     if (settings.raw && settings.generation.system)
         fail<UsageError>("--system needs the chat template, which --raw leaves out");
@@ -54,7 +70,8 @@ std::optional<Settings> parse_settings(Words words) {
     add_placement_flags(arguments, settings.model.options, "the model's, shrunk to fit");
     if (!arguments.parse(words)) return std::nullopt;
 
-    if (settings.is_chat() && isatty(STDIN_FILENO) == 0) settings.file.emplace("-");
+    settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
+    if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
     check(settings);
     settings.generation.finish();
     return settings;

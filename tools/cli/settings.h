@@ -4,12 +4,11 @@
 #include <optional>
 #include <string>
 
+#include "cli/parts.h"
 #include "common/generation_flags.h"
 #include "common/model_flags.h"
 
 namespace qwenrt::tools {
-
-enum class PartKind { line, paragraph };
 
 struct Settings {
     ModelFlags model;
@@ -17,6 +16,9 @@ struct Settings {
     std::optional<std::string> prompt;
     std::optional<std::string> file;  // "-" for standard input, also when it is piped in with no flag
     std::optional<PartKind> each;
+    std::optional<DocumentFormat> format;
+    bool file_is_implied = false;  // -p came with a pipe, which may be empty
+    bool restart = false;
     bool raw = false;
     bool verbose_prompt = false;
     bool json = false;

@@ -1,5 +1,6 @@
 #include "common/console.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,9 +16,11 @@
 namespace qwenrt::tools {
 namespace {
 
-std::string_view variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : "";
+// Otherwise an output file would get a closed stream's number, and with it the messages. Writes still fail.
+void fill_closed_streams() {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+    }
 }
 
 // A shell leaves its loop or script only if the program dies of the signal.
@@ -29,6 +32,7 @@ void die_of_interrupt() {
 }  // namespace
 
 int run_tool(std::string_view name, int argc, char** argv, void (*tool)(Words)) {
+    fill_closed_streams();
     // A closed pipe, or a limit on file sizes, is a failed write like any other.
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
@@ -57,6 +61,11 @@ void write_result(std::string_view text) {
 }
 
 void write_status(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+std::string_view variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
 
 bool status_is_terminal() {
     static const bool terminal = isatty(STDERR_FILENO) != 0 && variable("TERM") != "dumb";

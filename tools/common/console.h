@@ -44,6 +44,9 @@ void notice(fmt::format_string<Args...> line, Args&&... args) {
     write_status(fmt::format(line, std::forward<Args>(args)...) + '\n');
 }
 
+// An environment variable; empty if it is not set.
+std::string_view variable(const char* name);
+
 // Whether standard error is a terminal that obeys escape sequences.
 bool status_is_terminal();
 // `text` for standard error: dimmed on a terminal, unless NO_COLOR is set.

@@ -48,7 +48,11 @@ void add_source_flags(Arguments& arguments, ModelFlags& flags) {
                      [&](const std::string& value) { flags.path = value; });
     arguments.option("-hf,--hf-repo", "ORG/NAME[:QUANT]", "Download from Hugging Face, or find in its cache",
                      [&](const std::string& value) { flags.repository = value; });
-    arguments.flag("-v,--verbose", "Print the library's log", flags.verbose);
+    add_verbose_flag(arguments, flags.verbose);
+}
+
+void add_verbose_flag(Arguments& arguments, bool& verbose) {
+    arguments.flag("-v,--verbose", "Print what a bug report needs: version, files, settings and times", verbose);
 }
 
 void add_threads_flag(Arguments& arguments, int& threads) {

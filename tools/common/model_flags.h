@@ -22,6 +22,8 @@ struct ModelFlags {
 
 // -m, -hf and -v.
 void add_source_flags(Arguments& arguments, ModelFlags& flags);
+// -v alone.
+void add_verbose_flag(Arguments& arguments, bool& verbose);
 // -t alone.
 void add_threads_flag(Arguments& arguments, int& threads);
 // -t, -b and -ngl, of which qwen-bench takes lists instead.

@@ -1,6 +1,7 @@
 #include "common/model_loading.h"
 
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "qwenrt/hub.h"
 
 namespace qwenrt::tools {
@@ -38,12 +39,18 @@ LogCallback show_log(ProgressBar& bar, LogLevel least) {
 
 std::filesystem::path locate_model(const ModelFlags& flags, [[maybe_unused]] const std::stop_token& stop) {
     require_model(flags);
+    if (flags.verbose) report_version();
     if (flags.repository.empty()) return flags.path;
 #ifdef QWENRT_HAS_HUB
     ProgressBar bar;
     const LogLevel least = flags.verbose ? LogLevel::debug : LogLevel::info;
     const auto check = [&](const std::filesystem::path& preview) { require_support(flags.repository, preview); };
-    return hub::download(flags.repository, {show_progress(bar), show_log(bar, least), stop, check});
+    const Stopwatch stopwatch;
+    std::filesystem::path path =
+        hub::download(flags.repository, {show_progress(bar), show_log(bar, least), stop, check});
+    bar.clear();
+    if (flags.verbose) report_time("download", stopwatch.ms());
+    return path;
 #else
     fail("-hf needs a build with -DQWENRT_BUILD_HUB=ON: rebuild, or download {} and give it to -m", flags.repository);
 #endif
@@ -55,9 +62,16 @@ Model load_model(const std::filesystem::path& path, const ModelFlags& flags, con
     options.on_progress = show_progress(bar);
     options.on_log = show_log(bar, flags.verbose ? LogLevel::debug : LogLevel::warning);
     options.stop = stop;
+    if (flags.verbose) report_files(path);
+    const Stopwatch stopwatch;
     Model model = Model::load(path, options);
     bar.clear();
-    notice("{}", dimmed(model.plan().summary));
+    if (flags.verbose) {
+        report_time("load", stopwatch.ms());
+        report_model(model);
+    } else {
+        notice("{}", dimmed(model.plan().summary));
+    }
     return model;
 }
 

@@ -15,6 +15,7 @@ public:
     ~ProgressBar() { clear(); }
 
     void show(std::string_view label, std::uint64_t done, std::uint64_t total, std::string_view amount);
+    [[nodiscard]] bool is_visible() const { return visible_; }
     // Frees the line for other text.
     void clear();
 

@@ -7,8 +7,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <system_error>
 
+#include "common/binary_formats.h"
 #include "common/console.h"
 
 namespace qwenrt::tools {
@@ -26,10 +28,9 @@ constexpr std::array<std::string_view, 8> spaces = {" ", "\t", "\n", "\r", "\v",
 std::string read_stream(std::FILE* stream, std::string_view name) {
     std::string bytes;
     std::array<char, 1 << 16> block{};
-    while (std::feof(stream) == 0) {
+    while (std::feof(stream) == 0 && bytes.size() <= most_bytes) {
         bytes.append(block.data(), std::fread(block.data(), 1, block.size(), stream));
         if (std::ferror(stream) != 0) fail_to_read(name);
-        if (bytes.size() > most_bytes) fail("{} is over the limit of {} MiB: split it", name, most_bytes >> 20);
     }
     return bytes;
 }
@@ -49,6 +50,31 @@ bool is_utf16(std::string_view bytes) {
     return start.size() >= 4 && std::equal(start.begin() + 1, start.end(), start.begin(), alternates);
 }
 
+std::optional<std::size_t> find_invalid_utf8(std::string_view text) {
+    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+    const auto size = std::ssize(text);
+    for (utf8proc_ssize_t offset = 0; offset < size;) {
+        utf8proc_int32_t character = 0;
+        const utf8proc_ssize_t length = utf8proc_iterate(bytes + offset, size - offset, &character);
+        if (length < 0) return offset;
+        offset += length;
+    }
+    return std::nullopt;
+}
+
+void require_text(std::string_view bytes, std::string_view name) {
+    const bool has_nul = bytes.find('\0') != std::string_view::npos;
+    const bool is_utf8 = !find_invalid_utf8(bytes);
+    if (const auto format = find_binary_format(bytes, is_utf8 && !has_nul)) {
+        fail("{} is {}, not text: {}", name, format->name, format->remedy);
+    }
+    if (bytes.size() > most_bytes) fail("{} is over the limit of {} MiB: split it", name, most_bytes >> 20);
+    if (is_utf16(bytes)) fail("{} is UTF-16: save it as UTF-8, or use iconv -f UTF-16 -t UTF-8", name);
+    if (is_utf8) return;
+    if (has_nul) fail("{} is binary data, not text: export its text as UTF-8", name);
+    require_utf8(bytes, name);
+}
+
 void unify_line_ends(std::string& text) {
     std::size_t kept = 0;
     for (std::size_t index = 0; index < text.size(); ++index) {
@@ -62,8 +88,7 @@ void unify_line_ends(std::string& text) {
 
 std::string read_text(const std::string& path, LineEnds line_ends) {
     std::string text = read_bytes(path);
-    if (is_utf16(text)) fail("{} is UTF-16: save it as UTF-8, or use iconv -f UTF-16 -t UTF-8", input_name(path));
-    require_utf8(text, input_name(path));
+    require_text(text, input_name(path));
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     if (line_ends == LineEnds::to_newline) unify_line_ends(text);
     return text;
@@ -72,16 +97,9 @@ std::string read_text(const std::string& path, LineEnds line_ends) {
 std::string_view input_name(const std::string& path) { return path == "-" ? "standard input" : std::string_view(path); }
 
 void require_utf8(std::string_view text, std::string_view source) {
-    const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
-    const auto size = std::ssize(text);
-    for (utf8proc_ssize_t offset = 0; offset < size;) {
-        utf8proc_int32_t character = 0;
-        const utf8proc_ssize_t length = utf8proc_iterate(bytes + offset, size - offset, &character);
-        if (length < 0) {
-            fail("{} has invalid UTF-8 at byte offset {}: convert it to UTF-8; for GBK, use iconv -f GB18030 -t UTF-8",
-                 source, offset);
-        }
-        offset += length;
+    if (const auto offset = find_invalid_utf8(text)) {
+        fail("{} has invalid UTF-8 at byte offset {}: convert it to UTF-8; for GBK, use iconv -f GB18030 -t UTF-8",
+             source, *offset);
     }
 }
 

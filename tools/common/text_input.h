@@ -8,7 +8,8 @@ namespace qwenrt::tools {
 
 enum class LineEnds { to_newline, as_stored };
 
-// The UTF-8 text of a file, or of standard input for "-", without a BOM. Throws for more than 64 MiB.
+// The UTF-8 text of a file, or of standard input for "-", without a BOM. Throws for more than 64 MiB, and
+// for any other content, which it names.
 std::string read_text(const std::string& path, LineEnds line_ends = LineEnds::to_newline);
 
 // How messages name the path.

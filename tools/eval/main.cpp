@@ -5,6 +5,7 @@
 
 #include "common/arguments.h"
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "common/json.h"
 #include "common/json_input.h"
 #include "common/model_flags.h"
@@ -26,6 +27,7 @@ struct Settings {
     std::optional<int> windows;
     int skipped = 0;
     bool baseline_on_cpu = false;
+    bool overwrite = false;
     bool json = false;
 
     [[nodiscard]] std::string_view source() const { return input_name(ids_path.empty() ? text_path : ids_path); }
@@ -42,6 +44,7 @@ void add_flags(Arguments& arguments, Settings& settings) {
                    settings.baseline_on_cpu);
     arguments.option("--save-logits", "OUT.npy", "Write float32 [positions, vocabulary rows] instead of scoring",
                      [&](const std::string& value) { settings.logits_path = value; });
+    arguments.flag("--overwrite", "Let --save-logits replace a file that is not a .npy one", settings.overwrite);
     arguments.option("--chunks", "N", "Stop after N windows",
                      [&](const std::string& value) { settings.windows = parse_limit(value); });
     arguments.option("--skip", "N", "Read each window's first N tokens as a prompt, without scoring them",
@@ -95,13 +98,19 @@ void require_same_vocabulary(const Tokenizer& model, const Tokenizer& baseline, 
     }
 }
 
-void save_logits(const Settings& settings, Engine& engine, std::span<const Token> tokens) {
+OutputOptions output_options(const Settings& settings, const std::filesystem::path& model) {
+    OutputOptions options{model_files(model), settings.overwrite};
+    const std::string& input = settings.ids_path.empty() ? settings.text_path : settings.ids_path;
+    options.inputs.emplace_back(input == "-" ? "/dev/stdin" : input);
+    return options;
+}
+
+void save_logits(const Settings& settings, Engine& engine, std::span<const Token> tokens, NpyWriter& file) {
     const int context = engine.model().plan().context;
     if (std::ssize(tokens) > context) {
         fail("{} has {} tokens, but the context is {}: raise -c", settings.source(), tokens.size(), context);
     }
     const int rows = engine.model().info().vocabulary_rows;
-    NpyWriter file(settings.logits_path, tokens.size(), rows);
     engine.score(tokens, 0, [&](int /*position*/, std::span<const float> logits) { file.write_row(logits); });
     file.close();
     notice("wrote float32 [{}, {}] to {}", tokens.size(), rows, settings.logits_path);
@@ -183,13 +192,19 @@ void evaluate(Words words) {
         fail<UsageError>("--skip {} leaves nothing to score in a window of {}: raise -c", settings.skipped, context);
     }
 
+    // Before the model, so that a refusal comes at once.
+    std::optional<NpyWriter> file;
+    if (saves_logits)
+        file.emplace(settings.logits_path, input.tokens.size(), info.vocabulary_rows, output_options(settings, path));
     Engine engine(load_model(path, settings.model));
+    const Stopwatch stopwatch;
     if (saves_logits) {
-        save_logits(settings, engine, input.tokens);
+        save_logits(settings, engine, input.tokens, *file);
     } else {
         std::optional<Engine> baseline = load_baseline(settings, engine.model(), input.tokens);
         print_scores(settings, score_text(settings, engine, baseline ? &*baseline : nullptr, input));
     }
+    if (settings.model.verbose) report_time("score", stopwatch.ms());
 }
 
 }  // namespace

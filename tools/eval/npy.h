@@ -2,24 +2,28 @@
 
 #include <cstddef>
 #include <fstream>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "qwenrt/output.h"
+
 namespace qwenrt::tools {
 
-// Streams a float32 matrix into a NumPy file.
+// Streams a float32 matrix into a NumPy file, which appears only at close(). It may replace an earlier .npy file.
 class NpyWriter {
 public:
-    NpyWriter(std::string path, std::size_t rows, std::size_t columns);
+    NpyWriter(std::string path, std::size_t rows, std::size_t columns, OutputOptions options);
 
-    void write_row(std::span<const float> row);
+    void write_row(std::span<const float> row) { write(std::as_bytes(row)); }
     void close();
 
 private:
-    void check() const;
+    void write(std::span<const std::byte> bytes);
 
     std::string path_;
-    std::ofstream file_;
+    std::optional<OutputFile> file_;
+    std::ofstream pipe_;  // or a device: neither can be replaced, and neither holds anything to lose
 };
 
 }  // namespace qwenrt::tools

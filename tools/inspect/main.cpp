@@ -4,6 +4,7 @@
 
 #include "common/arguments.h"
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "common/json.h"
 #include "common/json_input.h"
 #include "common/model_flags.h"
@@ -14,6 +15,12 @@
 namespace qwenrt::tools {
 namespace {
 
+std::filesystem::path find_model(const ModelFlags& flags) {
+    std::filesystem::path path = locate_model(flags);
+    if (flags.verbose) report_files(path);
+    return path;
+}
+
 void inspect_model(Arguments& arguments, Words words) {
     ModelFlags flags;
     bool json = false;
@@ -22,7 +29,7 @@ void inspect_model(Arguments& arguments, Words words) {
     arguments.flag("--tensors", "List every tensor", with_tensors);
     add_source_flags(arguments, flags);
     if (!arguments.parse(words)) return;
-    const ModelInfo model = Model::inspect(locate_model(flags));
+    const ModelInfo model = Model::inspect(find_model(flags));
     json ? print_model_json(model) : print_model(model, with_tensors);
 }
 
@@ -34,7 +41,7 @@ void inspect_plan(Arguments& arguments, Words words) {
     add_speed_flags(arguments, flags.options);
     add_placement_flags(arguments, flags.options, "the model's, shrunk to fit");
     if (!arguments.parse(words)) return;
-    const Plan plan = Model::plan(locate_model(flags), flags.options);
+    const Plan plan = Model::plan(find_model(flags), flags.options);
     json ? print_plan_json(plan) : print_plan(plan);
 }
 
@@ -55,7 +62,7 @@ void inspect_tokens(Arguments& arguments, Words words) {
     add_source_flags(arguments, flags);
     if (!arguments.parse(words)) return;
     if (path.empty()) fail<UsageError>("tokens needs -f FILE");
-    const Tokenizer tokenizer = Tokenizer::load(locate_model(flags));
+    const Tokenizer tokenizer = Tokenizer::load(find_model(flags));
     // A carriage return has tokens of its own, and this command is the way to see them.
     print_line("{}", Json(tokenizer.encode(read_text(path, LineEnds::as_stored), options)).text());
 }
@@ -70,7 +77,7 @@ void inspect_chat(Arguments& arguments, Words words) {
     add_source_flags(arguments, flags);
     if (!arguments.parse(words)) return;
     if (path.empty()) fail<UsageError>("chat needs --messages FILE.json");
-    const ChatTemplate chat_template = ChatTemplate::load(locate_model(flags));
+    const ChatTemplate chat_template = ChatTemplate::load(find_model(flags));
     const Conversation chat = read_conversation(path);
     write_result(as_text ? chat_template.render(chat.messages, chat.options)
                          : Json(chat_template.encode(chat.messages, chat.options)).text() + '\n');

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/console.h"
+#include "common/diagnostics.h"
 #include "common/json.h"
 
 namespace qwenrt::tools {
@@ -26,16 +27,6 @@ Json::Fields shape_fields(const ModelInfo& model) {
         {"rope_base", model.rope_base},
         {"tied_head", model.tied_head},
         {"parameters", model.parameters},
-    };
-}
-
-Json::Fields sampling_fields(const Sampling& sampling) {
-    return {
-        {"temperature", sampling.temperature.value_or(1)},
-        {"top_k", sampling.top_k.value_or(0)},
-        {"top_p", sampling.top_p.value_or(1)},
-        {"min_p", sampling.min_p.value_or(0)},
-        {"repeat_penalty", sampling.repeat_penalty.value_or(1)},
     };
 }
 

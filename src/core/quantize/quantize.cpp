@@ -6,7 +6,6 @@
 
 #include "core/base/fail.h"
 #include "core/base/numbers.h"
-#include "core/base/platform/folder.h"
 #include "core/base/platform/new_file.h"
 #include "core/base/share_out.h"
 #include "core/devices/devices.h"
@@ -14,6 +13,7 @@
 #include "core/model/with_errors.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
+#include "core/quantize/output_rules.h"
 
 namespace qwenrt {
 namespace {
@@ -47,32 +47,6 @@ void require_floats(const Checkpoint& checkpoint, const Config& config) {
     }
 }
 
-// A folder's model may read any file there but a GGUF one.
-bool is_part_of(const Checkpoint& checkpoint, const fs::path& file) {
-    const auto is_it = [&](const fs::path& path) {
-        std::error_code not_there;
-        return fs::equivalent(path, file, not_there);
-    };
-    if (is_it(checkpoint.settings.source())) return true;
-    if (checkpoint.location.format == Format::safetensors) {
-        for (const fs::path& path : list_folder(checkpoint.location.folder)) {
-            if (path.extension() != ".gguf" && is_it(path)) return true;
-        }
-    }
-    return std::ranges::any_of(checkpoint.tensors, [&](const auto& entry) { return is_it(entry.second.file->name()); });
-}
-
-void check_output(const Checkpoint& checkpoint, const fs::path& output) {
-    if (!output.has_filename() || (fs::exists(output) && !fs::is_regular_file(output))) {
-        fail(ErrorCode::invalid_argument, "the output \"{}\" is not a file; give a name such as model.gguf",
-             output.string());
-    }
-    if (is_part_of(checkpoint, output)) {
-        fail(ErrorCode::invalid_argument, "the output {} is one of the input's own files; give another name",
-             output.string());
-    }
-}
-
 std::vector<Piece> lay_out(GgufHeader& header, const std::vector<MatrixSource>& tensors, int head_size) {
     std::vector<Piece> pieces;
     for (const MatrixSource& tensor : tensors) {
@@ -100,7 +74,7 @@ std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const
         if (options.stop.stop_requested()) fail(ErrorCode::cancelled, "quantizing was cancelled");
     };
 
-    NewFile file(output, start.size() + header.data_bytes());
+    NewFile file(output, start.size() + header.data_bytes(), options.overwrite);
     check_in();
     share_out(static_cast<int>(pieces.size()), threads, [&](int index) {
         const Piece& piece = pieces[index];
@@ -128,7 +102,7 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
         const Checkpoint checkpoint = open_checkpoint(input);
         const Config config = read_config(checkpoint);
         require_floats(checkpoint, config);
-        check_output(checkpoint, output);
+        check_output(output, {checkpoint_files(checkpoint), options.overwrite});
         const Weights weights = find_weights(checkpoint, config, type);
         if (const auto blank = find_blank_weight(checkpoint); blank && options.on_log)
             options.on_log(LogLevel::warning, *blank);

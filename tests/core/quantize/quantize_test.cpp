@@ -6,6 +6,7 @@
 #include "core/formats/gguf.h"
 #include "core/model/model_info.h"
 #include "core/model/models.h"
+#include "qwenrt/output.h"
 
 namespace qwenrt::test {
 namespace {
@@ -84,10 +85,34 @@ TEST_CASE("cancelling, however late, leaves the folder as it was") {
         CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
         if (progress.done_bytes >= share * progress.total_bytes) source.request_stop();
     };
-    const QuantizeOptions options{.threads = 2, .on_progress = on_progress, .stop = source.get_token()};
+    const QuantizeOptions options{
+        .threads = 2, .on_progress = on_progress, .stop = source.get_token(), .overwrite = true};
     check_error([&] { quantize("data/tiny-qwen2", output, Quantize::q4_0, options); }, ErrorCode::cancelled,
                 {"cancelled"});
     CHECK(read_bytes(output) == "precious");
+}
+
+TEST_CASE("a file that takes the name in the meantime is not replaced") {
+    const TempFolder folder;
+    const std::filesystem::path output = folder.path() / "out.gguf";
+    const QuantizeOptions options{.on_progress = [&](const Progress&) { folder.write("out.gguf", "precious"); }};
+    check_error([&] { quantize("data/tiny-qwen2", output, Quantize::q8_0, options); }, ErrorCode::invalid_argument,
+                {"exists"});
+    CHECK(read_bytes(output) == "precious");
+    CHECK(std::distance(std::filesystem::directory_iterator(folder.path()), {}) == 1);
+}
+
+TEST_CASE("an output file appears only with all of its bytes") {
+    const TempFolder folder;
+    const std::filesystem::path path = folder.path() / "out";
+    const std::string half = "ab";
+    OutputFile file(path, 4);
+    file.append(std::as_bytes(std::span(half)));
+    check_error([&] { file.commit(); }, ErrorCode::invalid_argument, {"4 bytes", "2"});
+    CHECK(!std::filesystem::exists(path));
+    file.append(std::as_bytes(std::span(half)));
+    file.commit();
+    CHECK(read_bytes(path) == "abab");
 }
 
 TEST_CASE("no type, and a wrong thread count, are refused") {

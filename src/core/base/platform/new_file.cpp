@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <random>
 #include <system_error>
 
@@ -12,7 +13,8 @@
 
 namespace qwenrt {
 
-NewFile::NewFile(std::filesystem::path path, std::uint64_t size) : path_(std::move(path)), size_(size) {
+NewFile::NewFile(std::filesystem::path path, std::uint64_t size, bool overwrite)
+    : path_(std::move(path)), size_(size), overwrite_(overwrite) {
     const std::filesystem::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
     hidden_ = folder / fmt::format(".qwenrt-{:08x}.incomplete", std::random_device()());
     descriptor_ = ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
@@ -57,7 +59,12 @@ void NewFile::commit() {
         check(errno == EEXIST && link(hidden_));
         is_named_ = true;
     }
-    check(::rename(hidden_.c_str(), path_.c_str()) == 0);
+    // The name may have been taken while the file was written.
+    if (overwrite_ || ::renameat2(AT_FDCWD, hidden_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) != 0) {
+        // NFS lacks that flag.
+        if (struct stat other{}; !overwrite_ && ::lstat(path_.c_str(), &other) == 0) fail_as_taken(path_);
+        check(::rename(hidden_.c_str(), path_.c_str()) == 0);
+    }
     is_named_ = false;
 }
 
@@ -73,6 +80,11 @@ void NewFile::check(bool succeeded) const {
 void NewFile::discard() {
     if (descriptor_ >= 0) ::close(descriptor_);
     if (is_named_) ::unlink(hidden_.c_str());
+}
+
+void fail_as_taken(const std::filesystem::path& path) {
+    fail(ErrorCode::invalid_argument, "{} exists already; give another name, or --overwrite to replace it",
+         path.string());
 }
 
 }  // namespace qwenrt

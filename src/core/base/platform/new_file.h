@@ -13,7 +13,7 @@ namespace qwenrt {
 class NewFile {
 public:
     // Claims the space at once. The bytes start as zeros.
-    NewFile(std::filesystem::path path, std::uint64_t size);
+    NewFile(std::filesystem::path path, std::uint64_t size, bool overwrite);
     NewFile(const NewFile&) = delete;
     NewFile& operator=(const NewFile&) = delete;
     ~NewFile() { discard(); }
@@ -22,7 +22,7 @@ public:
     void write(std::uint64_t offset, std::span<const std::byte> bytes) const;
     // Returns once the bytes are on the disk.
     void flush() const;
-    // Takes the place of any file at the path, and its permissions. flush() first.
+    // With `overwrite`, takes the place of any file at the path, and its permissions. flush() first.
     void commit();
 
 private:
@@ -32,8 +32,11 @@ private:
     std::filesystem::path path_;
     std::filesystem::path hidden_;
     std::uint64_t size_;
+    bool overwrite_;
     int descriptor_ = -1;
     bool is_named_ = false;  // as `hidden_`
 };
+
+[[noreturn]] void fail_as_taken(const std::filesystem::path& path);
 
 }  // namespace qwenrt

@@ -1,0 +1,66 @@
+#include "cli/job_name.h"
+
+#include "qwenrt/output.h"
+
+namespace qwenrt::tools {
+namespace {
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+    return value ? Json(*value) : Json::null();
+}
+
+// Reading gigabytes to hash them would take longer than many jobs. Of a model's folder, only the kinds of file that
+// are read count, since the job's own output may grow there.
+std::vector<Json> identify_files(const std::filesystem::path& model) {
+    std::vector<Json> facts;
+    for (const std::filesystem::path& file : model_files(model)) {
+        const std::filesystem::path kind = file.extension();
+        const bool is_read = kind == ".json" || kind == ".jinja" || kind == ".safetensors" || kind == ".gguf";
+        if (!is_read && !kind.empty() && file != model) continue;
+        std::error_code gone;
+        facts.insert(facts.end(), {std::filesystem::file_size(file, gone),
+                                   std::filesystem::last_write_time(file, gone).time_since_epoch().count()});
+    }
+    return facts;
+}
+
+}  // namespace
+
+std::string name_job(const Session& session, std::string_view document, DocumentFormat format) {
+    const Settings& settings = session.settings;
+    const ModelOptions& model = settings.model.options;
+    const RopeOptions& rope = model.rope;
+    const GenerateOptions& options = settings.generation.options;
+    const Sampling& sampling = options.sampling;
+    const std::hash<std::string_view> hash;
+    const std::vector<Json> facts = {hash(document),
+                                     static_cast<int>(format),
+                                     static_cast<int>(*settings.each),
+                                     settings.raw,
+                                     or_null(settings.prompt),
+                                     or_null(settings.generation.system),
+                                     Json(identify_files(session.model_path)).text(),
+                                     static_cast<int>(model.quantize),
+                                     static_cast<int>(model.key_cache),
+                                     static_cast<int>(model.value_cache),
+                                     rope.scaling ? static_cast<int>(*rope.scaling) : -1,
+                                     or_null(rope.factor),
+                                     or_null(rope.base),
+                                     or_null(rope.original_context),
+                                     or_null(rope.attention_factor),
+                                     or_null(rope.beta_fast),
+                                     or_null(rope.beta_slow),
+                                     options.stop,
+                                     options.ignore_eos,
+                                     or_null(options.reasoning_budget),
+                                     or_null(sampling.temperature),
+                                     or_null(sampling.top_k),
+                                     or_null(sampling.top_p),
+                                     or_null(sampling.min_p),
+                                     or_null(sampling.repeat_penalty),
+                                     or_null(sampling.seed)};
+    return fmt::format("{:016x}", hash(Json(facts).text()));
+}
+
+}  // namespace qwenrt::tools
