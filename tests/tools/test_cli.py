@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import unittest
 
 from harness import COUNT, DATA, HELLO, LLAMA, PATIENCE, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase

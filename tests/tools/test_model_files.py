@@ -28,7 +28,7 @@ class ModelFiles(ToolCase):
         return self.cli_json("-p", "Hello", "--no-think", *arguments, model=model)["text"]
 
     def quantized(self, folder):
-        self.run_tool("qwen-quantize", folder, self.folder / "out.gguf", "Q8_0")
+        self.run_tool("qwen-quantize", folder, self.folder / "out.gguf", "Q8_0", "--overwrite")
         return self.folder / "out.gguf"
 
     def logits(self, model, text="Hello"):

@@ -81,7 +81,10 @@ TEST_CASE("a callback's exception comes through unchanged, even one of a kind th
         Model::load("data/tiny-llama",
                     {.threads = 2, .device = Device::cpu, .on_progress = callback, .on_log = callback});
     });
-    check([&] { quantize("data/tiny-llama", folder.path() / "a.gguf", Quantize::q8_0, {1, callback, callback}); });
+    check([&] {
+        quantize("data/tiny-llama", folder.path() / "a.gguf", Quantize::q8_0,
+                 {.threads = 1, .on_progress = callback, .on_log = callback, .overwrite = true});
+    });
     check([&] { Engine(model).generate({1}, sampled(8, 0), callback); });
     check([&] { Engine(model).score(some_tokens(4), 0, callback); });
 }
@@ -145,7 +148,7 @@ TEST_CASE("a model file that changes gives an error or one whole version, and ne
                                                    ::close(file);
                                                }}};
     const auto quantized = [&](const fs::path& input) {
-        quantize(input, output, Quantize::q8_0, {.threads = 1});
+        quantize(input, output, Quantize::q8_0, {.threads = 1, .overwrite = true});
         return read_bytes(output);
     };
     const std::string name = GENERATE("cut short", "replaced", "overwritten");

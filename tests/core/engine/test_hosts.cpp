@@ -41,7 +41,7 @@ std::vector<std::string> numbers_and_letters(const TempFolder& folder) {
     const Model model = load(copy.path());
     Engine engine(model);
     const std::vector<float> logits = all_logits(engine, some_tokens(20));
-    quantize(copy.path(), folder.path() / "a.gguf", Quantize::q8_0, {.threads = 1});
+    quantize(copy.path(), folder.path() / "a.gguf", Quantize::q8_0, {.threads = 1, .overwrite = true});
     std::vector<std::string> texts{
         model.chat_template().render({{"user", "?"}}, {.tools = {R"({"x": [2.5e-3, 1000000, 0.1]})"}}),
         model.plan().summary,
