@@ -46,6 +46,11 @@ struct GenerateOptions {
     int max_tool_calls = 0;
     /// Report each token's log-probability, and those of this many likeliest tokens.
     std::optional<int> logprobs = {};
+    /// For requests of several users. Only those with the same salt share the KV cache, and only whole messages and
+    /// pages of it. Requests without one count as a single user's, and share any prefix among themselves.
+    std::optional<std::string> cache_salt = {};
+    /// When off, the request neither reads the KV cache nor leaves anything in it.
+    bool cache_prompt = true;
 };
 
 struct TokenLogprob {
@@ -145,6 +150,8 @@ public:
     /// Whether every submitted request has come back from step().
     [[nodiscard]] bool idle() const;
     [[nodiscard]] EngineStatus status() const;
+    /// Most tokens of one request: the plan's context, or the one that the model was trained for if that is less.
+    [[nodiscard]] int request_context() const;
 
     /// Reports the logits of every position from `first` on, in order. Throws numerical on a non-finite one.
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,

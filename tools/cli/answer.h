@@ -20,7 +20,7 @@ struct Session {
     std::filesystem::path model_path;
     double load_ms = 0;
 
-    [[nodiscard]] int context() const { return engine.model().plan().context; }
+    [[nodiscard]] int context() const { return engine.request_context(); }
 };
 
 // The system message, and then `turns`.

@@ -127,6 +127,8 @@ bool Engine::idle() const { return impl_->runner.idle(); }
 
 EngineStatus Engine::status() const { return impl_->runner.status(); }
 
+int Engine::request_context() const { return context_of_request(model()); }
+
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
     guarded([&] {

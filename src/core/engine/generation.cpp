@@ -30,11 +30,10 @@ std::vector<Token> prepare_prompt(const Model& model, std::vector<Token> prompt,
         prompt.insert(prompt.end(), closing.begin(), closing.end());
         check_tokens(model, prompt);
     }
-    if (std::ssize(prompt) >= model.plan().context) {
+    if (std::ssize(prompt) >= context_of_request(model)) {
         fail(ErrorCode::context_full,
-             "the prompt has {} tokens, which leaves no room for an answer in a context of {}; "
-             "shorten the prompt or raise the context (-c)",
-             prompt.size(), model.plan().context);
+             "the prompt has {} tokens, which leaves no room for an answer in a context of {}{}", prompt.size(),
+             context_of_request(model), context_remedy(model));
     }
     return prompt;
 }
@@ -74,6 +73,14 @@ void check_tokens(const Model& model, std::span<const Token> tokens) {
          stray - tokens.begin(), rows - 1);
 }
 
+int context_of_request(const Model& model) { return std::min(model.plan().context, model.info().trained_context); }
+
+std::string context_remedy(const Model& model) {
+    return model.plan().context < model.info().trained_context ? "; shorten it or raise the context (-c)"
+                                                               : ", all that the model was trained for; shorten it, or "
+                                                                 "extend that with --rope-scaling, --rope-scale and -c";
+}
+
 Generation::Generation(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
                        PieceCallback on_piece)
     : Sequence{.tokens = prepare_prompt(model, std::move(prompt), options)},
@@ -90,9 +97,11 @@ Generation::Generation(RequestId id, const Model& model, std::vector<Token> prom
     check_count("max_tool_calls", options.max_tool_calls);
     check_count("logprobs", options.logprobs);
     if (options.speculate) drafter_.emplace();
-    const int room = model.plan().context - size();
+    const int room = context_of_request(model) - size();
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
-    result_.prompt_tokens = size();
+    result_.prompt_tokens = prompt_size = size();
+    scope = CacheScope::of(options);
+    if (scope.salt) boundaries = message_boundaries(tokenizer_, tokens);
 }
 
 CandidateQuery Generation::query() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/engine/ngram_drafter.h"
@@ -18,6 +19,11 @@ using Clock = std::chrono::steady_clock;
 
 // Throws invalid_argument if there is no token, or one that the model has no row for.
 void check_tokens(const Model& model, std::span<const Token> tokens);
+
+// Most tokens of one request. The cache may have room for more than the model was trained for.
+int context_of_request(const Model& model);
+// For the end of a context_full error.
+std::string context_remedy(const Model& model);
 
 class Generation : public Sequence {
 public:

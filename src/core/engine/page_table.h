@@ -1,7 +1,9 @@
 // Which tokens each page of the KV cache holds, and who uses it.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <span>
@@ -26,7 +28,8 @@ public:
 
     PageTable(int pages, CopyPage copy_page);
 
-    [[nodiscard]] Match find(std::span<const Token> tokens) const;
+    // The longest prefix that the sequence's scope lets it reuse, cut to `most` tokens.
+    [[nodiscard]] Match find(const Sequence& sequence, int most) const;
     [[nodiscard]] bool can_attach(const Sequence& sequence, const Match& match) const;
     // Gives a sequence without pages its cached prefix, and room for all its other tokens.
     void attach(Sequence& sequence, const Match& match);
@@ -34,6 +37,8 @@ public:
     bool grow(Sequence& sequence, int drafted = 0);
     // Records that the next `rows` pending tokens have been computed.
     void commit(Sequence& sequence, int rows);
+    // Records that the sequence's answer ends where it is computed to, so that a next turn can go on from there.
+    void end_answer(const Sequence& sequence) noexcept;
     void release(Sequence& sequence) noexcept;
     // Forgets the pages that nobody uses.
     void clear() noexcept;
@@ -50,17 +55,23 @@ private:
         Page parent = root;
         std::vector<Page> children;
         int users = 0;
+        CacheScope scope;
+        std::bitset<page_tokens> prompt_ends;  // by slot: whether a prompt had its last token there
+        std::bitset<page_tokens> answer_ends;
+        std::uint64_t released_at = 0;    // by `releases_`
         std::list<Page>::iterator entry;  // in `used_`, `idle_` or `free_`; moving it allocates nothing
     };
 
     std::vector<Page>& children_of(Page page) { return page == root ? first_pages_ : nodes_[page].children; }
+    [[nodiscard]] int reusable(const Sequence& sequence, Page page, int start, int equal) const;
     void share(Sequence& sequence, Page page);
     void continue_from(Sequence& sequence, Page source, int tokens);
     Page add_page(Sequence& sequence);
     void provide_free_page();
+    [[nodiscard]] bool should_grow() const;
     void begin_use(Page page, std::list<Page>& from);
     void discard(Page page, std::list<Page>& from);
-    bool is_redundant(Page page);
+    bool merge_into_sibling(Page page);
     void count_ghost_hits(const Sequence& sequence, int first_page);
 
     int pages_;
@@ -71,6 +82,7 @@ private:
     std::list<Page> idle_;  // least recently used first, so a child always before its parent
     std::list<Page> free_;  // touched, and holding nothing
     int peak_in_use_ = 0;
+    std::uint64_t releases_ = 0;       // of sequences that left pages in the cache
     std::vector<std::size_t> ghosts_;  // hashes of recently evicted pages, indexed by themselves
     int ghost_hits_ = 0;               // pages that were asked for after their eviction
 };

@@ -246,10 +246,9 @@ bool Runner::deliver(Generation& request) {
 void Runner::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
     check_tokens(model_, tokens);
-    if (std::ssize(tokens) > model_.plan().context) {
-        fail(ErrorCode::context_full,
-             "the text has {} tokens, but the context holds {}; shorten the text or raise the context (-c)",
-             tokens.size(), model_.plan().context);
+    if (std::ssize(tokens) > context_of_request(model_)) {
+        fail(ErrorCode::context_full, "the text has {} tokens, but the context holds {}{}", tokens.size(),
+             context_of_request(model_), context_remedy(model_));
     }
     if (first < 0 || first >= std::ssize(tokens)) {
         fail(ErrorCode::invalid_argument, "the first position to score is {}, but must be from 0 to {}", first,

@@ -25,6 +25,10 @@ void share_rows(std::vector<Sequence*> prompts, int rows, std::vector<Scheduler:
     }
 }
 
+void insert_by_arrival(auto& sequences, Sequence* sequence) {
+    sequences.insert(std::ranges::upper_bound(sequences, sequence->arrival, {}, &Sequence::arrival), sequence);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running, int prefill_chunk)
@@ -33,19 +37,22 @@ Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running, int prefil
       max_running_(std::min(max_running, max_rows)),
       prefill_chunk_(prefill_chunk > 0 ? prefill_chunk : max_rows) {}
 
-void Scheduler::add(Sequence& sequence) { waiting_.push_back(&sequence); }
+void Scheduler::add(Sequence& sequence) {
+    sequence.arrival = ++arrivals_;
+    waiting_.push_back(&sequence);
+}
 
 void Scheduler::remove(Sequence& sequence) noexcept {
     if (std::erase(running_, &sequence) == 0) {
         if (const auto entry = std::ranges::find(waiting_, &sequence); entry != waiting_.end()) waiting_.erase(entry);
     }
+    pages_.end_answer(sequence);
     pages_.release(sequence);
 }
 
 std::vector<Scheduler::Chunk> Scheduler::next_step() {
     grow_running();
-    while (admit_next()) {
-    }
+    admit();
     std::vector<Chunk> chunks;
     std::vector<Sequence*> prompts;
     for (Sequence* sequence : running_) {
@@ -61,9 +68,8 @@ std::vector<Scheduler::Chunk> Scheduler::next_step() {
 }
 
 void Scheduler::make_room(Sequence& sequence, int reusable) {
-    const auto prefix = std::span(sequence.tokens).first(reusable);
-    while (!pages_.can_attach(sequence, pages_.find(prefix))) preempt_youngest();
-    pages_.attach(sequence, pages_.find(prefix));
+    while (!pages_.can_attach(sequence, pages_.find(sequence, reusable))) preempt_youngest();
+    pages_.attach(sequence, pages_.find(sequence, reusable));
 }
 
 void Scheduler::grow_running() {
@@ -77,30 +83,39 @@ void Scheduler::grow_running() {
 }
 
 void Scheduler::preempt_youngest() {
-    waiting_.push_front(running_.back());
+    Sequence* youngest = running_.back();
+    insert_by_arrival(waiting_, youngest);
     ++preemptions_;
     running_.pop_back();
-    pages_.release(*waiting_.front());
+    pages_.release(*youngest);
 }
 
-bool Scheduler::admit_next() {
-    if (waiting_.empty() || std::ssize(running_) == max_running_) return false;
-    Sequence& sequence = *waiting_.front();
-    // The last token is always computed, for its logits.
-    const auto reusable = std::span(sequence.tokens).first(sequence.size() - 1);
-    const PageTable::Match match = pages_.find(reusable);
-    if (!pages_.can_attach(sequence, match) || is_being_computed(reusable, match.tokens)) return false;
-    running_.push_back(&sequence);
-    waiting_.pop_front();
-    pages_.attach(sequence, match);
-    return true;
+void Scheduler::admit() {
+    for (auto entry = waiting_.begin(); entry != waiting_.end() && std::ssize(running_) < max_running_;) {
+        Sequence& sequence = **entry;
+        // The last token is always computed, for its logits.
+        const PageTable::Match match = pages_.find(sequence, sequence.size() - 1);
+        if (is_being_computed(sequence, match.tokens)) {
+            ++entry;
+            continue;
+        }
+        // Nobody passes one that waits for pages, or it might never get them.
+        if (!pages_.can_attach(sequence, match)) return;
+        insert_by_arrival(running_, &sequence);
+        entry = waiting_.erase(entry);
+        pages_.attach(sequence, match);
+    }
 }
 
-// Whether a running sequence is about to cache notably more of `tokens`.
-bool Scheduler::is_being_computed(std::span<const Token> tokens, int cached) const {
+// Whether a running sequence is about to cache notably more that this one may reuse. A wait can be timed, so it follows
+// the rules of a hit.
+bool Scheduler::is_being_computed(const Sequence& sequence, int cached) const {
     return std::ranges::any_of(running_, [&](const Sequence* other) {
-        return other->kind() == RowKind::prompt &&
-               common_prefix(other->tokens, tokens) >= cached + prefix_worth_waiting_for;
+        if (other->kind() != RowKind::prompt || !other->scope.shares_with(sequence.scope)) return false;
+        const int equal = common_prefix(other->tokens, sequence.tokens);
+        const bool is_same_prompt = equal == sequence.size() && equal == other->prompt_size;
+        const int reusable = is_same_prompt ? equal : sequence.shareable(equal);
+        return std::min(reusable, sequence.size() - 1) >= cached + prefix_worth_waiting_for;
     });
 }
 

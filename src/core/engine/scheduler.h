@@ -10,8 +10,9 @@
 
 namespace qwenrt {
 
-// Sequences start in order of arrival. Every step advances each decoding sequence, and fills its other rows with
-// prompts. When the pages run out, the youngest sequence gives up its own and waits to be computed again.
+// Sequences start in order of arrival, but pass one that waits for a prefix. Every step advances each decoding
+// sequence, and fills its other rows with prompts. When the pages run out, the youngest sequence gives up its own and
+// waits to be computed again.
 class Scheduler {
 public:
     // The next `rows` pending tokens of a sequence.
@@ -38,16 +39,17 @@ public:
 private:
     void grow_running();
     void preempt_youngest();
-    bool admit_next();
-    [[nodiscard]] bool is_being_computed(std::span<const Token> tokens, int cached) const;
+    void admit();
+    [[nodiscard]] bool is_being_computed(const Sequence& sequence, int cached) const;
 
     PageTable& pages_;
     int max_rows_;
     int max_running_;
     int prefill_chunk_;
+    std::uint64_t arrivals_ = 0;
     std::uint64_t preemptions_ = 0;
     std::vector<Sequence*> running_;  // oldest first
-    std::deque<Sequence*> waiting_;   // oldest first, and younger than any that runs
+    std::deque<Sequence*> waiting_;   // oldest first
 };
 
 }  // namespace qwenrt

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <span>
 #include <vector>
 
 #include "core/backend/batch.h"
 #include "core/base/numbers.h"
+#include "core/engine/cache_scope.h"
 
 namespace qwenrt {
 
@@ -15,11 +17,22 @@ struct Sequence {
     int computed = 0;  // the leading tokens whose keys and values `pages` hold
     std::vector<Page> pages;
     bool is_generating = false;  // whether a token has been sampled
+    CacheScope scope;
+    int prompt_size = 0;
+    std::vector<int> boundaries;  // of the prompt's messages, if the scope has a salt
+    std::uint64_t arrival = 0;    // its place among all that the scheduler was given
 
     [[nodiscard]] int size() const { return static_cast<int>(tokens.size()); }
     [[nodiscard]] int pending() const { return size() - computed; }
     [[nodiscard]] int pages_needed(int drafted = 0) const { return ceil_div(size() + drafted, page_tokens); }
     [[nodiscard]] RowKind kind() const { return is_generating && pending() == 1 ? RowKind::decode : RowKind::prompt; }
+
+    // How many of the first `equal` tokens, which another sequence of the scope has too, may be taken from that one.
+    [[nodiscard]] int shareable(int equal) const {
+        if (!scope.salt) return equal;
+        const auto later = std::ranges::upper_bound(boundaries, equal);
+        return std::max(equal / page_tokens * page_tokens, later == boundaries.begin() ? 0 : *(later - 1));
+    }
 };
 
 // Adds the next `rows` pending tokens to `batch`, and after them any draft tokens.

@@ -71,12 +71,6 @@ private:
         for (const std::string& warning : config_.warnings) log(LogLevel::warning, warning);
         for (const std::string& warning : read_generation_defaults(checkpoint_).warnings)
             log(LogLevel::warning, warning);
-        if (options_.context > config_.trained_context) {
-            log(LogLevel::warning,
-                fmt::format("the context of {} is above the {} that the model was trained for: a text longer than that "
-                            "will get poor answers",
-                            options_.context, config_.trained_context));
-        }
         const auto is_quantized = [](const auto& entry) {
             return entry.second.type && traits(*entry.second.type).quantized();
         };

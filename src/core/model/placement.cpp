@@ -94,7 +94,8 @@ std::string context_text(int context, const Config& config, const PlanRequest& r
     std::string text = fmt::format("context {}", context);
     if (context < request.most_context)
         return fmt::format("{}, shrunk from {} to fit memory", text, request.most_context);
-    if (context > config.trained_context) return fmt::format("{}, beyond the trained {}", text, config.trained_context);
+    if (context > config.trained_context)
+        return fmt::format("{}, of which a request may use the trained {}", text, config.trained_context);
     if (config.window && context == config.window->tokens)
         return fmt::format("{}, the model's {}", text, config.window->key);
     return text;

@@ -91,8 +91,8 @@ TEST_CASE("eviction takes the least recently used prefix, from its end") {
     cache.run(counting(0, 192));
     cache.run(counting(1000, 128));
     cache.run(counting(2000, 128));
-    CHECK(cache.table.find(counting(0, 192)).tokens == 128);
-    CHECK(cache.table.find(counting(1000, 128)).tokens == 128);
+    CHECK(cache.table.find({.tokens = counting(0, 192)}, 192).tokens == 128);
+    CHECK(cache.table.find({.tokens = counting(1000, 128)}, 128).tokens == 128);
 }
 
 TEST_CASE("memory stays flat over thousands of requests") {

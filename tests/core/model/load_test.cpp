@@ -90,10 +90,9 @@ TEST_CASE("options that may disappoint give a warning") {
     options.quantize = Quantize::q8_0;
     options.on_log = log.callback();
     const Model model = Model::load("data/tiny-mixed.gguf", options);
-    REQUIRE(log.warnings.size() == 2);
-    CHECK_THAT(log.warnings[0], ContainsSubstring("2000 is above the 1024"));
-    CHECK_THAT(log.warnings[1], ContainsSubstring("already quantized"));
-    CHECK_THAT(model.plan().summary, ContainsSubstring("beyond the trained 1024"));
+    REQUIRE(log.warnings.size() == 1);
+    CHECK_THAT(log.warnings[0], ContainsSubstring("already quantized"));
+    CHECK_THAT(model.plan().summary, ContainsSubstring("a request may use the trained 1024"));
 }
 
 TEST_CASE("the tokenizer and the template load without weights") {
