@@ -101,7 +101,8 @@ void check_body(const HttpMessage& response, bool is_refusal) {
     if (type == "application/json") expect(nlohmann::json::accept(response.body), "the body is JSON");
     for (std::string_view events = response.body; type == "text/event-stream" && !events.empty();) {
         const std::string_view event = take_until(events, "\n\n");
-        expect(event == "data: [DONE]" || nlohmann::json::accept(event.substr(6)), "each event is JSON");
+        expect(event == ": keep-alive" || event == "data: [DONE]" || nlohmann::json::accept(event.substr(6)),
+               "each event is JSON");
     }
 }
 

@@ -6,6 +6,7 @@ file(READ server/page.html page)
 file(CONFIGURE OUTPUT server/page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 
 add_library(qwenrt_server STATIC server/access.cpp server/clients.cpp server/connection.cpp server/http_server.cpp
+  server/memory.cpp server/model_stamp.cpp
   server/monitoring.cpp server/parameters.cpp server/request_head.cpp server/requests.cpp server/responses.cpp
   server/routes.cpp server/service.cpp)
 target_include_directories(qwenrt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

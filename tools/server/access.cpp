@@ -34,6 +34,12 @@ bool is_loopback(const std::string& host) {
     return host == "localhost" || host == "::1" || (host.starts_with("127.") && is_address(host));
 }
 
+std::optional<std::string_view> bearer_token(std::string_view authorization) {
+    constexpr std::string_view scheme = "bearer ";
+    if (!lower_case(authorization).starts_with(scheme)) return std::nullopt;
+    return trim(authorization.substr(scheme.size()));
+}
+
 void AccessRules::allow_origin(std::string_view origin) {
     std::string text = lower_case(trim(origin));
     if (text.ends_with('/')) text.pop_back();
@@ -42,8 +48,11 @@ void AccessRules::allow_origin(std::string_view origin) {
     if (text.ends_with(own_port)) text.erase(text.size() - own_port.size());
     const std::size_t slashes = text.find("://");
     const bool is_origin = slashes != std::string::npos && text.find_first_of("/*", slashes + 3) == std::string::npos;
-    if (!is_origin && text != "*")
-        fail<UsageError>("'{}' is neither * nor an origin such as https://example.com", origin);
+    const bool is_scheme =
+        slashes > 0 && text.ends_with("://*") && text.find_first_of("/*:") == slashes && slashes + 4 == text.size();
+    if (!is_origin && !is_scheme && text != "*") {
+        fail<UsageError>("'{}' is not an origin such as https://example.com, a scheme such as app://*, or *", origin);
+    }
     origins.insert(text);
 }
 
@@ -68,15 +77,15 @@ void AccessRules::check_origin(std::string_view origin, std::string_view host) c
     const std::string own = lower_case(host);
     const bool is_own = page == "http://" + own || page == "https://" + own;
     if (page.empty() || is_own || origins.contains(page) || origins.contains("*")) return;
+    const std::size_t slashes = page.find("://");
+    if (slashes != std::string::npos && origins.contains(page.substr(0, slashes) + "://*")) return;
     throw ApiError(403, "origin_not_allowed",
                    fmt::format("pages from '{:.255}' may not use this server; add it with --allow-origin", page));
 }
 
 void AccessRules::check_key(std::string_view authorization) const {
-    constexpr std::string_view scheme = "bearer ";
     if (!api_key) return;
-    const bool is_bearer = lower_case(authorization).starts_with(scheme);
-    if (is_bearer && is_same_secret(trim(authorization.substr(scheme.size())), *api_key)) return;
+    if (const auto token = bearer_token(authorization); token && is_same_secret(*token, *api_key)) return;
     throw ApiError(401, "invalid_api_key", "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'");
 }
 

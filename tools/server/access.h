@@ -9,10 +9,12 @@
 namespace qwenrt::tools {
 
 bool is_loopback(const std::string& host);
+// The token of an Authorization header. Nothing if its scheme is another.
+std::optional<std::string_view> bearer_token(std::string_view authorization);
 
 struct AccessRules {
     std::optional<std::string> api_key;
-    std::set<std::string> origins;  // "*" is any
+    std::set<std::string> origins;  // "*" is any, and "app://*" any of that scheme
     std::set<std::string> hosts{"localhost"};
 
     // These take what a user typed, and throw UsageError.

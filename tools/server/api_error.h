@@ -1,7 +1,10 @@
 #pragma once
 
+#include <exception>
+#include <new>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "common/json.h"
@@ -28,6 +31,24 @@ public:
                 return {500, "model_error", error.what()};
         }
     }
+
+    static ApiError from(const std::exception_ptr& thrown) {
+        try {
+            std::rethrow_exception(thrown);
+        } catch (const ApiError& error) {
+            return error;
+        } catch (const Error& error) {
+            return from(error);
+        } catch (const std::bad_alloc&) {
+            return out_of_memory();
+        } catch (const std::system_error& error) {
+            return {503, "overloaded", error.what()};
+        } catch (const std::exception& error) {
+            return {500, "internal_error", error.what()};
+        }
+    }
+
+    static ApiError out_of_memory() { return {503, "out_of_memory", "the server is out of memory; try again later"}; }
 
     [[nodiscard]] int status() const { return status_; }
     [[nodiscard]] std::string body() const {

@@ -9,10 +9,6 @@ namespace {
 
 constexpr std::chrono::microseconds time_budget_per_byte{100};  // so 10 kB/s is fast enough
 
-int milliseconds_in(Connection::Clock::duration time) {
-    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
-}
-
 ssize_t move_bytes(std::string_view& from, char* to, std::size_t most) {
     const std::size_t count = from.copy(to, most);
     from.remove_prefix(count);
@@ -25,7 +21,19 @@ ApiError body_too_large() {
     return {413, "body_too_large", fmt::format("the request body exceeds the limit of {} MiB", max_body_bytes >> 20)};
 }
 
+void send_overloaded(int socket) noexcept {
+    // Without a length, the body ends with the connection.
+    constexpr std::string_view response =
+        "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n"
+        "Content-Type: application/json\r\n\r\n"
+        R"({"error": {"message": "the server is out of memory or threads; try again later", )"
+        R"("type": "server_error", "param": null, "code": "overloaded"}})";
+    send(socket, response.data(), response.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 bool Connection::await_request(const Wake& closing) {
+    release_body();
+    has_responded_ = false;
     const bool is_first = !is_reusable_;
     const Clock::time_point start = Clock::now();
     if (!is_first) idle_since_ = start;
@@ -41,14 +49,21 @@ bool Connection::await_request(const Wake& closing) {
     return read_head();
 }
 
+void Connection::abandon() noexcept {
+    if (!has_responded_) send_overloaded(socket_);
+    refusal_.reset();
+    is_reusable_ = false;
+}
+
 void Connection::end() {
+    release_body();
     if (refusal_) {
         const std::string body = refusal_->body();
         time_budget_ = timeout_;
         send_some(
-            fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\nContent-Type: application/json\r\n"
+            fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\n{}Content-Type: application/json\r\n"
                         "Content-Length: {}\r\n\r\n{}",
-                        refusal_->status(), body.size(), body));
+                        refusal_->status(), refusal_->status() == 503 ? "Retry-After: 1\r\n" : "", body.size(), body));
     }
     if (is_reusable_) return;
     // Closing with bytes unread resets the connection, and a client that is still sending would lose the response.
@@ -69,6 +84,7 @@ void Connection::evict() {
 ssize_t Connection::read(char* data, std::size_t size) {
     if (!unread_head_.empty()) return move_bytes(unread_head_, data, size);
     if (body_bytes_ == max_body_bytes) refusal_ = body_too_large();
+    if (!refusal_ && body_bytes_ > BodyShare::free_bytes && !body_share_.is_held()) reserve_body();
     if (refusal_ || (unread_.empty() && !receive())) return -1;
     const ssize_t count = move_bytes(unread_, data, std::min(size, max_body_bytes - body_bytes_));
     body_bytes_ += count;
@@ -76,7 +92,12 @@ ssize_t Connection::read(char* data, std::size_t size) {
 }
 
 // cpp-httplib would answer a failed read with a bare 400. The refusal that end() sends says why it failed.
-ssize_t Connection::write(const char* data, std::size_t size) { return refusal_ ? -1 : send_some({data, size}); }
+ssize_t Connection::write(const char* data, std::size_t size) {
+    if (refusal_) return -1;
+    const std::string_view bytes(data, size);
+    if (!bytes.starts_with("HTTP/1.1 100 ")) has_responded_ = true;
+    return send_some(bytes);
+}
 
 bool Connection::read_head() {
     head_ = {};
@@ -87,6 +108,12 @@ bool Connection::read_head() {
     }
     unread_head_ = head_.text();
     return head_.is_whole();
+}
+
+// It outlasts a client that holds a share and has stopped sending.
+void Connection::reserve_body() {
+    if (body_share_.take(std::min(head_.body_bytes().value_or(max_body_bytes), max_body_bytes), 2 * timeout_)) return;
+    refusal_.emplace(503, "too_many_bodies", "the server is reading too many large requests; try again later");
 }
 
 bool Connection::wait_for(short event) {

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "server/api_error.h"
+#include "server/memory.h"
 #include "server/request_head.h"
 #include "server/wake.h"
 
@@ -19,6 +20,8 @@ namespace qwenrt::tools {
 inline constexpr std::size_t max_body_bytes = std::size_t{8} << 20;
 
 ApiError body_too_large();
+// Sends a 503, with no allocation and no wait.
+void send_overloaded(int socket) noexcept;
 
 // cpp-httplib's own stream times each read alone, so a trickle would never end, and it takes lines of any length.
 // Here waiting uses up a client's time budget, and the bytes that it moves earn some back.
@@ -35,6 +38,10 @@ public:
     void end_request() { is_reusable_ = !head_.is_last(); }
     // Protects the connection from eviction until the next request.
     void hold() { idle_since_ = Clock::time_point::max(); }
+    // The request's body is no longer in memory.
+    void release_body() { body_share_.give_back(); }
+    // For a request that the server lacked the means to answer. It gets a 503, unless its response has begun.
+    void abandon() noexcept;
     // Sends the refusal of a request that broke a limit, if any, and lets the client finish.
     void end();
 
@@ -61,6 +68,7 @@ public:
 
 private:
     bool read_head();
+    void reserve_body();
     bool wait_for(short event);
     void earn_time_budget(ssize_t bytes);
     bool receive();
@@ -75,6 +83,8 @@ private:
     RequestHead head_;
     std::string_view unread_head_;
     std::size_t body_bytes_ = 0;
+    BodyShare body_share_;
+    bool has_responded_ = false;
     bool is_reusable_ = false;
     std::optional<ApiError> refusal_;
     std::atomic<Clock::time_point> idle_since_ = Clock::now();

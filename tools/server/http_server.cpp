@@ -18,16 +18,9 @@ void respond(httplib::Response& response, const ApiError& error) {
     if (error.status() == 503) response.set_header("Retry-After", "1");
 }
 
-void respond_to_exception(const httplib::Request& /*request*/, httplib::Response& response, std::exception_ptr thrown) {
-    try {
-        std::rethrow_exception(std::move(thrown));
-    } catch (const ApiError& error) {
-        respond(response, error);
-    } catch (const Error& error) {
-        respond(response, ApiError::from(error));
-    } catch (const std::exception& error) {
-        respond(response, {500, "internal_error", error.what()});
-    }
+void respond_to_exception(const httplib::Request& /*request*/, httplib::Response& response,
+                          const std::exception_ptr& thrown) {
+    respond(response, ApiError::from(thrown));
 }
 
 // Gives cpp-httplib's own refusals a body.
@@ -109,7 +102,7 @@ void HttpServer::serve(const std::stop_token& stop, int max_connections, std::ch
     Clients clients(max_connections, timeout, [this](Connection& connection) { serve_connection(connection); });
     const std::stop_callback on_stop(stop, [this] { closing_.set(); });
     while (!stop.stop_requested()) {
-        if (!closing_.wait_beside(svr_sock_, POLLIN)) continue;
+        if (!closing_.wait_beside(svr_sock_, POLLIN, clients.drain_turned_away() ? 10 : -1)) continue;
         if (const int socket = accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC); socket >= 0) {
             clients.add(socket);
         } else {
@@ -121,6 +114,18 @@ void HttpServer::serve(const std::stop_token& stop, int max_connections, std::ch
 }
 
 Connection& HttpServer::connection() { return *current_connection; }
+
+std::string HttpServer::read_body(const httplib::ContentReader& reader) {
+    std::string body;
+    const bool is_whole = reader([&](const char* data, std::size_t size) {
+        body.append(data, size);
+        return true;
+    });
+    if (!is_whole) throw ApiError(400, "malformed_request", "the request is not valid HTTP: its body is not whole");
+    connection().end_request();
+    connection().hold();
+    return body;
+}
 
 std::map<int, std::uint64_t> HttpServer::responses_by_status() const {
     const std::scoped_lock lock(mutex_);

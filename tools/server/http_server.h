@@ -31,6 +31,8 @@ public:
 
     // The connection of the request that this thread is handling.
     static Connection& connection();
+    // Reads that request's body, which counts against the bodies' budget until the connection releases it.
+    static std::string read_body(const httplib::ContentReader& reader);
     [[nodiscard]] std::map<int, std::uint64_t> responses_by_status() const;
 
 private:

@@ -4,6 +4,7 @@
 
 #include "common/console.h"
 #include "server/http_server.h"
+#include "server/memory.h"
 #include "server/routes.h"
 #include "server/service.h"
 #include "server/settings.h"
@@ -39,6 +40,7 @@ void obey_signals(const std::stop_token& closing, sigset_t signals, std::stop_so
 void run(Words words) {
     const std::optional<ServerSettings> settings = parse_server_settings(words);
     if (!settings) return;
+    configure_memory();
     const sigset_t signals = block_stop_signals();
     Service service(*settings);
     HttpServer server;

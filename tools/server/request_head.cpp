@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "common/values.h"
 #include "server/api_error.h"
@@ -89,6 +90,7 @@ void RequestHead::read_framing(std::string_view name, std::string_view value) {
     require_http(!has_framing_ && (is_chunked ? value == "chunked" : consists_of(value, "0123456789")),
                  "a body needs either one Content-Length or chunked Transfer-Encoding");
     has_framing_ = true;
+    if (!is_chunked) body_bytes_ = std::strtoull(std::string(value).c_str(), nullptr, 10);
     // cpp-httplib takes a chunk that is longer than it says for the last one, and the rest for another request.
     if (is_chunked) is_last_ = true;
 }

@@ -1,6 +1,8 @@
 // A request's first line and headers, checked as they arrive.
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +20,8 @@ public:
     [[nodiscard]] bool is_whole() const { return is_whole_; }
     // Whether the connection ends with this request.
     [[nodiscard]] bool is_last() const { return is_last_; }
+    // The Content-Length, if there is one.
+    [[nodiscard]] std::optional<std::size_t> body_bytes() const { return body_bytes_; }
     // With only the headers that the server heeds.
     [[nodiscard]] const std::string& text() const { return text_; }
 
@@ -31,6 +35,7 @@ private:
     std::string text_;
     std::string line_;
     std::size_t bytes_ = 0;
+    std::optional<std::size_t> body_bytes_;
     bool has_framing_ = false;
     bool is_whole_ = false;
     bool is_last_ = false;

@@ -62,6 +62,18 @@ void read_thinking(Parameter& body, GenerateOptions& options, ChatOptions& chat)
     if (options.reasoning_budget == 0) chat.enable_thinking = false;
 }
 
+// Every request has a salt, which marks it as one user's among others. Each part is delimited by its length.
+void read_cache(Parameter& body, GenerateOptions& options) {
+    constexpr std::size_t most_bytes = 1024;
+    std::string& salt = options.cache_salt.emplace();
+    for (const char* name : {"prompt_cache_key", "cache_salt"}) {
+        const auto part = body.find(name);
+        if (part && part->text().size() > most_bytes) part->reject(fmt::format("at most {} bytes", most_bytes));
+        salt += part ? fmt::format("{}:{}", part->text().size(), part->text()) : "-";
+    }
+    if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
+}
+
 void read_content(const Parameter& content, Message& message) {
     if (!content.is_list()) {
         message.content = content.text();
@@ -216,13 +228,14 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view json, const Generat
         if (const auto usage = stream_options->find("include_usage")) request.streams_usage = usage->flag();
     }
     read_sampling(body, options.sampling);
+    read_cache(body, options);
     if (endpoint == Endpoint::chat) {
         read_chat(body, defaults.system, request);
     } else {
         read_text_prompt(body, request);
     }
-    body.refuse_others({"cache_prompt", "keep_alive", "metadata", "model", "prediction", "prompt_cache_key",
-                        "prompt_cache_retention", "safety_identifier", "service_tier", "store", "user"});
+    body.refuse_others({"keep_alive", "metadata", "model", "prediction", "prompt_cache_retention", "safety_identifier",
+                        "service_tier", "store", "user"});
     return request;
 }
 

@@ -16,6 +16,8 @@ using httplib::Response;
 
 constexpr const char* json_type = "application/json";
 constexpr const char* events_type = "text/event-stream";
+// Proxies and clients give up on a stream that says nothing.
+constexpr std::chrono::seconds longest_silence{3};
 constexpr std::string_view page =
 #include "server/page.inc"
     ;
@@ -42,51 +44,87 @@ void answer_preflight(const Request& request, Response& response) {
 }
 
 // Parsing and tokenizing take many times a body's size in memory, and a core from the engine. Large ones take turns.
-std::unique_lock<std::mutex> take_turn(const Request& request) {
+std::unique_lock<std::mutex> take_turn(std::size_t body_bytes) {
     static std::mutex turn;
-    constexpr std::size_t large_bytes = std::size_t{256} << 10;
-    return request.body.size() < large_bytes ? std::unique_lock<std::mutex>() : std::unique_lock(turn);
+    return body_bytes <= BodyShare::free_bytes ? std::unique_lock<std::mutex>() : std::unique_lock(turn);
 }
 
 // A request on its way through the engine. A stream outlives its handler.
-struct Exchange {
-    explicit Exchange(Service& service) : generation(service, HttpServer::connection().socket()) {}
+class Exchange {
+public:
+    Exchange(Endpoint endpoint, Service& service, const ServerSettings& settings, const Request& http,
+             std::string_view body)
+        : settings_(settings), body_bytes_(body.size()), generation_(service, HttpServer::connection().socket()) {
+        const auto turn = take_turn(body_bytes_);
+        request_ = parse_request(endpoint, body, settings.defaults);
+        streams_ = request_->streams;
+        const std::string authorization = http.get_header_value("Authorization");
+        request_->options.cache_salt->append(bearer_token(authorization).value_or(authorization));
+    }
+
+    [[nodiscard]] bool streams() const { return streams_; }
+
+    // A stream waits only so long, and its update may then be empty.
+    void await_update() {
+        Service::Deadline deadline;
+        if (streams_) deadline = Service::Clock::now() + longest_silence;
+        if (request_) {
+            const std::optional<PromptEncoder> model = generation_.await_model(deadline);
+            if (!model) return;
+            // The engine will refuse such a prompt after its step, and that is worth a status of its own.
+            if (start(*model) >= model->context) deadline.reset();
+        }
+        update_ = generation_.await_update(deadline);
+    }
+
+    std::string whole() { return completion_->whole(*update_.result); }
 
     // False if the client has left.
     bool stream(httplib::DataSink& sink) {
         const auto send = [&](const std::string& events) { return sink.write(events.data(), events.size()); };
         try {
-            for (; send(completion->events(update)); update = generation.await_update()) {
-                if (update.result) return true;
+            for (; send(events()); await_update()) {
+                if (update_.result) return true;
             }
             return false;
-        } catch (const ApiError& error) {
-            return send(server_sent_event(error.body()));
+        } catch (const std::exception&) {
+            return send(server_sent_event(ApiError::from(std::current_exception()).body()));
         }
     }
 
-    Service::Generation generation;
-    std::optional<Completion> completion;
-    Update update;
+private:
+    // Returns the prompt's tokens.
+    std::ptrdiff_t start(const PromptEncoder& model) {
+        const auto turn = take_turn(body_bytes_);
+        std::vector<Token> prompt = encode_prompt(*request_, model);
+        const std::ptrdiff_t tokens = std::ssize(prompt);
+        completion_.emplace(*request_, settings_.model_name, model.tokenizer);
+        generation_.start(std::move(prompt), request_->options, streams_);
+        request_.reset();
+        HttpServer::connection().release_body();
+        return tokens;
+    }
+
+    std::string events() {
+        const bool has_news = !update_.deltas.empty() || update_.result;
+        return has_news ? completion_->events(update_) : ": keep-alive\n\n";
+    }
+
+    const ServerSettings& settings_;
+    std::size_t body_bytes_;
+    Service::Generation generation_;
+    std::optional<ApiRequest> request_;  // until it has started
+    bool streams_ = false;
+    std::optional<Completion> completion_;
+    Update update_;
 };
 
 void complete(Endpoint endpoint, Service& service, const ServerSettings& settings, const Request& http,
-              Response& response) {
-    HttpServer::connection().end_request();
-    HttpServer::connection().hold();
-    const auto exchange = std::make_shared<Exchange>(service);
-    {
-        const auto turn = take_turn(http);
-        const ApiRequest request = parse_request(endpoint, http.body, settings.defaults);
-        const PromptEncoder model = exchange->generation.await_model();
-        exchange->generation.start(encode_prompt(request, model), request.options, request.streams);
-        exchange->completion.emplace(request, settings.model_name, model.tokenizer);
-    }
-    // The status waits for the first text, so that an early failure has its own, and a proxy can try elsewhere.
-    exchange->update = exchange->generation.await_update();
-    if (!exchange->completion->streams()) {
-        return response.set_content(exchange->completion->whole(*exchange->update.result), json_type);
-    }
+              const httplib::ContentReader& reader, Response& response) {
+    const auto exchange = std::make_shared<Exchange>(endpoint, service, settings, http, HttpServer::read_body(reader));
+    // The status waits a while for the first text, so that an early failure has its own, and a proxy can try elsewhere.
+    exchange->await_update();
+    if (!exchange->streams()) return response.set_content(exchange->whole(), json_type);
     response.set_header("X-Accel-Buffering", "no");
     const auto provide = [exchange](std::size_t /*offset*/, httplib::DataSink& sink) {
         if (!exchange->stream(sink)) return false;
@@ -131,12 +169,14 @@ void add_routes(HttpServer& server, Service& service, const ServerSettings& sett
                              "text/plain; version=0.0.4");
     });
     add_model_routes(server, settings.model_name);
-    server.Post("/v1/chat/completions", [&](const Request& request, Response& response) {
-        complete(Endpoint::chat, service, settings, request, response);
-    });
-    server.Post("/v1/completions", [&](const Request& request, Response& response) {
-        complete(Endpoint::text, service, settings, request, response);
-    });
+    server.Post("/v1/chat/completions",
+                [&](const Request& request, Response& response, const httplib::ContentReader& reader) {
+                    complete(Endpoint::chat, service, settings, request, reader, response);
+                });
+    server.Post("/v1/completions",
+                [&](const Request& request, Response& response, const httplib::ContentReader& reader) {
+                    complete(Endpoint::text, service, settings, request, reader, response);
+                });
 }
 
 }  // namespace qwenrt::tools

@@ -39,6 +39,7 @@ void Service::run(const std::stop_token& stop, const std::function<void()>& on_r
     std::exception_ptr thrown;
     try {
         path_ = locate_model(settings_.model, stop);
+        stamp_ = stamp_model(path_);
         if (settings_.lazy_load) {
             Model::inspect(path_);  // a wrong path should fail now
             const std::scoped_lock lock(mutex_);
@@ -64,27 +65,41 @@ ServiceStatus Service::status() const {
 
 void Service::work(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-        std::unique_lock lock(mutex_);
-        const bool may_unload = settings_.idle_unload && engine_ && jobs_.empty();
-        if (has_work() && !engine_) {
-            status_.state = ServiceState::loading;
-            lock.unlock();
-            load_for_jobs(stop);
-        } else if (has_work()) {
-            for (const std::shared_ptr<Job>& job : std::vector(jobs_)) {
-                if (job->prompt) submit(job);
-            }
-            lock.unlock();
-            step(stop);
-        } else if (!may_unload) {
-            changed_.wait(lock, stop, [&, jobs = jobs_.size()] { return has_work() || jobs_.size() != jobs; });
-        } else if (const auto deadline = last_used_ + *settings_.idle_unload; Clock::now() < deadline) {
-            changed_.wait_until(lock, stop, deadline, [&] { return has_work(); });
-        } else {
-            unload(lock);
+        try {
+            work_once(stop);
+        } catch (const std::bad_alloc&) {
+            shed_requests();
+        } catch (const Error& error) {
+            if (error.code() != ErrorCode::out_of_memory) throw;
+            shed_requests();
         }
     }
 }
+
+void Service::work_once(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    const bool may_unload = settings_.idle_unload && engine_ && jobs_.empty();
+    if (has_work() && !engine_) {
+        status_.state = ServiceState::loading;
+        lock.unlock();
+        load_for_jobs(stop);
+    } else if (has_work()) {
+        for (const std::shared_ptr<Job>& job : std::vector(jobs_)) {
+            if (job->prompt) submit(job);
+        }
+        lock.unlock();
+        step(stop);
+    } else if (!may_unload) {
+        changed_.wait(lock, stop, [&, jobs = jobs_.size()] { return has_work() || jobs_.size() != jobs; });
+    } else if (const auto deadline = last_used_ + *settings_.idle_unload; Clock::now() < deadline) {
+        changed_.wait_until(lock, stop, deadline, [&] { return has_work(); });
+    } else {
+        unload(lock);
+    }
+}
+
+// Their memory is what lets the server go on.
+void Service::shed_requests() { end_all(engine_ ? ServiceState::ready : ServiceState::unloaded, out_of_memory_); }
 
 bool Service::has_work() const {
     if (!engine_) return !jobs_.empty();
@@ -93,13 +108,18 @@ bool Service::has_work() const {
 
 void Service::load(const std::stop_token& stop) {
     const Model model = load_model(path_, settings_.model, stop);
+    if (ModelStamp stamp = stamp_model(path_); stamp != stamp_) {
+        notice("warning: {} has changed on disk, so another model may now answer as {}", path_.string(),
+               settings_.model_name);
+        stamp_ = std::move(stamp);
+    }
     const int chunk =
         settings_.prefill_chunk.value_or(default_prefill_chunk(model.plan(), settings_.model.options.threads));
     Engine engine(model, {.parallel = settings_.parallel, .prefill_chunk = chunk});
 
     const std::scoped_lock lock(mutex_);
     engine_ = std::move(engine);
-    text_ = {model.tokenizer(), model.chat_template()};
+    text_ = {model.tokenizer(), model.chat_template(), engine_->request_context()};
     last_used_ = Clock::now();
     status_.state = ServiceState::ready;
     status_.plan = model.plan();
@@ -169,6 +189,14 @@ void Service::step(const std::stop_token& stop) {
     }
 }
 
+void Service::cancel(const Job& job) noexcept {
+    try {
+        if (job.id) engine_->cancel(*job.id);
+    } catch (const Error&) {
+        return;  // with no memory to cancel it, it runs to its end
+    }
+}
+
 void Service::end(const std::shared_ptr<Job>& job, std::optional<ApiError> error) {
     job->error = std::move(error);
     job->wake.set();
@@ -179,7 +207,11 @@ void Service::end(const std::shared_ptr<Job>& job, std::optional<ApiError> error
 void Service::end_all(ServiceState state, const ApiError& error) {
     const std::scoped_lock lock(mutex_);
     status_.state = state;
-    for (const std::shared_ptr<Job>& job : std::vector(jobs_)) end(job, error);
+    while (!jobs_.empty()) {
+        const std::shared_ptr<Job> job = jobs_.back();
+        cancel(*job);
+        end(job, error);
+    }
 }
 
 Service::Generation::Generation(Service& service, int socket) : service_(service), socket_(socket) {
@@ -197,14 +229,14 @@ Service::Generation::Generation(Service& service, int socket) : service_(service
 Service::Generation::~Generation() {
     const std::scoped_lock lock(service_.mutex_);
     if (std::ranges::count(service_.jobs_, job_) == 0) return;
-    if (job_->id) service_.engine_->cancel(*job_->id);
+    service_.cancel(*job_);
     service_.end(job_);
     service_.changed_.notify_one();
 }
 
-PromptEncoder Service::Generation::await_model() {
-    const auto lock = await([&] { return service_.text_.has_value(); });
-    return *service_.text_;
+std::optional<PromptEncoder> Service::Generation::await_model(Deadline deadline) {
+    const auto lock = await([&] { return service_.text_.has_value(); }, deadline);
+    return service_.text_;
 }
 
 void Service::Generation::start(std::vector<Token> prompt, GenerateOptions options, bool streams) {
@@ -215,20 +247,22 @@ void Service::Generation::start(std::vector<Token> prompt, GenerateOptions optio
     service_.changed_.notify_one();
 }
 
-Update Service::Generation::await_update() {
-    const auto lock = await([&] { return !job_->update.deltas.empty() || job_->update.result; });
+Update Service::Generation::await_update(Deadline deadline) {
+    const auto lock = await([&] { return !job_->update.deltas.empty() || job_->update.result; }, deadline);
     return std::exchange(job_->update, {});
 }
 
-std::unique_lock<std::mutex> Service::Generation::await(const std::function<bool()>& is_ready) {
+std::unique_lock<std::mutex> Service::Generation::await(const std::function<bool()>& is_ready, Deadline deadline) {
     while (true) {
         job_->wake.clear();
         std::unique_lock lock(service_.mutex_);
         if (job_->error) throw ApiError(*job_->error);
-        if (is_ready()) return lock;
+        const Clock::time_point now = Clock::now();
+        if (is_ready() || (deadline && now >= *deadline)) return lock;
         lock.unlock();
         // 499 is what nginx logs for this.
-        if (job_->wake.wait_beside(socket_, POLLRDHUP)) throw ApiError(499, "client_closed", "the client has left");
+        if (job_->wake.wait_beside(socket_, POLLRDHUP, deadline ? milliseconds_in(*deadline - now) : -1))
+            throw ApiError(499, "client_closed", "the client has left");
     }
 }
 

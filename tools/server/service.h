@@ -16,6 +16,7 @@
 
 #include "qwenrt/engine.h"
 #include "server/api_error.h"
+#include "server/model_stamp.h"
 #include "server/settings.h"
 #include "server/wake.h"
 
@@ -25,6 +26,7 @@ namespace qwenrt::tools {
 struct PromptEncoder {
     Tokenizer tokenizer;
     ChatTemplate chat_template;
+    int context = 0;  // of one request
 };
 
 // A piece that has outlived its callback.
@@ -69,6 +71,9 @@ struct ServiceStatus {
 class Service {
 public:
     class Generation;
+    using Clock = std::chrono::steady_clock;
+    // Empty is none.
+    using Deadline = std::optional<Clock::time_point>;
 
     explicit Service(const ServerSettings& settings) : settings_(settings) {}
 
@@ -79,8 +84,6 @@ public:
     [[nodiscard]] ServiceStatus status() const;
 
 private:
-    using Clock = std::chrono::steady_clock;
-
     // A request, as both threads see it under the mutex.
     struct Job {
         Wake wake;
@@ -93,17 +96,22 @@ private:
     };
 
     void work(const std::stop_token& stop);
+    void work_once(const std::stop_token& stop);
+    void shed_requests();
     [[nodiscard]] bool has_work() const;
     void load(const std::stop_token& stop);
     void load_for_jobs(const std::stop_token& stop);
     void unload(std::unique_lock<std::mutex>& lock);
     void submit(const std::shared_ptr<Job>& job);
     void step(const std::stop_token& stop);
+    void cancel(const Job& job) noexcept;
     void end(const std::shared_ptr<Job>& job, std::optional<ApiError> error = {});
     void end_all(ServiceState state, const ApiError& error);
 
     const ServerSettings& settings_;
     std::filesystem::path path_;
+    ModelStamp stamp_;                                          // as of the start or the last load
+    const ApiError out_of_memory_ = ApiError::out_of_memory();  // made while there is some
     mutable std::mutex mutex_;
     std::condition_variable_any changed_;
     std::optional<Engine> engine_;  // replaced under the mutex, and stepped outside it
@@ -122,13 +130,14 @@ public:
     Generation& operator=(const Generation&) = delete;
     ~Generation();
 
-    PromptEncoder await_model();
+    // Nothing if the deadline comes first.
+    std::optional<PromptEncoder> await_model(Deadline deadline);
     void start(std::vector<Token> prompt, GenerateOptions options, bool streams);
-    // Waits for more text, if the request streams, or for the result.
-    Update await_update();
+    // Waits for more text, if the request streams, or for the result. The update is empty if the deadline comes first.
+    Update await_update(Deadline deadline);
 
 private:
-    std::unique_lock<std::mutex> await(const std::function<bool()>& is_ready);
+    std::unique_lock<std::mutex> await(const std::function<bool()>& is_ready, Deadline deadline);
 
     Service& service_;
     int socket_;

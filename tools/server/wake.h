@@ -6,9 +6,15 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <system_error>
 
 namespace qwenrt::tools {
+
+// For poll().
+inline int milliseconds_in(std::chrono::steady_clock::duration time) {
+    return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(time).count());
+}
 
 // A flag that a thread can wait for together with a socket.
 class Wake {

@@ -1,0 +1,35 @@
+// Bounds on the memory that clients make the process take.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace qwenrt::tools {
+
+// Makes threads cheap in address space, and has large blocks go back to the system. Call it before any thread starts.
+void configure_memory();
+
+// Whether a thread's stack would still leave room for the requests in hand, under a limit such as `ulimit -v`.
+bool has_room_for_thread();
+
+// A part of the budget that all large request bodies share.
+class BodyShare {
+public:
+    // Bodies up to this size need none, so large ones never hold them up.
+    static constexpr std::size_t free_bytes = std::size_t{128} << 10;
+
+    BodyShare() = default;
+    BodyShare(const BodyShare&) = delete;
+    BodyShare& operator=(const BodyShare&) = delete;
+    ~BodyShare() { give_back(); }
+
+    // Waits for room. False if no other body gives any back for as long as `patience`.
+    bool take(std::size_t bytes, std::chrono::seconds patience);
+    void give_back() noexcept;
+    [[nodiscard]] bool is_held() const { return bytes_ > 0; }
+
+private:
+    std::size_t bytes_ = 0;
+};
+
+}  // namespace qwenrt::tools
