@@ -25,6 +25,8 @@ class Access(ServerCase):
             (["--api-key", ""], "empty"),
             (["--api-key", "k", "--no-api-key"], "contradicts"),
             (["--allow-origin", "app.test"], "https://"),
+            (["--allow-origin", "https://*.app.test"], "app://*"),
+            (["--allow-origin", "*://*"], "app://*"),
             (["--allow-host", "http://app.test"], "host name"),
         ]:
             self.run_tool("qwen-server", "-m", self.folder / "absent", "--port", 0, *flags, status=2)
@@ -61,6 +63,11 @@ class Access(ServerCase):
             TEXT, method="OPTIONS", Origin="https://app.test", Access_Control_Request_Headers="authorization"
         )
         self.assertEqual((status, headers["Access-Control-Allow-Headers"]), (204, "authorization"))
+
+    def test_a_whole_scheme_of_origins(self):
+        server = self.serve("--allow-origin", "chrome-extension://*,App://*")
+        origins = {"chrome-extension://abc": 200, "app://.": 200, "https://app": 403, "myapp://x": 403, "app": 403}
+        self.assertEqual({one: server.fetch(TEXT, SHORT, Origin=one)[0] for one in origins}, origins)
 
     def test_host_names(self):
         server = self.serve("--allow-host", "Chat.test")

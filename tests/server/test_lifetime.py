@@ -3,8 +3,8 @@
 import socket
 import unittest
 
-from harness import HELLO, PATIENCE, QWEN_GGUF, SANITIZED
-from server_case import CHAT, ENDLESS, TEXT, ServerCase, read_response, user, wait_until
+from harness import DATA, HELLO, PATIENCE, QWEN_GGUF, SANITIZED
+from server_case import CHAT, ENDLESS, SHORT, TEXT, ServerCase, read_response, user, wait_until
 
 
 class Lifetime(ServerCase):
@@ -21,6 +21,14 @@ class Lifetime(ServerCase):
         self.assert_refused(server.fetch(TEXT, {"prompt": "x"}), 503, "model.gguf")
         moved.rename(model)
         self.assertEqual((server.hello(), server.metric("qwenrt_model_loads_total")), (HELLO, 2))
+        self.assertNotIn("has changed", server.log.read_text())
+
+    def test_a_replaced_model_is_reported(self):
+        model = self.write(QWEN_GGUF.read_bytes(), "model.gguf")
+        server = self.serve("--lazy-load", model=model)
+        self.write((DATA / "tiny-qwen3.gguf").read_bytes(), "other.gguf").rename(model)
+        self.assertEqual(server.fetch(TEXT, SHORT)[0], 200)
+        self.assertIn("model.gguf has changed", server.log.read_text())
 
     @unittest.skipIf(SANITIZED, "a sanitizer holds freed memory back")
     def test_unloading_gives_the_memory_back(self):

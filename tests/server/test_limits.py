@@ -3,12 +3,47 @@
 import contextlib
 import gzip
 import json
+import re
+import resource
 import select
 import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from server_case import SHORT, TEXT, ServerCase, read_response
+from harness import SANITIZED
+from server_case import SHORT, TEXT, ServerCase, read_response, wait_until
 
 MAX_BODY = 8 << 20
+
+
+def memory(server, field):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) << 10
+
+
+@unittest.skipIf(SANITIZED, "a sanitizer has an allocator of its own")
+class Memory(ServerCase):
+    def test_clients_without_a_thread_get_a_503(self):
+        server = self.serve("--timeout", 600)
+        limit = memory(server, "VmSize") + (64 << 20)
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (limit, limit))
+        with contextlib.ExitStack() as stack:
+            # Each keeps its connection, and so its thread.
+            clients = [
+                stack.enter_context(server.send(TEXT, json.dumps(SHORT).encode().ljust(200_000))) for _ in range(50)
+            ]
+            responses = [read_response(client) for client in clients]
+        self.assertEqual({status for status, _, _ in responses}, {200, 503})
+        self.assert_refused(responses[-1], 503, "out of memory")
+        wait_until(lambda: server.fetch(TEXT, SHORT)[0] == 200)
+
+    def test_large_bodies_share_a_budget_and_give_it_back(self):
+        server = self.serve("--timeout", 600)
+        before = memory(server, "VmRSS")
+        body = b"?" * MAX_BODY
+        with ThreadPoolExecutor(32) as clients:
+            self.assertEqual(set(clients.map(lambda _: server.fetch(TEXT, body)[0], range(32))), {400})
+        self.assertLess(memory(server, "VmHWM"), before + (128 << 20))
+        wait_until(lambda: memory(server, "VmRSS") < before + (16 << 20))
 
 
 class Limits(ServerCase):

@@ -57,6 +57,17 @@ class Crowds(ServerCase):
             self.assertEqual(server.hello(), HELLO)
             self.assertEqual(server.health()["queue"]["running"], 1)
 
+    def test_a_stream_that_waits_gets_comments_and_then_its_answer(self):
+        server = self.serve("--parallel", 1, model=self.long_model())
+        with server.send(TEXT, ENDLESS) as running:
+            server.await_queue(running=1)
+            with server.send(CHAT, {"messages": user("Hello"), "stream": True}) as waiting:
+                waiting.recv(1, socket.MSG_PEEK)
+                running.close()
+                status, _, events = read_response(waiting)
+        self.assertEqual(status, 200)
+        self.assertRegex(events, r"(?s)^: keep-alive\n\n.*data: .*\[DONE\]\n\n$")
+
     def test_a_client_that_stops_reading_is_dropped(self):
         # Each event repeats the name, so a few of them fill the socket's buffers.
         server = self.serve("--timeout", 1, "--alias", "x" * 100_000, model=self.long_model())

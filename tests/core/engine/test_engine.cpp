@@ -114,6 +114,19 @@ TEST_CASE("a lone request may fill the context, and a longer prompt is refused")
     CHECK(engine.idle());
 }
 
+TEST_CASE("a request ends at the trained context, however large the cache") {
+    ModelOptions options{.context = 1000, .rope = {.original_context = 100}};
+    options.rope.scaling = RopeScaling::yarn;
+    options.rope.factor = 2.0F;
+    Engine engine(load(tiny, options));
+    CHECK(engine.request_context() == 200);
+    for (int request = 0; request < 2; ++request) engine.submit(some_tokens(190, request), {.ignore_eos = true});
+    for (const auto& [id, result] : drain(engine)) CHECK(result.tokens.size() == 10);
+    CHECK(engine.status().preemptions == 0);
+    CHECK_THROWS_WITH(engine.submit(some_tokens(200)), ContainsSubstring("trained for"));
+    CHECK(fails_with(ErrorCode::context_full, [&] { all_logits(engine, some_tokens(201)); }));
+}
+
 TEST_CASE("bad arguments are refused by name") {
     const Model model = load(tiny);
     Engine engine(model);

@@ -19,6 +19,8 @@ std::vector<Token> operator+(std::vector<Token> a, const std::vector<Token>& b) 
     return a;
 }
 
+CacheScope with_salt(const char* salt) { return {std::make_shared<const std::string>(salt)}; }
+
 // A backend in miniature. As a key does, a slot's value depends on every token up to its own.
 struct Cache {
     explicit Cache(int pages, int max_rows = 512, int max_running = 16, int prefill_chunk = 0)
@@ -45,7 +47,8 @@ struct Cache {
 
     // Runs a prompt alone, and returns how many of its tokens were cached.
     int run(std::vector<Token> prompt) {
-        Sequence sequence{.tokens = std::move(prompt)};
+        Sequence sequence{.tokens = std::move(prompt), .scope = scope};
+        sequence.prompt_size = sequence.size();
         scheduler.add(sequence);
         int computed = 0;
         while (sequence.pending() > 0) {
@@ -59,6 +62,7 @@ struct Cache {
 
     std::vector<std::array<std::uint64_t, page_tokens>> slots;
     int copies = 0;
+    CacheScope scope;  // of run()
     PageTable table;
     Scheduler scheduler;
 };
@@ -119,6 +123,48 @@ TEST_CASE("the cache grows to hold prompts that keep coming back") {
     CHECK(cached == 10 * 639);
 }
 
+TEST_CASE("users who take turns lose nothing while the cache has room") {
+    const int users = GENERATE(12, 60);
+    Cache cache(2048);
+    cache.scope = with_salt("");
+    for (int turn = 0; turn < 4; ++turn) {
+        for (int user = 0; user < users; ++user)
+            REQUIRE(cache.run(counting(user * 10000, (turn + 1) * 512)) == turn * 512);
+    }
+}
+
+TEST_CASE("memory stays flat over many users") {
+    Cache cache(2048);
+    cache.scope = with_salt("");
+    for (int request = 0; request < 1000; ++request) cache.run(counting(1000 * request, 100));
+    CHECK(cache.table.touched() <= 2 * 65);
+}
+
+TEST_CASE("a right guess takes as many pages as a wrong one") {
+    const auto pages_after = [](Token guess) {
+        Cache cache(16);
+        cache.scope = with_salt("");
+        for (const auto& prompt : {counting(0, 20), counting(0, 10) + counting(guess, 1), counting(500, 5)})
+            cache.run(prompt);
+        return cache.table.touched();
+    };
+    CHECK(pages_after(10) == pages_after(11));
+}
+
+TEST_CASE("others pass a request that waits for a prefix, which keeps its age") {
+    Cache cache(16, 32);
+    Sequence book{.tokens = counting(0, 200)};
+    Sequence same_book = book;
+    Sequence question{.tokens = counting(2000, 10)};
+    for (Sequence* sequence : {&book, &same_book, &question}) cache.scheduler.add(*sequence);
+    for (const auto& chunk : cache.scheduler.next_step()) cache.compute(chunk);
+    CHECK(std::array{same_book.computed, question.computed} == std::array{0, 10});
+    while (same_book.pending() > 0) {
+        for (const auto& chunk : cache.scheduler.next_step()) cache.compute(chunk);
+    }
+    CHECK(cache.scheduler.running() == std::vector{&book, &same_book, &question});
+}
+
 TEST_CASE("a long prompt does not stall decoding") {
     const int prefill_chunk = GENERATE(0, 4);
     Cache cache(16, 32, 16, prefill_chunk);
@@ -164,7 +210,12 @@ TEST_CASE("any mix of requests sees the right cache entries, and ends") {
     for (int job = 0; job < 40; ++job) {
         auto prompt = counting(0, below(130)) + counting(1000 * below(3), 1 + below(40));
         const int final_size = std::min(pages * page_tokens, static_cast<int>(prompt.size()) + below(90));
-        cache.scheduler.add(jobs.emplace_back(Job{{.tokens = std::move(prompt)}, final_size}).sequence);
+        Sequence& sequence = jobs.emplace_back(Job{{.tokens = std::move(prompt)}, final_size}).sequence;
+        sequence.scope = std::array{CacheScope{}, with_salt("a"), with_salt("a"), with_salt("b")}[below(4)];
+        sequence.scope.is_cached = below(8) > 0;
+        sequence.prompt_size = sequence.size();
+        if (sequence.size() > 20) sequence.boundaries = {20};
+        cache.scheduler.add(sequence);
     }
     for (int step = 0; !jobs.empty(); ++step) {
         const auto chunks = cache.scheduler.next_step();
