@@ -17,10 +17,11 @@ class Sharing(ServerCase):
 
     def test_right_digits_add_nothing_to_a_hit(self):
         guesses = [f"My PIN is {digits}" for digits in ("3", "4", "48", "482")]
-        self.cached({"messages": user("My PIN is 4821")})
-        hits = {self.cached({"messages": user(guess)}) for guess in guesses}
+        system = [{"role": "system", "content": "You are a careful clerk at a bank."}]
+        self.cached({"messages": system + user("My PIN is 4821")})
+        hits = {self.cached({"messages": system + user(guess)}) for guess in guesses}
         self.assertEqual(len(hits), 1)
-        self.assertGreater(min(hits), 20)  # the template's system message
+        self.assertGreater(min(hits), 20)  # the system message
         self.cached({"prompt": "My PIN is 4821"})
         self.assertEqual({self.cached({"prompt": guess}) for guess in guesses}, {0})
 

@@ -29,7 +29,9 @@ bool Clients::drain_turned_away() {
 bool Clients::start(int socket) {
     const std::scoped_lock lock(mutex_);
     clients_.remove_if([](const Client& client) { return client.is_closed; });
-    if (!has_room_for_thread()) return false;
+    // glibc keeps the stacks of ended threads for new ones, so a few may always try.
+    constexpr std::size_t few = 16;
+    if (clients_.size() >= few && !has_room_for_thread()) return false;
     try {
         std::list<Client> fresh;
         Client& client = fresh.emplace_back(socket, timeout_);
