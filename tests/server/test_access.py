@@ -42,6 +42,12 @@ class Access(ServerCase):
         statuses = [server.fetch(path)[0] for path in ["/", "/health", "/metrics", "/v1/models"]]
         self.assertEqual(statuses, [200, 200, 401, 401])
 
+    def test_the_key_leaves_the_command_line(self):
+        for flags in [["--api-key", "sesame"], ["--api-key=sesame"]]:
+            server = self.serve(*flags)
+            self.assertNotIn(b"sesame", Path(f"/proc/{server.process.pid}/cmdline").read_bytes())
+            self.assertEqual(server.fetch(TEXT, SHORT, Authorization="Bearer sesame")[0], 200)
+
     def test_origins(self):
         server = self.serve("--allow-origin", "HTTPS://App.test:443/", "--api-key", "k")
         for origin in [

@@ -34,7 +34,7 @@ std::string explain_cut(const Session& session, const Result& result) {
                               : session.settings.generation.has_predict
                                   ? fmt::format("-n {}", result.tokens.size())
                                   : fmt::format("the cap of {} tokens", result.tokens.size());
-    const std::string_view flag = by_context ? "-c" : "-n";
+    const std::string_view flag = by_context ? session.context_flags() : "-n";
     if (result.text.empty() && !result.reasoning.empty()) {
         return fmt::format(
             "{} ran out in the reasoning, before any answer: raise {}, or use --reasoning-budget N or "

@@ -21,6 +21,10 @@ struct Session {
     double load_ms = 0;
 
     [[nodiscard]] int context() const { return engine.request_context(); }
+    // What to raise for a longer one.
+    [[nodiscard]] std::string_view context_flags() const {
+        return context() < engine.model().info().trained_context ? "-c" : "--rope-scale and -c";
+    }
 };
 
 // The system message, and then `turns`.

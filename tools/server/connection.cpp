@@ -84,7 +84,7 @@ void Connection::evict() {
 ssize_t Connection::read(char* data, std::size_t size) {
     if (!unread_head_.empty()) return move_bytes(unread_head_, data, size);
     if (body_bytes_ == max_body_bytes) refusal_ = body_too_large();
-    if (!refusal_ && body_bytes_ > BodyShare::free_bytes && !body_share_.is_held()) reserve_body();
+    if (!refusal_ && body_bytes_ > BodyShare::free_bytes && body_share() == 0) reserve_body();
     if (refusal_ || (unread_.empty() && !receive())) return -1;
     const ssize_t count = move_bytes(unread_, data, std::min(size, max_body_bytes - body_bytes_));
     body_bytes_ += count;

@@ -38,6 +38,8 @@ public:
     void end_request() { is_reusable_ = !head_.is_last(); }
     // Protects the connection from eviction until the next request.
     void hold() { idle_since_ = Clock::time_point::max(); }
+    // The bytes that the request's body has in the budget of large ones.
+    [[nodiscard]] std::size_t body_share() const { return body_share_.bytes(); }
     // The request's body is no longer in memory.
     void release_body() { body_share_.give_back(); }
     // For a request that the server lacked the means to answer. It gets a 503, unless its response has begun.

@@ -118,6 +118,7 @@ Connection& HttpServer::connection() { return *current_connection; }
 std::string HttpServer::read_body(const httplib::ContentReader& reader) {
     std::string body;
     const bool is_whole = reader([&](const char* data, std::size_t size) {
+        body.reserve(connection().body_share());  // growing by doubling would take up to twice that
         body.append(data, size);
         return true;
     });

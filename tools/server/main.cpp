@@ -1,5 +1,7 @@
 // qwen-server: OpenAI's API and a chat page.
+#include <algorithm>
 #include <csignal>
+#include <span>
 #include <thread>
 
 #include "common/console.h"
@@ -37,6 +39,18 @@ void obey_signals(const std::stop_token& closing, sigset_t signals, std::stop_so
     working.request_stop();
 }
 
+// Any user of the machine can read a process's command line.
+void blank_api_key(std::span<char*> words) {
+    constexpr std::string_view with_value = "--api-key=";
+    bool is_key = false;
+    for (char* word : words) {
+        const std::string_view text = word;
+        const std::size_t kept = is_key ? 0 : text.starts_with(with_value) ? with_value.size() : text.size();
+        is_key = text == "--api-key";
+        std::fill(word + kept, word + text.size(), '*');
+    }
+}
+
 void run(Words words) {
     const std::optional<ServerSettings> settings = parse_server_settings(words);
     if (!settings) return;
@@ -62,4 +76,11 @@ void run(Words words) {
 }  // namespace
 }  // namespace qwenrt::tools
 
-int main(int argc, char** argv) { return qwenrt::tools::run_tool("qwen-server", argc, argv, qwenrt::tools::run); }
+int main(int argc, char** argv) {
+    static std::span<char*> command_line;
+    command_line = {argv, argv + argc};
+    return qwenrt::tools::run_tool("qwen-server", argc, argv, [](qwenrt::tools::Words copy) {
+        qwenrt::tools::blank_api_key(command_line);
+        qwenrt::tools::run(copy);
+    });
+}

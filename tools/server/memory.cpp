@@ -59,7 +59,7 @@ bool BodyShare::take(std::size_t bytes, std::chrono::seconds patience) {
 }
 
 void BodyShare::give_back() noexcept {
-    if (!is_held()) return;
+    if (bytes_ == 0) return;
     BodyBudget& budget = body_budget();
     std::unique_lock lock(budget.mutex);
     budget.taken -= std::exchange(bytes_, 0);

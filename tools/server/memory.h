@@ -26,7 +26,7 @@ public:
     // Waits for room. False if no other body gives any back for as long as `patience`.
     bool take(std::size_t bytes, std::chrono::seconds patience);
     void give_back() noexcept;
-    [[nodiscard]] bool is_held() const { return bytes_ > 0; }
+    [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
 private:
     std::size_t bytes_ = 0;
