@@ -36,6 +36,14 @@ class Memory(ServerCase):
         self.assert_refused(responses[-1], 503, "out of memory")
         wait_until(lambda: server.fetch(TEXT, SHORT)[0] == 200)
 
+    def test_json_that_outgrows_the_memory_gets_a_503(self):
+        server = self.serve()
+        self.assertEqual(server.fetch(TEXT, SHORT)[0], 200)
+        limit = memory(server, "VmSize") + (12 << 20)
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (limit, limit))
+        self.assert_refused(server.fetch(TEXT, SHORT | {"metadata": [[1]] * 140_000}), 503, "out of memory")
+        self.assertEqual(server.fetch(TEXT, SHORT)[0], 200)
+
     def test_large_bodies_share_a_budget_and_give_it_back(self):
         server = self.serve("--timeout", 600)
         before = memory(server, "VmRSS")

@@ -4,8 +4,11 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <new>
 #include <utility>
 
 namespace qwenrt::tools {
@@ -26,6 +29,23 @@ BodyBudget& body_budget() {
     return budget;
 }
 
+std::atomic<std::size_t> promised_bytes = 0;  // to the parsers at work
+
+// Beyond what is promised.
+bool has_room(std::size_t bytes) {
+    bytes += promised_bytes;
+    void* probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+}
+
+// The parser's buffers and the strings, and for each value its node and the copy that a growing object makes of it.
+std::size_t bytes_to_parse(std::string_view json) {
+    constexpr std::size_t most_tree_bytes = std::size_t{96} << 20;  // JSON with more values is refused unparsed
+    const std::size_t values =
+        std::ranges::count_if(json, [](char letter) { return letter == ',' || letter == '[' || letter == '{'; });
+    return 6 * json.size() + std::min(320 * (values + 1), most_tree_bytes);
+}
+
 }  // namespace
 
 void configure_memory() {
@@ -41,16 +61,22 @@ void configure_memory() {
     pthread_attr_destroy(&attributes);
 }
 
-bool has_room_for_thread() {
-    constexpr std::size_t bytes = stack_bytes + heap_reserve_bytes;
-    void* probe = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return probe != MAP_FAILED && munmap(probe, bytes) == 0;
+bool has_room_for_thread() { return has_room(stack_bytes + heap_reserve_bytes); }
+
+RoomToParse::RoomToParse(std::string_view json) : bytes_(bytes_to_parse(json)) {
+    promised_bytes += bytes_;
+    if (has_room(0)) return;
+    promised_bytes -= bytes_;
+    throw std::bad_alloc();
 }
+
+RoomToParse::~RoomToParse() { promised_bytes -= bytes_; }
 
 bool BodyShare::take(std::size_t bytes, std::chrono::seconds patience) {
     BodyBudget& budget = body_budget();
     std::unique_lock lock(budget.mutex);
-    while (budget.taken + bytes > body_budget_bytes) {
+    while (budget.taken > 0 &&
+           (budget.taken + bytes > body_budget_bytes || !has_room(8 * bytes + heap_reserve_bytes))) {
         if (budget.returned.wait_for(lock, patience) == std::cv_status::timeout) return false;
     }
     budget.taken += bytes;

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <string_view>
 
 namespace qwenrt::tools {
 
@@ -11,6 +12,19 @@ void configure_memory();
 
 // Whether a thread's stack would still leave room for the requests in hand, under a limit such as `ulimit -v`.
 bool has_room_for_thread();
+
+// Keeps threads and bodies out of the room that parsing `json` may take, or throws bad_alloc if there is none.
+// nlohmann's destructors allocate, so running out during the parse could end the process.
+class RoomToParse {
+public:
+    explicit RoomToParse(std::string_view json);
+    RoomToParse(const RoomToParse&) = delete;
+    RoomToParse& operator=(const RoomToParse&) = delete;
+    ~RoomToParse();
+
+private:
+    std::size_t bytes_;
+};
 
 // A part of the budget that all large request bodies share.
 class BodyShare {

@@ -56,6 +56,7 @@ public:
              std::string_view body)
         : settings_(settings), body_bytes_(body.size()), generation_(service, HttpServer::connection().socket()) {
         const auto turn = take_turn(body_bytes_);
+        const RoomToParse room(body);
         request_ = parse_request(endpoint, body, settings.defaults);
         streams_ = request_->streams;
         const std::string authorization = http.get_header_value("Authorization");
