@@ -74,8 +74,8 @@ private:
         }
         const int dropped = static_cast<int>(turns.size() - (2 * kept + 1));
         if (dropped > 0) {
-            notice("[the context of {} tokens is full: dropped the oldest {}; raise -c to keep more]", context,
-                   dropped == 2 ? "turn" : fmt::format("{} turns", dropped / 2));
+            notice("[the context of {} tokens is full: dropped the oldest {}; raise {} to keep more]", context,
+                   dropped == 2 ? "turn" : fmt::format("{} turns", dropped / 2), session_.context_flags());
         }
         turns.erase(turns.begin(), turns.begin() + dropped);
         return prompt;

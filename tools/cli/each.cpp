@@ -78,8 +78,8 @@ private:
     std::vector<Token> encode(const Part& part) {
         std::vector<Token> prompt = naming(part, [&] { return encode_task(session_, part.text()); });
         if (std::ssize(prompt) >= session_.context()) {
-            fail("{}: the prompt has {} tokens, which leaves no room in a context of {}: split the part, or raise -c",
-                 place(part), prompt.size(), session_.context());
+            fail("{}: the prompt has {} tokens, which leaves no room in a context of {}: split the part, or raise {}",
+                 place(part), prompt.size(), session_.context(), session_.context_flags());
         }
         return prompt;
     }
