@@ -18,6 +18,7 @@ from harness import (
     edit_json,
     read_json,
 )
+from support import scripted_model
 
 
 class Generation(ToolCase):
@@ -53,7 +54,13 @@ class Generation(ToolCase):
         self.assertEqual((result["text"], result["reasoning"]), (SKY_ANSWER, SKY_REASONING))
         result = self.cli_json("-p", SKY, "--no-think", model=model)
         self.assertEqual((result["text"], result["reasoning"]), (SKY_ANSWER, ""))
-        self.assertEqual(self.cli("-p", "Hello", model=model), "")  # it answers without closing the block
+        result = self.cli_json("-p", "Hello", model=model)  # it ends without closing the block
+        self.assertEqual(result["reasoning"], HELLO)
+        self.assertTrue(result["text"].startswith("Hello!"))
+
+    def test_reasoning_without_an_answer_is_explained(self):
+        model = scripted_model.write(self.folder / "model.gguf", "<think>Hm.</think>")
+        self.assertEqual(self.cli("-p", "Hello", model=model), "")
         self.assert_says("only reasoned", "--no-think")
 
     def test_a_preallocated_download_that_never_finished(self):
