@@ -122,7 +122,7 @@ class ModelFiles(ToolCase):
             self.cli("-p", "Hello", model=folder, status=1)
             self.assert_says(name, "unfinished download")
         patch_tensor(self.folder / QWEN.name, "model.layers.0.mlp.down_proj.weight", b"\0\x80")  # minus zero
-        self.quantized(self.folder / QWEN.name)
+        self.run_tool("qwen-quantize", self.folder / QWEN.name, self.folder / "out.gguf", "Q8_0", status=1)
         self.assert_says("down_proj", "unfinished download")
 
 

@@ -63,8 +63,8 @@ class QuantizeCase(ToolCase):
         flags = (*flags, "--overwrite")
         self.assertEqual(self.run_tool("qwen-quantize", model, output or self.output, kind, *flags, **options), "")
 
-    def make_llama(self, zeros=False, **changes):
-        """Random weights in rows of 256, or zeros that take no space on the disk."""
+    def make_llama(self, sparse=False, **changes):
+        """Random weights in rows of 256, or zeros after each first one, which take no space on the disk."""
         folder = self.copy_model(LLAMA)
         edit_json(folder / "config.json", **({"hidden_size": 256, "intermediate_size": 512} | changes))
         header, end = {}, 0
@@ -73,8 +73,12 @@ class QuantizeCase(ToolCase):
         text = json.dumps(header).encode()
         with open(folder / "model.safetensors", "wb") as file:
             file.write(struct.pack("<Q", len(text)) + text)
-            if zeros:
-                file.truncate(file.tell() + end)
+            if sparse:
+                start = file.tell()
+                file.truncate(start + end)
+                for tensor in header.values():
+                    file.seek(start + tensor["data_offsets"][0])
+                    file.write(struct.pack("<e", 1))
             else:
                 weights = bytearray(random.Random(0).randbytes(end))
                 weights[1::2] = bytes(high & 0x8F | 0x20 for high in weights[1::2])  # from 1/128 to 1/8
@@ -178,7 +182,7 @@ class Safety(QuantizeCase):
         self.assertEqual((self.output.read_bytes()[:4], self.output.stat().st_mode & 0o777), (b"GGUF", 0o600))
 
     def test_signals_leave_nothing(self):
-        model = self.make_llama(zeros=True, intermediate_size=1 << 18)
+        model = self.make_llama(sparse=True, intermediate_size=1 << 18)
         for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
             for output in (self.output, self.output.with_name("new.gguf")):
                 process = self.start("qwen-quantize", model, output, "Q4_K_M", "-t", 1, "--overwrite")
@@ -189,7 +193,7 @@ class Safety(QuantizeCase):
                 self.assert_untouched()
 
     def test_a_terminal_shows_progress_and_ctrl_c_ends_it(self):
-        model = self.make_llama(zeros=True, intermediate_size=1 << 18)
+        model = self.make_llama(sparse=True, intermediate_size=1 << 18)
         terminal = Terminal(self, "qwen-quantize", model, self.output, "Q4_K_M", "-t", 1, "--overwrite")
         terminal.read_until("%")
         terminal.type("\x03")
@@ -216,7 +220,7 @@ class Safety(QuantizeCase):
             return usage.ru_maxrss
 
         self.environment["ASAN_OPTIONS"] = "quarantine_size_mb=1"
-        large = self.make_llama(zeros=True, intermediate_size=1 << 17, num_hidden_layers=1)  # matrices of 64 MiB
+        large = self.make_llama(sparse=True, intermediate_size=1 << 17, num_hidden_layers=1)  # matrices of 64 MiB
         self.assertLess(peak_kib(large) - peak_kib(LLAMA), 24 * 1024)
 
     def test_the_input_is_never_the_output(self):

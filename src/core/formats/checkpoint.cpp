@@ -143,18 +143,17 @@ Checkpoint open_checkpoint(const fs::path& path) {
     return make_checkpoint(location, Settings::from_json_file(config), tensors);
 }
 
-std::optional<std::string> find_blank_weight(const Checkpoint& checkpoint) {
+void refuse_blank_weights(const Checkpoint& checkpoint) {
     // Vectors first: they are short, and a gap of any size holds one.
     for (const bool vectors : {true, false}) {
         for (const auto& [name, tensor] : checkpoint.tensors) {
             // Biases, zero points and group indices may well be zeros.
             const bool is_weight = name.ends_with(".weight") || name.ends_with(".qweight") || name.ends_with(".scales");
             if (!is_weight || vectors != (tensor.shape.size() == 1) || !is_blank(tensor)) continue;
-            return fmt::format("{}: tensor {} is all zeros, as in an unfinished download; download it again",
-                               tensor.file->name(), excerpt(tensor.name));
+            fail(ErrorCode::bad_file, "{}: tensor {} is all zeros, as in an unfinished download; download it again",
+                 tensor.file->name(), excerpt(tensor.name));
         }
     }
-    return std::nullopt;
 }
 
 const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name) {

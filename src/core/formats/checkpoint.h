@@ -41,8 +41,8 @@ struct Checkpoint {
 // Reads headers only.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
-// A message about a weight that is all zeros, if there is one. Of a sound one it reads only the first bytes.
-std::optional<std::string> find_blank_weight(const Checkpoint& checkpoint);
+// Fails if a weight is all zeros. Of a sound one it reads only the first bytes.
+void refuse_blank_weights(const Checkpoint& checkpoint);
 
 // Throws bad_file if there is none.
 const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name);

@@ -44,7 +44,7 @@ public:
         Decision decision = decide();
         warn_of_oddities();
         TextModel text = load_text();
-        if (const auto blank = find_blank_weight(checkpoint_)) fail(ErrorCode::bad_file, "{}", *blank);
+        refuse_blank_weights(checkpoint_);
         std::vector<Stage> stages;
         while ((stages = try_load(decision.placement)).empty()) decision = decide();
         log(LogLevel::info, decision.plan.summary);

@@ -20,10 +20,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t piece_bytes = 1 << 20;
+constexpr std::size_t slice_bytes = 1 << 20;
 
 // Some rows of a tensor: one thread's task, and all that it holds in memory.
-struct Piece {
+struct Slice {
     const MatrixSource* tensor;
     int first_row, rows;
     std::uint64_t offset;  // from the header's end
@@ -47,25 +47,25 @@ void require_floats(const Checkpoint& checkpoint, const Config& config) {
     }
 }
 
-std::vector<Piece> lay_out(GgufHeader& header, const std::vector<MatrixSource>& tensors, int head_size) {
-    std::vector<Piece> pieces;
+std::vector<Slice> lay_out(GgufHeader& header, const std::vector<MatrixSource>& tensors, int head_size) {
+    std::vector<Slice> slices;
     for (const MatrixSource& tensor : tensors) {
         const MatrixShape& shape = tensor.shape;
         const std::uint64_t offset = header.add_tensor(tensor.name, shape);
-        const int most_rows = round_up(static_cast<int>(ceil_div(piece_bytes, shape.row_bytes())), head_size);
+        const int most_rows = round_up(static_cast<int>(ceil_div(slice_bytes, shape.row_bytes())), head_size);
         for (int row = 0; row < shape.rows; row += most_rows) {
-            pieces.push_back({&tensor, row, std::min(most_rows, shape.rows - row), offset + row * shape.row_bytes()});
+            slices.push_back({&tensor, row, std::min(most_rows, shape.rows - row), offset + row * shape.row_bytes()});
         }
     }
-    return pieces;
+    return slices;
 }
 
 // Returns the file's size.
-std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const std::vector<Piece>& pieces,
+std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const std::vector<Slice>& slices,
                          int threads, const QuantizeOptions& options) {
     const std::string start = header.bytes();
     std::uint64_t total = 0;
-    for (const Piece& piece : pieces) total += piece.bytes();
+    for (const Slice& slice : slices) total += slice.bytes();
     std::atomic<std::uint64_t> done = 0;
     const auto check_in = [&, caller = std::this_thread::get_id()] {
         if (options.on_progress && std::this_thread::get_id() == caller) {
@@ -76,12 +76,12 @@ std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const
 
     NewFile file(output, start.size() + header.data_bytes(), options.overwrite);
     check_in();
-    share_out(static_cast<int>(pieces.size()), threads, [&](int index) {
-        const Piece& piece = pieces[index];
-        const auto bytes = std::make_unique_for_overwrite<std::byte[]>(piece.bytes());
-        piece.tensor->read_rows(piece.first_row, piece.rows, bytes.get());
-        file.write(start.size() + piece.offset, {bytes.get(), piece.bytes()});
-        done += piece.bytes();
+    share_out(static_cast<int>(slices.size()), threads, [&](int index) {
+        const Slice& slice = slices[index];
+        const auto bytes = std::make_unique_for_overwrite<std::byte[]>(slice.bytes());
+        slice.tensor->read_rows(slice.first_row, slice.rows, bytes.get());
+        file.write(start.size() + slice.offset, {bytes.get(), slice.bytes()});
+        done += slice.bytes();
         check_in();
     });
     // Last, so that nothing takes an unfinished file for a model, should it have a name.
@@ -104,14 +104,13 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
         require_floats(checkpoint, config);
         check_output(output, {checkpoint_files(checkpoint), options.overwrite});
         const Weights weights = find_weights(checkpoint, config, type);
-        if (const auto blank = find_blank_weight(checkpoint); blank && options.on_log)
-            options.on_log(LogLevel::warning, *blank);
+        refuse_blank_weights(checkpoint);
 
         GgufHeader header;
         add_metadata(header, checkpoint, config, weights, type, options.on_log);
         const std::vector<MatrixSource> tensors = gguf_tensors(config, weights);
-        const std::vector<Piece> pieces = lay_out(header, tensors, config.shape.head_size);
-        const std::uint64_t bytes = write_file(output, header, pieces, threads, options);
+        const std::vector<Slice> slices = lay_out(header, tensors, config.shape.head_size);
+        const std::uint64_t bytes = write_file(output, header, slices, threads, options);
         if (options.on_log) {
             options.on_log(LogLevel::info, fmt::format("wrote {}: {}", output.string(), size_text(bytes)));
         }
