@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,9 +27,11 @@ struct EngineOptions {
     int prefill_chunk = 0;
 };
 
+inline constexpr int no_token_limit = std::numeric_limits<int>::max();
+
 struct GenerateOptions {
     Sampling sampling = {};
-    /// Reasoning counts too. When empty, generation runs to an end token or the end of the context.
+    /// Reasoning counts too. When empty, the model's own limit applies, if it has one; `no_token_limit` lifts that.
     std::optional<int> max_tokens = {};
     /// Strings that end the answer. They are not part of it, and are not looked for in the reasoning.
     std::vector<std::string> stop = {};

@@ -186,7 +186,7 @@ ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& toke
         .tokenizer = tokenizer,
         .source = settings.folder.string(),
         .text = read_template(settings, "default", "chat_template.jinja"),
-        .text_with_tools = read_template(settings, "tool_use", "additional_chat_templates/tool_use.jinja"),
+        .text_with_tools = read_template(settings, "tool_use", tool_template_file),
         .is_embedding_model = is_present(settings.folder / pooling_file),
     };
     for (const char* name : special_token_names) {

@@ -47,6 +47,9 @@ class ModelFiles(ToolCase):
         self.assert_says("does not apply mirostat")
         self.assertNotIn("presence_penalty", self.messages)
         self.assertEqual(self.answer(model, "-n", 3), "Yes. END more")
+        self.assertEqual(self.answer(model, "-n", -1), "Yes. END more words")
+        self.quantized(model)
+        self.assert_says("will not have", "PARAMETER")
 
     def test_a_folders_stop_strings_and_limit_last_into_its_gguf(self):
         folder = self.copy_model()
@@ -68,6 +71,8 @@ class ModelFiles(ToolCase):
         for model in (self.saying("Hi", **{"qwen2.pooling_type": 3}), folder, self.quantized(folder)):
             self.cli("-p", "Hello", model=model, status=1)
             self.assert_says("is an embedding model")
+        self.run_tool("qwen-quantize", folder, folder / "1_Pooling/config.json", "Q8_0", "--overwrite", status=1)
+        self.assert_says("the input's own files")
 
     def test_a_scored_text_ends_in_eos_where_the_model_wants_one(self):
         self.assertEqual(len(self.logits(self.saying("Hi", **{"tokenizer.ggml.add_eos_token": True}))), 6)

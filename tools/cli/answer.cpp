@@ -31,7 +31,7 @@ std::string_view name_of(FinishReason reason) {
 std::string explain_cut(const Session& session, const Result& result) {
     const bool by_context = result.prompt_tokens + std::ssize(result.tokens) >= session.context();
     const std::string limit = by_context ? fmt::format("the context of {} tokens", session.context())
-                              : session.settings.generation.has_predict
+                              : session.settings.generation.options.max_tokens
                                   ? fmt::format("-n {}", result.tokens.size())
                                   : fmt::format("the cap of {} tokens", result.tokens.size());
     const std::string_view flag = by_context ? session.context_flags() : "-n";

@@ -51,8 +51,8 @@ private:
     // Drops the oldest exchanges from `turns` if they leave no room for an answer.
     std::vector<Token> make_prompt(std::vector<Message>& turns) const {
         const int context = session_.context();
-        const int answer_room =
-            std::min(session_.settings.generation.options.max_tokens.value_or(context / 4), context / 2);
+        const int limit = session_.settings.generation.options.max_tokens.value_or(no_token_limit);
+        const int answer_room = limit == no_token_limit ? context / 4 : std::min(limit, context / 2);
         const int most = context - std::max(answer_room, 1);
         std::vector<Token> prompt = encode_turns(session_, turns);
         if (std::ssize(prompt) <= most) return prompt;

@@ -86,8 +86,8 @@ private:
 
     // Without -n, a model that loops would fill the context for one word. The cap leaves room to reason, and for a
     // language that takes several times the tokens.
-    [[nodiscard]] std::optional<int> limit_of(const Part& part) const {
-        if (session_.settings.generation.has_predict) return options_.max_tokens;
+    [[nodiscard]] int limit_of(const Part& part) const {
+        if (options_.max_tokens) return *options_.max_tokens;
         const Model& model = session_.engine.model();
         const auto tokens = static_cast<int>(model.tokenizer().encode(part.text()).size());
         const int cap = std::max(2048, 1024 + options_.reasoning_budget.value_or(0) + 4 * tokens);
@@ -100,7 +100,7 @@ private:
         for (auto& [index, result] : journal_.read()) {
             if (index >= layout_.parts.size()) break;
             const std::int64_t room = std::int64_t{session_.context()} - result.prompt_tokens;
-            const std::int64_t limit = std::min<std::int64_t>(limit_of(layout_.parts[index]).value_or(room), room);
+            const std::int64_t limit = std::min<std::int64_t>(limit_of(layout_.parts[index]), room);
             const std::int64_t size = std::ssize(result.tokens);
             if (result.finish_reason == FinishReason::length ? size != limit : size > limit) continue;
             progress_.skip(layout_.parts[index]);

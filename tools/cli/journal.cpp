@@ -109,11 +109,11 @@ bool Journal::exists() const {
 
 void Journal::append(const std::string& record) {
     if (has_failed_) return;
-    std::string line = record + '\n';
+    const bool follows_earlier_job = descriptor_ < 0 && exists();  // whose last line may be cut
+    const std::string line = fmt::format("{}{}\n", follows_earlier_job ? "\n" : "", record);
     if (descriptor_ < 0) {
         std::error_code left_to_open;
         fs::create_directories(path_.parent_path(), left_to_open);
-        if (exists()) line.insert(0, "\n");  // its last line may be cut
         descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
     }
     if (descriptor_ >= 0) {

@@ -15,11 +15,10 @@ void GenerationFlags::finish() {
 void add_answer_flags(Arguments& arguments, GenerationFlags& flags) {
     arguments.option("-sys,--system,--system-prompt", "TEXT", "The system message (default: the template's)",
                      [&](const std::string& value) { flags.system = value; });
-    arguments.option("-n,--predict,--n-predict", "N", "Most tokens, reasoning included (default: -1, no limit)",
-                     [&](const std::string& value) {
-                         flags.options.max_tokens = parse_limit(value);
-                         flags.has_predict = true;
-                     });
+    arguments.option(
+        "-n,--predict,--n-predict", "N",
+        "Most tokens, reasoning included; -1 is no limit (default: the model's, if any)",
+        [&](const std::string& value) { flags.options.max_tokens = parse_limit(value).value_or(no_token_limit); });
     arguments.option("-r,--stop,--reverse-prompt", "TEXT", "End the answer before this text; may be repeated",
                      [&](const std::string& value) {
                          if (value.empty()) fail<UsageError>("the text is empty");

@@ -12,7 +12,6 @@ namespace qwenrt::tools {
 struct GenerationFlags {
     GenerateOptions options;
     std::optional<std::string> system;
-    bool has_predict = false;  // -n was given, perhaps as -1
     bool no_think = false;
     bool no_speculation = false;
 

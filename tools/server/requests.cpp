@@ -169,7 +169,8 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
     GenerateOptions& options = request.options;
     read_thinking(body, options, chat);
     read_tools(body, options, chat);
-    if (const auto limit = body.find("max_completion_tokens")) options.max_tokens = read_limit(*limit);
+    if (const auto limit = body.find("max_completion_tokens"))
+        options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto wanted = body.find("logprobs"); wanted && wanted->flag()) options.logprobs = 0;
     if (const auto top = body.find("top_logprobs"); top && top->integer(0, most_logprobs) > 0) {
         if (!options.logprobs) top->reject("sent with \"logprobs\": true");
@@ -220,7 +221,7 @@ ApiRequest parse_request(Endpoint endpoint, std::string_view json, const Generat
     ApiRequest request{.endpoint = endpoint, .options = defaults.options};
     GenerateOptions& options = request.options;
     if (endpoint == Endpoint::text && !options.max_tokens) options.max_tokens = default_text_tokens;
-    if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit);
+    if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
     if (const auto ignore = body.find("ignore_eos")) options.ignore_eos = ignore->flag();
     if (const auto stream = body.find("stream")) request.streams = stream->flag();

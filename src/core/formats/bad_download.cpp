@@ -29,8 +29,8 @@ std::string_view promised_size(std::string_view pointer) {
 
 bool holds_only_zeros(const std::string& bytes, std::optional<TensorType> type) {
     if (bytes.find_first_not_of('\0') == std::string::npos) return true;
-    if (!type || traits(*type).quantized()) return false;
-    // A zero may have a sign.
+    if (!type) return false;
+    // A zero may have a sign, or an offset.
     std::vector<float> values(bytes.size() / traits(*type).block_bytes * traits(*type).block);
     decode_values(*type, reinterpret_cast<const std::byte*>(bytes.data()), values);
     return std::ranges::all_of(values, [](float value) { return value == 0; });
@@ -54,9 +54,9 @@ void reject_placeholder(const File& file) {
 }
 
 bool is_blank(const StoredTensor& tensor) {
-    constexpr std::uint64_t largest_piece = 1 << 20;
-    for (std::uint64_t done = 0, piece = 256; done < tensor.bytes;
-         done += piece, piece = std::min(2 * piece, largest_piece)) {
+    const std::uint64_t block = tensor.type ? traits(*tensor.type).block_bytes : 1;
+    for (std::uint64_t done = 0, piece = block; done < tensor.bytes;
+         done += piece, piece = std::min(16 * piece, block << 14)) {
         const std::string bytes = tensor.file->read_up_to(tensor.offset + done, std::min(piece, tensor.bytes - done));
         if (!holds_only_zeros(bytes, tensor.type)) return false;
     }

@@ -77,6 +77,7 @@ OllamaModel read_manifest(const fs::path& store, const std::string& name, const 
         if (is("template")) model.go_template = blob_path(store, layer.at("digest"), manifest);
         if (is("params")) model.parameters = blob_path(store, layer.at("digest"), manifest);
     }
+    model.manifest = manifest;
     if (model.weights.empty()) fail(ErrorCode::unsupported, "Ollama's {} has no GGUF file on this machine", name);
     if (!fs::exists(model.weights)) {
         fail(ErrorCode::not_found, "{} is missing; run: ollama pull {}", model.weights.string(), name);

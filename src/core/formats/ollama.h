@@ -12,6 +12,7 @@ inline constexpr std::string_view ollama_prefix = "ollama:";
 // A path is empty where the model has no such layer.
 struct OllamaModel {
     std::string name;
+    std::filesystem::path manifest;
     std::filesystem::path weights;     // GGUF
     std::filesystem::path system;      // the default system message
     std::filesystem::path parameters;  // JSON

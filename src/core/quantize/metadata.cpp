@@ -96,6 +96,12 @@ void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config
                   Quantize type, const LogCallback& on_log) {
     if (checkpoint.location.format == Format::gguf) {
         copy_keys(header, checkpoint.settings.source());
+        const auto& ollama = checkpoint.location.ollama;
+        if (on_log && ollama &&
+            !(ollama->system.empty() && ollama->parameters.empty() && ollama->go_template.empty())) {
+            on_log(LogLevel::warning,
+                   "the GGUF file will not have the SYSTEM, TEMPLATE and PARAMETERs of Ollama's model");
+        }
     } else {
         const ModelInfo info = describe_model(checkpoint, config, weights);
         header.add<std::string>("general.architecture", info.architecture);

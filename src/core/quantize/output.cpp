@@ -12,10 +12,15 @@ std::vector<std::filesystem::path> checkpoint_files(const Checkpoint& checkpoint
     const Location& location = checkpoint.location;
     std::set<std::string> names{checkpoint.settings.source(), location.file.string()};
     for (const auto& [name, tensor] : checkpoint.tensors) names.insert(tensor.file->name());
-    if (location.ollama)
-        names.insert({location.ollama->system.string(), location.ollama->parameters.string(),
-                      location.ollama->go_template.string()});
+    if (const auto& ollama = location.ollama) {
+        for (const auto& path : {ollama->manifest, ollama->system, ollama->parameters, ollama->go_template}) {
+            names.insert(path.string());
+        }
+    }
     if (location.format == Format::safetensors) {
+        for (const std::string_view nested : {pooling_file, tool_template_file}) {
+            if (std::filesystem::exists(location.folder / nested)) names.insert((location.folder / nested).string());
+        }
         // Any file of the folder may be read, except the kinds that the tools write.
         for (const std::filesystem::path& path : list_folder(location.folder)) {
             std::error_code unreadable;
