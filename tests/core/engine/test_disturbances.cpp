@@ -18,11 +18,12 @@ std::vector<float> logits_of(const Model& model) {
 
 // Runs `work` some 40 times, with `disturb` called at a later moment each time. Returns how often it ended in an Error,
 // which must be `expected`, or bad_file for a change that came before the file was opened.
-int disturb_throughout(const Work& prepare, const Work& disturb, const Work& work, ErrorCode expected) {
+int disturb_throughout(const Work& prepare, const Work& disturb, const Work& work, ErrorCode expected,
+                       std::size_t tries = 40) {
     prepare();
     const std::vector<std::int64_t> places = allocation_places(work);
     int errors = 0;
-    for (std::size_t index = 0; index < places.size(); index += 1 + places.size() / 40) {
+    for (std::size_t index = 0; index < places.size(); index += 1 + places.size() / tries) {
         const AllocationHook hook = [&](std::int64_t number) {
             if (number == places[index]) disturb();
             return false;
@@ -123,7 +124,8 @@ TEST_CASE("a stop request at any point of a chat gives the text so far, and the 
         require_same(whole, "你好，世界！🌍");
         require_same(first.text, whole.substr(0, first.text.size()));
     };
-    CHECK(disturb_throughout([&] { stop = {}; }, [&] { stop.request_stop(); }, chat_twice, ErrorCode::io) == 0);
+    constexpr std::size_t tries = 200;  // few of the places lie between the first text and the last
+    CHECK(disturb_throughout([&] { stop = {}; }, [&] { stop.request_stop(); }, chat_twice, ErrorCode::io, tries) == 0);
     CHECK(cancelled > 0);
 }
 

@@ -66,12 +66,14 @@ struct GgufWriter {
     std::map<std::string, std::string> keys;
     std::map<std::string, Tensor> tensors;
 
-    // The data is a hole in the file, with room for float32, so that a large model takes no space.
+    // Past each tensor's first bytes, the data is a hole with room for float32, so that a large model takes no space.
     std::filesystem::path write(const std::filesystem::path& path) const {  // NOLINT(*-use-nodiscard)
         std::string header = "GGUF" + raw(3) + raw<std::uint64_t>(tensors.size()) + raw<std::uint64_t>(keys.size());
         for (const auto& [key, value] : keys) header += gguf_name(key) + value;
         std::uint64_t offset = 0;
+        std::vector<std::uint64_t> starts;
         for (const auto& [name, tensor] : tensors) {
+            starts.push_back(offset);
             header += gguf_name(name) + raw<std::uint32_t>(tensor.shape.size());
             std::uint64_t bytes = sizeof(float);
             for (auto length = tensor.shape.rbegin(); length != tensor.shape.rend(); ++length) {
@@ -81,8 +83,12 @@ struct GgufWriter {
             header += raw(tensor.type) + raw(offset);
             offset += (bytes + 31) / 32 * 32;
         }
-        std::ofstream(path, std::ios::binary) << header;
-        if (offset > 0) std::filesystem::resize_file(path, (header.size() + 31) / 32 * 32 + offset);
+        const std::uint64_t data = (header.size() + 31) / 32 * 32;
+        std::ofstream file(path, std::ios::binary);
+        file << header;
+        for (const std::uint64_t start : starts) file.seekp(static_cast<std::streamoff>(data + start)) << raw(1.0F);
+        file.close();
+        if (offset > 0) std::filesystem::resize_file(path, data + offset);
         return path;
     }
 };
