@@ -21,9 +21,12 @@ public:
 
     // The name is empty until it is whole, and the arguments only grow.
     [[nodiscard]] const ToolCall& call() const { return call_; }
+    // Once push() has failed, how many of the last bytes are no part of the call: a tag is known only at its end.
+    [[nodiscard]] std::size_t refused_bytes() const { return refused_bytes_; }
 
 protected:
     ToolCall call_;
+    std::size_t refused_bytes_ = 1;
 };
 
 }  // namespace qwenrt

@@ -63,7 +63,7 @@ void ToolCallSplitter::advance(char byte) {
             break;
         case State::call:
             if (reader_->push(byte)) return report(reader_->call());
-            tag_ = held_.size() - 1;
+            tag_ = held_.size() - reader_->refused_bytes();
             call_end_ = trim_end(std::string_view(held_).substr(0, tag_)).size();
             state_ = State::closing;
             [[fallthrough]];

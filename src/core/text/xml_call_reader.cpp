@@ -12,10 +12,8 @@ namespace {
 constexpr std::string_view function_close = "</function>";
 constexpr std::string_view parameter_open = "<parameter=";
 constexpr std::string_view parameter_close = "</parameter>";
-constexpr std::array value_enders{parameter_close, function_close, parameter_open};
-
-// The form puts a line end on each side of a value.
-std::string_view without_line_end(std::string_view text) { return text.substr(0, text.size() - text.ends_with('\n')); }
+constexpr std::array value_enders{parameter_close, function_close, parameter_open, call_close};
+constexpr std::array value_followers{parameter_open, function_close, call_close, function_open, call_open};
 
 // What precedes the '>' that ends `tag`, less any quotes.
 std::string_view tag_label(std::string_view tag) {
@@ -67,7 +65,7 @@ bool XmlCallReader::push(char byte) {
     } else {
         state_ = state_ == State::value ? read_value() : read_tag();
     }
-    return state_ != State::broken;
+    return state_ != State::broken && refused_bytes_ == 1;
 }
 
 bool XmlCallReader::finish(bool repairs) {
@@ -100,21 +98,26 @@ XmlCallReader::State XmlCallReader::read_key() {
 }
 
 XmlCallReader::State XmlCallReader::read_value() {
-    if (!std::exchange(value_began_, true) && held_ == "\n") held_.clear();
+    if (!value_began_) {
+        if (held_ == "\r") return State::value;
+        value_began_ = true;
+        has_crlf_ = held_ == "\r\n";
+        if (has_crlf_ || held_ == "\n") held_.clear();
+    }
     const std::string_view held = held_;
     std::size_t safe = held.size();
     for (const std::string_view ender : value_enders) {
         safe = std::min(safe, before_partial_tag(held, ender).size());
         if (!held.ends_with(ender)) continue;
+        // Only where these begin a line has the model left out the closing tag.
+        if ((ender == parameter_open || ender == call_close) && !begins_line(safe)) break;
         value_end_ = safe;
         tag_ = ender == parameter_open ? safe : held.size();
         if (ender != parameter_open) return State::after_value;
-        // Where it begins a line, the model has left out the closing tag.
-        if (!held.substr(0, safe).ends_with('\n')) break;
         state_ = State::after_value;
         return read_tag();
     }
-    pass_value(without_line_end(held.substr(0, safe)).size());
+    pass_value(before_line_end(safe));
     return State::value;
 }
 
@@ -127,10 +130,28 @@ XmlCallReader::State XmlCallReader::read_tag() {
     }
     if (tag == function_close || tag == call_close) return leave_value(State::whole);
     if (tag == parameter_open) return leave_value(State::key);
-    if (function_close.starts_with(tag) || call_close.starts_with(tag) || parameter_open.starts_with(tag))
-        return state_;
-    return state_ == State::after_value ? read_value() : State::broken;
+    if (tag == function_open || tag == call_open) {
+        refused_bytes_ = tag.size();
+        return leave_value(State::whole);
+    }
+    if (std::ranges::any_of(value_followers, [&](std::string_view one) { return one.starts_with(tag); })) return state_;
+    if (state_ != State::after_value) return State::broken;
+
+    // A closing tag may be doubled. One in the middle of a line is more likely the end of a value that is XML.
+    const bool is_closed =
+        begins_line(value_end_) && std::string_view(held_).substr(value_end_).starts_with(parameter_close);
+    if (!is_closed || !parameter_close.starts_with(tag)) return read_value();
+    if (tag == parameter_close) tag_ = held_.size();
+    return state_;
 }
+
+// The form puts a line end on each side of a value.
+std::size_t XmlCallReader::before_line_end(std::size_t end) const {
+    if (begins_line(end)) --end;
+    return has_crlf_ && end > 0 && held_[end - 1] == '\r' ? end - 1 : end;
+}
+
+bool XmlCallReader::begins_line(std::size_t at) const { return at > 0 && held_[at - 1] == '\n'; }
 
 void XmlCallReader::pass_value(std::size_t bytes) {
     value_.push(std::string_view(held_).substr(0, bytes), call_.arguments);
@@ -140,7 +161,7 @@ void XmlCallReader::pass_value(std::size_t bytes) {
 // Ends the last value, if there is one, and goes on to a key or to the end of the call.
 XmlCallReader::State XmlCallReader::leave_value(State next) {
     if (state_ == State::after_value) {
-        pass_value(without_line_end(std::string_view(held_).substr(0, value_end_)).size());
+        pass_value(before_line_end(value_end_));
         if (!value_.finish(call_.arguments)) return State::broken;
     }
     held_.clear();

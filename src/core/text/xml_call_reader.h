@@ -51,6 +51,8 @@ private:
     State read_tag();
     State leave_value(State next);
     void pass_value(std::size_t bytes);
+    [[nodiscard]] std::size_t before_line_end(std::size_t end) const;
+    [[nodiscard]] bool begins_line(std::size_t at) const;
 
     const ToolSchemas& tools_;
     bool only_offered_;
@@ -59,6 +61,7 @@ private:
     std::size_t tag_ = 0;        // where in `held_` the next tag starts
     std::size_t value_end_ = 0;  // likewise, the tag that may have ended a value
     bool value_began_ = false;
+    bool has_crlf_ = false;  // before the value, so a carriage return after it is the form's too
     TypedValue value_;
 };
 

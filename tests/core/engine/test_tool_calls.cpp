@@ -129,6 +129,24 @@ TEST_CASE("XML that lacks a closing tag is a call") {
     check_split(block("<function=f>\n<parameter=a>\nx\n<parameter=n>\n1\n</function>"), "", both);
     check_split(block("<function=f><parameter=a>x</parameter><parameter=n>1</parameter>"), "", both);
     check_split(block("<function=f>\n</function>"), "", "f {};");
+    check_split(block("<function=f>\n<parameter=a>\n北京"), "", one_call);
+}
+
+TEST_CASE("an XML call ends where the next begins") {
+    const std::string first = "<tool_call>\n<function=f>\n<parameter=a>\nx\n";
+    const std::string second = "\n<function=f>\n<parameter=a>\ny\n</parameter>\n</function>\n</tool_call>";
+    for (const char* joint : {"</parameter>\n<tool_call>", "</parameter>", "</tool_call>\n<tool_call>",
+                              "</function>\n<tool_call>", "</function>"}) {
+        check_split(first + joint + second, "", R"(f {"a": "x"};f {"a": "y"};)", CallForm::xml);
+    }
+}
+
+TEST_CASE("an XML value keeps its own tags and line ends, and none of the form's") {
+    check_split(with_parameter("a", "北京\n</parameter>"), "", one_call);
+    check_split(block("<function=f>\r\n<parameter=a>\r\n北京\r\n</parameter>\r\n</function>\r"), "", one_call);
+    check_split(with_parameter("a", "\rx\r"), "", R"(f {"a": "\rx\r"};)");
+    check_split(with_parameter("a", "<parameter>x</parameter>"), "", R"(f {"a": "<parameter>x</parameter>"};)");
+    check_split(with_parameter("a", "x\n</tool_call>"), "", R"(f {"a": "x\n</tool_call>"};)");
 }
 
 TEST_CASE("without its tags, a call needs the template's form and an offered tool") {
