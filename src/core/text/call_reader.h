@@ -18,6 +18,8 @@ public:
     virtual bool push(char byte) = 0;
     // Whether the call is whole. With `repairs`, what closes it may be missing. A failure may be tried again.
     virtual bool finish(bool repairs) = 0;
+    // Whether the name and the arguments are whole, so that whatever follows may end the call.
+    [[nodiscard]] virtual bool lacks_only_last_brace() const { return false; }
 
     // The name is empty until it is whole, and the arguments only grow.
     [[nodiscard]] const ToolCall& call() const { return call_; }

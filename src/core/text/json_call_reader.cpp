@@ -36,6 +36,10 @@ bool JsonCallReader::finish(bool repairs) {
     return true;
 }
 
+bool JsonCallReader::lacks_only_last_brace() const {
+    return !broken_ && !call_.name.empty() && has_arguments_ && json_.follows_inner_object();
+}
+
 void JsonCallReader::read_members() {
     const std::string_view text = json_.text();
     for (; !broken_ && whole_members_ < json_.members().size(); ++whole_members_) {
@@ -47,13 +51,20 @@ void JsonCallReader::read_members() {
     }
 }
 
-// A key that is not known may hold what the model meant to pass, so it makes the whole no call.
 bool JsonCallReader::read_member(std::string_view key, std::string_view value, bool is_whole) {
     if (key == R"("arguments": )" || key == R"("parameters": )") return read_arguments(value, is_whole);
-    if (key != R"("name": )") return key == R"("id": )" || key == R"("type": )";
+    if (key != R"("name": )") return (has_arguments_ && !is_whole) || can_ignore(key);
     if (!call_.name.empty()) return false;
     if (is_whole) call_.name = unquoted(value);
     return !is_whole || !call_.name.empty();
+}
+
+// Before the arguments, or named as a parameter, a key may hold what the model meant to pass: the whole is then no
+// call.
+bool JsonCallReader::can_ignore(std::string_view key) const {
+    if (key == R"("id": )" || key == R"("type": )") return true;
+    if (call_.name.empty() || !has_arguments_) return false;
+    return tools_.types(call_.name, unquoted(key.substr(0, key.rfind(':')))).empty();
 }
 
 bool JsonCallReader::read_arguments(std::string_view value, bool is_whole) {

@@ -76,7 +76,7 @@ bool JsonRepairer::push(char byte) {
 
 bool JsonRepairer::finish(bool closes_brackets) {
     if (state_ == State::word) end_word();
-    if (state_ != State::after_value) return false;
+    if (state_ != State::after_value && !owes_comma_) return false;
     while (closes_brackets && !closers_.empty()) close_bracket();
     return closers_.empty();
 }

@@ -23,9 +23,13 @@ public:
 
     // False for a byte that cannot come next.
     bool push(char byte);
-    // Ends the input, and says whether the value is whole. Brackets can be closed only after a whole item.
+    // Ends the input, and says whether the value is whole. Brackets can be closed only after a whole item or its comma.
     bool finish(bool closes_brackets);
 
+    // Whether only the outermost object is open, and its last member is a whole object.
+    [[nodiscard]] bool follows_inner_object() const {
+        return state_ == State::after_value && in_member() && text_.ends_with('}');
+    }
     [[nodiscard]] const std::string& text() const { return text_; }
     // Those of the outermost object.
     [[nodiscard]] const std::vector<Member>& members() const { return members_; }

@@ -94,7 +94,7 @@ void ToolCallSplitter::open(std::string_view tag) {
 
 void ToolCallSplitter::begin_call(std::string_view start, bool is_tagged) {
     if (start == "{") {
-        reader_ = std::make_unique<JsonCallReader>();
+        reader_ = std::make_unique<JsonCallReader>(tools_);
     } else {
         reader_ = std::make_unique<XmlCallReader>(tools_, /*only_offered=*/!is_tagged);
     }
@@ -107,7 +107,9 @@ void ToolCallSplitter::find_closing() {
     const std::string tag = held_.substr(tag_);
     const auto may_become = [&](std::string_view whole) { return whole != tag && whole.starts_with(tag); };
     if (may_become(call_close) || may_become(call_open) || may_become(function_open)) return;
-    if (tag.size() == 1 && is_one_of(tag.front(), closing_filler) && reader_->finish(/*repairs=*/false)) {
+    const bool nearly_whole = reader_->lacks_only_last_brace();
+    if (tag.size() == 1 && is_one_of(tag.front(), closing_filler) &&
+        (nearly_whole || reader_->finish(/*repairs=*/false))) {
         ++tag_;
     } else if (tag == call_close) {
         end_call(/*repairs=*/true, held_.size());
@@ -115,8 +117,8 @@ void ToolCallSplitter::find_closing() {
         end_call(/*repairs=*/true, tag_);
         if (!full()) open(call_open);
     } else if (tag == "{" || tag == function_open) {
-        if (end_call(/*repairs=*/false, tag_) && !full()) begin_call(tag, /*is_tagged=*/true);
-    } else if (end_call(/*repairs=*/false, call_end_) && !has_text_) {
+        if (end_call(/*repairs=*/nearly_whole, tag_) && !full()) begin_call(tag, /*is_tagged=*/true);
+    } else if (end_call(/*repairs=*/nearly_whole, call_end_) && !has_text_) {
         held_ = std::string(trim_start(held_));
     }
 }

@@ -27,7 +27,7 @@ bool UntaggedCalls::push(char byte) {
     }
     if (!begins_wrapper(wrapper_ + byte)) {
         if (!is_wrapper(std::exchange(wrapper_, {}))) return false;
-        if (byte == '{') return reader_.emplace().push(byte);
+        if (byte == '{') return reader_.emplace(tools_).push(byte);
         if (is_one_of(byte, whitespace)) return true;
     }
     wrapper_ += byte;

@@ -69,6 +69,7 @@ TEST_CASE("JSON that is nearly right is a call") {
          {R"({"arguments": {"a": "北京"}, "name": "f"})", R"({"name": "f", "arguments": {"a": "北京"})",
           R"({"name": "f", "arguments": {"a": "北京")", R"({{"name": "f", "arguments": {"a": "北京"}}})",
           R"({'name': 'f', 'arguments': {'a': '北京',},})", R"([{"name": "f", "parameters": {"a": "北京"}}])",
+          R"({"name": "f", "arguments": {"a": "北京",)", R"({"name": "f", "arguments": {"a": "北京"}, "extra": 1})",
           R"({"type": "function", "name": "f", "arguments": "{\"a\": \"北京\"}"})"}) {
         check_split(block(body), "", one_call);
         check_split(std::string("<tool_call>") + body, "", one_call);
@@ -81,14 +82,35 @@ TEST_CASE("JSON that is nearly right is a call") {
     check_split(with_arguments(awkward), "", "f " + awkward + ";");
 }
 
+TEST_CASE("anything may follow a call that lacks only its last brace") {
+    const std::string open_call = json_call.substr(0, json_call.size() - 1);
+    check_split("<tool_call>" + open_call + " Done.", "Done.", one_call);
+    check_split(block(open_call + "\n" + json_call), "", one_call + one_call);
+    check_split(block("```json\n" + open_call + "\n```"), "", one_call);
+}
+
 TEST_CASE("what is no call stays text") {
-    for (const std::string& text : std::vector<std::string>{
-             " a < b <tool \n", "<tool_cal", "<tool_call>", R"(<tool_call>{"name": "f", "argum)",
-             R"(<tool_call>{"name": "f", "arguments": {"a": "x)", R"(<tool_call>{"name": "f", "arguments": {"a": )",
-             block(R"({"name": 1})"), block(R"({"name": "f", "a": 1})"), with_arguments("[1]"),
-             with_arguments(R"({"n": 1 < 2})"), with_arguments(R"({"n": 01})"), with_arguments(R"({"n": oops})"),
-             with_arguments(R"({"n": )" + std::string(70, '[') + std::string(70, ']') + "}"), block("<function=>"),
-             block("<function=f>text</function>"), "<tool_call><function=f><parameter=a>x"}) {
+    for (const std::string& text :
+         std::vector<std::string>{" a < b <tool \n",
+                                  "<tool_cal",
+                                  "<tool_call>",
+                                  R"(<tool_call>{"name": "f", "argum)",
+                                  R"(<tool_call>{"name": "f", "arguments": {"a": "x)",
+                                  R"(<tool_call>{"name": "f", "arguments": {"a": )",
+                                  block(R"({"name": 1})"),
+                                  block(R"({"name": "f", "a": 1})"),
+                                  with_arguments("[1]"),
+                                  with_arguments(R"({"n": 1 < 2})"),
+                                  with_arguments(R"({"n": 01})"),
+                                  with_arguments(R"({"n": oops})"),
+                                  with_arguments(R"({"n": )" + std::string(70, '[') + std::string(70, ']') + "}"),
+                                  with_arguments(R"({"a": "x"}, "n": 1)"),
+                                  with_arguments(R"({"a": "say "hi" now"})"),
+                                  block(R"({"name": "f" "arguments": {"a": "x"}})"),
+                                  with_arguments(R"("{\"a\": 1, "n": 2}")"),
+                                  block("<function=>"),
+                                  block("<function=f>text</function>"),
+                                  "<tool_call><function=f><parameter=a>x"}) {
         check_split(text, text, "");
     }
     ToolCallSplitter off(0, offered, CallForm::json);
@@ -98,6 +120,8 @@ TEST_CASE("what is no call stays text") {
 TEST_CASE("a call that a limit cut is not repaired") {
     for (const std::string text :
          {R"(<tool_call>{"name": "f", "arguments": {"a": "北京"})", R"({"name": "f", "arguments": {"a": "北京"})",
+          R"(<tool_call>{"name": "f", "arguments": {"a": "北京",)",
+          R"(<tool_call>```{"name": "f", "arguments": {"a": "北京"}```)",
           "<tool_call><function=f><parameter=a>北京</parameter>\n"}) {
         check_split(text, "", one_call);
         check_split(text, text, "", CallForm::json, /*repairs=*/false);
