@@ -75,6 +75,18 @@ class Replies(ServerCase):
         self.says("Hm.", template=scripted_model.TEMPLATE + "<think>\n")
         self.assertEqual(self.reply(), ("Hm.", "Hm.", [], "stop"))
 
+    def test_an_open_think_block_is_continued(self):
+        script = " go on.\n</think>\n\nYes."
+        self.says(script)
+        for start in ["<think>\nLet me", "<think>\n\n</think>\n\n<think>\nLet me"]:
+            self.assertEqual(self.reply(messages=user("Hi") + assistant(start)), ("go on.", "Yes.", [], "stop"))
+        for start in [[], assistant("Write <think> and"), assistant("<think>Hm.</think>Let me")]:
+            self.assertEqual(self.reply(messages=user("<think>\nHi") + start), (None, script, [], "stop"))
+
+    def test_a_think_tag_that_the_model_repeats_is_dropped(self):
+        self.says("<think>\nHm.\n</think>\n\nYes.", template=scripted_model.TEMPLATE + "<think>\n")
+        self.assertEqual(self.reply(), ("Hm.", "Yes.", [], "stop"))
+
     def test_think_tags_stay_out_of_an_answer_without_thinking(self):
         self.says("<think>\n\n</think>\n\nYes.")
         self.assertEqual(self.reply(enable_thinking=False), (None, "Yes.", [], "stop"))

@@ -18,9 +18,7 @@ CallForm taught_form(const ChatTemplate::Impl& chat) {
     return text && text->find(function_open) != std::string::npos ? CallForm::xml : CallForm::json;
 }
 
-}  // namespace
-
-bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) {
+bool ends_with_think_tag(const Tokenizer& tokenizer, std::span<const Token> prompt) {
     std::string tail;  // without the whitespace at its end
     for (auto token = prompt.rbegin(); token != prompt.rend() && tail.size() < think_open.size(); ++token) {
         if (*token >= tokenizer.size()) return false;
@@ -28,6 +26,36 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
         tail.resize(trim_end(tail).size());
     }
     return tail.ends_with(think_open);
+}
+
+// The text after the last control token, less the assistant's name. Empty if no turn comes before it, since it is then
+// the user's.
+std::string last_turn(const Tokenizer& tokenizer, std::span<const Token> prompt) {
+    constexpr std::string_view role = "assistant";
+    for (std::size_t start = prompt.size(); start > 1 && prompt[start - 1] < tokenizer.size(); --start) {
+        const std::string_view bytes = tokenizer.bytes(prompt[start - 1]);
+        if (!tokenizer.is_control(prompt[start - 1]) || bytes == think_open || bytes == think_close) continue;
+        std::string turn;
+        for (const Token token : prompt.subspan(start)) turn += tokenizer.bytes(token);
+        return turn.starts_with(role) ? turn.substr(role.size()) : turn;
+    }
+    return {};
+}
+
+// Qwen3's template writes an empty block of its own before the one that is continued.
+bool leaves_block_open(std::string_view turn) {
+    while (trim_start(turn).starts_with(think_open)) {
+        const std::size_t close = turn.find(think_close);
+        if (close == std::string_view::npos) return true;
+        turn.remove_prefix(close + think_close.size());
+    }
+    return false;
+}
+
+}  // namespace
+
+bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) {
+    return ends_with_think_tag(tokenizer, prompt) || leaves_block_open(last_turn(tokenizer, prompt));
 }
 
 OutputParser::OutputParser(const ChatTemplate& chat, const GenerateOptions& options, bool reasoning_opened)

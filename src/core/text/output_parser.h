@@ -15,7 +15,8 @@
 
 namespace qwenrt {
 
-// Whether a prompt ends with the opening of a think block. A tag that a message mentions is followed by more.
+// Whether a prompt ends inside a think block: with its tag, or in an assistant's turn that begins with it. A tag that a
+// message mentions is neither.
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
 // Bytes become whole characters, these are split into reasoning, tool calls and answer, and a stop string ends the

@@ -11,10 +11,7 @@ ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view text) {
     // Each round but the last consumes a tag.
     for (std::size_t size = 0; !held_.empty() && std::exchange(size, held_.size()) != held_.size();) {
         if (state_ == State::undecided || state_ == State::after_close) decide();
-        if (state_ == State::after_open) {
-            held_.erase(0, held_.find_first_not_of(whitespace));
-            if (!held_.empty()) state_ = State::reasoning;
-        }
+        if (state_ == State::after_open) skip_opening();
         if (state_ == State::reasoning) parts.reasoning += take_reasoning();
         if (state_ == State::reopened) parts.reasoning += take_further_block();
         if (state_ == State::answer) parts.answer = std::exchange(held_, {});
@@ -45,6 +42,14 @@ void ReasoningSplitter::decide() {
         held_.insert(0, space_.take());
         state_ = State::answer;
     }
+}
+
+// A model may repeat the tag that its template wrote.
+void ReasoningSplitter::skip_opening() {
+    std::string_view rest = trim_start(held_);
+    while (rest.starts_with(think_open)) rest = trim_start(rest.substr(think_open.size()));
+    if (!think_open.starts_with(rest)) state_ = State::reasoning;
+    held_.erase(0, held_.size() - rest.size());
 }
 
 // Such a block waits for its closing tag: without one, it is all the answer that there is.

@@ -20,7 +20,7 @@ public:
         std::string answer;
     };
 
-    // `opened` says that the prompt ends with the opening tag.
+    // `opened` says that the prompt ends inside the block.
     explicit ReasoningSplitter(bool opened) : state_(opened ? State::after_open : State::undecided) {}
 
     Parts push(std::string_view text);
@@ -34,6 +34,7 @@ private:
     enum class State { undecided, after_open, reasoning, after_close, reopened, answer };
 
     void decide();
+    void skip_opening();
     std::string take_reasoning();
     std::string take_further_block();
 
