@@ -141,6 +141,7 @@ class Replies(ServerCase):
         for message, prompt in [
             (user(parts), r"'a\nb', '', []"),
             (assistant([{"type": "thinking", "thinking": "Hm."}, parts[0]]), "'a', 'Hm.', []"),
+            (assistant([{"type": "thinking", "thinking": parts[:1]}, parts[1]]), "'b', 'a', []"),
             (calling('{"a": '), """'', '', ['{"a": ']"""),
             (calling(None), "'', '', [{}]"),
             ([{"role": "tool", "content": None}], "'', '', []"),

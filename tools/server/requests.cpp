@@ -74,6 +74,17 @@ void read_cache(Parameter& body, GenerateOptions& options) {
     if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
+// Mistral's clients send a list of text parts.
+std::string read_thought(const Parameter& thought) {
+    if (!thought.is_list()) return thought.text();
+    std::vector<std::string> texts;
+    for (Parameter& part : thought.items()) {
+        part.allow_only("type", R"("text")");
+        texts.push_back(part.at("text").text());
+    }
+    return join_parts(texts);
+}
+
 void read_content(const Parameter& content, Message& message) {
     if (!content.is_list()) {
         message.content = content.text();
@@ -86,7 +97,7 @@ void read_content(const Parameter& content, Message& message) {
         const std::string type = given && message.role == "assistant" ? given->text() : "";
         if (type == "thinking" || type == "reasoning") {
             const auto thought = part.find(type);
-            thoughts.push_back((thought ? *thought : part.at("text")).text());
+            thoughts.push_back(read_thought(thought ? *thought : part.at("text")));
         } else if (type == "refusal") {
             texts.push_back(part.at(type).text());
         } else if (type != "redacted_thinking") {
