@@ -10,7 +10,7 @@ namespace qwenrt {
 namespace {
 
 // What models put between the tags and a call: a code fence, the brackets and commas of a list, or a brace too many.
-constexpr std::string_view opening_filler = " \t\r\n[`json";
+constexpr std::string_view opening_filler = " \t\r\n[`jsonJSON";
 constexpr std::string_view closing_filler = " \t\r\n]`,}";
 
 }  // namespace
@@ -27,7 +27,8 @@ std::string ToolCallSplitter::push(std::string_view text) {
     for (const char byte : text) advance(byte);
     if (state_ == State::text) {
         const std::string_view other_opening = form_ == CallForm::xml ? function_open : call_open;
-        pass(std::min(before_partial_tag(held_, call_open).size(), before_partial_tag(held_, other_opening).size()));
+        const auto before = [&](std::string_view tag) { return before_partial_tag(held_, tag).size(); };
+        pass(std::min({before(call_open), before(other_opening), follows_call_ ? before(call_close) : held_.size()}));
     }
     return std::exchange(passed_, {});
 }
@@ -84,11 +85,16 @@ void ToolCallSplitter::find_opening() {
         // After prose, Qwen3-Coder often leaves out <tool_call>.
         open(function_open);
         begin_call(function_open, /*is_tagged=*/false);
+    } else if (follows_call_ && held_.ends_with(call_close)) {
+        pass(held_.size() - call_close.size());
+        held_.clear();
+        space_ = {};
     }
 }
 
 void ToolCallSplitter::open(std::string_view tag) {
     pass(held_.size() - tag.size());
+    follows_call_ = false;
     state_ = State::opening;
 }
 
@@ -100,6 +106,7 @@ void ToolCallSplitter::begin_call(std::string_view start, bool is_tagged) {
     }
     for (const char byte : start) reader_->push(byte);
     reported_ = 0;
+    follows_call_ = false;
     state_ = State::call;
 }
 
@@ -144,6 +151,7 @@ void ToolCallSplitter::keep(const ToolCall& call) {
     report(call);
     reported_ = 0;
     calls_.push_back(call);
+    follows_call_ = true;
     space_ = {};
 }
 

@@ -68,6 +68,7 @@ private:
     std::size_t tag_ = 0;       // where in `held_` the closing tag may start
     std::string passed_;
     bool has_text_ = false;
+    bool follows_call_ = false;  // so a closing tag closes nothing that stays text
     std::vector<ToolCall> calls_;
     std::vector<ToolCallPiece> pieces_;
     int begun_calls_ = 0;

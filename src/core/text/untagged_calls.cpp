@@ -9,8 +9,9 @@
 namespace qwenrt {
 namespace {
 
-constexpr auto call_wrappers = std::to_array<std::string_view>(
-    {"", "```", "```json", "```xml", "<tools>", "</tools>", "<function_call>", "</function_call>", call_close});
+constexpr auto call_wrappers =
+    std::to_array<std::string_view>({"", "```", "```json", "```JSON", "[", ",", "]", "```xml", "<tools>", "</tools>",
+                                     "<function_call>", "</function_call>", call_close});
 
 bool begins_wrapper(std::string_view text) {
     return std::ranges::any_of(call_wrappers, [&](std::string_view wrapper) { return wrapper.starts_with(text); });

@@ -9,8 +9,8 @@
 
 namespace qwenrt {
 
-// Recognizes an answer that is nothing but JSON calls of offered tools: bare, fenced, or in tags of the model's own
-// choice, as Qwen2.5-Coder writes them.
+// Recognizes an answer that is nothing but JSON calls of offered tools: bare, listed, fenced, or in tags of the model's
+// own choice, as Qwen2.5-Coder writes them.
 class UntaggedCalls {
 public:
     // `tools` must outlive this.

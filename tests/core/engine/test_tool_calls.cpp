@@ -57,6 +57,10 @@ TEST_CASE("calls of either form leave the answer, with or without their closing 
     check_split(block(call + call + call + call) + "more", "", one_call + one_call + one_call, form);
     check_split("<tool_call>" + call + block(call), "", one_call + one_call, form);
     check_split("<tool_call>" + call + " Done.", "Done.", one_call, form);
+    check_split("<tool_call>" + call + " Done.</tool_call>", "Done.", one_call, form);
+    check_split(block(call) + "</tool_call>", "", one_call, form);
+    check_split(block(call) + block("{oops}"), block("{oops}"), one_call, form);
+    check_split(block("```JSON\n" + call + "\n```"), "", one_call, form);
     check_split("So <tool_call>" + call + " <b>", "So <b>", one_call, form);
     check_split("<tool_call>" + call + "</tool_", "", one_call, form, /*repairs=*/false);
     check_split("Write <tool_call> \"so:" + block(call), "Write <tool_call> \"so:", one_call, form);
@@ -175,14 +179,17 @@ TEST_CASE("an XML value keeps its own tags and line ends, and none of the form's
 
 TEST_CASE("without its tags, a call needs the template's form and an offered tool") {
     for (const std::string& text : {json_call, "```json\n" + json_call + "\n```\n", "```\n" + json_call + "```",
-                                    " <tools>\n" + json_call + "\n</tools>"}) {
+                                    "[" + json_call + "]", "```json\n[" + json_call + "]\n```",
+                                    "```JSON\n" + json_call + "\n```", " <tools>\n" + json_call + "\n</tools>"}) {
         check_split(text, "", one_call);
         check_split(text, text, "", CallForm::xml);
     }
     for (const std::string& text : std::vector<std::string>{json_call + " is a call.", "Say " + json_call, xml_call,
-                                                            R"({"name": "g", "arguments": {}})", R"({"name": "f"})"}) {
+                                                            R"({"name": "g", "arguments": {}})", R"({"name": "f"})",
+                                                            "[]", "[" + json_call + ", 1]"}) {
         check_split(text, text, "");
     }
+    check_split("[" + json_call + ", " + json_call + "]", "", one_call + one_call);
     check_split("So:\n\n" + xml_call + "\n</tool_call>", "So:", one_call, CallForm::xml);
     check_split("<function=g></function>", "<function=g></function>", "", CallForm::xml);
 }
