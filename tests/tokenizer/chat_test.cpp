@@ -49,6 +49,14 @@ TEST_CASE("The Jinja subset renders as in transformers") {
     }
 }
 
+TEST_CASE("Formats and unique treat numbers as Python does") {
+    CHECK(render("{{ '{:05} {:05} {:x<05} {:05} {}'.format('a', -1, 1, true, true) }}") ==
+          "a0000 -0001 1xxxx 00001 True");
+    CHECK(render("{{ '{0:.3} {0:.4} {1:.3} {2:.3} {3:.1}'.format(100.0, 120.0, 99.99, 0.0) }}") ==
+          "1e+02 100.0 1.2e+02 1e+02 0e+00");
+    CHECK(render("{{ [1, 1.0, true, 1.5, '1', false, 0] | unique | list }}") == "[1, 1.5, '1', False]");
+}
+
 TEST_CASE("Conversations give transformers' text and ids") {
     const json chats = fixture_json("chat_cases.json")["chats"];
     REQUIRE(chats.size() == 10);

@@ -14,7 +14,8 @@ namespace {
 
 struct FieldSpec {
     Text fill{" "};
-    char align = 0;  // one of < > ^, or = for padding after the sign
+    char align = 0;           // one of < > ^, or = for padding after the sign
+    char number_align = '>';  // if `align` is 0
     char sign = 0;
     char grouping = 0;
     std::size_t width = 0;
@@ -62,7 +63,12 @@ std::string unsigned_digits(const Value& value, const FieldSpec& spec) {
     if (spec.type == '%') return fmt::format("{:.{}f}%", size * 100, precision);
     if (spec.type != 0) return fmt::format(fmt::runtime(std::string("{:.{}") + spec.type + '}'), size, precision);
     std::string digits = spec.precision ? fmt::format("{:.{}g}", size, precision) : fmt::format("{}", size);
-    return digits.find_first_not_of("0123456789") == npos ? digits + ".0" : digits;
+    if (digits.find_first_not_of("0123456789") != npos) return digits;
+    if (!spec.precision || digits.size() < *spec.precision) return digits + ".0";
+    // Python takes an exponent where ".0" would be a digit too many.
+    const std::string mantissa = fmt::format("{}.{}", digits.front(), digits.substr(1));
+    return fmt::format("{}e+{:02}", mantissa.substr(0, std::max(mantissa.find_last_not_of(".0") + 1, std::size_t{1})),
+                       digits.size() - 1);
 }
 
 Text number_text(const Value& value, const FieldSpec& spec) {
@@ -89,7 +95,7 @@ void append_field(Text& output, const Value& value, const FieldSpec& spec, Budge
     }
 
     const std::size_t padding = spec.width - std::min(spec.width, count_characters(text.bytes()));
-    const char align = spec.align != 0 ? spec.align : is_number ? '>' : '<';
+    const char align = spec.align != 0 ? spec.align : is_number ? spec.number_align : '<';
     const std::size_t before = align == '<' ? 0 : align == '^' ? padding / 2 : padding;
     const std::size_t sign_size = align == '=' && is_number && text.bytes().find_first_of("+- ") == 0 ? 1 : 0;
     output.append(text, 0, sign_size);
@@ -130,15 +136,17 @@ FieldSpec read_brace_spec(PatternCursor& cursor) {
     FieldSpec spec;
     if (cursor.take(":") == 0 || cursor.rest().empty()) return spec;
     const std::size_t fill_size = first_character(cursor.rest()).size;
-    if (!cursor.rest().starts_with('}') && cursor.rest().substr(fill_size, 1).find_first_of("<>^=") == 0) {
+    const bool has_fill =
+        !cursor.rest().starts_with('}') && cursor.rest().substr(fill_size, 1).find_first_of("<>^=") == 0;
+    if (has_fill) {
         spec.fill = cursor.pattern.part(cursor.at, cursor.at + fill_size);
         cursor.at += fill_size;
     }
     spec.align = cursor.take("<>^=");
     spec.sign = cursor.take("+- ");
-    if (cursor.take("0") != 0) {
+    if (cursor.take("0") != 0 && !has_fill) {
         spec.fill = Text("0");
-        if (spec.align == 0) spec.align = '=';
+        spec.number_align = '=';
     }
     spec.width = cursor.take_number().value_or(0);
     spec.grouping = cursor.take(",_");
@@ -222,6 +230,10 @@ Text format_braces(const Text& pattern, const Arguments& arguments, Budget& budg
         Value value = read_field_value(cursor, arguments, next, budget);
         if (cursor.take("!") != 0) {
             value = cursor.take("rs") == 'r' ? representation(value, budget) : to_text(value, budget);
+        }
+        // With any spec, a boolean is a number.
+        if (value.is<bool>() && !cursor.rest().starts_with('}') && !cursor.rest().starts_with(":}")) {
+            value = value.integer_for("this format");
         }
         const FieldSpec spec = read_brace_spec(cursor);
         if (cursor.take("}") == 0) reject("this use of '{{' in a format is not supported");

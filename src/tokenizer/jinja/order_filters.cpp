@@ -1,5 +1,6 @@
 // The filters that compare a list's items.
 #include <array>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -57,13 +58,21 @@ Value extreme_filter(const Call& call) {
     return sorted.empty() ? Value(Undefined{String(call.name) + " item"}) : sorted.front();
 }
 
+// 1, 1.0 and true are equal, so they must print alike.
+Value as_integer_if_whole(const Value& value) {
+    if (const auto whole = value.integer()) return *whole;
+    const auto real = value.number();
+    const bool is_whole = real && *real == std::trunc(*real) && std::abs(*real) < 0x1p63;
+    return is_whole ? Value(static_cast<std::int64_t>(*real)) : value;
+}
+
 Value unique_filter(const Call& call) {
     const auto values = call.bind({"case_sensitive", "attribute"});
     std::set<Value, KeyOrder, Counted<Value>> seen(KeyOrder{&call.budget});
     Values items = subject_items(call);
     std::erase_if(items, [&](const Value& item) {
         // Printed, keys of different types can be compared too.
-        const Value key = Values{sort_key(item, values[0], values[1], call)};
+        const Value key = Values{as_integer_if_whole(sort_key(item, values[0], values[1], call))};
         return !seen.insert(apply_filter({"string", key, {}, call.budget})).second;
     });
     return {std::move(items), ListKind::generator};
