@@ -52,6 +52,15 @@ class Replies(ServerCase):
             self.assertEqual({(call.id, call.function.name) for call in rest}, {(None, None)})
             self.assertGreater(len(rest), 2)
 
+    def test_a_stream_with_a_call_that_broke_off_asks_for_none_to_be_run(self):
+        broken = '<tool_call>{"name": "f", "arguments": {"a": "say "hi" now"}}</tool_call>'
+        for start, reason in [("", "tool_calls"), (broken, "stop")]:
+            self.says(f"{start}<tool_call>{CALL}</tool_call>")
+            self.assertEqual(self.reply(tools=TOOLS), (None, start or None, [ARGUMENTS], "tool_calls"))
+            client = self.enterContext(self.server.client())
+            *_, last = client.chat.completions.create(model="any", messages=user("Hi"), tools=TOOLS, stream=True)
+            self.assertEqual(last.choices[0].finish_reason, reason)
+
     def test_only_a_reply_that_the_model_ended_is_repaired(self):
         self.says(["<tool_call>", CALL[:-1]])
         self.assertEqual(self.reply(tools=TOOLS), (None, None, [ARGUMENTS], "tool_calls"))

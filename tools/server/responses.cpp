@@ -16,10 +16,11 @@ std::string new_id(std::string_view prefix) {
     return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
-// A call before the limit does not make up for the one that the limit cut.
-std::string_view finish_reason(const Result& result) {
+// A call before the limit does not make up for the one that the limit cut. Nor can a stream take back a call that broke
+// off, so it must not ask the client to run them all.
+std::string_view finish_reason(const Result& result, std::size_t announced_calls) {
     if (result.finish_reason == FinishReason::length) return "length";
-    return result.tool_calls.empty() ? "stop" : "tool_calls";
+    return result.tool_calls.empty() || announced_calls > result.tool_calls.size() ? "stop" : "tool_calls";
 }
 
 Json::Fields call_fields(const std::string& name, const std::string& arguments) {
@@ -92,7 +93,10 @@ std::string Completion::whole(const Result& result) {
 std::string Completion::events(const Update& update) {
     std::string events;
     if (is_chat_ && !std::exchange(has_begun_, true)) events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
-    for (const Delta& delta : update.deltas) events += chunk(delta.text, delta_fields(delta), delta.logprobs);
+    for (const Delta& delta : update.deltas) {
+        if (delta.tool_call && !delta.tool_call->name.empty()) ++announced_calls_;
+        events += chunk(delta.text, delta_fields(delta), delta.logprobs);
+    }
     return update.result ? events + last_events(*update.result) : events;
 }
 
@@ -118,7 +122,8 @@ Json Completion::choice(Json::Fields content, Tokens tokens, const Result* resul
     content.emplace_back("logprobs", !shows_logprobs ? Json::null()
                                      : is_chat_      ? chat_logprobs(tokens)
                                                      : text_logprobs(tokens));
-    content.emplace_back("finish_reason", result != nullptr ? Json(finish_reason(*result)) : Json::null());
+    content.emplace_back("finish_reason",
+                         result != nullptr ? Json(finish_reason(*result, announced_calls_)) : Json::null());
     return Json::object(content);
 }
 

@@ -43,6 +43,7 @@ private:
     std::string id_;
     std::int64_t created_;
     bool has_begun_ = false;
+    std::size_t announced_calls_ = 0;
     std::size_t sent_tokens_ = 0;
     std::size_t sent_characters_ = 0;
 };
