@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import unittest
 
 from harness import ToolCase
@@ -121,6 +122,70 @@ class Documents(ToolCase):
     def test_markdown(self):
         self.assert_structure_is_kept(MARKDOWN, "page.md")
 
+    def assert_parts(self, name, *documents):
+        for marked in documents:
+            with self.subTest(marked):
+                self.assertEqual(self.translate(unmarked(marked), "paragraph", name), re.sub("«[^»]*»", "OK", marked))
+                self.assertEqual(self.sent(), re.findall("«([^»]*)»", marked))
+                by_line = re.sub("«([^»]*)»", lambda part: re.sub(".+", "OK", part[1]), marked)
+                self.assertEqual(self.translate(unmarked(marked), "line", name), by_line)
+
+    def test_prose_after_an_odd_fence_is_answered(self):
+        self.assert_parts(
+            "a.md",
+            "«Run:»\n    ```sh\n    ls\n    ```\n\n# «After»\n\n«More text»\n",
+            "«Run:»\n\t```sh\n\tls\n\n\tpwd\n\t```\n\t«Then»\n\n«More»\n",
+            "«!!! note»\n    ```py\n    x=1\n    ```\n\n# «After»\n\n```\ncode\n```\n\n«End»\n",
+            "«Never closed:»\n    ```\n    ls\n\n«After»\n",
+            "```\ncode\n```\t\n\n«After»\n> ~~~\n> code\n> ~~~ \t\n> «Quoted»\n",
+            "1. «Step»\n    ```\n   make\n   ```\n2. «Next»\n\n```\n    ```\n$$\n```\n«End»\n",
+        )
+        note = "!!! note\n    Text\n    ```py\n    x=1\n    ```\n\n# After\n"
+        self.assertEqual(self.translate(note, "line", "a.md"), "OK\n    OK\n    ```py\n    x=1\n    ```\n\n# OK\n")
+
+    def test_a_table_may_follow_text_directly(self):
+        table = "| «a» | «b» |\n|---|-|\n| «c» | «d» |\n"
+        nested = (lead + "«Options:»\n" + textwrap.indent(table, more) for lead, more in (("> ", "> "), ("- ", "  ")))
+        self.assert_parts("a.md", "«Options:»\n" + table + "| «e» | «f» |\n| «-» | «-» |\n", *nested)
+
+    def test_formulas_are_copied(self):
+        self.assert_parts(
+            "a.md",
+            "$$\nx^2\n$$\n«where x is.»\n\n«Energy is»\n$$\nE=mc^2\n$$\n",
+            "$$\na\n+ b\n- c\n$$\n\n$$\na\n=\n\nb\n$$\n\n$$a\n+ b$$\n«End»\n",
+            "- «Item»\n  $$\n  - a\n  $$\n> $$\n> + b\n> $$\n> «Quoted»\n",
+            "«$$ is the shell's id.»\n\n«Prose»\n\n$$\nx\n$$\n",
+        )
+
+    def test_only_settings_are_front_matter(self):
+        self.assert_parts(
+            "a.md",
+            "---\n«First chapter.»\n\n«More text.»\n\n---\n\n«Second.»\n",
+            "---\n# «Slide»\n\n«He said: go.»\n\n---\n",
+            "---\n# A comment\ntitle: a\n\ntags: b\n---\n«Text»\n",
+            "+++\ntitle = 'a'\n+++\n«Text»\n",
+        )
+
+    def test_a_line_of_spaces_does_not_end_a_webvtt_cue(self):
+        cue = "00:00:00.000 --> 00:00:02.000 align:start position:0%\n \n«hello<00:00:00.480><c> world</c>»\n"
+        self.assert_parts("a.vtt", "WEBVTT\n\n" + cue)
+
+    def test_only_known_tags_are_kept_from_the_model(self):
+        texts = ("«<Door slams>»", "«<<Bonjour>>»", "<I>«<I see>»</I>", '<font color="red"><c.a>«1 < 2»</c></font>')
+        self.assert_parts("a.srt", "".join(f"1\n00:00:01,000 --> 00:00:02,000\n{text}\n\n" for text in texts))
+
+    def test_sloppy_subrip(self):
+        self.assert_parts(
+            "-",
+            "1\n\n00:00:01,000 --> 00:00:02,000\n«Hello»\n\n2\n\n00:00:03,000 --> 00:00:04,000\n«42»\n\n"
+            "00:00:05,000 -> 00:00:06,000\n«9:00 -> 9:30»\n",
+        )
+
+    def test_subtitles_with_doubled_returns(self):
+        for name, marked in (("a.srt", SRT), ("a.vtt", VTT)):
+            output = self.translate(unmarked(marked).replace("\n", "\r\r\n"), "paragraph", name)
+            self.assertEqual(output.replace("\n\n", "\n"), re.sub("«[^»]*»", "OK", marked))
+
     def test_further_lines_lose_their_markers_only_for_the_model(self):
         document = "> 1. a\\\n>    b\nlazy\n"
         self.assertEqual(self.translate(document, "line", "a.md"), "> 1. OK\\\n>    OK\nOK\n")
@@ -137,6 +202,8 @@ class Documents(ToolCase):
 
     def test_a_document_with_nothing_to_answer_is_copied(self):
         self.assertEqual(self.translate("```\na\n```\n", "line", "a.md"), "```\na\n```\n")
+        self.assertEqual(self.translate("    a\n\n    b\n", "line", "a.md"), "    a\n\n    b\n")
+        self.assert_says("nothing to answer", "--format text")
 
     def test_plain_text_has_no_markers_unless_a_format_is_given(self):
         self.assertEqual(self.translate("# a\n", "line", "a.txt"), "OK\n")

@@ -36,6 +36,10 @@ public:
           progress_(layout_, input_name(*session.settings.file)) {}
 
     void run(const std::stop_token& stop) {
+        if (layout_.parts.empty()) {
+            notice("[found nothing to answer in {}, so it is copied; --format text sends all of its text]",
+                   input_name(*session_.settings.file));
+        }
         // Better to refuse a part now than hours into the document.
         for (const Part& part : layout_.parts) {
             if (stop.stop_requested()) break;

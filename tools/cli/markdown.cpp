@@ -6,18 +6,35 @@
 #include <functional>
 #include <new>
 
+#include "cli/markdown_input.h"
 #include "common/text_input.h"
 
 namespace qwenrt::tools {
 namespace {
+
+// Tells settings from prose between two rules. A comment could be a heading, and a key with spaces a sentence's start,
+// so these count only where no blank line suggests paragraphs.
+bool looks_like_settings(std::string_view block) {
+    const bool is_compact = block.find("\n\n") == std::string_view::npos;
+    while (!block.empty()) {
+        const std::string_view line = trim(take_line(block));
+        if (line.empty() || line.starts_with('#')) continue;
+        if (line == "{" || (line.starts_with('[') && line.ends_with(']'))) return true;
+        const std::size_t key_end = line.find_first_of(":=");
+        return key_end != std::string_view::npos &&
+               (is_compact || trim(line.substr(0, key_end)).find(' ') == std::string_view::npos);
+    }
+    return is_compact;
+}
 
 // The YAML or TOML settings that site generators put first, which Markdown would take for a rule and a heading.
 std::string_view without_front_matter(std::string_view document) {
     std::string_view rest = document;
     const std::string_view fence = trim(take_line(rest));
     if ((fence != "---" && fence != "+++") || rest.starts_with('\n')) return document;
-    while (!rest.empty()) {
-        if (trim(take_line(rest)) == fence) return rest;
+    for (const char* const begin = rest.data(); !rest.empty();) {
+        const std::string_view line = take_line(rest);
+        if (trim(line) == fence) return looks_like_settings({begin, line.data()}) ? rest : document;
     }
     return document;
 }
@@ -34,41 +51,6 @@ std::string_view without_footnote_label(std::string_view text) {
         text.starts_with("[^") && end != std::string_view::npos && text.substr(end).starts_with("]:");
     return has_label ? trim(text.substr(end + 2)) : text;
 }
-
-// md4c 0.4 wants three dashes under each of a table's headers, where GitHub takes one. It gets a copy that has them.
-class PaddedCopy {
-public:
-    explicit PaddedCopy(std::string_view original) : original_(original) {
-        while (!original.empty()) {
-            const std::string_view line = take_line(original);
-            const bool is_rule =
-                line.find_first_not_of(" \t>|:-") == std::string_view::npos && line.find('|') != std::string_view::npos;
-            for (std::size_t at = 0; at < line.size(); ++at) {
-                if (is_rule && line[at] == '-' && (at == 0 || line[at - 1] != '-')) {
-                    added_.insert(added_.end(), {text_.size(), text_.size() + 1});
-                    text_ += "--";
-                }
-                text_ += line[at];
-            }
-            text_ += '\n';
-        }
-    }
-
-    [[nodiscard]] std::string_view text() const { return text_; }
-    [[nodiscard]] std::string_view original_of(std::string_view piece) const {
-        return {origin(piece.begin()), origin(piece.end())};
-    }
-
-private:
-    [[nodiscard]] const char* origin(const char* position) const {
-        const auto offset = static_cast<std::size_t>(position - text_.data());
-        return original_.data() + (offset - (std::ranges::lower_bound(added_, offset) - added_.begin()));
-    }
-
-    std::string_view original_;
-    std::string text_;
-    std::vector<std::size_t> added_;  // offsets in `text_`
-};
 
 // md4c gives no block's position, only pointers to the runs of text between inline markup. This widens the runs of
 // each line to take that markup in, and leave the blocks' markers out.
@@ -155,6 +137,10 @@ private:
             taken_ = content_end(runs);
             const std::string_view whole = trim(slice(begin, taken_));
             const std::string_view text = without_footnote_label(whole);
+            if (whole.ends_with(MarkdownInput::placeholder)) {
+                continues = false;
+                continue;
+            }
             if (!(kind_ == PartKind::line ? runs.has_prose : has_prose) || text.empty() || is_alert_marker(text))
                 continue;
             add_line(parts_, text, holder_, continues && text.size() == whole.size());
@@ -212,9 +198,11 @@ bool looks_like_markdown(std::string_view document) {
 }
 
 std::vector<Part> find_markdown_parts(std::string_view document, PartKind kind) {
-    const PaddedCopy copy(without_front_matter(document));
+    const MarkdownInput copy(without_front_matter(document));
     std::vector<Part> parts = ProseFinder(copy.text(), kind).run();
     for (Part& part : parts) part.source = copy.original_of(part.source);
+    // In odd indentation, md4c may find text in a line that only the copy has.
+    std::erase_if(parts, [](const Part& part) { return part.source.empty(); });
     return parts;
 }
 
