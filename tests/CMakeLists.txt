@@ -46,7 +46,7 @@ endfunction()
 
 # CI's sanitizers run the C++ tests, and of the Python ones only these.
 function(qwenrt_label_for_sanitizers name)
-  if(NOT name MATCHES "^(fuzz_seeds|hub_cache|server_api|tools_cli)$")
+  if(NOT name MATCHES "^(fuzz_seeds|hub_cache|server_api|server_replies|tools_cli|tools_documents)$")
     set_property(TEST ${name} APPEND PROPERTY LABELS not-sanitized)
   endif()
 endfunction()

@@ -268,7 +268,7 @@ def dictionary(target: str) -> str:
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*"],
         "server": ["tools/server/request*.cpp", "tools/server/http*.cpp", "tools/server/routes.cpp"],
-        "document": ["tools/cli/journal.cpp", "tools/cli/markdown.cpp", "tools/cli/subtitles.cpp"],
+        "document": ["tools/cli/journal.cpp", "tools/cli/markdown*", "tools/cli/subtitles.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))
     names = sorted(set(re.findall(r'(?<!#include )"([\w.<>|/=`-]{1,48})"', sources)))

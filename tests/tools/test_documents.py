@@ -184,7 +184,7 @@ class Documents(ToolCase):
     def test_subtitles_with_doubled_returns(self):
         for name, marked in (("a.srt", SRT), ("a.vtt", VTT)):
             output = self.translate(unmarked(marked).replace("\n", "\r\r\n"), "paragraph", name)
-            self.assertEqual(output.replace("\n\n", "\n"), re.sub("«[^»]*»", "OK", marked))
+            self.assertEqual(output, re.sub("«[^»]*»", "OK", marked))
 
     def test_further_lines_lose_their_markers_only_for_the_model(self):
         document = "> 1. a\\\n>    b\nlazy\n"

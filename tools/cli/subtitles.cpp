@@ -37,15 +37,6 @@ bool is_label(std::string_view text, std::string_view rest, bool in_cue) {
     return (is_number || !in_cue) && is_timing(take_line(rest));
 }
 
-// A file that was converted to CR LF twice arrives with an empty line after each of its own.
-bool is_double_spaced(std::string_view document) {
-    while (!document.empty()) {
-        take_line(document);
-        if (!take_line(document).empty()) return false;
-    }
-    return true;
-}
-
 // The size of the tag that `text` starts with, or 0. Other angle brackets are text, as in <Door slams>.
 std::size_t tag_size(std::string_view text) {
     if (!text.starts_with('<')) return 0;
@@ -98,13 +89,11 @@ bool looks_like_subtitles(std::string_view document) {
 std::vector<Part> find_subtitle_parts(std::string_view document, PartKind kind) {
     // WebVTT has a header, notes and styles between its cues. In SubRip, what stands there is a cue's stray text.
     const bool is_vtt = is_webvtt(document);
-    const bool skips_every_other_line = is_double_spaced(document);
     std::vector<Part> parts;
     bool in_cue = false;
     bool in_paragraph = false;
     while (!document.empty()) {
         const std::string_view line = take_line(document);
-        if (skips_every_other_line) take_line(document);
         const std::string_view text = trim(line);
         const bool is_text =
             !text.empty() && !is_timing(text) && !is_label(text, document, in_cue) && (in_cue || !is_vtt);

@@ -75,11 +75,13 @@ void require_text(std::string_view bytes, std::string_view name) {
     require_utf8(bytes, name);
 }
 
+// A file that was converted to CR LF twice has two returns before each line feed.
 void unify_line_ends(std::string& text) {
     std::size_t kept = 0;
     for (std::size_t index = 0; index < text.size(); ++index) {
-        const bool is_return = text[index] == '\r';
-        if (!is_return || text[index + 1] != '\n') text[kept++] = is_return ? '\n' : text[index];
+        const std::string_view rest = std::string_view(text).substr(index);
+        if (rest.starts_with("\r\n") || rest.starts_with("\r\r\n")) continue;
+        text[kept++] = rest[0] == '\r' ? '\n' : rest[0];
     }
     text.resize(kept);
 }
