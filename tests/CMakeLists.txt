@@ -44,7 +44,13 @@ function(qwenrt_race_test name)
   endif()
 endfunction()
 
-# CI's sanitizers run the C++ tests, and of the Python ones only these.
+# qwenrt_slow_cases(NAME): the [slow] cases of a qwenrt_test whose ARGUMENTS leave them out. CI's sanitizers skip them.
+function(qwenrt_slow_cases name)
+  add_test(NAME ${name}_slow COMMAND test_${name} "[slow]" WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests)
+  set_tests_properties(${name}_slow PROPERTIES LABELS not-sanitized)
+endfunction()
+
+# Of the Python tests, CI's sanitizers run only these.
 function(qwenrt_label_for_sanitizers name)
   if(NOT name MATCHES "^(fuzz_seeds|hub_cache|server_api|server_replies|tools_cli|tools_documents)$")
     set_property(TEST ${name} APPEND PROPERTY LABELS not-sanitized)

@@ -154,7 +154,7 @@ TEST_CASE("A construct outside the subset, or a fault, is named with its line") 
     CHECK_THAT(refusal("\xFF"), ContainsSubstring("UTF-8"));
 }
 
-TEST_CASE("A runaway template meets a limit") {
+TEST_CASE("A runaway template meets a limit", "[slow]") {
     const auto repeat = [](const std::string& start, const std::string& step, const std::string& end = "") {
         return "{% set ns = namespace(v=" + start + ") %}{% for i in range(100) %}{% set ns.v = " + step +
                " %}{% endfor %}" + end;
@@ -184,7 +184,7 @@ TEST_CASE("A cut template is rendered or refused, at any length") {
 }
 
 // Work that grew with the square of the length would run into the limits, which grow linearly.
-TEST_CASE("A long conversation renders") {
+TEST_CASE("A long conversation renders", "[slow]") {
     const ChatTemplate chat_template = model_with(fixture_text("chatml.jinja")).chat_template;
     const std::size_t turn = chat_template.render({question}, {.add_generation_prompt = false}).size();
     CHECK(chat_template.render(std::vector(30'000, question), {.add_generation_prompt = false}).size() ==

@@ -127,7 +127,7 @@ TEST_CASE("A long conversation raises a template's limits only so far") {
     CHECK(template_of(fixture_text("chatml.jinja")).render(messages).size() > messages[0].content.size());
 }
 
-TEST_CASE("A template pays for slow work, and its error is short") {
+TEST_CASE("A template pays for slow work, and its error is short", "[slow]") {
     const auto check = [](const std::string& source, const std::string& words) {
         const std::string message = failure(ErrorCode::chat_template, [&] { (void)template_of(source).render({{}}); });
         CHECK_THAT(message, ContainsSubstring(words));

@@ -129,7 +129,7 @@ TEST_CASE("An added token marked normalized matches after NFC") {
     CHECK(load_changed("/added_tokens/11", token.dump()).encode("e\u0301!") == Tokens{last});
 }
 
-TEST_CASE("Long runs take near-linear time") {
+TEST_CASE("Long runs take near-linear time", "[slow]") {
     const Tokenizer tokenizer = qwen();
     const json expected = fixture_json("token_cases.json")["long_run"];
     const Tokens run = tokenizer.encode(std::string(43'000, 'A'));

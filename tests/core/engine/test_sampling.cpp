@@ -74,7 +74,7 @@ TEST_CASE("no token comes from a row with a non-finite logit anywhere") {
     }
 }
 
-TEST_CASE("draws follow transformers' probabilities") {
+TEST_CASE("draws follow transformers' probabilities", "[slow]") {
     constexpr int draws = 10000;
     const test::ExpectedLogits model = test::expected_logits("data/tiny-qwen2");
     const auto logits = model.row(static_cast<int>(model.tokens.size()) - 1);
