@@ -6,6 +6,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(qwenrt_cpu PRIVATE ${tiers})
   # UBSan would take minutes to compile these. It checks the same kernels in the portable tier.
   set_source_files_properties(${tiers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined)
+  # Unaligned, decoding gains or loses 4% by where the linker happens to put its loops.
+  set_property(SOURCE ${tiers} APPEND PROPERTY COMPILE_OPTIONS -falign-functions=64 -falign-loops=64)
 endif()
 qwenrt_unite_folders(qwenrt_cpu)
 # Unoptimized kernels are too slow even for tests.
