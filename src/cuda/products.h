@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/blas.h"
+#include "cuda/kernels.h"
 #include "cuda/scratch.h"
 #include "cuda/weights.h"
 

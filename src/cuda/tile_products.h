@@ -1,6 +1,7 @@
 // A product's launches on the kernels that read BF16 operands.
 #pragma once
 
+#include "cuda/operand.h"
 #include "cuda/products.h"
 
 namespace qwenrt::cuda {
