@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from support.scripted_model import gguf_value
+
 TESTS = Path(__file__).resolve().parents[1]
 TEXT = "ab a<|im_end|> 12 é\u0301\n\n海<think>'s  "
 TOKENS = ["a", "b", "Ġ", "ab", "Ġa", "<|im_end|>", "<think>"]
@@ -33,16 +35,6 @@ def bundle(files: dict[str, Any]) -> bytes:
     return b"\n".join(
         f"=== {name}\n".encode() + (body if isinstance(body, bytes) else compact(body)) for name, body in files.items()
     )
-
-
-def gguf_value(value: Any) -> tuple[int, bytes]:
-    if isinstance(value, str):
-        return 8, struct.pack("<Q", len(value.encode())) + value.encode()
-    if isinstance(value, list):
-        items = [gguf_value(item) for item in value]
-        return 9, struct.pack("<IQ", items[0][0], len(items)) + b"".join(data for _, data in items)
-    kind, form = {bool: (7, "<?"), int: (5, "<i"), float: (6, "<f")}[type(value)]
-    return kind, struct.pack(form, value)
 
 
 def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any], feed_forward: int = 32) -> bytes:

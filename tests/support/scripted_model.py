@@ -134,12 +134,12 @@ def _tensors(chain, rows, width, architecture, margin):
     return outer | {f"blk.0.{name}": tensor for name, tensor in layer.items()}
 
 
-def _typed(value):
+def gguf_value(value):
     """A value's GGUF type and bytes."""
     if isinstance(value, str):
         return 8, struct.pack("<Q", len(value.encode())) + value.encode()
     if isinstance(value, list):
-        items = [_typed(item) for item in value]
+        items = [gguf_value(item) for item in value]
         return 9, struct.pack("<IQ", items[0][0], len(items)) + b"".join(data for _, data in items)
     kind, layout = {int: (5, "<i"), float: (6, "<f"), bool: (7, "?")}[type(value)]
     return kind, struct.pack(layout, value)
@@ -148,10 +148,10 @@ def _typed(value):
 def _gguf(keys, tensors):
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys))
     for key, value in keys.items():
-        kind, content = _typed(value)
-        header += _typed(key)[1] + struct.pack("<I", kind) + content
+        kind, content = gguf_value(value)
+        header += gguf_value(key)[1] + struct.pack("<I", kind) + content
     data = b""
     for name, (shape, values) in tensors.items():
-        header += _typed(name)[1] + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, 0, len(data))
+        header += gguf_value(name)[1] + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, 0, len(data))
         data += values.tobytes()  # rows are whole heads, which keeps the alignment
     return header + bytes(-len(header) % ALIGNMENT) + data
