@@ -66,6 +66,7 @@ function(qwenrt_python_test name file)
   qwenrt_label_for_sanitizers(${name})
 endfunction()
 
+qwenrt_python_test(docs test_docs.py)
 qwenrt_python_test(layers test_layers.py)
 
 add_subdirectory(reference)
