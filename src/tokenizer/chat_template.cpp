@@ -3,7 +3,8 @@
 #include <span>
 
 #include "core/base/fail.h"
-#include "core/base/within_memory.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "core/formats/settings.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/chat_variables.h"
@@ -151,12 +152,12 @@ Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& m
 }  // namespace
 
 std::string ChatTemplate::render(const std::vector<Message>& messages, const ChatOptions& options) const {
-    return within_memory("render the conversation",
+    return at_boundary({"render the conversation"},
                          [&] { return std::string(render_prompt(*impl_, messages, options).bytes()); });
 }
 
 std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, const ChatOptions& options) const {
-    return within_memory("encode the conversation", [&] {
+    return at_boundary({"encode the conversation"}, [&] {
         const Text prompt = render_prompt(*impl_, messages, options);
         return impl_->tokenizer.impl().encode(prompt.bytes(), {prompt.origins()}, /*add_bos=*/true);
     });
@@ -165,7 +166,7 @@ std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, co
 bool ChatTemplate::supports_tools() const {
     const char* tool = R"({"type": "function", "function": {"name": "sample_tool", "description": "?", "parameters":
         {"type": "object", "properties": {"x": {"type": "string", "description": "?"}}, "required": ["x"]}}})";
-    return within_memory("try the chat template", [&] {
+    return at_boundary({"try the chat template"}, [&] {
         const Text prompt = render_with(*impl_, {{"user", "?"}}, {.tools = {tool}}, ArgumentForm::object);
         const auto shows = [&](std::string_view text) { return prompt.bytes().find(text) != std::string_view::npos; };
         return shows("sample_tool") && shows("<tool_call>");

@@ -6,7 +6,8 @@
 
 #include "core/base/fail.h"
 #include "core/base/utf8.h"
-#include "core/base/within_memory.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "tokenizer/nfc.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/tokenizer_impl.h"
@@ -171,7 +172,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     constexpr std::size_t most_mib = 64;
     check_text_size(text.size(), most_mib, "the text");
     require_utf8(text, "the text");
-    return within_memory("encode the text", [&] {
+    return at_boundary({"encode the text"}, [&] {
         std::vector<Token> tokens = impl_->encode(text, {.all = !options.parse_control}, options.add_bos);
         if (options.add_eos && impl_->added_eos) tokens.push_back(*impl_->added_eos);
         return tokens;
@@ -179,7 +180,7 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
 }
 
 std::string Tokenizer::decode(std::span<const Token> tokens) const {
-    return within_memory("decode the tokens", [&] {
+    return at_boundary({"decode the tokens"}, [&] {
         StreamDecoder decoder;
         std::string text;
         for (const Token token : tokens) text += decoder.push(bytes(token));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <exception>
-#include <functional>
-#include <new>
+#include <filesystem>
+#include <string_view>
 
 #include "qwenrt/error.h"
 
@@ -36,15 +36,25 @@ Options with_shielded_callbacks(const Options& options) {
     return shielded;
 }
 
-// The outermost frame of a public function.
+// What the library was doing, for a message such as "cannot load model.gguf: out of memory".
+struct Action {
+    std::string_view verb;  // "load", or with no file, "encode the text"
+    const std::filesystem::path* file = nullptr;
+    std::string_view memory_remedy;  // what would make it need less
+};
+
+// Inside a handler of std::exception: the exception at hand as an Error.
+Error current_error(const Action& action) noexcept;
+
+// The outermost frame of a public function. `work` must call the caller's callbacks through call_back().
 template <class Work>
-auto at_boundary(const Work& work) {
+auto at_boundary(const Action& action, const Work& work) {
     try {
         return work();
     } catch (const CallbackException& exception) {
         std::rethrow_exception(exception.thrown);
-    } catch (const std::bad_alloc&) {
-        throw Error(no_memory_left);
+    } catch (const std::exception&) {
+        throw current_error(action);
     }
 }
 

@@ -105,7 +105,7 @@ std::vector<DeviceInfo> diagnose_gpus(const GpuSurvey& survey, const std::option
 std::vector<DeviceInfo> list_gpus() { return diagnose_gpus(survey_gpus(), variable("CUDA_VISIBLE_DEVICES")); }
 
 std::vector<DeviceInfo> list_devices() {
-    return at_boundary([] {
+    return at_boundary({"list the devices"}, [] {
         std::vector<DeviceInfo> devices =
             device_from_environment() == Device::cpu
                 ? std::vector{no_gpus("QWENRT_DEVICE is cpu, which hides every GPU", "unset it")}

@@ -11,18 +11,6 @@
 namespace qwenrt {
 namespace {
 
-// Lets nothing out but an Error, or what a callback threw.
-template <class Work>
-auto guarded(const Work& work) {
-    return at_boundary([&] {
-        try {
-            return work();
-        } catch (const std::exception&) {
-            throw current_error();
-        }
-    });
-}
-
 // Marks an engine as being inside a call that runs callbacks.
 class Busy {
 public:
@@ -76,7 +64,7 @@ struct Engine::Impl {
 };
 
 Engine::Engine(Model model, const EngineOptions& options) {
-    guarded([&] {
+    at_boundary(run_engine, [&] {
         check(options);
         impl_ = std::make_unique<Impl>(std::move(model), options);
     });
@@ -93,12 +81,12 @@ Result Engine::chat(const std::vector<Message>& messages, const GenerateOptions&
         if (options.reasoning_budget == 0) chat_options.enable_thinking = false;
         return model().chat_template().encode(messages, chat_options);
     };
-    return generate(guarded(encode), options, on_piece, stop);
+    return generate(at_boundary(run_engine, encode), options, on_piece, stop);
 }
 
 Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& options, const PieceCallback& on_piece,
                         const std::stop_token& stop) {
-    return guarded([&] {
+    return at_boundary(run_engine, [&] {
         const Busy busy(impl_->busy);
         Runner& runner = impl_->runner;
         Result result = run_to_end(runner, runner.submit(std::move(prompt), options, on_piece), stop);
@@ -108,11 +96,11 @@ Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& option
 }
 
 RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
-    return guarded([&] { return impl_->runner.submit(std::move(prompt), options, std::move(on_piece)); });
+    return at_boundary(run_engine, [&] { return impl_->runner.submit(std::move(prompt), options, std::move(on_piece)); });
 }
 
 std::vector<Finished> Engine::step(const std::stop_token& stop) {
-    return guarded([&] {
+    return at_boundary(run_engine, [&] {
         const Busy busy(impl_->busy);
         impl_->runner.step(stop);
         return impl_->runner.take_results();
@@ -120,7 +108,7 @@ std::vector<Finished> Engine::step(const std::stop_token& stop) {
 }
 
 void Engine::cancel(RequestId id) {
-    guarded([&] { impl_->runner.cancel(id); });
+    at_boundary(run_engine, [&] { impl_->runner.cancel(id); });
 }
 
 bool Engine::idle() const { return impl_->runner.idle(); }
@@ -131,7 +119,7 @@ int Engine::request_context() const { return context_of_request(model()); }
 
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
-    guarded([&] {
+    at_boundary(run_engine, [&] {
         const Busy busy(impl_->busy);
         impl_->runner.score(tokens, first, on_logits, stop);
     });
@@ -140,11 +128,11 @@ void Engine::score(std::span<const Token> tokens, int first, const LogitsCallbac
 void Engine::clear_cache() { impl_->runner.clear_cache(); }
 
 std::vector<OperationTime> Engine::profile() const {
-    return guarded([&] { return impl_->runner.transformer().profile(); });
+    return at_boundary(run_engine, [&] { return impl_->runner.transformer().profile(); });
 }
 
 std::optional<Ceilings> Engine::measure_ceilings() const {
-    return guarded([&] { return impl_->runner.transformer().measure_ceilings(); });
+    return at_boundary(run_engine, [&] { return impl_->runner.transformer().measure_ceilings(); });
 }
 
 const Model& Engine::model() const { return impl_->runner.model(); }

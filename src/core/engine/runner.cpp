@@ -32,21 +32,6 @@ void clear(Batch& batch) {
 
 }  // namespace
 
-Error current_error() noexcept try {
-    try {
-        throw;
-    } catch (const Error& error) {
-        return error;
-    } catch (const std::bad_alloc&) {
-        return {ErrorCode::out_of_memory,
-                "the engine ran out of memory; lower the context (-c) or the batch size (-b)"};
-    } catch (const std::exception& error) {
-        return {ErrorCode::io, fmt::format("the system refused the engine a resource: {}", error.what())};
-    }
-} catch (const std::bad_alloc&) {
-    return no_memory_left;
-}
-
 Runner::Runner(Model model, const EngineOptions& options)
     : model_(std::move(model)),
       shape_(model_.impl().stages.back().shape),
@@ -73,7 +58,7 @@ void Runner::step(const std::stop_token& stop) {
         if (!thrown_ && !stop.stop_requested()) advance(stop);
     } catch (const std::exception&) {
         if (scheduler_.running().empty()) throw;
-        const Error error = current_error();
+        const Error error = current_error(run_engine);
         for (Sequence* sequence : scheduler_.running()) generation_of(sequence).finish(error);
     }
     deliver_running();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/engine/draft_cost.h"
+#include "core/base/boundary.h"
 #include "core/engine/generation.h"
 #include "core/engine/page_table.h"
 #include "core/engine/scheduler.h"
@@ -18,8 +19,7 @@
 
 namespace qwenrt {
 
-// Inside a catch block: what the library throws in place of the exception at hand.
-Error current_error() noexcept;
+inline constexpr Action run_engine{.verb = "run the engine", .memory_remedy = "lower the context (-c) or the batch size (-b)"};
 
 // Ending a request allocates nothing, so that a lack of memory can neither lose one nor leave it half removed.
 class Runner {

@@ -76,7 +76,7 @@ fs::path find_or_fetch(const ModelName& name, const Caller& caller) {
 }  // namespace
 
 fs::path download(std::string_view model, const DownloadOptions& options) {
-    return at_boundary([&] {
+    return at_boundary({"download the model"}, [&] {
         const Caller caller(options);
         caller.check_stop();
         try {

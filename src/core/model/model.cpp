@@ -4,18 +4,18 @@
 #include "core/model/model_info.h"
 #include "core/model/placement.h"
 #include "core/model/text_side.h"
-#include "core/model/with_errors.h"
+#include "core/base/boundary.h"
 
 namespace qwenrt {
 
 Model Model::load(const std::filesystem::path& path, const ModelOptions& options) {
-    return with_errors("load", path, [&] {
+    return at_boundary({"load", &path}, [&] {
         return Model(std::make_shared<const Impl>(load_model(path, resolve_options(with_shielded_callbacks(options)))));
     });
 }
 
 ModelInfo Model::inspect(const std::filesystem::path& path) {
-    return with_errors("load", path, [&] {
+    return at_boundary({"load", &path}, [&] {
         const Checkpoint checkpoint = open_checkpoint(path);
         const Config config = read_config(checkpoint);
         return describe_model(checkpoint, config, find_weights(checkpoint, config, Quantize::none));
@@ -23,7 +23,7 @@ ModelInfo Model::inspect(const std::filesystem::path& path) {
 }
 
 Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options) {
-    return with_errors("load", path, [&] {
+    return at_boundary({"load", &path}, [&] {
         const ModelOptions resolved = resolve_options(options);
         const Checkpoint checkpoint = open_checkpoint(path);
         const Config config = read_config(checkpoint, resolved);
@@ -40,11 +40,11 @@ const Tokenizer& Model::tokenizer() const { return impl_->text.tokenizer; }
 const ChatTemplate& Model::chat_template() const { return impl_->text.chat_template; }
 
 Tokenizer Tokenizer::load(const std::filesystem::path& model) {
-    return with_errors("load", model, [&] { return read_text_model(model).tokenizer; });
+    return at_boundary({"load", &model}, [&] { return read_text_model(model).tokenizer; });
 }
 
 ChatTemplate ChatTemplate::load(const std::filesystem::path& model) {
-    return with_errors("load", model, [&] { return read_text_model(model).chat_template; });
+    return at_boundary({"load", &model}, [&] { return read_text_model(model).chat_template; });
 }
 
 }  // namespace qwenrt

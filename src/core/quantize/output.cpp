@@ -3,7 +3,8 @@
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
 #include "core/base/platform/new_file.h"
-#include "core/model/with_errors.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "core/quantize/output_rules.h"
 
 namespace qwenrt {
@@ -46,7 +47,7 @@ void check_output(const std::filesystem::path& output, const OutputOptions& opti
 }
 
 std::vector<std::filesystem::path> model_files(const std::filesystem::path& model) {
-    return with_errors("load", model, [&] { return checkpoint_files(open_checkpoint(model)); });
+    return at_boundary({"load", &model}, [&] { return checkpoint_files(open_checkpoint(model)); });
 }
 
 struct OutputFile::Impl {
@@ -60,7 +61,7 @@ struct OutputFile::Impl {
 };
 
 OutputFile::OutputFile(const std::filesystem::path& path, std::uint64_t size, const OutputOptions& options) {
-    with_errors("write", path, [&] {
+    at_boundary({"write", &path}, [&] {
         check_output(path, options);
         impl_ = std::make_unique<Impl>(path, size, options.overwrite);
     });
@@ -71,12 +72,12 @@ OutputFile& OutputFile::operator=(OutputFile&&) noexcept = default;
 OutputFile::~OutputFile() = default;
 
 void OutputFile::append(std::span<const std::byte> bytes) {
-    with_errors("write", impl_->path, [&] { impl_->file.write(impl_->written, bytes); });
+    at_boundary({"write", &impl_->path}, [&] { impl_->file.write(impl_->written, bytes); });
     impl_->written += bytes.size();
 }
 
 void OutputFile::commit() {
-    with_errors("write", impl_->path, [&] {
+    at_boundary({"write", &impl_->path}, [&] {
         if (impl_->written != impl_->size) {
             fail(ErrorCode::invalid_argument, "{} was to have {} bytes, but got {}", impl_->path.string(), impl_->size,
                  impl_->written);

@@ -10,7 +10,8 @@
 #include "core/base/share_out.h"
 #include "core/devices/devices.h"
 #include "core/model/device_budgets.h"
-#include "core/model/with_errors.h"
+#include "core/base/boundary.h"
+#include "core/base/fail.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
 #include "core/quantize/output_rules.h"
@@ -95,7 +96,7 @@ std::uint64_t write_file(const fs::path& output, const GgufHeader& header, const
 }  // namespace
 
 void quantize(const fs::path& input, const fs::path& output, Quantize type, const QuantizeOptions& given) {
-    with_errors("quantize", input, [&] {
+    at_boundary({"quantize", &input}, [&] {
         const QuantizeOptions options = with_shielded_callbacks(given);
         const int threads =
             resolve_options({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;

@@ -35,7 +35,7 @@ int usable_cores(std::span<const int> allowed, const std::filesystem::path& root
 }
 
 int default_threads() {
-    return at_boundary([] {
+    return at_boundary({"count the cores"}, [] {
         std::array<cpu_set_t, 8> mask{};  // 8,192 processors
         sched_getaffinity(0, sizeof mask, mask.data());
         std::vector<int> allowed;
