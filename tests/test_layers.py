@@ -24,6 +24,8 @@ LAYERS = {
 }
 # Only a row that names one of these may include it.
 BACKENDS = {"cpu", "cuda"}
+# The one internal header that tools may include. It stands alone, and is not worth a place in the API.
+JSON_SCANNER = "core/base/json_limits.h"
 
 
 def below(layer):
@@ -54,8 +56,9 @@ class Layers(unittest.TestCase):
         self.assertEqual([arrow for arrow in arrows if layer_of(arrow[1]) not in allowed(layer_of(arrow[0]))], [])
 
     def test_public_headers_and_tools_include_nothing_internal(self):
-        for folder in ("include", "tools"):
-            arrows = [(source, name) for source, names in includes(folder) for name in names]
+        self.assertEqual(dict(includes("src"))[JSON_SCANNER], [])
+        for folder, exempt in (("include", None), ("tools", JSON_SCANNER)):
+            arrows = [(source, name) for source, names in includes(folder) for name in names if name != exempt]
             self.assertEqual([arrow for arrow in arrows if layer_of(arrow[1]) or ".." in arrow[1]], [])
 
 

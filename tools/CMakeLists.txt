@@ -6,12 +6,12 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 add_library(qwenrt_tools STATIC
   common/arguments.cpp common/binary_formats.cpp common/console.cpp common/diagnostics.cpp
   common/generation_flags.cpp common/interrupts.cpp common/json.cpp
-  common/json_input.cpp common/json_size.cpp common/model_flags.cpp common/model_loading.cpp common/progress_bar.cpp
-  common/text_input.cpp common/values.cpp)
-target_include_directories(qwenrt_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  common/json_input.cpp common/messages.cpp common/model_flags.cpp common/model_loading.cpp common/parameters.cpp
+  common/progress_bar.cpp common/text_input.cpp common/values.cpp)
+target_include_directories(qwenrt_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(qwenrt_tools
-  PUBLIC qwenrt::qwenrt fmt::fmt Threads::Threads
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+  PUBLIC qwenrt::qwenrt fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE CLI11::CLI11 PkgConfig::utf8proc)
 qwenrt_warnings(qwenrt_tools)
 if(QWENRT_BUILD_HUB)
   target_link_libraries(qwenrt_tools PRIVATE qwenrt::hub)
@@ -20,7 +20,7 @@ endif()
 
 # What --each parses, which the fuzzer links too.
 add_library(qwenrt_documents STATIC cli/journal.cpp cli/markdown.cpp cli/parts.cpp cli/subtitles.cpp)
-target_link_libraries(qwenrt_documents PUBLIC qwenrt_tools PRIVATE nlohmann_json::nlohmann_json PkgConfig::md4c)
+target_link_libraries(qwenrt_documents PUBLIC qwenrt_tools PRIVATE PkgConfig::md4c)
 qwenrt_warnings(qwenrt_documents)
 
 function(qwenrt_tool name)

@@ -7,4 +7,4 @@ set_source_files_properties(tensor/search.cpp PROPERTIES COMPILE_OPTIONS $<$<CON
 qwenrt_unite_folders(qwenrt_core)
 
 # What qwenrt::hub has too.
-qwenrt_part(qwenrt_reading base/boundary.cpp base/json_limits.cpp base/json_tree.cpp base/platform/file.cpp)
+qwenrt_part(qwenrt_reading base/boundary.cpp base/json_tree.cpp base/platform/file.cpp)

@@ -2,7 +2,6 @@
 #include <set>
 #include <span>
 
-#include "core/base/fail.h"
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/formats/settings.h"
@@ -153,7 +152,7 @@ Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& m
 
 std::string ChatTemplate::render(const std::vector<Message>& messages, const ChatOptions& options) const {
     return at_boundary({"render the conversation"},
-                         [&] { return std::string(render_prompt(*impl_, messages, options).bytes()); });
+                       [&] { return std::string(render_prompt(*impl_, messages, options).bytes()); });
 }
 
 std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, const ChatOptions& options) const {

@@ -4,10 +4,9 @@
 #include <array>
 #include <bit>
 
-#include "core/base/fail.h"
-#include "core/base/utf8.h"
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
+#include "core/base/utf8.h"
 #include "tokenizer/nfc.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/tokenizer_impl.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/base/fail.h"
-#include "core/base/json_limits.h"
+#include "core/base/json_tree.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 

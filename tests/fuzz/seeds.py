@@ -259,7 +259,12 @@ def dictionary(target: str) -> str:
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*"],
-        "server": ["tools/server/request*.cpp", "tools/server/http*.cpp", "tools/server/routes.cpp"],
+        "server": [
+            "tools/server/request*.cpp",
+            "tools/server/http*.cpp",
+            "tools/server/routes.cpp",
+            "tools/common/messages.cpp",
+        ],
         "document": ["tools/cli/journal.cpp", "tools/cli/markdown*", "tools/cli/subtitles.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))

@@ -60,7 +60,7 @@ class Replicas(ServerCase):
             with self.proxy.send(CHAT, {"messages": user("Hello"), "stream": True}, X_Conversation_Id=on_a) as queued:
                 self.replicas["a"].await_queue(running=1, waiting=1)
                 self.replicas["a"].process.kill()
-                self.assertRegex(read_response(queued)[2], r'(?s)"model": "b".*\[DONE\]')
+                self.assertRegex(read_response(queued)[2], r'(?s)"model":"b".*\[DONE\]')
         for conversation in CONVERSATIONS:
             body = self.ask(conversation, user("Hello"))
             self.assertEqual((body["model"], body["choices"][0]["message"]["content"]), ("b", HELLO))

@@ -243,7 +243,7 @@ TEST_CASE("Bad messages and tools are named") {
     CHECK_THAT(fault({question, {"user", "ab\xE6\xAD"}}),
                ContainsSubstring("message 2") && ContainsSubstring("offset 2"));
     CHECK_THAT(fault({question}, {.tools = {"{}", "[]"}}), ContainsSubstring("tool 2 must be a JSON object"));
-    CHECK_THAT(fault({question}, {.tools = {std::string(100'000, '[')}}), ContainsSubstring("deeper"));
+    CHECK_THAT(fault({question}, {.tools = {std::string(100'000, '[')}}), ContainsSubstring("64 levels"));
 }
 
 }  // namespace

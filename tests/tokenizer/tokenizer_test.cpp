@@ -239,7 +239,7 @@ TEST_CASE("A folder without a usable tokenizer says why") {
     const std::string cut = fixture_text("qwen2.json").substr(0, 4000);
     CHECK_THAT(refusal(ErrorCode::bad_file, {{"tokenizer.json", cut}}), ContainsSubstring("not valid JSON"));
     const std::string deep(100'000, '[');
-    CHECK_THAT(refusal(ErrorCode::bad_file, {{"tokenizer.json", deep}}), ContainsSubstring("deeper"));
+    CHECK_THAT(refusal(ErrorCode::bad_file, {{"tokenizer.json", deep}}), ContainsSubstring("64 levels"));
 }
 
 TEST_CASE("Bad GGUF metadata is named") {

@@ -112,7 +112,7 @@ class Eval(ToolCase):
             ([1, 344], "344"),
             ([1, -2], "-2"),
             ([1, 2.5], "2.5"),
-            ([1, 2**32], "index 1"),
+            ([1, 2**32], "'[1]'"),
             ([], "0 tokens"),
         ):
             self.run_eval(QWEN, "--ids", self.ids_file(ids), status=1)

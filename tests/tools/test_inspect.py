@@ -104,11 +104,17 @@ class Inspect(ToolCase):
         messages = self.write('[{"role": "Alice", "content": "Hi"}]')
         self.assertEqual(self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", messages, "--text"), "Alice")
 
+    def test_a_call_may_be_bare(self):
+        model = self.copy_model()
+        edit_json(model / "tokenizer_config.json", chat_template="{{ messages[0].tool_calls[0].function.name }}")
+        messages = self.write('[{"role": "assistant", "tool_calls": [{"name": "add", "arguments": {}}]}]')
+        self.assertEqual(self.run_tool("qwen-inspect", "chat", "-m", model, "--messages", messages, "--text"), "add")
+
     def test_bad_messages_are_named(self):
         for document, cause in (
             ('[{"role": "user"', "line 1"),
             ('{"role": "user", "content": "Hi"}', "array"),
-            ('[{"role": "user", "content": "Hi"}, {"role": "user", "text": "Hi"}]', "message 2"),
+            ('[{"role": "user", "content": "Hi"}, {"role": "user", "text": "Hi"}]', "'[1].content' is required"),
             ('[{"role": "user", "content": 7}]', "string"),
             ("[" * 100000, "64 levels"),
             ("[" + "0," * 300_000, "300000 values"),

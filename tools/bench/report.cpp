@@ -101,11 +101,11 @@ std::string utc_now() {
     return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &fields))};
 }
 
-Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
+Json summary_fields(const Measurement& row, const Figures& figures) {
     const ModelInfo& model = row.model.info();
     const Hardware gpus = hardware(row.model.plan(), "cuda");
     const Ceilings ceilings = row.ceilings.value_or(Ceilings{});
-    Json::Fields fields{
+    Json fields{
         {"build_commit", fmt::format("qwenrt {}", version())},
         {"cpu_info", hardware(row.model.plan(), "cpu").description},
         {"gpu_info", gpus.description},
@@ -138,25 +138,25 @@ Json::Fields summary_fields(const Measurement& row, const Figures& figures) {
         {"ceiling_gb_per_s", ceilings.bytes_per_s / 1e9},
         {"ceiling_gops", ceilings.product_operations_per_s / 1e9},
     };
-    if (figures.sequences) fields.emplace_back("n_parallel", *figures.sequences);
-    for (const auto& [name, seconds] : figures.profile) fields.emplace_back(fmt::format("{}_ms", name), seconds * 1e3);
+    if (figures.sequences) fields.emplace("n_parallel", *figures.sequences);
+    for (const auto& [name, seconds] : figures.profile) fields.emplace(fmt::format("{}_ms", name), seconds * 1e3);
     return fields;
 }
 
 Json to_json(const Measurement& row, const Figures& figures) {
-    Json::Fields fields = summary_fields(row, figures);
-    fields.emplace_back("samples_ns", row.samples.nanoseconds);
-    fields.emplace_back("samples_ts", figures.rates);
-    return Json::object(fields);
+    Json fields = summary_fields(row, figures);
+    fields.emplace("samples_ns", row.samples.nanoseconds);
+    fields.emplace("samples_ts", figures.rates);
+    return fields;
 }
 
-void print_csv(const Json::Fields& fields, bool with_header) {
+void print_csv(const Json& fields, bool with_header) {
     std::string header;
     std::string values;
-    for (const auto& [name, value] : fields) {
+    for (const auto& [name, value] : fields.items()) {
         header += fmt::format(",{}", name);
         values += ",\"";
-        for (const char letter : value.plain_text()) values.append(letter == '"' ? 2 : 1, letter);
+        for (const char letter : plain_text(value)) values.append(letter == '"' ? 2 : 1, letter);
         values += '"';
     }
     if (with_header) print_line("{}", header.substr(1));
@@ -217,10 +217,10 @@ void Report::add(const Measurement& measurement) {
             print_markdown(measurement, figures, is_first_);
             break;
         case Format::json:
-            json_ += fmt::format("{}\n  {}", is_first_ ? "" : ",", to_json(measurement, figures).text());
+            json_ += fmt::format("{}\n  {}", is_first_ ? "" : ",", dump(to_json(measurement, figures)));
             break;
         case Format::jsonl:
-            print_line("{}", to_json(measurement, figures).text());
+            print_line("{}", dump(to_json(measurement, figures)));
             break;
         case Format::csv:
             print_csv(summary_fields(measurement, figures), is_first_);

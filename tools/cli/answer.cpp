@@ -82,8 +82,8 @@ GenerateOptions answer_options(const Session& session) {
 void show_prompt(const Session& session, std::span<const Token> prompt) {
     if (!session.settings.verbose_prompt) return;
     const Tokenizer& tokenizer = session.engine.model().tokenizer();
-    notice("prompt of {} tokens: {}", prompt.size(), Json(tokenizer.decode(prompt)).text());
-    for (const Token token : prompt) notice("{:>7} {}", token, Json(tokenizer.bytes(token)).text());
+    notice("prompt of {} tokens: {}", prompt.size(), dump(tokenizer.decode(prompt)));
+    for (const Token token : prompt) notice("{:>7} {}", token, dump(tokenizer.bytes(token)));
 }
 
 void PiecePrinter::print(const Piece& piece) {
@@ -107,7 +107,7 @@ void PiecePrinter::end_lines() {
     if (std::exchange(line_is_open_, false)) write_result("\n");
 }
 
-Json::Fields result_fields(const Session& session, const Result& result) {
+Json result_fields(const Session& session, const Result& result) {
     return {
         {"text", result.text},
         {"reasoning", result.reasoning},
@@ -116,12 +116,13 @@ Json::Fields result_fields(const Session& session, const Result& result) {
         {"cached_tokens", result.cached_tokens},
         {"speculated_tokens", result.speculated_tokens},
         {"finish_reason", name_of(result.finish_reason)},
-        {"timings", Json::object({
-                        {"load_ms", session.load_ms},
-                        {"first_token_ms", result.timings.first_token_ms},
-                        {"prefill_tokens_per_s", result.timings.prefill_tokens_per_s},
-                        {"decode_tokens_per_s", result.timings.decode_tokens_per_s},
-                    })},
+        {"timings",
+         {
+             {"load_ms", session.load_ms},
+             {"first_token_ms", result.timings.first_token_ms},
+             {"prefill_tokens_per_s", result.timings.prefill_tokens_per_s},
+             {"decode_tokens_per_s", result.timings.decode_tokens_per_s},
+         }},
     };
 }
 
@@ -149,7 +150,7 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
         throw;
     }
     printer.end_lines();
-    if (settings.json) print_line("{}", Json::object(result_fields(session, result)).text());
+    if (settings.json) print_line("{}", dump(result_fields(session, result)));
     if (const auto shortfall = explain_shortfall(session, result)) notice("[{}]", *shortfall);
     if (settings.model.verbose) {
         report_time("prefill", result.timings.first_token_ms);

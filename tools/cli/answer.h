@@ -52,7 +52,7 @@ private:
     bool line_is_open_ = false;
 };
 
-Json::Fields result_fields(const Session& session, const Result& result);
+Json result_fields(const Session& session, const Result& result);
 // Why an answer is cut or empty, if it is.
 std::optional<std::string> explain_shortfall(const Session& session, const Result& result);
 

@@ -19,9 +19,9 @@ void DocumentPrinter::print_so_far(const Part& part, std::string_view answer) {
 
 void DocumentPrinter::finish(const Part& part, const Result& result) {
     if (session_.settings.json) {
-        Json::Fields fields = result_fields(session_, result);
-        fields.insert(fields.begin(), {"line", part.line});
-        print_line("{}", Json::object(fields).text());
+        Json fields{{"line", part.line}};
+        fields.update(result_fields(session_, result));
+        print_line("{}", dump(fields));
     }
     print_so_far(part, result.text);
     if (std::exchange(printed_, 0) == 0) print(part.lead);

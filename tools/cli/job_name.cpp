@@ -7,7 +7,7 @@ namespace {
 
 template <class T>
 Json or_null(const std::optional<T>& value) {
-    return value ? Json(*value) : Json::null();
+    return value ? Json(*value) : Json();
 }
 
 // Reading gigabytes to hash them would take longer than many jobs. Of a model's folder, only the kinds of file that
@@ -40,7 +40,7 @@ std::string name_job(const Session& session, std::string_view document, Document
                                      settings.raw,
                                      or_null(settings.prompt),
                                      or_null(settings.generation.system),
-                                     Json(identify_files(session.model_path)).text(),
+                                     identify_files(session.model_path),
                                      static_cast<int>(model.quantize),
                                      static_cast<int>(model.key_cache),
                                      static_cast<int>(model.value_cache),
@@ -60,7 +60,7 @@ std::string name_job(const Session& session, std::string_view document, Document
                                      or_null(sampling.min_p),
                                      or_null(sampling.repeat_penalty),
                                      or_null(sampling.seed)};
-    return fmt::format("{:016x}", hash(Json(facts).text()));
+    return fmt::format("{:016x}", hash(dump(facts)));
 }
 
 }  // namespace qwenrt::tools

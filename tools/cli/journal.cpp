@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <chrono>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "cli/parts.h"
@@ -86,16 +85,16 @@ Answers Journal::read() const {
 }
 
 void Journal::save(std::size_t part, const Result& result) {
-    const Json::Fields fields = {{"part", part},
-                                 {"text", result.text},
-                                 {"reasoning", result.reasoning},
-                                 {"tokens", result.tokens},
-                                 {"prompt_tokens", result.prompt_tokens},
-                                 {"is_cut", result.finish_reason == FinishReason::length}};
-    append(Json::object(fields).text());
+    const Json fields = {{"part", part},
+                         {"text", result.text},
+                         {"reasoning", result.reasoning},
+                         {"tokens", result.tokens},
+                         {"prompt_tokens", result.prompt_tokens},
+                         {"is_cut", result.finish_reason == FinishReason::length}};
+    append(dump(fields));
 }
 
-void Journal::withdraw(std::size_t part) { append(Json::object({{"part", part}}).text()); }
+void Journal::withdraw(std::size_t part) { append(dump({{"part", part}})); }
 
 void Journal::remove() {
     std::error_code absent;

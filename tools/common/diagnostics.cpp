@@ -13,7 +13,7 @@ namespace {
 // What it makes of a conversation says more than its source, and is shorter.
 std::string describe_template(const ChatTemplate& chat_template) {
     try {
-        return Json(chat_template.render({{"user", "MESSAGE"}})).text();
+        return dump(chat_template.render({{"user", "MESSAGE"}}));
     } catch (const Error& error) {
         return error.what();
     }
@@ -61,8 +61,9 @@ void report_model(const Model& model) {
 
 void report_sampling(std::string_view label, const Sampling& sampling) {
     std::string values;
-    for (const auto& [name, value] : sampling_fields(sampling)) {
-        values += fmt::format("{}{} {}", values.empty() ? "" : ", ", name, value.text());
+    const Json fields = sampling_fields(sampling);
+    for (const auto& [name, value] : fields.items()) {
+        values += fmt::format("{}{} {}", values.empty() ? "" : ", ", name, dump(value));
     }
     if (sampling.seed) values += fmt::format(", seed {}", *sampling.seed);
     notice("{}: {}", label, values);
@@ -70,7 +71,7 @@ void report_sampling(std::string_view label, const Sampling& sampling) {
 
 void report_time(std::string_view phase, double ms) { notice("time: {} {:.1f} ms", phase, ms); }
 
-Json::Fields sampling_fields(const Sampling& sampling) {
+Json sampling_fields(const Sampling& sampling) {
     return {
         {"temperature", sampling.temperature.value_or(1)},
         {"top_k", sampling.top_k.value_or(0)},

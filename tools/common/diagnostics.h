@@ -30,6 +30,6 @@ void report_sampling(std::string_view label, const Sampling& sampling);
 void report_time(std::string_view phase, double ms);
 
 // All but the seed.
-Json::Fields sampling_fields(const Sampling& sampling);
+Json sampling_fields(const Sampling& sampling);
 
 }  // namespace qwenrt::tools

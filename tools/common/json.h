@@ -1,47 +1,30 @@
-// The JSON that tools print.
+// The JSON that tools read and print.
 #pragma once
 
-#include <concepts>
+#include <cstdint>
+#include <nlohmann/json.hpp>
 #include <string>
-#include <string_view>
-#include <utility>
+#include <type_traits>
 #include <vector>
 
 namespace qwenrt::tools {
 
-// A value, already written out on one line.
-class Json {
-public:
-    using Fields = std::vector<std::pair<std::string, Json>>;
+// Prints a float with its own shortest digits: 0.7, where its double would print 0.699999988079071.
+struct FloatSerializer;
+template <class T, class Enable>
+using Serializer = std::conditional_t<std::is_same_v<T, float>, FloatSerializer, nlohmann::adl_serializer<T, Enable>>;
 
-    // NOLINTBEGIN(google-explicit-constructor): fields are written as {"name", value}.
-    Json(std::string_view text);
-    Json(const std::string& text) : Json(std::string_view(text)) {}
-    Json(const char* text) : Json(std::string_view(text)) {}
-    Json(bool value) : text_(value ? "true" : "false") {}
-    Json(float value);
-    Json(double value);
-    Json(std::integral auto value) : text_(std::to_string(value)) {}
+// Keeps the order of an object's keys.
+using Json = nlohmann::basic_json<nlohmann::ordered_map, std::vector, std::string, bool, std::int64_t, std::uint64_t,
+                                  double, std::allocator, Serializer>;
 
-    template <class T>
-    Json(const std::vector<T>& items) : text_("[") {
-        for (const T& item : items) append(Json(item).text_);
-        text_ += ']';
-    }
-    // NOLINTEND(google-explicit-constructor)
-
-    static Json null();
-    static Json object(const Fields& fields);
-
-    [[nodiscard]] const std::string& text() const { return text_; }
-    // The same, but a string comes without its quotes and escapes.
-    [[nodiscard]] std::string plain_text() const;
-
-private:
-    Json() = default;
-    void append(std::string_view item);
-
-    std::string text_;
+struct FloatSerializer : nlohmann::adl_serializer<float> {
+    static void to_json(Json& json, float value);
 };
+
+// On one line, with U+FFFD for bytes that are not UTF-8.
+std::string dump(const Json& json);
+// The same, but a string comes without its quotes and escapes.
+std::string plain_text(const Json& json);
 
 }  // namespace qwenrt::tools

@@ -141,20 +141,20 @@ void print_scores(const Settings& settings, const Scores& scores) {
     const double baseline_perplexity = std::exp(scores.baseline_loss / count);
     const double agreement = static_cast<double>(scores.same_top) / count;
 
-    Json::Fields fields = {{"scored_tokens", scores.positions}, {"perplexity", perplexity}};
+    Json fields = {{"scored_tokens", scores.positions}, {"perplexity", perplexity}};
     std::string lines =
         fmt::format("scored tokens        {}\nperplexity           {:.4f}", scores.positions, perplexity);
     if (!settings.baseline_path.empty()) {
-        fields.insert(fields.end(), {{"baseline_perplexity", baseline_perplexity},
-                                     {"kl_divergence", scores.divergence / count},
-                                     {"max_kl_divergence", scores.largest_divergence},
-                                     {"top1_agreement", agreement}});
+        fields.update({{"baseline_perplexity", baseline_perplexity},
+                       {"kl_divergence", scores.divergence / count},
+                       {"max_kl_divergence", scores.largest_divergence},
+                       {"top1_agreement", agreement}});
         lines += fmt::format("\nbaseline perplexity  {:.4f}", baseline_perplexity);
         lines += fmt::format("\nmean KL divergence   {:.6f}", scores.divergence / count);
         lines += fmt::format("\nmax KL divergence    {:.6f}", scores.largest_divergence);
         lines += fmt::format("\ntop-1 agreement      {:.2f}%", 100 * agreement);
     }
-    print_line("{}", settings.json ? Json::object(fields).text() : lines);
+    print_line("{}", settings.json ? dump(fields) : lines);
 }
 
 std::optional<Engine> load_baseline(const Settings& settings, const Model& model, std::span<const Token> tokens) {

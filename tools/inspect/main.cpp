@@ -64,7 +64,7 @@ void inspect_tokens(Arguments& arguments, Words words) {
     if (path.empty()) fail<UsageError>("tokens needs -f FILE");
     const Tokenizer tokenizer = Tokenizer::load(find_model(flags));
     // A carriage return has tokens of its own, and this command is the way to see them.
-    print_line("{}", Json(tokenizer.encode(read_text(path, LineEnds::as_stored), options)).text());
+    print_line("{}", dump(tokenizer.encode(read_text(path, LineEnds::as_stored), options)));
 }
 
 void inspect_chat(Arguments& arguments, Words words) {
@@ -80,7 +80,7 @@ void inspect_chat(Arguments& arguments, Words words) {
     const ChatTemplate chat_template = ChatTemplate::load(find_model(flags));
     const Conversation chat = read_conversation(path);
     write_result(as_text ? chat_template.render(chat.messages, chat.options)
-                         : Json(chat_template.encode(chat.messages, chat.options)).text() + '\n');
+                         : dump(chat_template.encode(chat.messages, chat.options)) + '\n');
 }
 
 struct Command {

@@ -1,5 +1,7 @@
 #include "inspect/reports.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 
@@ -10,7 +12,7 @@
 namespace qwenrt::tools {
 namespace {
 
-Json::Fields shape_fields(const ModelInfo& model) {
+Json shape_fields(const ModelInfo& model) {
     return {
         {"name", model.name},
         {"architecture", model.architecture},
@@ -54,14 +56,15 @@ void print_tensor_types(const std::vector<TensorInfo>& tensors) {
 }  // namespace
 
 void print_model(const ModelInfo& model, bool with_tensors) {
-    for (const auto& [name, value] : shape_fields(model)) print_field(name, value.plain_text());
-    for (const auto& [name, value] : sampling_fields(model.sampling)) print_field(name, value.plain_text());
+    for (const Json& fields : {shape_fields(model), sampling_fields(model.sampling)}) {
+        for (const auto& [name, value] : fields.items()) print_field(name, plain_text(value));
+    }
     print_field("weights", format_bytes(model.weight_bytes));
     print_tensor_types(model.tensors);
     if (!with_tensors) return;
     print_line("");
     for (const TensorInfo& tensor : model.tensors) {
-        print_line("{:<48} {:<5} {:<16} {:>10}", tensor.name, tensor.type, Json(tensor.shape).text(),
+        print_line("{:<48} {:<5} {:<16} {:>10}", tensor.name, tensor.type, fmt::format("{}", tensor.shape),
                    format_bytes(tensor.bytes));
     }
 }
@@ -70,14 +73,14 @@ void print_model_json(const ModelInfo& model) {
     std::vector<Json> tensors;
     tensors.reserve(model.tensors.size());
     for (const TensorInfo& tensor : model.tensors) {
-        tensors.push_back(Json::object(
-            {{"name", tensor.name}, {"type", tensor.type}, {"shape", tensor.shape}, {"bytes", tensor.bytes}}));
+        tensors.push_back(
+            {{"name", tensor.name}, {"type", tensor.type}, {"shape", tensor.shape}, {"bytes", tensor.bytes}});
     }
-    Json::Fields fields = shape_fields(model);
-    fields.emplace_back("weight_bytes", model.weight_bytes);
-    fields.emplace_back("sampling", Json::object(sampling_fields(model.sampling)));
-    fields.emplace_back("tensors", tensors);
-    print_line("{}", Json::object(fields).text());
+    Json fields = shape_fields(model);
+    fields.emplace("weight_bytes", model.weight_bytes);
+    fields.emplace("sampling", sampling_fields(model.sampling));
+    fields.emplace("tensors", tensors);
+    print_line("{}", dump(fields));
 }
 
 void print_plan(const Plan& plan) {
@@ -94,7 +97,7 @@ void print_plan_json(const Plan& plan) {
     std::vector<Json> devices;
     devices.reserve(plan.devices.size());
     for (const DevicePlan& device : plan.devices) {
-        devices.push_back(Json::object({
+        devices.push_back({
             {"name", device.name},
             {"description", device.description},
             {"layers", device.layers},
@@ -102,14 +105,13 @@ void print_plan_json(const Plan& plan) {
             {"weight_bytes", device.weight_bytes},
             {"cache_bytes", device.cache_bytes},
             {"scratch_bytes", device.scratch_bytes},
-        }));
+        });
     }
-    print_line("{}", Json::object({{"context", plan.context},
-                                   {"batch", plan.batch},
-                                   {"streams_prompts", plan.streams_prompts},
-                                   {"devices", devices},
-                                   {"summary", plan.summary}})
-                         .text());
+    print_line("{}", dump({{"context", plan.context},
+                           {"batch", plan.batch},
+                           {"streams_prompts", plan.streams_prompts},
+                           {"devices", devices},
+                           {"summary", plan.summary}}));
 }
 
 void print_devices(const std::vector<DeviceInfo>& devices) {
@@ -130,7 +132,7 @@ void print_devices_json(const std::vector<DeviceInfo>& devices) {
     std::vector<Json> entries;
     entries.reserve(devices.size());
     for (const DeviceInfo& device : devices) {
-        entries.push_back(Json::object({
+        entries.push_back({
             {"name", device.name},
             {"description", device.description},
             {"total_bytes", device.total_bytes},
@@ -138,9 +140,9 @@ void print_devices_json(const std::vector<DeviceInfo>& devices) {
             {"usable", device.problem.empty()},
             {"problem", device.problem},
             {"remedy", device.remedy},
-        }));
+        });
     }
-    print_line("{}", Json::object({{"devices", entries}}).text());
+    print_line("{}", dump({{"devices", entries}}));
 }
 
 }  // namespace qwenrt::tools

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "common/json.h"
+#include "common/parameters.h"
 #include "qwenrt/error.h"
 
 namespace qwenrt::tools {
@@ -37,6 +37,8 @@ public:
             std::rethrow_exception(thrown);
         } catch (const ApiError& error) {
             return error;
+        } catch (const ParameterError& error) {
+            return {400, error.code, error.what(), error.path};
         } catch (const Error& error) {
             return from(error);
         } catch (const std::bad_alloc&) {
@@ -52,11 +54,11 @@ public:
 
     [[nodiscard]] int status() const { return status_; }
     [[nodiscard]] std::string body() const {
-        const Json error = Json::object({{"message", what()},
-                                         {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
-                                         {"param", parameter_.empty() ? Json::null() : Json(parameter_)},
-                                         {"code", code_}});
-        return Json::object({{"error", error}}).text();
+        const Json error{{"message", what()},
+                         {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
+                         {"param", parameter_.empty() ? Json() : Json(parameter_)},
+                         {"code", code_}};
+        return dump({{"error", error}});
     }
 
 private:

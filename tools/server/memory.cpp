@@ -29,7 +29,7 @@ BodyBudget& body_budget() {
     return budget;
 }
 
-std::atomic<std::size_t> promised_bytes = 0;  // to the parsers at work
+std::atomic<std::size_t> promised_bytes = 0;  // to trees of JSON
 
 // Beyond what is promised.
 bool has_room(std::size_t bytes) {
@@ -63,14 +63,16 @@ void configure_memory() {
 
 bool has_room_for_thread() { return has_room(stack_bytes + heap_reserve_bytes); }
 
-RoomToParse::RoomToParse(std::string_view json) : bytes_(bytes_to_parse(json)) {
+RoomForJson::RoomForJson(std::string_view to_parse) : RoomForJson(bytes_to_parse(to_parse)) {}
+
+RoomForJson::RoomForJson(std::size_t bytes) : bytes_(bytes) {
     promised_bytes += bytes_;
     if (has_room(0)) return;
     promised_bytes -= bytes_;
     throw std::bad_alloc();
 }
 
-RoomToParse::~RoomToParse() { promised_bytes -= bytes_; }
+RoomForJson::~RoomForJson() { promised_bytes -= bytes_; }
 
 bool BodyShare::take(std::size_t bytes, std::chrono::seconds patience) {
     BodyBudget& budget = body_budget();

@@ -13,14 +13,15 @@ void configure_memory();
 // Whether a thread's stack would still leave room for the requests in hand, under a limit such as `ulimit -v`.
 bool has_room_for_thread();
 
-// Keeps threads and bodies out of the room that parsing `json` may take, or throws bad_alloc if there is none.
-// nlohmann's destructors allocate, so running out during the parse could end the process.
-class RoomToParse {
+// Keeps threads and bodies out of the room that a tree of JSON may take, or throws bad_alloc if there is none.
+// nlohmann's destructors allocate, so running out while one grows could end the process.
+class RoomForJson {
 public:
-    explicit RoomToParse(std::string_view json);
-    RoomToParse(const RoomToParse&) = delete;
-    RoomToParse& operator=(const RoomToParse&) = delete;
-    ~RoomToParse();
+    explicit RoomForJson(std::size_t bytes);
+    explicit RoomForJson(std::string_view to_parse);
+    RoomForJson(const RoomForJson&) = delete;
+    RoomForJson& operator=(const RoomForJson&) = delete;
+    ~RoomForJson();
 
 private:
     std::size_t bytes_;

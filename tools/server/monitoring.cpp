@@ -52,21 +52,21 @@ void add_first_token_times(Exposition& metrics, const Totals& totals) {
 std::string health_report(const ServiceStatus& status, const std::string& model_name) {
     std::vector<Json> devices;
     for (const DevicePlan& device : status.plan.devices) {
-        devices.push_back(Json::object({{"name", device.name},
-                                        {"description", device.description},
-                                        {"layers", device.layers},
-                                        {"bytes", device.bytes()}}));
+        devices.push_back({{"name", device.name},
+                           {"description", device.description},
+                           {"layers", device.layers},
+                           {"bytes", device.bytes()}});
     }
-    return Json::object({
-                            {"state", state_names.at(static_cast<std::size_t>(status.state))},
-                            {"model", model_name},
-                            {"placement", devices},
-                            {"memory", Json::object({{"resident_bytes", resident_bytes()},
-                                                     {"context_tokens", status.plan.context},
-                                                     {"used_tokens", status.used_tokens}})},
-                            {"queue", Json::object({{"running", status.running}, {"waiting", status.waiting}})},
-                        })
-        .text();
+    return dump({
+        {"state", state_names.at(static_cast<std::size_t>(status.state))},
+        {"model", model_name},
+        {"placement", devices},
+        {"memory",
+         {{"resident_bytes", resident_bytes()},
+          {"context_tokens", status.plan.context},
+          {"used_tokens", status.used_tokens}}},
+        {"queue", {{"running", status.running}, {"waiting", status.waiting}}},
+    });
 }
 
 std::string metrics_report(const ServiceStatus& status, const std::map<int, std::uint64_t>& responses_by_status) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "server/parameters.h"
-
 namespace qwenrt::tools {
 namespace {
 
@@ -74,67 +72,6 @@ void read_cache(Parameter& body, GenerateOptions& options) {
     if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
-// Mistral's clients send a list of text parts.
-std::string read_thought(const Parameter& thought) {
-    if (!thought.is_list()) return thought.text();
-    std::vector<std::string> texts;
-    for (Parameter& part : thought.items()) {
-        part.allow_only("type", R"("text")");
-        texts.push_back(part.at("text").text());
-    }
-    return join_parts(texts);
-}
-
-void read_content(const Parameter& content, Message& message) {
-    if (!content.is_list()) {
-        message.content = content.text();
-        return;
-    }
-    std::vector<std::string> texts;
-    std::vector<std::string> thoughts;
-    for (Parameter& part : content.items()) {
-        const auto given = part.find("type");
-        const std::string type = given && message.role == "assistant" ? given->text() : "";
-        if (type == "thinking" || type == "reasoning") {
-            const auto thought = part.find(type);
-            thoughts.push_back(read_thought(thought ? *thought : part.at("text")));
-        } else if (type == "refusal") {
-            texts.push_back(part.at(type).text());
-        } else if (type != "redacted_thinking") {
-            part.allow_only("type", R"("text")");
-            texts.push_back(part.at("text").text());
-        }
-    }
-    message.content = join_parts(texts);
-    message.reasoning = join_parts(thoughts);
-}
-
-ToolCall read_tool_call(Parameter& call) {
-    call.allow_only("type", R"("function")");
-    Parameter function = call.at("function");
-    const auto arguments = function.find("arguments");
-    return {function.at("name").text(), !arguments ? "" : arguments->is_text() ? arguments->text() : arguments->json()};
-}
-
-// Clients send back whatever fields they were given, so unknown ones pass here.
-Message read_message(Parameter& entry) {
-    const Parameter role = entry.at("role");
-    Message message{standard_role(role.text()).value_or("")};
-    if (message.role.empty()) role.reject("system, developer, user, assistant or tool");
-    const bool may_be_null = message.role == "assistant" || message.role == "tool";
-    if (const auto content = may_be_null ? entry.find("content") : entry.at("content")) read_content(*content, message);
-    for (const char* name : {"reasoning", "reasoning_content"}) {
-        if (const auto thought = entry.find(name); thought && thought->is_text() && !thought->text().empty()) {
-            message.reasoning = thought->text();
-        }
-    }
-    if (const auto calls = entry.find("tool_calls")) {
-        for (Parameter& call : calls->items()) message.tool_calls.push_back(read_tool_call(call));
-    }
-    for (const char* name : {"audio", "function_call"}) entry.allow_only(name, "null");
-    return message;
-}
-
 void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
     const auto choice = body.find("tool_choice");
     const auto parallel = body.find("parallel_tool_calls");
@@ -172,7 +109,11 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
     auto& conversation = request.prompt.emplace<Conversation>();
     auto& [messages, chat] = conversation;
     const Parameter entries = body.at("messages");
-    for (Parameter& entry : entries.items()) messages.push_back(read_message(entry));
+    for (Parameter& entry : entries.items()) {
+        const Parameter role = entry.at("role");
+        if (!standard_role(role.text())) role.reject("system, developer, user, assistant or tool");
+        messages.push_back(read_message(entry));
+    }
     if (messages.empty()) entries.reject("at least one message");
     read_continuation(body, conversation);
     if (system && messages.front().role != "system") messages.insert(messages.begin(), {"system", *system});

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/generation_flags.h"
-#include "common/json_input.h"
+#include "common/messages.h"
 #include "server/service.h"
 
 namespace qwenrt::tools {
@@ -22,7 +22,7 @@ struct ApiRequest {
     bool streams_usage = false;
 };
 
-// Both throw ApiError.
+// Both throw what ApiError::from() takes.
 ApiRequest parse_request(Endpoint endpoint, std::string_view json, const GenerationFlags& defaults);
 std::vector<Token> encode_prompt(const ApiRequest& request, const PromptEncoder& model);
 

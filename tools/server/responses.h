@@ -27,9 +27,9 @@ private:
     using Tokens = std::span<const ScoredToken>;
 
     std::string last_events(const Result& result);
-    std::string chunk(std::string_view text, const Json::Fields& delta, Tokens tokens, const Result* result = nullptr);
-    Json choice(Json::Fields content, Tokens tokens, const Result* result);
-    [[nodiscard]] std::string envelope(const std::vector<Json>& choices, const Json::Fields& more) const;
+    std::string chunk(std::string_view text, const Json& delta, Tokens tokens, const Result* result = nullptr);
+    Json choice(const Json& content, Tokens tokens, const Result* result);
+    [[nodiscard]] std::string envelope(Json choices, const Json& more) const;
     [[nodiscard]] Json chat_logprobs(Tokens tokens) const;
     Json text_logprobs(Tokens tokens);
     [[nodiscard]] std::string spelling(Token token) const;

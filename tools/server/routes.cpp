@@ -56,7 +56,7 @@ public:
              std::string_view body)
         : settings_(settings), body_bytes_(body.size()), generation_(service, HttpServer::connection().socket()) {
         const auto turn = take_turn(body_bytes_);
-        const RoomToParse room(body);
+        const RoomForJson room(body);
         request_ = parse_request(endpoint, body, settings.defaults);
         streams_ = request_->streams;
         const std::string authorization = http.get_header_value("Authorization");
@@ -138,15 +138,14 @@ void complete(Endpoint endpoint, Service& service, const ServerSettings& setting
 }
 
 void add_model_routes(HttpServer& server, const std::string& name) {
-    const Json model =
-        Json::object({{"id", name}, {"object", "model"}, {"created", std::time(nullptr)}, {"owned_by", "qwenrt"}});
+    const Json model = {{"id", name}, {"object", "model"}, {"created", std::time(nullptr)}, {"owned_by", "qwenrt"}};
     server.Get("/v1/models", [model](const Request& /*request*/, Response& response) {
-        response.set_content(Json::object({{"object", "list"}, {"data", std::vector{model}}}).text(), json_type);
+        response.set_content(dump({{"object", "list"}, {"data", Json::array({model})}}), json_type);
     });
     server.Get("/v1/models/(.{1,255})", [model, name](const Request& request, Response& response) {
         if (request.matches[1] != name)
             throw ApiError(404, "model_not_found", "the only model here is " + name, "model");
-        response.set_content(model.text(), json_type);
+        response.set_content(dump(model), json_type);
     });
 }
 

@@ -3,8 +3,18 @@
 #include <sstream>
 
 #include "core/base/fail.h"
+#include "core/base/json_limits.h"
 
 namespace qwenrt {
+
+void check_json_limits(std::string_view json, std::string_view source, ErrorCode code, std::size_t most_values) {
+    const auto limit = exceeded_json_limit(json, {.values = most_values, .mib_between_quotes = 2});
+    if (limit) fail(code, "{} has more than the limit of {}", source, *limit);
+}
+
+void reject_json(const std::exception& error, std::string_view source, ErrorCode code) {
+    fail(code, "{} is not valid JSON: {}", source, json_fault(error));
+}
 
 JsonTree parse_json(std::string_view text, std::string_view source, std::size_t most_values) {
     if (text.size() > max_json_bytes) {

@@ -96,7 +96,8 @@ Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& option
 }
 
 RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
-    return at_boundary(run_engine, [&] { return impl_->runner.submit(std::move(prompt), options, std::move(on_piece)); });
+    return at_boundary(run_engine,
+                       [&] { return impl_->runner.submit(std::move(prompt), options, std::move(on_piece)); });
 }
 
 std::vector<Finished> Engine::step(const std::stop_token& stop) {

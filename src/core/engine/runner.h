@@ -10,8 +10,8 @@
 #include <stop_token>
 #include <vector>
 
-#include "core/engine/draft_cost.h"
 #include "core/base/boundary.h"
+#include "core/engine/draft_cost.h"
 #include "core/engine/generation.h"
 #include "core/engine/page_table.h"
 #include "core/engine/scheduler.h"
@@ -19,7 +19,8 @@
 
 namespace qwenrt {
 
-inline constexpr Action run_engine{.verb = "run the engine", .memory_remedy = "lower the context (-c) or the batch size (-b)"};
+inline constexpr Action run_engine{.verb = "run the engine",
+                                   .memory_remedy = "lower the context (-c) or the batch size (-b)"};
 
 // Ending a request allocates nothing, so that a lack of memory can neither lose one nor leave it half removed.
 class Runner {

@@ -1,10 +1,10 @@
 #include "qwenrt/model.h"
 
+#include "core/base/boundary.h"
 #include "core/model/loading.h"
 #include "core/model/model_info.h"
 #include "core/model/placement.h"
 #include "core/model/text_side.h"
-#include "core/base/boundary.h"
 
 namespace qwenrt {
 

@@ -1,10 +1,9 @@
 #include <set>
 
+#include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
 #include "core/base/platform/new_file.h"
-#include "core/base/boundary.h"
-#include "core/base/fail.h"
 #include "core/quantize/output_rules.h"
 
 namespace qwenrt {

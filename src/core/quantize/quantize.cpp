@@ -4,14 +4,13 @@
 #include <atomic>
 #include <thread>
 
+#include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/base/numbers.h"
 #include "core/base/platform/new_file.h"
 #include "core/base/share_out.h"
 #include "core/devices/devices.h"
 #include "core/model/device_budgets.h"
-#include "core/base/boundary.h"
-#include "core/base/fail.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
 #include "core/quantize/output_rules.h"

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/fail.h"
-#include "core/base/json_limits.h"
+#include "core/base/json_tree.h"
 
 namespace qwenrt::jinja {
 namespace {

@@ -208,7 +208,7 @@ TEST_CASE("a damaged safetensors file is refused, and says how") {
                       {words, "model.safetensors"});
     };
     check(R"({"a": )", "not valid JSON");
-    check(R"({"a": )" + std::string(100'000, '['), "deeper than 64");
+    check(R"({"a": )" + std::string(100'000, '['), "64 levels");
     check(R"({"a": 1})", "dtype");
     check(R"({"a": {"dtype": "F32", "shape": [-2], "data_offsets": [0, 8]}})", "shape");
     check(R"({"a": {"dtype": "F32", "shape": [2], "data_offsets": [8, 0]}})", "data_offsets");

@@ -1,22 +1,32 @@
-// Typed access to a request's JSON. Everything here throws an ApiError that names the parameter.
+// Typed access to a user's JSON. Everything here throws a ParameterError.
 #pragma once
 
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/json.h"
+
 namespace qwenrt::tools {
 
-// A value inside a request, with its path such as "messages[2].role".
+struct ParameterError : std::runtime_error {
+    ParameterError(const char* fault, const std::string& message, std::string where = "")
+        : std::runtime_error(message), code(fault), path(std::move(where)) {}
+
+    const char* code;  // OpenAI's, such as "invalid_value"
+    std::string path;
+};
+
+// A value inside a document, with its path such as "messages[2].role".
 class Parameter {
 public:
-    static Parameter parse(std::string_view body);
+    static Parameter parse(std::string_view text);
 
     // Nothing for a field that is absent or null.
     std::optional<Parameter> find(const std::string& name);
@@ -43,13 +53,10 @@ public:
     [[noreturn]] void unsupported(std::string_view remedy) const;
 
 private:
-    using Document = nlohmann::ordered_json;
-
-    Parameter(std::shared_ptr<const Document> value, std::string path)
-        : value_(std::move(value)), path_(std::move(path)) {}
+    Parameter(std::shared_ptr<const Json> value, std::string path) : value_(std::move(value)), path_(std::move(path)) {}
     [[nodiscard]] std::string path_to(std::string_view name) const;
 
-    std::shared_ptr<const Document> value_;  // owns the whole body
+    std::shared_ptr<const Json> value_;  // owns the whole document
     std::string path_;
     std::set<std::string> asked_;
 };

@@ -1,23 +1,22 @@
-#include "server/parameters.h"
+#include "common/parameters.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
-#include "common/console.h"
-#include "common/json_size.h"
-#include "server/api_error.h"
+#include "core/base/json_limits.h"
 
 namespace qwenrt::tools {
 
-Parameter Parameter::parse(std::string_view body) {
-    if (const auto limit = exceeded_json_limit(body)) {
-        throw ApiError(400, "json_too_complex", "the JSON exceeds the limit of " + *limit);
+Parameter Parameter::parse(std::string_view text) {
+    if (const auto limit = exceeded_json_limit(text, {.values = 300'000, .keys = 1024})) {
+        throw ParameterError("json_too_complex", "the JSON exceeds the limit of " + *limit);
     }
     try {
-        return {std::make_shared<const Document>(Document::parse(body)), ""};
-    } catch (const Document::exception& error) {
-        throw ApiError(400, "invalid_json", fmt::format("the request body is not JSON: {:.300}", error.what()));
+        return {std::make_shared<const Json>(Json::parse(text)), ""};
+    } catch (const Json::exception& error) {
+        throw ParameterError("invalid_json", fmt::format("the input is not JSON: {}", json_fault(error)));
     }
 }
 
@@ -31,12 +30,12 @@ std::optional<Parameter> Parameter::find(const std::string& name) {
 
 Parameter Parameter::at(const std::string& name) {
     if (std::optional<Parameter> field = find(name)) return std::move(*field);
-    throw ApiError(400, "missing_required_parameter", fmt::format("'{}' is required", path_to(name)), path_to(name));
+    throw ParameterError("missing_required_parameter", fmt::format("'{}' is required", path_to(name)), path_to(name));
 }
 
 void Parameter::allow_only(const std::string& name, std::string_view neutral) {
     const std::optional<Parameter> field = find(name);
-    if (!field || *field->value_ == Document::parse(neutral)) return;
+    if (!field || *field->value_ == Json::parse(neutral)) return;
     field->unsupported(fmt::format("leave it out, or send {}", neutral));
 }
 
@@ -85,20 +84,21 @@ float Parameter::number(float least, float most) const {
 std::vector<Parameter> Parameter::items() const {
     if (!is_list()) reject("an array");
     std::vector<Parameter> items;
-    for (const Document& item : *value_) items.push_back({{value_, &item}, fmt::format("{}[{}]", path_, items.size())});
+    for (const Json& item : *value_) items.push_back({{value_, &item}, fmt::format("{}[{}]", path_, items.size())});
     return items;
 }
 
-std::string Parameter::json() const { return value_->dump(); }
+std::string Parameter::json() const { return dump(*value_); }
 
 void Parameter::reject(std::string_view requirement) const {
-    const std::string name = path_.empty() ? "the request body" : "'" + path_ + "'";
-    throw ApiError(400, "invalid_value", fmt::format("{} is {:.60}, but must be {}", name, json(), requirement), path_);
+    const std::string name = path_.empty() ? "the input" : "'" + path_ + "'";
+    throw ParameterError("invalid_value", fmt::format("{} is {:.60}, but must be {}", name, json(), requirement),
+                         path_);
 }
 
 void Parameter::unsupported(std::string_view remedy) const {
-    throw ApiError(400, "unsupported_parameter",
-                   fmt::format("'{}' of {:.60} is not supported: {}", path_, json(), remedy), path_);
+    throw ParameterError("unsupported_parameter",
+                         fmt::format("'{}' of {:.60} is not supported: {}", path_, json(), remedy), path_);
 }
 
 std::string Parameter::path_to(std::string_view name) const {
