@@ -19,7 +19,8 @@ if(QWENRT_BUILD_HUB)
 endif()
 
 # What --each parses, which the fuzzer links too.
-add_library(qwenrt_documents STATIC cli/journal.cpp cli/markdown.cpp cli/parts.cpp cli/subtitles.cpp)
+add_library(qwenrt_documents STATIC cli/journal.cpp cli/markdown.cpp cli/markdown_input.cpp cli/parts.cpp
+  cli/subtitles.cpp)
 target_link_libraries(qwenrt_documents PUBLIC qwenrt_tools PRIVATE PkgConfig::md4c)
 qwenrt_warnings(qwenrt_documents)
 

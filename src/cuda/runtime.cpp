@@ -51,21 +51,26 @@ void Release::operator()(void* resource) const {
     ignore(release(resource));
 }
 
-DeviceMemory::DeviceMemory(std::size_t bytes, const char* purpose) : bytes_(bytes) {
+void Allocation::own(void* memory, std::size_t bytes, cudaError_t (*release)(void*)) {
+    data_ = {memory, {release, current_device()}};
+    bytes_ = bytes;
+}
+
+DeviceMemory::DeviceMemory(std::size_t bytes, const char* purpose) {
     if (bytes == 0) return;
     void* memory = nullptr;
     if (const cudaError_t status = cudaMalloc(&memory, bytes); status != cudaSuccess) {
         check(status,
               fmt::format("allocate {:.1f} MiB for {}", static_cast<double>(bytes) / (1 << 20), purpose).c_str());
     }
-    data_ = {memory, {cudaFree, current_device()}};
+    own(memory, bytes, cudaFree);
 }
 
-PinnedMemory::PinnedMemory(std::size_t bytes) : bytes_(bytes) {
+PinnedMemory::PinnedMemory(std::size_t bytes) {
     if (bytes == 0) return;
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped), "pin the host's memory");
-    data_ = {memory, {cudaFreeHost, current_device()}};
+    own(memory, bytes, cudaFreeHost);
 }
 
 Pin::Pin(std::span<std::byte> memory) {

@@ -45,37 +45,31 @@ struct Release {
     void operator()(void* resource) const;
 };
 
-class DeviceMemory {
+class Allocation {
 public:
-    DeviceMemory() = default;
-    // `purpose` names the allocation if it fails.
-    DeviceMemory(std::size_t bytes, const char* purpose);
-
     template <class T = std::byte>
     [[nodiscard]] T* data() const {
         return static_cast<T*>(data_.get());
     }
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+protected:
+    void own(void* memory, std::size_t bytes, cudaError_t (*release)(void*));
 
 private:
     std::unique_ptr<void, Release> data_;
     std::size_t bytes_ = 0;
 };
 
+struct DeviceMemory : Allocation {
+    DeviceMemory() = default;
+    // `purpose` names the allocation if it fails.
+    DeviceMemory(std::size_t bytes, const char* purpose);
+};
+
 // Host memory that the GPU can read and write by itself: in a graph's copies, or from a kernel.
-class PinnedMemory {
-public:
+struct PinnedMemory : Allocation {
     explicit PinnedMemory(std::size_t bytes);
-
-    template <class T = std::byte>
-    [[nodiscard]] T* data() const {
-        return static_cast<T*>(data_.get());
-    }
-    [[nodiscard]] std::size_t bytes() const { return bytes_; }
-
-private:
-    std::unique_ptr<void, Release> data_;
-    std::size_t bytes_;
 };
 
 // Pins memory that others own, which makes copies from it about ten times as fast. The system may refuse; they still

@@ -1,4 +1,4 @@
-// Letters and digits that no locale changes.
+// Letters, digits and white space that no locale changes.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +6,20 @@
 #include <string_view>
 
 namespace qwenrt {
+
+inline constexpr std::string_view whitespace = " \t\r\n";
+
+inline bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
+
+inline std::string_view trim_start(std::string_view text) {
+    return text.substr(std::min(text.find_first_not_of(whitespace), text.size()));
+}
+
+inline std::string_view trim_end(std::string_view text) {
+    return text.substr(0, text.find_last_not_of(whitespace) + 1);
+}
+
+inline std::string_view trim(std::string_view text) { return trim_start(trim_end(text)); }
 
 inline std::string ascii_lower(std::string_view text) {
     std::string lower(text);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "core/base/ascii.h"
+
 namespace qwenrt {
 namespace {
-
-constexpr std::string_view go_space = " \t\r\n";
 
 // Ollama joins neighbouring messages of one role, and runs the template once for each turn.
 constexpr std::string_view turn_loop = R"(
@@ -29,11 +29,6 @@ constexpr std::string_view turn_loop = R"(
 {%- endfor -%}
 {{- turn(next.System, next.Prompt, next.Response, false) -}}
 )";
-
-std::string_view trim_start(std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(go_space), text.size()));
-}
-std::string_view trim_end(std::string_view text) { return text.substr(0, text.find_last_not_of(go_space) + 1); }
 
 bool is_turn_field(std::string_view word) { return word == ".System" || word == ".Prompt" || word == ".Response"; }
 
@@ -109,7 +104,7 @@ std::optional<std::string> go_template_as_jinja(std::string_view source) {
             source = trim_start(source);
         }
         macro.add_text(text);
-        if (!macro.add_action(trim_start(trim_end(action)))) return std::nullopt;
+        if (!macro.add_action(trim(action))) return std::nullopt;
     }
     macro.add_text(source);
     return macro.finish();

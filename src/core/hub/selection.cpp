@@ -6,6 +6,7 @@
 
 #include "core/base/ascii.h"
 #include "core/base/fail.h"
+#include "core/formats/checkpoint.h"
 #include "core/formats/shard_name.h"
 
 namespace qwenrt::hub {
@@ -120,8 +121,8 @@ Selection select_folder(const Listing& listing) {
         }
     };
     add({"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-         "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "tokenizer.json", "tokenizer.model",
-         "quantize_config.json", "1_Pooling/config.json"});
+         "chat_template.jinja", tool_template_file, "tokenizer.json", "tokenizer.model", "quantize_config.json",
+         pooling_file});
     if (!listing.contains("tokenizer.json")) add({"vocab.json", "merges.txt", "added_tokens.json"});
     add({selection.has_index ? shard_index : "model.safetensors"});
     return selection;

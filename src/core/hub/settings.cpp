@@ -30,12 +30,9 @@ fs::path path_variable(std::initializer_list<const char*> names, const fs::path&
     return value.empty() ? otherwise : fs::path(value);
 }
 
+// Also without the byte order mark that an editor may have put in a file.
 std::string trimmed(std::string_view text) {
-    constexpr std::string_view space = " \t\r\n";
-    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    const std::size_t first = text.find_first_not_of(space);
-    if (first == std::string_view::npos) return {};
-    return std::string(text.substr(first, text.find_last_not_of(space) + 1 - first));
+    return std::string(trim(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0)));
 }
 
 bool is_on(const char* name) {

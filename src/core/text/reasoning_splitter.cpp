@@ -59,7 +59,7 @@ std::string ReasoningSplitter::take_further_block() {
         searched_ = held_.size() - std::min(held_.size(), think_close.size());
         return {};
     }
-    const std::string reasoning(trim_start(trim_end(std::string_view(held_).substr(0, tag))));
+    const std::string reasoning(trim(std::string_view(held_).substr(0, tag)));
     held_.erase(0, tag + think_close.size());
     searched_ = 0;
     state_ = State::after_close;

@@ -1,23 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "core/base/ascii.h"
+
 namespace qwenrt {
-
-inline constexpr std::string_view whitespace = " \t\r\n";
-
-inline bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
-
-inline std::string_view trim_start(std::string_view text) {
-    return text.substr(std::min(text.find_first_not_of(whitespace), text.size()));
-}
-
-inline std::string_view trim_end(std::string_view text) {
-    return text.substr(0, text.find_last_not_of(whitespace) + 1);
-}
 
 // Holds whitespace back until other text follows it, without looking at it again.
 class HeldWhitespace {
