@@ -29,9 +29,7 @@ void sample(benchmark::State& state, const Sampling& sampling) {
     Sampler sampler(sampling, vocabulary, {});
     while (state.KeepRunning()) {
         sampler.observe(sequence);
-        const CandidateQuery query = sampler.query();
-        benchmark::DoNotOptimize(query.count > 0 ? sampler.pick(select_candidates(logits, query))
-                                                 : sampler.pick(logits));
+        benchmark::DoNotOptimize(sampler.pick(answer_query(sampler.query(), logits)));
     }
 }
 

@@ -44,19 +44,21 @@ struct DevicePlan {
     std::string description;
     int layers = 0;
     std::uint64_t weight_bytes = 0;
-    std::uint64_t cache_bytes = 0;  ///< With a full context. The CPU commits these as they fill.
+    std::uint64_t cache_bytes = 0;  ///< With a full cache. The CPU commits these as they fill.
     std::uint64_t scratch_bytes = 0;
 
     [[nodiscard]] std::uint64_t bytes() const { return weight_bytes + cache_bytes + scratch_bytes; }
 };
 
 struct Plan {
-    int context = 0;  ///< Tokens.
+    int context = 0;  ///< Most tokens of one request.
     std::vector<DevicePlan> devices;
     std::string summary;  ///< One line that says what runs where, and why.
     int batch = 0;        ///< Most tokens in one step.
     /// Whether a GPU runs all but the shortest prompts through the CPU's layers too, with their weights streamed to it.
     bool streams_prompts = false;
+    int cache_tokens = 0;  ///< Of the KV cache, which all requests share.
+    int parallel = 0;      ///< Most requests that run at once.
 };
 
 }  // namespace qwenrt

@@ -20,14 +20,19 @@
 namespace qwenrt {
 
 struct EngineOptions {
-    int threads = 0;    ///< 0 is the model's setting.
-    int parallel = 16;  ///< Most requests that run at once, up to 64; the rest wait in order.
+    int threads = 0;   ///< 0 is the model's setting.
+    int parallel = 0;  ///< Most requests that run at once. 0 is the model's setting, which is also the most.
     /// Most prompt tokens in a step while other requests decode. 0 is the whole batch, which is fastest overall;
     /// fewer keep the others' streams flowing.
     int prefill_chunk = 0;
 };
 
 inline constexpr int no_token_limit = std::numeric_limits<int>::max();
+
+struct PrefillProgress {
+    int done_tokens = 0;  ///< Those that were cached count too.
+    int total_tokens = 0;
+};
 
 struct GenerateOptions {
     Sampling sampling = {};
@@ -54,6 +59,8 @@ struct GenerateOptions {
     std::optional<std::string> cache_salt = {};
     /// When off, the request neither reads the KV cache nor leaves anything in it.
     bool cache_prompt = true;
+    /// Called, as pieces are, after each step that computed part of the prompt.
+    std::function<void(const PrefillProgress&)> on_prefill = {};
 };
 
 struct TokenLogprob {
@@ -153,8 +160,6 @@ public:
     /// Whether every submitted request has come back from step().
     [[nodiscard]] bool idle() const;
     [[nodiscard]] EngineStatus status() const;
-    /// Most tokens of one request: the plan's context, or the one that the model was trained for if that is less.
-    [[nodiscard]] int request_context() const;
 
     /// Reports the logits of every position from `first` on, in order. Throws numerical on a non-finite one.
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,

@@ -42,9 +42,15 @@ enum class CacheType { f16, q8_0 };
 struct ModelOptions {
     static constexpr int automatic = -1;
     static constexpr int all_layers = 1 << 30;
+    static constexpr int max_parallel = 256;
 
-    /// Tokens in an engine's KV cache, shared by its requests. 0 is the model's own, shrunk to fit memory.
+    /// Most tokens of one request. 0 is the model's own, shrunk to fit memory.
     int context = 0;
+    /// Tokens in an engine's KV cache, which its requests share. 0 is `context`; if that is 0 too and every layer is on
+    /// a GPU, it is as many contexts as fit, up to `parallel`.
+    int cache_tokens = 0;
+    /// Most requests that an engine runs at once; the rest wait in order.
+    int parallel = 16;
     /// Most tokens in one step. Automatic is 512, or up to 2,048 where prompts run on GPUs with memory to spare.
     int batch = automatic;
     /// For loading, and the default for engines. 0 is default_threads().

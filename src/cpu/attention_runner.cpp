@@ -19,7 +19,7 @@ int span_count(int position) { return position / (span_pages * page_tokens) + 1;
 
 // Enough to split one token at the full context, or several short sequences.
 std::size_t shared_partial_rows(const DeviceShape& shape) {
-    return static_cast<std::size_t>(shape.heads) * (shape.pages / span_pages + 64);
+    return static_cast<std::size_t>(shape.heads) * (shape.sequence_pages() / span_pages + 64);
 }
 
 // The cosines, then the sines.

@@ -12,11 +12,14 @@
 namespace qwenrt::cpu {
 namespace {
 
+bool only_embeds(const DeviceShape& shape) { return shape.layers + shape.feed_forward + shape.max_outputs == 0; }
+
 class CpuExecutor final : public Executor {
 public:
     CpuExecutor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads)
         : shape_(shape),
           kernels_(kernels),
+          widths_(shape),
           pool_(threads),
           linear_(shape, kernels, pool_),
           attention_(shape, rope, kernels, pool_) {
@@ -28,10 +31,14 @@ public:
     void begin_step(const Batch& batch) override {
         batch_ = &batch;
         rows_ = batch.rows();
+        widths_ = BufferWidths(shape_);
         attention_.begin_step(batch);
     }
 
-    void write(Buffer buffer, std::span<const float> values) override { std::ranges::copy(values, row(buffer, 0)); }
+    void write(Buffer buffer, std::span<const float> values) override {
+        rows_ = static_cast<int>(values.size() / widths_[buffer]);
+        std::ranges::copy(values, row(buffer, 0));
+    }
 
     bool run(std::span<const Op> ops, StepMonitor& monitor) override {
         for (const Op& op : ops) {
@@ -44,9 +51,15 @@ public:
 
     std::span<const float> read(Buffer buffer) override { return {row(buffer, 0), row(buffer, rows_)}; }
 
-    Candidates candidates(int output) override {
-        return select_candidates({row(Buffer::logits, output), row(Buffer::logits, output + 1)},
-                                 batch_->outputs[output].query);
+    std::span<const RowResult> results() override {
+        results_.resize(batch_->outputs.size());
+        pool_.run(static_cast<int>(results_.size()), [&](int output, int /*thread*/) {
+            const auto own_row = [&](Buffer buffer) { return std::span(row(buffer, output), widths_[buffer]); };
+            const RowQuery& query = batch_->outputs[output].query;
+            results_[output] = answer_query(query, query.needs_head() ? own_row(Buffer::logits) : std::span<float>(),
+                                            own_row(Buffer::residual));
+        });
+        return results_;
     }
 
     void copy_page(Page from, Page to) override { attention_.copy_page(from, to); }
@@ -64,8 +77,8 @@ private:
     }
 
     void apply(const LinearOp& op) {
-        linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0),
-                    buffer_width(shape_, op.out));
+        widths_.follow(op);
+        linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0));
     }
 
     void apply(const AttentionOp& op) {
@@ -78,37 +91,38 @@ private:
         for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
             for (int kept = 0; kept < rows_; ++kept) {
                 std::memmove(row(buffer, kept), row(buffer, batch_->outputs[kept].row),
-                             sizeof(float) * buffer_width(shape_, buffer));
+                             sizeof(float) * widths_[buffer]);
             }
         }
     }
 
     [[nodiscard]] float* row(Buffer buffer, int index) const {
         return buffers_[static_cast<std::size_t>(buffer)].as<float>() +
-               static_cast<std::size_t>(index) * buffer_width(shape_, buffer);
+               static_cast<std::size_t>(index) * widths_[buffer];
     }
 
     const DeviceShape& shape_;
     const Kernels& kernels_;
+    BufferWidths widths_;
     ThreadPool pool_;
     LinearRunner linear_;
     AttentionRunner attention_;
     std::array<Pages, all_buffers.size()> buffers_;
     const Batch* batch_ = nullptr;
     int rows_ = 0;
+    std::vector<RowResult> results_;
 };
 
 }  // namespace
 
 std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels,
                                         int threads) {
-    // A stage that only embeds has too little work for workers, which would spin while a GPU runs.
-    const bool only_embeds = shape.layers == 0 && shape.max_outputs == 0;
-    return std::make_unique<CpuExecutor>(shape, rope, kernels, only_embeds ? 1 : threads);
+    // Embedding is too little work for workers, which would spin while a GPU runs.
+    return std::make_unique<CpuExecutor>(shape, rope, kernels, only_embeds(shape) ? 1 : threads);
 }
 
 std::uint64_t executor_scratch_bytes(const DeviceShape& shape) {
-    if (shape.layers == 0) return buffer_bytes(shape, Buffer::residual) + buffer_bytes(shape, Buffer::logits);
+    if (only_embeds(shape)) return buffer_bytes(shape, Buffer::residual);
     std::uint64_t bytes = LinearRunner::scratch_bytes(shape) + AttentionRunner::scratch_bytes(shape);
     for (const Buffer buffer : all_buffers) bytes += buffer_bytes(shape, buffer);
     return bytes;

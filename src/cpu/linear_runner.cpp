@@ -60,8 +60,9 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const HostLinear&
     });
 }
 
-void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, float* out, std::size_t out_stride) {
+void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, float* out) {
     if (tokens == 0) return;
+    const std::size_t out_stride = weights.outputs;
     prepare_inputs(in, tokens, weights);
 
     // With SwiGLU, a task takes the same strip of both parts.

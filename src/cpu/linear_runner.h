@@ -17,8 +17,8 @@ public:
 
     static std::uint64_t scratch_bytes(const DeviceShape& shape);
 
-    // `in` is [tokens][the weights' columns] and `out` is [tokens][out_stride].
-    void run(const float* in, int tokens, const HostLinear& weights, float* out, std::size_t out_stride);
+    // `in` is [tokens][the weights' columns] and `out` is [tokens][their outputs].
+    void run(const float* in, int tokens, const HostLinear& weights, float* out);
 
 private:
     void prepare_inputs(const float* in, int tokens, const HostLinear& weights);

@@ -12,8 +12,10 @@ std::unique_ptr<HostLinear> pack_linear(const LinearSource& source, PageArena& a
     linear->norm_epsilon = source.norm_epsilon;
     linear->bias = source.bias;
     linear->bias.resize(round_up<std::size_t>(source.bias.size(), strip_rows));
+    const std::vector<MatrixShape> shapes = source.shapes();
+    linear->outputs = output_width(shapes, source.epilogue);
     std::size_t bytes = 0;
-    for (const MatrixSource& part : source.parts) bytes += packed_bytes(part.shape);
+    for (const MatrixShape& shape : shapes) bytes += packed_bytes(shape);
     linear->memory = arena.take(bytes);
 
     // A gate's strips alternate with those that they gate, so that a thread reads one unbroken stream.

@@ -37,6 +37,7 @@ public:
     CudaExecutor(const DeviceShape& shape, const Rope& rope, const Hardware& hardware, const Options& options,
                  const ScratchSizes& sizes)
         : shape_(shape),
+          widths_(shape),
           use_graphs_(options.graphs),
           queue_{hardware, stream_.get()},
           step_(shape, hardware, sizes),
@@ -59,6 +60,7 @@ public:
         for (const Segment& segment : batch.segments)
             rows_.decode += segment.kind == RowKind::decode ? segment.rows : 0;
         step_rows_ = rows_;
+        widths_ = BufferWidths(shape_);
         step_.begin(batch);
         lowering_.begin_step(batch);
         waiting_ = {.table_bytes = step_.upload_bytes()};
@@ -66,6 +68,7 @@ public:
     }
 
     void write(Buffer buffer, std::span<const float> values) override {
+        if (std::ssize(values) / widths_[buffer] < rows_.all) keep_output_rows();
         check_rows(buffer);
         has_logits_ = has_logits_ || buffer == Buffer::logits;
         if (buffer == Buffer::residual) {
@@ -97,7 +100,7 @@ public:
     std::span<const float> read(Buffer buffer) override {
         check_rows(buffer);
         const DeviceScope scope(ordinal());
-        const std::size_t count = static_cast<std::size_t>(rows_.all) * buffer_width(shape_, buffer);
+        const std::size_t count = static_cast<std::size_t>(rows_.all) * widths_[buffer];
         if (buffer != Buffer::residual) host_values_.resize(count);
         const std::span values(buffer == Buffer::residual ? residual_.data<float>() : host_values_.data(), count);
         is_idle_ = false;
@@ -108,9 +111,14 @@ public:
         return values;
     }
 
-    Candidates candidates(int output) override {
+    std::span<const RowResult> results() override {
+        results_.assign(outputs(), {});
+        download_rows(Buffer::logits, &RowQuery::logits, host_values_, &RowResult::logits);
+        download_rows(Buffer::residual, &RowQuery::hidden, host_hidden_, &RowResult::hidden);
         wait();
-        return lowering_.finder().result(output, batch_->outputs.at(output).query.count);
+        for (int output = 0; output < outputs(); ++output)
+            results_[output].candidates = lowering_.finder().result(output, batch_->outputs[output].query.top_k);
+        return results_;
     }
 
     void wait() override {
@@ -137,7 +145,7 @@ private:
 
     [[nodiscard]] bool searches() const {
         return has_logits_ &&
-               std::ranges::any_of(batch_->outputs, [](const Output& output) { return output.query.count > 0; });
+               std::ranges::any_of(batch_->outputs, [](const Output& output) { return output.query.top_k > 0; });
     }
 
     void check_rows(Buffer buffer) const {
@@ -147,15 +155,20 @@ private:
         }
     }
 
+    void keep_output_rows() {
+        const auto is_decode = [&](const Output& output) { return output.row < rows_.decode; };
+        rows_ = {static_cast<int>(std::ranges::count_if(batch_->outputs, is_decode)), outputs()};
+    }
+
     // Fills `list_` with the ops that have anything to do.
     void count_rows(std::span<const Op> ops) {
         list_.clear();
         for (const Op& op : ops) {
             if (std::holds_alternative<KeepOutputRowsOp>(op)) {
                 if (outputs() == rows_.all) continue;
-                const auto is_decode = [&](const Output& output) { return output.row < rows_.decode; };
-                rows_ = {static_cast<int>(std::ranges::count_if(batch_->outputs, is_decode)), outputs()};
+                keep_output_rows();
             } else if (const auto* linear = std::get_if<LinearOp>(&op)) {
+                widths_.follow(*linear);
                 check_rows(linear->out);
                 has_logits_ = has_logits_ || linear->out == Buffer::logits;
             }
@@ -167,6 +180,24 @@ private:
         if (waiting_.table_bytes > 0) step_.upload(stream_);
         stream_.copy(lowering_.data(Buffer::residual), residual_.data(), waiting_.residual_bytes,
                      cudaMemcpyHostToDevice);
+    }
+
+    // Only the rows that ask, with one copy for each run of them.
+    void download_rows(Buffer buffer, bool RowQuery::*asks, std::vector<float>& host,
+                       std::span<const float> RowResult::*answer) {
+        const std::vector<Output>& all = batch_->outputs;
+        const std::size_t width = widths_[buffer];
+        const std::size_t count = std::ranges::count_if(all, asks, &Output::query) * width;
+        if (count == 0) return;
+        if (host.size() < count) host.resize(count);
+        const DeviceScope scope(ordinal());
+        is_idle_ = false;
+        float* next = host.data();
+        for (int first = 0, end = 0; first < outputs(); first = ++end) {
+            float* const start = next;
+            for (; end < outputs() && all[end].query.*asks; ++end, next += width) results_[end].*answer = {next, width};
+            if (next > start) stream_.download(std::span(start, next), lowering_.data(buffer) + first * width);
+        }
     }
 
     // A stop request is of no use if the host has run far ahead. `paced` keeps it within a layer of the GPU, which a
@@ -210,6 +241,7 @@ private:
     }
 
     DeviceShape shape_;
+    BufferWidths widths_;
     bool use_graphs_;
     Stream stream_;
     Queue queue_;
@@ -219,6 +251,8 @@ private:
     Graphs graphs_;
     std::array<Event, 2> layer_starts_;
     std::vector<float> host_values_;
+    std::vector<float> host_hidden_;
+    std::vector<RowResult> results_;
     bool is_idle_ = true;  // whether the stream is known to be done with pinned memory
 
     const Batch* batch_ = nullptr;

@@ -6,12 +6,13 @@
 #include "cuda/operand.h"
 #include "cuda/scratch.h"
 #include "cuda/step_tables.h"
+#include "qwenrt/model.h"
 
 namespace qwenrt::cuda {
 namespace {
 
-// A step may have more only if they do not all share every page.
-constexpr std::size_t most_segments = 256;
+// A step may have more only if they are not all as long as the context.
+constexpr std::size_t most_segments = ModelOptions::max_parallel;
 
 std::size_t aligned(std::size_t bytes) { return round_up(bytes, matrix_alignment); }
 
@@ -32,7 +33,7 @@ std::size_t split_sum_bytes(const DeviceShape& shape, int widest) {
 }  // namespace
 
 int most_key_splits(const DeviceShape& shape) {
-    return std::min(KeySplits::most, ceil_div(shape.pages * page_tokens, KeySplits::least_keys));
+    return std::min(KeySplits::most, ceil_div(shape.sequence_pages() * page_tokens, KeySplits::least_keys));
 }
 
 std::size_t matrix_bytes(const MatrixShape& shape, Tier tier) {
@@ -50,8 +51,10 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     candidates = outputs * max_candidates * sizeof(std::uint64_t);
 
     const std::size_t row_tiles = ceil_div(shape.heads / shape.kv_heads, decode_tile_queries);
+    const std::size_t query_bytes =
+        runs * (sizeof(RunMarks) + sizeof(std::uint32_t)) + std::min(max_biases, shape.vocabulary_rows) * sizeof(float);
     step_tables = rows * (sizeof(RowEntry) + sizeof(QueryEntry) + row_tiles * sizeof(QueryTile)) +
-                  std::min(rows, most_segments) * shape.pages * sizeof(Page) + outputs * runs * sizeof(RunMarks);
+                  std::min(rows, most_segments) * shape.sequence_pages() * sizeof(Page) + outputs * query_bytes;
     frequencies = shape.head_size / 2 * sizeof(float);
 
     // Two bytes for each value: float32 rows take two passes.

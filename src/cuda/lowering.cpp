@@ -99,12 +99,9 @@ void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) {
     const DeviceLinear& weights = own(op.weights);
     const RowCounts rows = ops.front().rows;
     const Matrices borrowed = weights.borrowed != nullptr ? borrowed_weights_->take(weights) : Matrices{};
-    const Product product{weights,
-                          weights.borrowed != nullptr ? borrowed : weights.matrices,
-                          data(op.in),
-                          data(op.out),
-                          buffer_width(shape_, op.out),
-                          rows.all};
+    const Product product{weights,         weights.borrowed != nullptr ? borrowed : weights.matrices,
+                          data(op.in),     data(op.out),
+                          weights.outputs, rows.all};
     if (product.matrices.tiles.empty()) {
         multiply_decode_rows(queue_, product.slice(0, rows.decode));
         prompt_products_.multiply(product.slice(rows.decode, rows.all));
@@ -167,7 +164,7 @@ void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
 
 void Lowering::launch(KeepOutputRowsOp /*op*/, std::span<const RowOp> ops) {
     for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
-        launch_keep_rows(queue_, step_.tables().rows, ops.front().rows.all, data(buffer), buffer_width(shape_, buffer));
+        launch_keep_rows(queue_, step_.tables().rows, ops.front().rows.all, data(buffer), BufferWidths(shape_)[buffer]);
     }
 }
 

@@ -26,7 +26,7 @@ inline constexpr int cublas_outputs = 8192;
 constexpr int most_batch_rows(const Hardware& hardware) { return hardware.expands_prompts ? 128 : 64; }
 
 // What the search for candidates keeps of each run of tokens.
-inline constexpr int run_summary_bytes = 16;
+inline constexpr int run_summary_bytes = 24;
 
 // In bytes.
 struct ScratchSizes {

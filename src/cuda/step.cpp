@@ -25,7 +25,6 @@ void Step::begin(const Batch& batch) {
     queries_.clear();
     tiles_.clear();
     pages_.clear();
-    marks_.clear();
     decode_tiles_ = 0;
     prompt_tile_queries_ =
         cuda::prompt_tile_queries(hardware_, shape_, batch.rows() * (shape_.heads / shape_.kv_heads));
@@ -44,14 +43,13 @@ void Step::begin(const Batch& batch) {
     const auto append = [&]<class T>(const std::vector<T>& table) {
         const auto bytes = std::as_bytes(std::span(table));
         if (size + bytes.size() > host_.bytes()) {
-            fail(ErrorCode::invalid_argument, "a step of {} rows names {} pages, and the stage has {}", batch.rows(),
+            fail(ErrorCode::invalid_argument, "a step of {} rows names {} pages, and the cache has {}", batch.rows(),
                  pages_.size(), shape_.pages);
         }
         std::ranges::copy(bytes, host_.data() + size);
         return reinterpret_cast<const T*>(device_.data() + std::exchange(size, size + bytes.size()));
     };
     tables_ = {.rows = append(rows_), .queries = append(queries_), .tiles = append(tiles_), .pages = append(pages_)};
-    append(marks_);
     upload_bytes_ = std::min(std::max(std::bit_ceil(size), least_upload_bytes), host_.bytes());
 }
 
@@ -91,28 +89,41 @@ void Step::add_tiles(int first_row, int rows, int first_position, int tile_queri
 }
 
 // After all pages are added.
-void Step::add_query(const CandidateQuery& query) {
-    if (query.count > max_candidates) {
-        fail(ErrorCode::invalid_argument, "{} candidates were asked for, and the limit is {}", query.count,
-             max_candidates);
+void Step::add_query(const RowQuery& query) {
+    if (query.top_k == 0) return queries_.push_back({});
+    if (query.top_k > max_candidates || query.bias.size() > max_biases) {
+        fail(ErrorCode::invalid_argument, "a row asks for {} candidates with {} biases, and the limits are {} and {}",
+             query.top_k, query.bias.size(), max_candidates, max_biases);
     }
-    const auto first = static_cast<int>(marks_.size());
-    const auto mark = [&](std::span<const Token> tokens, std::uint32_t RunMarks::*bits) {
-        for (const Token token : tokens) {
-            const int run = token / run_tokens;
-            int& index = mark_of_run_[run];
-            if (index < first || index >= std::ssize(marks_) || marks_[index].run != run) {
-                index = static_cast<int>(marks_.size());
-                marks_.push_back({run});
-            }
-            marks_[index].*bits |= 1U << token % run_tokens;
-        }
-    };
-    mark(query.penalized, &RunMarks::penalized);
-    mark(query.banned, &RunMarks::banned);
-    const auto first_word = static_cast<int>(pages_.size() + first * (sizeof(RunMarks) / sizeof(Page)));
-    queries_.push_back(
-        {query.count, query.real_tokens, query.repeat_penalty, first_word, static_cast<int>(marks_.size()) - first});
+    const int first_allowed = query.allowed.empty() ? -1 : add_words(query.allowed);
+    marks_.clear();
+    for (const Token token : query.penalized) marks_of(token).penalized |= 1U << token % run_tokens;
+    for (const auto& [token, bias] : query.bias) {
+        RunMarks& marks = marks_of(token);
+        if (marks.biased == 0) marks.first_bias = static_cast<int>(pages_.size());
+        (bias == ban ? marks.banned : marks.biased) |= 1U << token % run_tokens;
+        if (bias != ban) pages_.push_back(std::bit_cast<Page>(bias));
+    }
+    queries_.push_back({query.top_k, query.real_tokens, query.repeat_penalty,
+                        add_words(std::span<const RunMarks>(marks_)), static_cast<int>(marks_.size()), first_allowed});
+}
+
+RunMarks& Step::marks_of(Token token) {
+    const int run = token / run_tokens;
+    int& index = mark_of_run_[run];
+    if (index >= std::ssize(marks_) || marks_[index].run != run) {
+        index = static_cast<int>(marks_.size());
+        marks_.push_back({run});
+    }
+    return marks_[index];
+}
+
+template <class T>
+int Step::add_words(std::span<const T> table) {
+    const std::size_t first = pages_.size();
+    pages_.resize(first + table.size_bytes() / sizeof(Page));
+    std::ranges::copy(std::as_bytes(table), reinterpret_cast<std::byte*>(pages_.data() + first));
+    return static_cast<int>(first);
 }
 
 }  // namespace qwenrt::cuda

@@ -29,7 +29,11 @@ public:
 private:
     void add_segment(const Segment& segment);
     void add_tiles(int first_row, int rows, int first_position, int tile_queries);
-    void add_query(const CandidateQuery& query);
+    void add_query(const RowQuery& query);
+    RunMarks& marks_of(Token token);
+    // Returns the index of the first.
+    template <class T>
+    int add_words(std::span<const T> table);
 
     DeviceShape shape_;
     Hardware hardware_;
@@ -40,7 +44,7 @@ private:
     std::vector<QueryEntry> queries_;
     std::vector<QueryTile> tiles_;
     std::vector<Page> pages_;
-    std::vector<RunMarks> marks_;
+    std::vector<RunMarks> marks_;   // of one query
     std::vector<int> mark_of_run_;  // an index of `marks_`, which holds only if that entry names the run
     int decode_tiles_ = 0;
     int prompt_tile_queries_ = 0;

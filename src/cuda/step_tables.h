@@ -54,27 +54,30 @@ struct QueryTile {
 // The search for candidates takes the vocabulary in runs of this many tokens.
 inline constexpr int run_tokens = 32;
 
-// Of a run in which a token is penalized or banned, with a bit for each.
+// Of a run in which a token is adjusted, with a bit for each.
 struct RunMarks {
     int run;
     std::uint32_t penalized;
     std::uint32_t banned;
+    std::uint32_t biased;
+    int first_bias;  // the biases of the marked tokens follow one another
 };
 
-// An output's CandidateQuery.
+// An output's RowQuery. Its indices, and those of its marks, count words from the start of StepTables::pages.
 struct QueryEntry {
     int count;
     int real_tokens;
     float repeat_penalty;
-    int first_mark;  // the index in StepTables::pages at which its RunMarks start
+    int first_mark;
     int marks;
+    int first_allowed;  // -1 allows all
 };
 
 struct StepTables {
     const RowEntry* rows;
     const QueryEntry* queries;
     const QueryTile* tiles;  // those of decode rows first
-    const Page* pages;       // and after them the marks
+    const Page* pages;       // and after them the queries' masks, biases and marks
 };
 
 }  // namespace qwenrt::cuda

@@ -50,8 +50,7 @@ WeightStore::WeightStore(const Hardware& hardware, std::uint64_t reserve_bytes, 
     : hardware_(hardware), threads_(threads), reserve_(reserve_bytes, "weights") {}
 
 std::unique_ptr<DeviceLinear> WeightStore::load(const LinearSource& source) {
-    std::vector<MatrixShape> parts;
-    for (const MatrixSource& part : source.parts) parts.push_back(part.shape);
+    const std::vector<MatrixShape> parts = source.shapes();
     for (const MatrixSource& part : source.parts) check_limits(hardware_, part, uses_tiles(hardware_.tier, parts));
     std::unique_ptr<DeviceLinear> linear = start(parts, source.epilogue, shared_column_order(source),
                                                  ordered_norm(source), source.norm_epsilon, source.bias);
@@ -76,6 +75,7 @@ std::unique_ptr<DeviceLinear> WeightStore::start(std::vector<MatrixShape> parts,
     auto linear = std::make_unique<DeviceLinear>();
     linear->id = next_id_++;
     linear->parts = std::move(parts);
+    linear->outputs = output_width(linear->parts, epilogue);
     linear->epilogue = epilogue;
     linear->column_order = device_copy(column_order, "a column order", stream_);
     linear->norm = device_copy(norm, "a norm", stream_);

@@ -22,6 +22,11 @@ Model load_split(const std::string& path, GpuTier tier = GpuTier::automatic, Cac
                               .gpu_tier = tier});
 }
 
+std::vector<float> first_logits(Transformer& transformer) {
+    const std::span<const float> logits = transformer.results().front().logits;
+    return {logits.begin(), logits.end()};
+}
+
 double seconds_in(const Transformer& transformer, std::string_view activity) {
     const std::vector<OperationTime> times = transformer.profile();
     return std::ranges::find(times, activity, &OperationTime::name)->seconds;
@@ -87,20 +92,20 @@ TEST_CASE("only a short prompt and decode rows use the CPU's kernels, and a prom
     const Testbed testbed(best_gpu());
     const Model model = load_split("data/tiny-qwen2.gguf");
     const auto decode_beside = [&](int prompt_rows) {
-        Transformer transformer(model.impl().stages, 1);
+        Transformer transformer(model.impl().network, 1);
         const std::array<Page, 3> pages{0, 1, 2};
         Batch batch{.tokens = some_tokens(1 + prompt_rows),
                     .segments = {{RowKind::decode, 0, 1, 0, pages}},
-                    .outputs = {{.row = 0}}};
+                    .outputs = {{0, {.logits = true}}}};
         batch.tokens[0] = 7;
         if (prompt_rows > 0) batch.segments.push_back({RowKind::prompt, 1, prompt_rows, 0, std::span(pages).last(2)});
         REQUIRE(transformer.forward(batch, [] { return false; }));
-        return std::vector(transformer.logits(0).begin(), transformer.logits(0).end());
+        return first_logits(transformer);
     };
     CHECK((decode_beside(90) == decode_beside(0)));
 
     for (const int rows : {3, 90}) {
-        Transformer transformer(model.impl().stages, 1);
+        Transformer transformer(model.impl().network, 1);
         Sequence sequence{.tokens = some_tokens(rows), .pages = {0, 1}};
         Batch batch;
         add_segment(batch, sequence, rows);
@@ -113,15 +118,15 @@ TEST_CASE("a prompt that is stopped in a borrowed layer can be run again") {
     const Testbed testbed(best_gpu());
     const Model model = load_split("data/tiny-qwen2.gguf");
     const auto logits_after = [&](int stopped_steps) {
-        Transformer transformer(model.impl().stages, 1);
+        Transformer transformer(model.impl().network, 1);
         Sequence sequence{.tokens = some_tokens(90), .pages = {1, 0}};
-        Batch batch{.outputs = {{.row = 89}}};
+        Batch batch{.outputs = {{89, {.logits = true}}}};
         add_segment(batch, sequence, 90);
         for (int step = 0; step < stopped_steps; ++step) {
             CHECK_FALSE(transformer.forward(batch, [layer = 0, step]() mutable { return layer++ == step; }));
         }
         REQUIRE(transformer.forward(batch, [] { return false; }));
-        return std::vector(transformer.logits(0).begin(), transformer.logits(0).end());
+        return first_logits(transformer);
     };
     CHECK((logits_after(3) == logits_after(0)));
 }

@@ -6,6 +6,7 @@
 #include "cuda/accuracy.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/testbed.h"
+#include "support/assigned_network.h"
 
 namespace qwenrt::test {
 namespace {
@@ -52,19 +53,21 @@ TEST_CASE("logits match transformers with QK-norm, over either cache type", "[me
     }
 }
 
-TEST_CASE("64 streams each say what they would alone") {
+TEST_CASE("80 streams each say what they would alone") {
     const Testbed testbed(best_gpu());
-    const Model model = load_on_gpu("data/tiny-qwen3", 64 * page_tokens);
+    const Model model =
+        Model::load("data/tiny-qwen3",
+                    {.context = page_tokens, .cache_tokens = 80 * page_tokens, .parallel = 80, .device = Device::cuda});
     // A prompt of one token is computed by the kernels that compute it alone.
     const auto prompt = [](int stream) { return std::vector<Token>{10 + stream}; };
-    Engine crowded(model, {.parallel = 64});
+    Engine crowded(model);
     std::vector<RequestId> ids;
-    for (int stream = 0; stream < 64; ++stream) ids.push_back(crowded.submit(prompt(stream), sampled(3, stream)));
+    for (int stream = 0; stream < 80; ++stream) ids.push_back(crowded.submit(prompt(stream), sampled(3, stream)));
     crowded.step();
-    CHECK(crowded.status().running == 64);
+    CHECK(crowded.status().running == 80);
     const auto results = drain(crowded);
     Engine alone(model);
-    for (const int stream : {0, 31, 63})
+    for (const int stream : {0, 63, 79})
         CHECK(results.at(ids[stream]).tokens == alone.generate(prompt(stream), sampled(3, stream)).tokens);
 }
 
@@ -154,6 +157,16 @@ TEST_CASE("the plan is within 5% of what the model in QWENRT_TEST_MODEL uses", "
     engine.generate(some_tokens(2), sampled(2, 1));
     const auto used = static_cast<double>(testbed.used_bytes() - before);
     CHECK(static_cast<double>(engine.model().plan().devices.back().bytes()) == Approx(used).epsilon(0.05));
+}
+
+TEST_CASE("logits match transformers with blocks on the CPU and the GPU in turn") {
+    const Testbed testbed(best_gpu());
+    const char* path = "data/tiny-qwen2.gguf";
+    const int gpu_parity = GENERATE(0, 1);
+    const Network network = load_assigned(
+        path, {.threads = 1, .device = Device::cuda},
+        [&](int block, const Budgets& found) { return block % 2 == gpu_parity ? &found.gpus.at(0) : &found.cpu; });
+    check_logits(network, path, 0.03, 13, 10, /*outputs_from=*/7);
 }
 
 }  // namespace

@@ -349,7 +349,7 @@ std::vector<float> keep_output_rows(const Batch& batch, std::span<const float> r
     return kept;
 }
 
-Candidates candidates(std::span<const float> logits, const CandidateQuery& query) {
+Candidates candidates(std::span<const float> logits, const RowQuery& query) {
     if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) return {.finite = false};
     std::vector<Candidate> all;
     for (Token token = 0; token < std::ssize(logits); ++token) all.push_back({token, logits[token]});
@@ -357,11 +357,13 @@ Candidates candidates(std::span<const float> logits, const CandidateQuery& query
         float& logit = all[token].logit;
         logit = logit > 0 ? logit / query.repeat_penalty : logit * query.repeat_penalty;
     }
+    for (const auto& [token, bias] : query.bias) all[token].logit += bias;
     std::erase_if(all, [&](const Candidate& candidate) {
-        return candidate.token >= query.real_tokens || std::ranges::count(query.banned, candidate.token) > 0;
+        const bool is_allowed = query.allowed.empty() || has_token(query.allowed, candidate.token);
+        return candidate.token >= query.real_tokens || !is_allowed || candidate.logit == ban;
     });
     std::ranges::stable_sort(all, std::greater{}, &Candidate::logit);
-    all.resize(std::min<std::size_t>(all.size(), query.count));
+    all.resize(std::min<std::size_t>(all.size(), query.top_k));
     return {.best = all};
 }
 

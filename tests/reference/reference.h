@@ -24,7 +24,7 @@ Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<con
 
 std::vector<float> keep_output_rows(const Batch& batch, std::span<const float> rows);
 
-Candidates candidates(std::span<const float> logits, const CandidateQuery& query);
+Candidates candidates(std::span<const float> logits, const RowQuery& query);
 
 // A paged KV cache, and attention over it. A cache type of F32 rounds nothing.
 class Cache {

@@ -18,10 +18,11 @@ struct CandidateCase {
     int padding = 0;
     float penalty = 1;
     std::vector<Token> penalized = {};
-    std::vector<Token> banned = {};
+    std::vector<TokenBias> bias = {};
+    std::vector<std::uint32_t> allowed = {};
 
-    [[nodiscard]] CandidateQuery query() const {
-        return {count, static_cast<int>(logits.size()) - padding, penalty, penalized, banned};
+    [[nodiscard]] RowQuery query() const {
+        return {count, static_cast<int>(logits.size()) - padding, penalty, penalized, bias, allowed};
     }
 };
 
@@ -37,12 +38,22 @@ std::vector<CandidateCase> candidate_cases(Random& random, int vocabulary) {
     };
     std::vector<Token> every_third;
     for (Token token = 0; token < std::min(vocabulary - 9, 180); token += 3) every_third.push_back(token);
+    std::vector<TokenBias> bans;
+    for (const Token token : every_third) bans.push_back({token, ban});
     std::ranges::shuffle(every_third, random);
+    std::vector<TokenBias> biases;
+    for (Token token = 1; token < vocabulary; token += 1 + static_cast<int>(random() % (vocabulary / 1000 + 3)))
+        biases.push_back({token, random() % 5 == 0 ? ban : random_floats(random, 1, 8)[0]});
+    std::vector<std::uint32_t> half(mask_words(vocabulary));
+    std::ranges::generate(half, [&] { return static_cast<std::uint32_t>(random()); });
+    std::vector<std::uint32_t> three(half.size());
+    for (const Token token : {2, vocabulary / 2, vocabulary - 1}) three[token / 32] |= 1U << token % 32;
     const auto early_lead = [](int token, float logit) { return token < 180 ? logit + 12 : logit; };
     const auto rising = [](int token, float) { return static_cast<float>(token) / 64; };
     constexpr float infinity = std::numeric_limits<float>::infinity();
     return {
         {"greedy", with(vocabulary - 1, 50), 1},
+        {"all adjustments", changed(early_lead), max_candidates, 9, 1.3F, every_third, biases, half},
         {"most candidates", logits(), max_candidates},
         {"ties", changed([](int, float logit) { return std::round(logit / 4); }), 40},
         {"zeros of both signs", changed([](int, float logit) { return logit * 0; }), 20},
@@ -51,7 +62,10 @@ std::vector<CandidateCase> candidate_cases(Random& random, int vocabulary) {
         {"penalties on negative logits", changed([&](int t, float l) { return early_lead(t, l) - 40; }), 40, 0, 1.1F,
          every_third},
         {"a penalty below 1", logits(), 20, 0, 0.25F, every_third},
-        {"bans", changed(early_lead), max_candidates, 9, 1.1F, {0, 1, 2}, every_third},
+        {"bans", changed(early_lead), max_candidates, 9, 1.1F, {0, 1, 2}, bans},
+        {"biases", logits(), 40, 0, 1, {}, biases},
+        {"fewer allowed than asked for", logits(), 20, 0, 1, {}, {}, three},
+        {"NaN where nothing is allowed", with(vocabulary / 4, std::nanf("")), 20, 0, 1, {}, {}, three},
         {"NaN", with(vocabulary / 2, std::nanf("")), 20},
         {"negative infinity", with(0, -infinity), 20},
         {"infinity in the padding", with(vocabulary - 1, infinity), 20, 9},
@@ -80,8 +94,6 @@ void check_candidates_among(const DeviceUnderTest& device, int vocabulary, std::
     Random random(vocabulary);
     std::vector<CandidateCase> cases = candidate_cases(random, vocabulary);
     cases.resize(std::min(cases.size(), most_cases));
-    // An output that wants the raw row must get it untouched.
-    cases.push_back({"raw", random_floats(random, vocabulary)});
     const int outputs = static_cast<int>(cases.size());
 
     DeviceShape shape = smallest_shape(outputs + 1);
@@ -93,15 +105,26 @@ void check_candidates_among(const DeviceUnderTest& device, int vocabulary, std::
         batch.outputs.push_back({output + 1, cases[output].query()});
         logits.insert(logits.end(), cases[output].logits.begin(), cases[output].logits.end());
     }
+    // Rows that ask come alone and in runs, and must get their values untouched.
+    for (int output = 0; output < outputs; ++output) {
+        batch.outputs[output].query.logits = output < 9 && output % 3 != 2;
+        batch.outputs[output].query.hidden = output % 4 != 0;
+    }
+    const std::vector<float> residual = random_floats(random, batch.tokens.size() * shape.width);
     rig.executor->begin_step(batch);
+    rig.executor->write(Buffer::residual, residual);
     run_ops(*rig.executor, {KeepOutputRowsOp{}});
     rig.executor->write(Buffer::logits, logits);
     run_ops(*rig.executor, {});
-    for (int output = 0; output < outputs - 1; ++output) {
-        expect_candidates(device, cases[output], rig.executor->candidates(output));
+    const std::span<const RowResult> results = rig.executor->results();
+    for (int output = 0; output < outputs; ++output) {
+        const auto& [row, query] = batch.outputs[output];
+        expect_candidates(device, cases[output], results[output].candidates);
+        expect_same_bits(device, "a row's logits", results[output].logits,
+                         std::span(cases[output].logits).first(query.logits ? vocabulary : 0));
+        expect_same_bits(device, "a row's hidden state", results[output].hidden,
+                         std::span(residual).subspan(row * shape.width, query.hidden ? shape.width : 0));
     }
-    expect_same_bits(device, "raw logits beside candidates", rig.executor->read(Buffer::logits).last(vocabulary),
-                     cases.back().logits);
 }
 
 }  // namespace

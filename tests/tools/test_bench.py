@@ -143,10 +143,10 @@ class Bench(ToolCase):
             "-o sql",
             "-c 64",
             "-np 0",
-            "-np 65",
+            "-np 257",
             "-np 16 -b 8",
             "-np 64 -p 200000000",
-            "-c 64 -p 0 -n 1 -np 2",
+            "-c 64 -p 0 -n 63 -np 2",
         ):
             with self.subTest(flags):
                 self.bench(flags, status=2)

@@ -54,8 +54,8 @@ void add_test_flags(Arguments& arguments, Settings& settings) {
     arguments.option("-pg,--prompt-gen", "P,N", "A prompt and its answer, timed together",
                      [&](const std::string& value) { settings.combined.push_back(parse_combined(value)); });
     arguments.option("-d,--n-depth", "LIST", "Tokens already cached (default: 0)", numbers_into(settings.depths, 0));
-    arguments.option("-np,--parallel", "LIST", "Sequences that run each test together, up to 64; t/s is their total",
-                     numbers_into(settings.sequences, 1, most_sequences));
+    arguments.option("-np,--parallel", "LIST", "Sequences that run each test together, up to 256; t/s is their total",
+                     numbers_into(settings.sequences, 1, ModelOptions::max_parallel));
     arguments.option("-r,--repetitions", "N", "Timed runs of each test (default: 5)",
                      [&](const std::string& value) { settings.repetitions = parse_int(value, 1, 1'000'000); });
     arguments.flag("--no-warmup", "Skip the untimed run before each test", settings.no_warm_up);
@@ -109,14 +109,18 @@ std::vector<Test> list_tests(const Settings& settings) {
     return together;
 }
 
-int context_for(const std::vector<Test>& tests, int asked) {
-    const std::int64_t needed = std::ranges::max(tests, {}, &Test::context).context();
-    if (needed > most_context) {
-        fail<UsageError>("the tests need a context of {}, but the most is {}: lower -p, -n, -d or -np", needed,
-                         most_context);
+void make_room_for(const std::vector<Test>& tests, ModelOptions& options) {
+    const std::int64_t context = std::ranges::max(tests, {}, &Test::context).context();
+    const std::int64_t cache_tokens = std::ranges::max(tests, {}, &Test::cache_tokens).cache_tokens();
+    if (cache_tokens > most_context) {
+        fail<UsageError>("the tests need a cache of {} tokens, but the most is {}: lower -p, -n, -d or -np",
+                         cache_tokens, most_context);
     }
-    if (asked != 0 && asked < needed) fail<UsageError>("the tests need a context of {}, but -c is {}", needed, asked);
-    return std::max(static_cast<int>(needed), asked);
+    if (options.context != 0 && options.context < context)
+        fail<UsageError>("the tests need a context of {}, but -c is {}", context, options.context);
+    options.context = std::max(options.context, static_cast<int>(context));
+    options.cache_tokens = std::max(options.context, static_cast<int>(cache_tokens));
+    options.parallel = std::ranges::max(tests, {}, &Test::sequences).sequences;
 }
 
 void require_row_for_each_sequence(const Settings& settings) {
@@ -146,7 +150,7 @@ void run_tests(const std::filesystem::path& path, const Settings& settings, cons
     if (options.batch == ModelOptions::automatic) options.batch = model.plan().batch;
     for (const int threads : settings.threads) {
         options.threads = threads;
-        Engine engine(model, {.threads = threads, .parallel = most_sequences});
+        Engine engine(model, {.threads = threads});
         for (const Test& test : tests) {
             Samples samples = measure(engine, test, settings.repetitions, !settings.no_warm_up);
             // A machine's speed drifts, so each test gets ceilings of its own.
@@ -168,7 +172,7 @@ void bench(Words words) {
 
     const std::vector<Test> tests = list_tests(settings);
     ModelOptions& options = settings.model.options;
-    options.context = context_for(tests, options.context);
+    make_room_for(tests, options);
     options.threads = std::ranges::max(settings.threads);
     Report report(settings.format, {.profile = settings.profile, .sequences = !settings.sequences.empty()});
     for (const std::filesystem::path& path : locate_models(settings)) {

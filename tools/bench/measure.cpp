@@ -155,12 +155,13 @@ private:
 
 }  // namespace
 
-std::int64_t Test::context() const {
-    // The token that the last step samples needs room too, as does the one that a test without a prompt starts from.
-    const std::int64_t each = depth + prompt + generated + 2;
+// The token that the last step samples needs room too, as does the one that a test without a prompt starts from.
+std::int64_t Test::context() const { return std::int64_t{depth} + prompt + generated + 2; }
+
+std::int64_t Test::cache_tokens() const {
     // Sequences take the cache in whole pages.
     constexpr int page = 64;
-    return sequences == 1 ? each : (each + page - 1) / page * page * sequences;
+    return sequences == 1 ? context() : (context() + page - 1) / page * page * sequences;
 }
 
 Samples measure(Engine& engine, const Test& test, int repetitions, bool warm_up) {

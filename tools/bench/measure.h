@@ -9,9 +9,6 @@
 
 namespace qwenrt::tools {
 
-// The most requests that an engine runs at once.
-inline constexpr int most_sequences = 64;
-
 // Each sequence reads `prompt` tokens and then generates `generated`, after `depth` tokens that are already cached.
 struct Test {
     int prompt = 0;
@@ -21,6 +18,7 @@ struct Test {
 
     [[nodiscard]] int timed_tokens() const { return sequences * (prompt + generated); }
     [[nodiscard]] std::int64_t context() const;
+    [[nodiscard]] std::int64_t cache_tokens() const;
 };
 
 struct Samples {

@@ -20,7 +20,7 @@ struct Session {
     std::filesystem::path model_path;
     double load_ms = 0;
 
-    [[nodiscard]] int context() const { return engine.request_context(); }
+    [[nodiscard]] int context() const { return engine.model().plan().context; }
     // What to raise for a longer one.
     [[nodiscard]] std::string_view context_flags() const {
         return context() < engine.model().info().trained_context ? "-c" : "--rope-scale and -c";

@@ -17,7 +17,7 @@ namespace qwenrt::tools {
 namespace {
 
 // Parts in the engine at once. Enough to keep a batch full.
-constexpr std::size_t look_ahead = 128;
+constexpr std::size_t least_look_ahead = 128;
 
 // What has streamed from the engine for a part.
 struct Job {
@@ -116,7 +116,8 @@ private:
     }
 
     void submit_more() {
-        for (; requests_.size() < look_ahead && next_ < layout_.parts.size(); ++next_) {
+        const std::size_t parallel = session_.engine.model().plan().parallel;
+        for (; requests_.size() < std::max(least_look_ahead, 2 * parallel) && next_ < layout_.parts.size(); ++next_) {
             if (next_ < done_ || answers_.contains(next_)) continue;
             const Part& part = layout_.parts[next_];
             const std::vector<Token> prompt = encode(part);

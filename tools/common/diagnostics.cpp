@@ -49,7 +49,7 @@ void report_model(const Model& model) {
     notice("model: {}, {} in {} {}, {} layers, trained for {} tokens", info.name, info.architecture, info.quantization,
            info.format, info.layers, info.trained_context);
     const Plan& plan = model.plan();
-    notice("plan: context {}, batch {}", plan.context, plan.batch);
+    notice("plan: context {}, batch {}, cache of {} tokens", plan.context, plan.batch, plan.cache_tokens);
     for (const DevicePlan& device : plan.devices) {
         notice("plan: {} ({}) has {} layers: weights {}, cache {}, scratch {}", device.name, device.description,
                device.layers, format_bytes(device.weight_bytes), format_bytes(device.cache_bytes),

@@ -69,7 +69,7 @@ void add_speed_flags(Arguments& arguments, ModelOptions& options) {
 }
 
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context) {
-    arguments.option("-c,--ctx-size", "N", fmt::format("Context in tokens (default: {})", default_context),
+    arguments.option("-c,--ctx-size", "N", fmt::format("Most tokens of one request (default: {})", default_context),
                      [&](const std::string& value) { options.context = parse_int(value, 0, most_context); });
     arguments.option("--quantize", "TYPE", "Convert float weights while loading: q8_0, q6_k, q5_k_m, q4_k_m or q4_0",
                      [&](const std::string& value) {
@@ -111,6 +111,15 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
     add_rope_flags(arguments, options.rope);
 }
 
+void add_sharing_flags(Arguments& arguments, ModelOptions& options) {
+    arguments.option(
+        "-np,--parallel", "N", "Requests that run at once (default: 16; at most 256)",
+        [&](const std::string& value) { options.parallel = parse_int(value, 1, ModelOptions::max_parallel); });
+    arguments.option("--cache-tokens", "N",
+                     "Size of the KV cache that they share (default: -c; without it, what a GPU holds)",
+                     [&](const std::string& value) { options.cache_tokens = parse_int(value, 0, most_context); });
+}
+
 int parse_gpu_layers(std::string_view text) {
     if (lower_case(text) == "auto") return ModelOptions::automatic;
     if (lower_case(text) == "all") return ModelOptions::all_layers;
@@ -126,6 +135,9 @@ Quantize parse_quantize(std::string_view text) {
 void require_model(const ModelFlags& flags) {
     if (flags.path.empty() == flags.repository.empty()) {
         fail<UsageError>("name one model, with either -m PATH or -hf ORG/NAME");
+    }
+    if (const int tokens = flags.options.cache_tokens; tokens > 0 && tokens < flags.options.context) {
+        fail<UsageError>("--cache-tokens {} cannot hold one request of -c {}", tokens, flags.options.context);
     }
     if (flags.options.device == Device::cuda && flags.options.gpu_layers == 0) {
         fail<UsageError>("--device cuda asks for a GPU and -ngl 0 for none; drop one of them");

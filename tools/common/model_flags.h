@@ -30,6 +30,7 @@ void add_threads_flag(Arguments& arguments, int& threads);
 void add_speed_flags(Arguments& arguments, ModelOptions& options);
 // -c, --quantize, and the flags for devices, the KV cache and RoPE.
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context);
+void add_sharing_flags(Arguments& arguments, ModelOptions& options);
 
 int parse_gpu_layers(std::string_view text);
 Quantize parse_quantize(std::string_view text);

@@ -108,6 +108,8 @@ void print_plan_json(const Plan& plan) {
         });
     }
     print_line("{}", dump({{"context", plan.context},
+                           {"cache_tokens", plan.cache_tokens},
+                           {"parallel", plan.parallel},
                            {"batch", plan.batch},
                            {"streams_prompts", plan.streams_prompts},
                            {"devices", devices},

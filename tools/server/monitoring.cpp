@@ -64,6 +64,7 @@ std::string health_report(const ServiceStatus& status, const std::string& model_
         {"memory",
          {{"resident_bytes", resident_bytes()},
           {"context_tokens", status.plan.context},
+          {"cache_tokens", status.plan.cache_tokens},
           {"used_tokens", status.used_tokens}}},
         {"queue", {{"running", status.running}, {"waiting", status.waiting}}},
     });
@@ -88,7 +89,8 @@ std::string metrics_report(const ServiceStatus& status, const std::map<int, std:
     add_first_token_times(metrics, totals);
     metrics.declare("gauge", "qwenrt_requests_running", "Requests in the batch.").add(status.running);
     metrics.declare("gauge", "qwenrt_requests_waiting", "Requests in the queue.").add(status.waiting);
-    metrics.declare("gauge", "qwenrt_context_tokens", "The cache's size; 0 without a model.").add(status.plan.context);
+    metrics.declare("gauge", "qwenrt_context_tokens", "The cache's size; 0 without a model.")
+        .add(status.plan.cache_tokens);
     metrics.declare("gauge", "qwenrt_context_used_tokens", "Cache held by running requests.").add(status.used_tokens);
     metrics.declare("gauge", "process_resident_memory_bytes", "Resident memory.").add(resident_bytes());
     return metrics.text();

@@ -115,11 +115,11 @@ void Service::load(const std::stop_token& stop) {
     }
     const int chunk =
         settings_.prefill_chunk.value_or(default_prefill_chunk(model.plan(), settings_.model.options.threads));
-    Engine engine(model, {.parallel = settings_.parallel, .prefill_chunk = chunk});
+    Engine engine(model, {.prefill_chunk = chunk});
 
     const std::scoped_lock lock(mutex_);
     engine_ = std::move(engine);
-    text_ = {model.tokenizer(), model.chat_template(), engine_->request_context()};
+    text_ = {model.tokenizer(), model.chat_template(), model.plan().context};
     last_used_ = Clock::now();
     status_.state = ServiceState::ready;
     status_.plan = model.plan();

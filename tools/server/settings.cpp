@@ -9,8 +9,7 @@
 namespace qwenrt::tools {
 namespace {
 
-constexpr int most_parallel = 64;  // the engine's own limit
-constexpr int most_queue = 256;    // a request takes two file descriptors, and cpp-httplib serves those below 1,024
+constexpr int most_queue = 256;  // a request takes two file descriptors, and cpp-httplib serves those below 1,024
 constexpr int seconds_in_a_week = 7 * 24 * 3600;
 
 void add_network_flags(Arguments& arguments, ServerSettings& settings, bool& no_api_key) {
@@ -42,8 +41,7 @@ void add_serving_flags(Arguments& arguments, ServerSettings& settings) {
     arguments.group("Serving");
     arguments.option("-a,--alias", "NAME", "The model's name in the API (default: its file's)",
                      [&](const std::string& value) { settings.model_name = value; });
-    arguments.option("-np,--parallel", "N", "Requests that run at once, sharing the context (default: 16; at most 64)",
-                     [&](const std::string& value) { settings.parallel = parse_int(value, 1, most_parallel); });
+    add_sharing_flags(arguments, settings.model.options);
     arguments.option("--max-queue", "N", "Requests that may wait; further ones get a 503 (default: 128)",
                      [&](const std::string& value) { settings.max_queue = parse_int(value, 0, most_queue); });
     arguments.option("--prefill-chunk", "N",

@@ -18,14 +18,13 @@ struct ServerSettings {
     AccessRules access;
     std::string host = "127.0.0.1";
     int port = 8080;
-    int parallel = 16;
     int max_queue = 128;
     std::optional<int> prefill_chunk;
     std::chrono::seconds timeout{10};
     std::optional<std::chrono::seconds> idle_unload;
     bool lazy_load = false;
 
-    [[nodiscard]] int max_requests() const { return parallel + max_queue; }
+    [[nodiscard]] int max_requests() const { return model.options.parallel + max_queue; }
 };
 
 // Empty after --help or --version.

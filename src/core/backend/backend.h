@@ -1,8 +1,10 @@
-// What a device must do to run a range of layers. The model is written once against this.
+// What a device must do to run its blocks. The model is written once against this.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -22,31 +24,32 @@ inline constexpr int max_parts = 3;  // of a LinearSource
 // Where each head's query and key pass through an RMSNorm.
 enum class QkNorm { none, before_rope, after_rope };
 
-// Everything that sizes a stage's memory, or that all its layers share.
+// Everything that sizes a device's memory, or that all its blocks share.
 struct DeviceShape {
     int width = 0;         // a multiple of 32
-    int feed_forward = 0;  // a multiple of 32
+    int feed_forward = 0;  // of the widest such block; a multiple of 32
     int heads = 0;
     int kv_heads = 0;   // divides `heads`
     int head_size = 0;  // a multiple of 32, up to max_head_size
     int vocabulary_rows = 0;
-    int layers = 0;  // of this stage; 0 where it only embeds or only holds the head
+    int layers = 0;  // of the KV cache: one for each attention block
     int pages = 0;
     int max_rows = 0;
-    int max_outputs = 0;  // 0 unless the stage holds the head
+    int max_outputs = 0;  // 0 unless the device holds the head
     QkNorm qk_norm = QkNorm::none;
     TensorType key_cache = TensorType::f16;  // F16 or Q8_0
     TensorType value_cache = TensorType::f16;
-    std::uint64_t borrowed_bytes =
-        0;  // of the largest Linear that a GPU borrows, in either layout; 0 if it borrows none
+    // Of the largest Linear that a GPU borrows, in either layout; 0 if it borrows none.
+    std::uint64_t borrowed_bytes = 0;
+    int context = std::numeric_limits<int>::max();  // most positions of one sequence
 
+    [[nodiscard]] int sequence_pages() const { return std::min(pages, (context - 1) / page_tokens + 1); }
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
     [[nodiscard]] int qkv_width() const { return query_width() + 2 * kv_width(); }
     [[nodiscard]] PageLayout page_layout() const { return {head_size, key_cache, value_cache}; }
-    [[nodiscard]] std::size_t page_bytes() const {
-        return std::size_t{1} * kv_heads * page_layout().bytes;
-    }  // of a layer
+    // Of one layer.
+    [[nodiscard]] std::size_t page_bytes() const { return std::size_t{1} * kv_heads * page_layout().bytes; }
     [[nodiscard]] std::uint64_t cache_bytes() const { return page_bytes() * layers * pages; }
 };
 
@@ -70,12 +73,27 @@ struct LinearSource {
     std::vector<float> norm;  // RMSNorm's weights [columns], or empty
     float norm_epsilon = 0;
     std::vector<float> bias;  // [all parts' rows], or empty
+
+    [[nodiscard]] std::vector<MatrixShape> shapes() const {
+        std::vector<MatrixShape> all;
+        for (const MatrixSource& part : parts) all.push_back(part.shape);
+        return all;
+    }
 };
+
+// The width of a row that a product writes.
+inline int output_width(std::span<const MatrixShape> parts, Epilogue epilogue) {
+    int rows = 0;
+    for (const MatrixShape& part : parts) rows += part.rows;
+    return epilogue == Epilogue::swiglu ? rows / 2 : rows;
+}
 
 // A LinearSource in one backend's own layout. Immutable; it must not outlive that backend.
 class Linear {
 public:
     virtual ~Linear() = default;
+
+    int outputs = 0;  // of a row, and so the stride of the buffer that it writes
 };
 
 struct HostLinear;
@@ -96,22 +114,23 @@ public:
     virtual ~AttentionWeights() = default;
 };
 
-// A stage's KV cache, scratch, and threads or stream. One thread uses it at a time.
+// A device's KV cache, scratch, and threads or stream. One thread uses it at a time.
 class Executor {
 public:
     virtual ~Executor() = default;
 
     // `batch` lives until its results have been read. Beginning a step abandons the one before.
     virtual void begin_step(const Batch& batch) = 0;
-    // Sets the step's rows from the host.
+    // Sets the step's rows from the host; or those of its outputs, which has the effect of a KeepOutputRowsOp.
     virtual void write(Buffer buffer, std::span<const float> values) = 0;
     // The work may still be under way on return. False if the monitor stopped it.
     virtual bool run(std::span<const Op> ops, StepMonitor& monitor) = 0;
 
     // These two wait for the work. The step's rows of `buffer` are valid until the next call of any member.
     virtual std::span<const float> read(Buffer buffer) = 0;
-    // After a run() that wrote logits or followed their write(), for an output whose query has a count.
-    virtual Candidates candidates(int output) = 0;
+    // By output, after a KeepOutputRowsOp and, if a query needs the head, a run() that wrote logits or followed their
+    // write(). They are valid until the next step or copy.
+    virtual std::span<const RowResult> results() = 0;
     // For a step whose results nobody reads, so that its time and its failures are its own.
     virtual void wait() {}
 
@@ -126,7 +145,7 @@ inline void run_ops(Executor& executor, const std::vector<Op>& ops) {
     executor.run(ops, unwatched);
 }
 
-// One device, set up for one stage. It outlives its weights and executors.
+// One device, set up for its blocks. It outlives its weights and executors.
 class Backend {
 public:
     virtual ~Backend() = default;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "qwenrt/common.h"
+#include "core/backend/row_query.h"
 
 namespace qwenrt {
 
@@ -26,31 +26,10 @@ struct Segment {
     std::span<const Page> pages;
 };
 
-inline constexpr int max_candidates = 128;
-
-// Which of a row's logits the sampler wants.
-struct CandidateQuery {
-    int count = 0;        // at most max_candidates; 0 asks for the raw row instead
-    int real_tokens = 0;  // rows from here on are padding, and never candidates
-    float repeat_penalty = 1;
-    std::span<const Token> penalized;  // distinct; a positive logit is divided, a negative one multiplied
-    std::span<const Token> banned;
-};
-
-struct Candidate {
-    Token token = 0;
-    float logit = 0;  // after the penalty
-};
-
-struct Candidates {
-    std::vector<Candidate> best;  // by falling logit, then rising token; unspecified unless `finite`
-    bool finite = true;           // whether every raw logit of the row is
-};
-
-// A row that wants logits.
+// A row of which something is asked.
 struct Output {
     int row = 0;
-    CandidateQuery query;
+    RowQuery query;
 };
 
 struct Batch {
@@ -59,6 +38,11 @@ struct Batch {
     std::vector<Output> outputs;    // by rising row
 
     [[nodiscard]] int rows() const { return static_cast<int>(tokens.size()); }
+    void clear() {
+        tokens.clear();
+        segments.clear();
+        outputs.clear();
+    }
 };
 
 }  // namespace qwenrt

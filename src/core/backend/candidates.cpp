@@ -6,11 +6,15 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/numbers.h"
+
 namespace qwenrt {
 namespace {
 
 constexpr int block_logits = 64;
 constexpr float infinity = std::numeric_limits<float>::infinity();
+
+constexpr float penalize(float logit, float penalty) { return logit > 0 ? logit / penalty : logit * penalty; }
 
 constexpr auto ranks_before = [](const Candidate& a, const Candidate& b) {
     return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
@@ -49,39 +53,70 @@ private:
     std::vector<Candidate> entries_;
 };
 
-// Whether a block is finite and nowhere above `threshold`, as nearly all are. No branches, so that it vectorizes.
+// Whether a block is finite and everywhere below `threshold`, as nearly all are. No branches, so that it vectorizes.
 bool is_unremarkable(const float* block, float threshold) {
     int ordinary = 0;
     for (int i = 0; i < block_logits; ++i) {
-        ordinary += static_cast<int>(block[i] <= threshold) & static_cast<int>(block[i] > -infinity);
+        ordinary += static_cast<int>(block[i] < threshold) & static_cast<int>(block[i] > -infinity);
     }
     return ordinary == block_logits;
 }
 
+// The tokens that `allowed` and `real_tokens` leave, as a mask of whole blocks.
+std::vector<std::uint32_t> eligible_tokens(const RowQuery& query, int rows) {
+    std::vector<std::uint32_t> mask(mask_words(round_up(rows, block_logits)), ~0U);
+    std::ranges::copy(query.allowed, mask.begin());
+    for (Token token = query.real_tokens; token < rows; ++token) remove_token(mask, token);
+    return mask;
+}
+
 }  // namespace
 
-Candidates select_candidates(std::span<const float> logits, const CandidateQuery& query) {
+Candidates select_candidates(std::span<const float> logits, const RowQuery& query) {
     const int rows = static_cast<int>(logits.size());
-    std::vector<bool> banned(rows);
-    std::vector<bool> penalized(rows);
-    for (const Token token : query.banned) banned[token] = true;
-    for (const Token token : query.penalized) penalized[token] = true;
-    const auto allowed = [&](Token token) { return token < query.real_tokens && !banned[token]; };
+    Shortlist shortlist(std::clamp(query.top_k, 1, rows));
+    // The few tokens with adjustments are offered first. Each leaves the mask, which then holds the plain ones.
+    std::vector<std::uint32_t> mask = eligible_tokens(query, rows);
+    std::vector<bool> is_penalized(query.bias.empty() ? 0 : rows);
+    if (!query.bias.empty()) {
+        for (const Token token : query.penalized) is_penalized[token] = true;
+    }
+    const auto offer_adjusted = [&](Token token, float penalty, float bias) {
+        if (has_token(mask, token) && bias != ban && std::isfinite(logits[token]))
+            shortlist.offer(token, penalize(logits[token], penalty) + bias);
+        remove_token(mask, token);
+    };
+    for (const auto [token, bias] : query.bias)
+        offer_adjusted(token, is_penalized[token] ? query.repeat_penalty : 1, bias);
+    for (const Token token : query.penalized) offer_adjusted(token, query.repeat_penalty, 0);
 
-    Shortlist shortlist(std::clamp(query.count, 1, rows));
     for (int first = 0; first < rows; first += block_logits) {
         const int end = std::min(first + block_logits, rows);
-        if (end - first == block_logits && is_unremarkable(&logits[first], shortlist.threshold())) continue;
+        const bool has_plain = (mask[first / 32] | mask[first / 32 + 1]) != 0;
+        const float threshold = has_plain ? shortlist.threshold() : infinity;
+        if (end - first == block_logits && is_unremarkable(&logits[first], threshold)) continue;
         for (Token token = first; token < end; ++token) {
-            const float logit = logits[token];
-            if (!std::isfinite(logit)) return {.finite = false};
-            if (logit > shortlist.threshold() && allowed(token) && !penalized[token]) shortlist.offer(token, logit);
+            if (!std::isfinite(logits[token])) return {.finite = false};
+            if (logits[token] >= shortlist.threshold() && has_token(mask, token)) shortlist.offer(token, logits[token]);
         }
     }
-    for (const Token token : query.penalized) {
-        if (allowed(token)) shortlist.offer(token, penalize(logits[token], query.repeat_penalty));
-    }
     return {.best = std::move(shortlist).finish()};
+}
+
+RowResult answer_query(const RowQuery& query, std::span<const float> logits, std::span<const float> hidden) {
+    return {query.top_k > 0 ? select_candidates(logits, query) : Candidates{},
+            logits.first(query.logits ? logits.size() : 0), hidden.first(query.hidden ? hidden.size() : 0)};
+}
+
+void adjust_logits(std::span<float> logits, const RowQuery& query) {
+    for (const Token token : query.penalized) logits[token] = penalize(logits[token], query.repeat_penalty);
+    for (const auto [token, bias] : query.bias) logits[token] = bias == ban ? ban : logits[token] + bias;
+    if (!query.allowed.empty()) {
+        for (Token token = 0; token < query.real_tokens; ++token) {
+            if (!has_token(query.allowed, token)) logits[token] = ban;
+        }
+    }
+    std::ranges::fill(logits.subspan(query.real_tokens), ban);
 }
 
 }  // namespace qwenrt

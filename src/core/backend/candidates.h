@@ -1,14 +1,18 @@
+// Row queries, answered on the host. Here they have no limits.
 #pragma once
 
 #include <span>
 
-#include "core/backend/batch.h"
+#include "core/backend/row_query.h"
 
 namespace qwenrt {
 
-constexpr float penalize(float logit, float penalty) { return logit > 0 ? logit / penalty : logit * penalty; }
+Candidates select_candidates(std::span<const float> logits, const RowQuery& query);
 
-// Answers `query` on the host. Here its count may be as large as the vocabulary.
-Candidates select_candidates(std::span<const float> logits, const CandidateQuery& query);
+// The result points into `logits` and `hidden`.
+RowResult answer_query(const RowQuery& query, std::span<const float> logits, std::span<const float> hidden = {});
+
+// Applies the query's adjustments to a whole row. What can be no candidate becomes `ban`.
+void adjust_logits(std::span<float> logits, const RowQuery& query);
 
 }  // namespace qwenrt

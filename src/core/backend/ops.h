@@ -32,11 +32,11 @@ struct LinearOp {
 };
 
 // qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
-// stage, and always comes with the same weights.
+// device, and always comes with the same weights.
 struct AttentionOp {
     int layer;
     const AttentionWeights* weights;
-    HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's stage; prompt rows only
+    HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's; prompt rows only
 };
 
 // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.

@@ -1,2 +1,3 @@
 target_sources(qwenrt_core PRIVATE
-  ngram_drafter.cpp cache_scope.cpp engine.cpp logprobs.cpp page_table.cpp generation.cpp row_probabilities.cpp runner.cpp sampler.cpp scheduler.cpp)
+  cache_scope.cpp drafter.cpp engine.cpp generation.cpp logprobs.cpp ngram_drafter.cpp page_table.cpp request_table.cpp
+  row_probabilities.cpp runner.cpp sampler.cpp scheduler.cpp scoring.cpp task.cpp)

@@ -12,8 +12,8 @@ namespace qwenrt {
 
 // Copying one cannot fail.
 struct CacheScope {
-    // Without a salt, all requests are one user's. With one, they may be strangers', so no hit, wait or eviction may
-    // depend on how much of a message two of them have in common.
+    // Without a salt, all requests are one user's. With one, they may be different users', so no hit, wait or eviction
+    // may depend on how much of a message two of them have in common.
     std::shared_ptr<const std::string> salt;
     bool is_cached = true;
 

@@ -6,7 +6,10 @@
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
+#include "core/engine/generation.h"
 #include "core/engine/runner.h"
+#include "core/engine/scoring.h"
+#include "core/model/generation_defaults.h"
 
 namespace qwenrt {
 namespace {
@@ -32,8 +35,9 @@ void check(const EngineOptions& options) {
         fail(ErrorCode::invalid_argument, "threads is {}, but must be from 0 (the model's setting) to {}",
              options.threads, max_threads);
     }
-    if (options.parallel < 1) {
-        fail(ErrorCode::invalid_argument, "parallel is {}, but must be 1 or more", options.parallel);
+    if (options.parallel < 0) {
+        fail(ErrorCode::invalid_argument, "parallel is {}, but must be 0 (the model's setting) or more",
+             options.parallel);
     }
     if (options.prefill_chunk < 0) {
         fail(ErrorCode::invalid_argument, "prefill_chunk is {}, but must be 0 (the whole batch) or more",
@@ -41,23 +45,24 @@ void check(const EngineOptions& options) {
     }
 }
 
-Result run_to_end(Runner& runner, RequestId id, const std::stop_token& stop) {
-    try {
-        while (true) {
-            if (stop.stop_requested()) runner.cancel(id);
-            runner.step(stop);
-            if (std::optional<Result> result = runner.take_result(id)) return std::move(*result);
-        }
-    } catch (...) {
-        runner.forget(id);
-        throw;
-    }
-}
-
 }  // namespace
 
 struct Engine::Impl {
     Impl(Model model, const EngineOptions& options) : runner(std::move(model), options) {}
+
+    [[nodiscard]] std::unique_ptr<Task> generation(std::vector<Token> prompt, const GenerateOptions& options,
+                                                   PieceCallback on_piece) const {
+        const Model& model = runner.model();
+        return std::make_unique<Generation>(model, std::move(prompt), with_model_defaults(options, model.info()),
+                                            std::move(on_piece));
+    }
+
+    Result run(std::unique_ptr<Task> task, const std::stop_token& stop) {
+        const Busy marked(busy);
+        Result result = runner.run_to_end(std::move(task), stop);
+        if (result.error) throw Error(*result.error);
+        return result;
+    }
 
     Runner runner;
     bool busy = false;
@@ -86,43 +91,37 @@ Result Engine::chat(const std::vector<Message>& messages, const GenerateOptions&
 
 Result Engine::generate(std::vector<Token> prompt, const GenerateOptions& options, const PieceCallback& on_piece,
                         const std::stop_token& stop) {
-    return at_boundary(run_engine, [&] {
-        const Busy busy(impl_->busy);
-        Runner& runner = impl_->runner;
-        Result result = run_to_end(runner, runner.submit(std::move(prompt), options, on_piece), stop);
-        if (result.error) throw Error(*result.error);
-        return result;
-    });
+    return at_boundary(run_engine,
+                       [&] { return impl_->run(impl_->generation(std::move(prompt), options, on_piece), stop); });
 }
 
 RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece) {
-    return at_boundary(run_engine,
-                       [&] { return impl_->runner.submit(std::move(prompt), options, std::move(on_piece)); });
+    return at_boundary(run_engine, [&] {
+        return impl_->runner.requests().add(impl_->generation(std::move(prompt), options, std::move(on_piece)));
+    });
 }
 
 std::vector<Finished> Engine::step(const std::stop_token& stop) {
     return at_boundary(run_engine, [&] {
         const Busy busy(impl_->busy);
         impl_->runner.step(stop);
-        return impl_->runner.take_results();
+        return impl_->runner.requests().take_results();
     });
 }
 
 void Engine::cancel(RequestId id) {
-    at_boundary(run_engine, [&] { impl_->runner.cancel(id); });
+    at_boundary(run_engine, [&] { impl_->runner.requests().cancel(id); });
 }
 
-bool Engine::idle() const { return impl_->runner.idle(); }
+bool Engine::idle() const { return impl_->runner.requests().empty(); }
 
 EngineStatus Engine::status() const { return impl_->runner.status(); }
-
-int Engine::request_context() const { return context_of_request(model()); }
 
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
     at_boundary(run_engine, [&] {
-        const Busy busy(impl_->busy);
-        impl_->runner.score(tokens, first, on_logits, stop);
+        const Result result = impl_->run(std::make_unique<Scoring>(model(), tokens, first, on_logits), stop);
+        if (result.finish_reason == FinishReason::cancelled) fail(ErrorCode::cancelled, "scoring was stopped");
     });
 }
 

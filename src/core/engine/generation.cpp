@@ -21,19 +21,14 @@ void check_count(std::string_view name, std::optional<int> count) {
     if (count.value_or(0) < 0) fail(ErrorCode::invalid_argument, "{} is {}, but must be 0 or more", name, *count);
 }
 
-// Checks a prompt. If it opens a think block that may hold nothing, closes the block at no cost to the answer.
+// If a prompt opens a think block that may hold nothing, closes the block at no cost to the answer.
 std::vector<Token> prepare_prompt(const Model& model, std::vector<Token> prompt, const GenerateOptions& options) {
+    if (options.reasoning_budget != 0) return prompt;
     check_tokens(model, prompt);
     const Tokenizer& tokenizer = model.tokenizer();
-    if (options.reasoning_budget == 0 && opens_reasoning(tokenizer, prompt)) {
+    if (opens_reasoning(tokenizer, prompt)) {
         const auto closing = closing_tokens(tokenizer, tokenizer.bytes(prompt.back()).ends_with('>'));
         prompt.insert(prompt.end(), closing.begin(), closing.end());
-        check_tokens(model, prompt);
-    }
-    if (std::ssize(prompt) >= context_of_request(model)) {
-        fail(ErrorCode::context_full,
-             "the prompt has {} tokens, which leaves no room for an answer in a context of {}{}", prompt.size(),
-             context_of_request(model), context_remedy(model));
     }
     return prompt;
 }
@@ -64,79 +59,94 @@ Sampler make_sampler(const Model& model, const GenerateOptions& options, std::sp
 
 }  // namespace
 
-void check_tokens(const Model& model, std::span<const Token> tokens) {
-    if (tokens.empty()) fail(ErrorCode::invalid_argument, "the prompt is empty; it needs at least one token");
-    const int rows = model.info().vocabulary_rows;
-    const auto stray = std::ranges::find_if(tokens, [&](Token token) { return token < 0 || token >= rows; });
-    if (stray == tokens.end()) return;
-    fail(ErrorCode::invalid_argument, "token {} at position {} is outside the model's vocabulary of 0 to {}", *stray,
-         stray - tokens.begin(), rows - 1);
-}
-
-int context_of_request(const Model& model) { return std::min(model.plan().context, model.info().trained_context); }
-
-std::string context_remedy(const Model& model) {
-    return model.plan().context < model.info().trained_context ? "; shorten it or raise the context (-c)"
-                                                               : ", all that the model was trained for; shorten it, or "
-                                                                 "extend that with --rope-scaling, --rope-scale and -c";
-}
-
-Generation::Generation(RequestId id, const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
+Generation::Generation(const Model& model, std::vector<Token> prompt, const GenerateOptions& options,
                        PieceCallback on_piece)
-    : Sequence{.tokens = prepare_prompt(model, std::move(prompt), options)},
-      id_(id),
-      tokenizer_(model.tokenizer()),
+    : Task(model, prepare_prompt(model, std::move(prompt), options)),
       end_tokens_(end_tokens_for(model, tokens)),
       sampler_(make_sampler(model, options, end_tokens_)),
-      output_(model.chat_template(), options, opens_reasoning(tokenizer_, tokens)),
+      output_(model.chat_template(), options, opens_reasoning(model.tokenizer(), tokens)),
       on_piece_(std::move(on_piece)),
+      on_prefill_(options.on_prefill),
       reasoning_budget_(options.reasoning_budget),
       logprobs_(options.logprobs) {
+    const int room = model.plan().context - size();
+    if (room <= 0) {
+        fail(ErrorCode::context_full,
+             "the prompt has {} tokens, which leaves no room for an answer in a context of {}{}", size(),
+             model.plan().context, context_remedy());
+    }
     check_count("max_tokens", options.max_tokens);
     check_count("reasoning_budget", options.reasoning_budget);
     check_count("max_tool_calls", options.max_tool_calls);
     check_count("logprobs", options.logprobs);
-    if (options.speculate) drafter_.emplace();
-    const int room = context_of_request(model) - size();
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
-    result_.prompt_tokens = prompt_size = size();
+    if (options.speculate) drafter_.emplace();
     scope = CacheScope::of(options);
-    if (scope.salt) boundaries = message_boundaries(tokenizer_, tokens);
+    if (scope.salt) boundaries = message_boundaries(model.tokenizer(), tokens);
 }
 
-CandidateQuery Generation::query() const {
-    CandidateQuery query = sampler_.query();
-    if (logprobs_) query.count = 0;
-    return query;
-}
-
-std::optional<ScoredToken> Generation::pick(std::span<const float> logits, int row) {
-    const std::optional<Token> token = sampler_.pick(logits, row);
-    if (!token) return std::nullopt;
-    return logprobs_ ? score_token(logits.first(sampler_.query().real_tokens), *token, *logprobs_)
-                     : ScoredToken{{*token}};
-}
-
-std::vector<Token> Generation::draft(int most, double row_cost) {
-    if (!drafter_) return {};
+void Generation::propose(int most, double row_cost) {
+    if (!drafter_) return;
     drafter_->observe(tokens);
-    return drafter_->propose(tokens, std::min(most, max_size_ - size() - 1), row_cost);
+    draft = drafter_->propose(tokens, std::min(most, max_size_ - size() - 1), row_cost);
 }
 
-void Generation::record_step(const Segment& segment, Clock::duration time) {
-    if (prefill_.tokens == 0) result_.cached_tokens = segment.first_position;
-    // Forced tokens, and tokens computed again after a preemption, belong to neither rate.
-    if (is_generating && segment.kind == RowKind::prompt) return;
-    Rate& rate = is_generating ? decode_ : prefill_;
-    rate.tokens += is_generating ? 1 : segment.rows;
-    rate.time += time;
-}
-
-void Generation::accept(ScoredToken token, bool was_speculated) {
-    if (was_speculated) ++decode_.tokens;
-    if (!std::exchange(is_generating, true)) {
-        result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
+// The last token's row, once the step reaches it, and those of the draft.
+void Generation::add_outputs(Batch& batch, const Segment& segment) {
+    if (segment.rows < pending() || !wants_tokens()) return;
+    sampler_.observe(tokens, draft);
+    for (int row = 0; row <= std::ssize(draft); ++row) {
+        RowQuery query = sampler_.query(row);
+        query.logits = query.logits || logprobs_;
+        batch.outputs.push_back({segment.first_row + pending() - 1 + row, query});
     }
+}
+
+int Generation::consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) {
+    if (is_generating) {
+        const int right = sample(results);
+        // Forced tokens, and tokens computed again after a preemption, belong to neither rate.
+        if (segment.kind == RowKind::decode) decode_.add(1 + right, step_start);
+        return right;
+    }
+    const int done = segment.first_position + segment.rows;
+    if (prefill_.tokens == 0) result_.cached_tokens = segment.first_position;
+    if (done == prompt_size && !wants_tokens()) finish(FinishReason::length);
+    undelivered_progress_ = {done, prompt_size};
+    sample(results);
+    prefill_.add(segment.rows, step_start);
+    if (is_generating)
+        result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
+    return 0;
+}
+
+// Samples row after row for as long as each token is the one that the next row assumed, and returns how many were.
+int Generation::sample(std::span<const RowResult> results) {
+    const int first_size = size();
+    for (int row = 0; row < std::ssize(results); ++row) {
+        const std::optional<Token> token = sampler_.pick(results[row], row);
+        if (!token) {
+            fail_on_non_finite(size() - 1);
+            return row;
+        }
+        accept(logprobs_ ? score_token(results[row].logits.first(sampler_.real_tokens()), *token, *logprobs_)
+                         : ScoredToken{{*token}},
+               /*was_speculated=*/row > 0);
+        // Tokens that the reasoning budget forces make the later rows wrong too.
+        if (finished() || row == std::ssize(draft) || size() != first_size + row + 1 || tokens.back() != draft[row])
+            return row;
+    }
+    return 0;
+}
+
+void Generation::deliver() {
+    if (const auto progress = std::exchange(undelivered_progress_, {}); progress && on_prefill_) on_prefill_(*progress);
+    output_.stream(on_piece_);
+}
+
+// Appends a sampled token, and any that the reasoning budget then forces.
+void Generation::accept(ScoredToken token, bool was_speculated) {
+    is_generating = true;
     if (std::ranges::binary_search(end_tokens_, token.token)) {
         // A model that ends while it thinks still owes its answer.
         return output_.lacks_answer() ? close_reasoning() : finish(FinishReason::stop);
@@ -149,26 +159,20 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
 }
 
 void Generation::finish(FinishReason reason) noexcept {
-    if (finished_) return;
+    if (finished()) return;
     if (reason != FinishReason::stop) output_.drop_unfinished_character();
     try {
         output_.finish(/*model_ended=*/reason == FinishReason::stop);
     } catch (const std::bad_alloc&) {
-        return finish(no_memory_left);
+        return finish_with(no_memory_left);
     }
-    finished_ = true;
-    result_.finish_reason = output_.is_complete() ? FinishReason::stop : reason;
-}
-
-void Generation::finish(const Error& error) noexcept {
-    if (std::exchange(finished_, true)) return;
-    result_.finish_reason = FinishReason::error;
-    result_.error = error;
+    Task::finish(output_.is_complete() ? FinishReason::stop : reason);
 }
 
 Result Generation::take_result() noexcept {
     output_.move_into(result_);
-    tokens.erase(tokens.begin(), tokens.begin() + result_.prompt_tokens);
+    result_.prompt_tokens = prompt_size;
+    tokens.erase(tokens.begin(), tokens.begin() + prompt_size);
     tokens.shrink_to_fit();  // only a request, which a lack of memory leaves unmet
     result_.tokens = std::move(tokens);
     result_.timings.prefill_tokens_per_s = prefill_.per_second();
@@ -176,12 +180,17 @@ Result Generation::take_result() noexcept {
     return std::move(result_);
 }
 
+void Generation::Rate::add(int count, Clock::time_point start) {
+    tokens += count;
+    time += Clock::now() - start;
+}
+
 double Generation::Rate::per_second() const {
     return tokens == 0 ? 0 : tokens / std::chrono::duration<double>(time).count();
 }
 
 void Generation::append(ScoredToken token) {
-    if (finished_) return;
+    if (finished()) return;
     tokens.push_back(token.token);
     output_.append(std::move(token));
     if (output_.is_complete()) finish(FinishReason::stop);
@@ -191,9 +200,10 @@ void Generation::append(ScoredToken token) {
 void Generation::close_reasoning() {
     reasoning_budget_.reset();
     output_.drop_unfinished_character();
-    for (const Token token : closing_tokens(tokenizer_, result_.reasoning_tokens == 0)) {
-        if (token >= sampler_.query().real_tokens) {
-            return finish(Error(ErrorCode::bad_file, "the model has no row for a token that closes its reasoning"));
+    for (const Token token : closing_tokens(model_.tokenizer(), result_.reasoning_tokens == 0)) {
+        if (token >= sampler_.real_tokens()) {
+            return finish_with(
+                Error(ErrorCode::bad_file, "the model has no row for a token that closes its reasoning"));
         }
         append({{token}, std::vector<TokenLogprob>(logprobs_ > 0 ? 1 : 0, {token})});
     }

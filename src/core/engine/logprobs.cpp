@@ -10,7 +10,7 @@
 namespace qwenrt {
 
 ScoredToken score_token(std::span<const float> logits, Token token, int likeliest) {
-    const CandidateQuery query{.count = std::max(likeliest, 1), .real_tokens = static_cast<int>(logits.size())};
+    const RowQuery query{.top_k = std::max(likeliest, 1), .real_tokens = static_cast<int>(logits.size())};
     const std::vector<Candidate> best = select_candidates(logits, query).best;
     RowProbabilities weights;
     weights.assign(logits, best.front().logit, std::numbers::log2e_v<float>);

@@ -26,8 +26,8 @@ std::size_t hash_of(std::span<const Token> tokens, const CacheScope& scope) {
 
 }  // namespace
 
-PageTable::PageTable(int pages, CopyPage copy_page)
-    : pages_(pages), copy_page_(std::move(copy_page)), ghosts_(std::size_t{4} * pages) {}
+PageTable::PageTable(int pages, CopyPage copy_page, bool reserved)
+    : pages_(pages), copy_page_(std::move(copy_page)), reserved_(reserved), ghosts_(std::size_t{4} * pages) {}
 
 PageTable::Match PageTable::find(const Sequence& sequence, int most) const {
     Match match;
@@ -171,7 +171,7 @@ void PageTable::provide_free_page() {
 // mistake.
 bool PageTable::should_grow() const {
     if (touched() == pages_) return false;
-    if (touched() < 2 * peak_in_use_ + spare_pages + ghost_hits_) return true;
+    if (reserved_ || touched() < 2 * peak_in_use_ + spare_pages + ghost_hits_) return true;
     const Node& oldest = nodes_[idle_.front()];
     return oldest.scope.salt && releases_ - oldest.released_at < kept_requests;
 }
@@ -191,8 +191,8 @@ void PageTable::discard(Page page, std::list<Page>& from) {
     free_.splice(free_.end(), from, node.entry);
 }
 
-// False unless a sibling holds all that the page does. Among strangers it must hold no more either: the page that was
-// saved would tell that a guess begins another's text.
+// False unless a sibling holds all that the page does. Among different users it must hold no more either: the page that
+// was saved would tell that a guess begins another's text.
 bool PageTable::merge_into_sibling(Page page) {
     const Node& node = nodes_[page];
     if (!node.children.empty()) return false;

@@ -26,7 +26,8 @@ public:
         std::vector<Page> pages;  // the last one may match only in part
     };
 
-    PageTable(int pages, CopyPage copy_page);
+    // Pages that are `reserved` take their memory whether they are used or not, as a GPU's do.
+    PageTable(int pages, CopyPage copy_page, bool reserved = false);
 
     // The longest prefix that the sequence's scope lets it reuse, cut to `most` tokens.
     [[nodiscard]] Match find(const Sequence& sequence, int most) const;
@@ -76,6 +77,7 @@ private:
 
     int pages_;
     CopyPage copy_page_;
+    bool reserved_;
     std::vector<Node> nodes_;        // by page
     std::vector<Page> first_pages_;  // the root's children
     std::list<Page> used_;

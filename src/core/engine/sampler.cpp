@@ -92,29 +92,48 @@ Sampler::Sampler(const Sampling& sampling, int real_tokens, std::span<const Toke
       repeat_penalty_(*sampling.repeat_penalty),
       seed_(*sampling.seed),
       real_tokens_(real_tokens),
-      banned_(banned),
       is_penalized_(repeat_penalty_ == 1 ? 0 : real_tokens) {
     if (*sampling.temperature == 0) top_k_ = 1;
+    for (const Token token : banned) bias_.push_back({token, ban});
 }
 
-void Sampler::observe(std::span<const Token> sequence) {
-    for (const Token token : sequence.subspan(position_)) {
-        if (token >= std::ssize(is_penalized_) || is_penalized_[token]) continue;
-        penalized_.push_back(token);
-        is_penalized_[token] = true;
-    }
+void Sampler::observe(std::span<const Token> sequence, std::span<const Token> draft) {
+    for (; penalized_.size() > penalized_counts_.front(); penalized_.pop_back())
+        is_penalized_[penalized_.back()] = false;
+    for (const Token token : sequence.subspan(position_)) penalize(token);
     position_ = sequence.size();
+    penalized_counts_ = {penalized_.size()};
+    for (const Token token : draft) {
+        penalize(token);
+        penalized_counts_.push_back(penalized_.size());
+    }
 }
 
-CandidateQuery Sampler::query() const {
-    return {top_k_ <= max_candidates ? top_k_ : 0, real_tokens_, repeat_penalty_, penalized_, banned_};
+void Sampler::penalize(Token token) {
+    if (token >= std::ssize(is_penalized_) || is_penalized_[token]) return;
+    penalized_.push_back(token);
+    is_penalized_[token] = true;
 }
 
-std::optional<Token> Sampler::pick(const Candidates& candidates, int row) const {
-    if (!candidates.finite || candidates.best.empty()) return std::nullopt;
-    const Candidate best = candidates.best.front();
+RowQuery Sampler::query(int row) const {
+    RowQuery query{top_k_, real_tokens_, repeat_penalty_, std::span(penalized_).first(penalized_counts_[row]), bias_};
+    query.logits = top_k_ == 0 || top_k_ > max_candidates || query.bias.size() > max_biases;
+    if (query.logits) query.top_k = 0;
+    return query;
+}
+
+std::optional<Token> Sampler::pick(const RowResult& result, int row) {
+    RowQuery on_host = query(row);
+    on_host.top_k = std::max(top_k_, 1);
+    const Candidates& found = on_host.logits ? select_candidates(result.logits, on_host) : result.candidates;
+    if (!found.finite || found.best.empty()) return std::nullopt;
+    return top_k_ > 0 ? pick_among(found.best, row) : pick_from_row(result.logits, found.best.front(), row);
+}
+
+Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const {
+    const Candidate best = candidates.front();
     std::vector<Weighted> tokens{{best.token, 1}};
-    for (const auto& [token, logit] : std::span(candidates.best).subspan(1)) {
+    for (const auto& [token, logit] : candidates.subspan(1)) {
         tokens.push_back({token, exp2_negative((best.logit - logit) * scale_)});
     }
     if (top_p_ < 1) keep_nucleus(tokens, top_p_ * mass(tokens));
@@ -122,18 +141,10 @@ std::optional<Token> Sampler::pick(const Candidates& candidates, int row) const 
     return draw(tokens, uniform(row));
 }
 
-std::optional<Token> Sampler::pick(std::span<const float> logits, int row) {
-    CandidateQuery top = query();
-    top.count = std::max(top_k_, 1);
-    const Candidates candidates = select_candidates(logits, top);
-    if (top_k_ > 0 || !candidates.finite || candidates.best.empty()) return pick(candidates, row);
-
-    const Candidate best = candidates.best.front();
-    weights_.assign(logits.first(real_tokens_), best.logit, scale_);
-    for (const Token token : top.penalized) {
-        weights_.set(token, exp2_negative((best.logit - penalize(logits[token], repeat_penalty_)) * scale_));
-    }
-    for (const Token token : banned_) weights_.set(token, 0);
+Token Sampler::pick_from_row(std::span<const float> logits, Candidate best, int row) {
+    adjusted_.assign(logits.begin(), logits.end());
+    adjust_logits(adjusted_, query(row));
+    weights_.assign(std::span(adjusted_).first(real_tokens_), best.logit, scale_);
     weights_.set(best.token, 1);  // also where the penalty overflowed
     const double total = weights_.add_up();
     if (top_p_ == 1 && min_p_ == 0) return weights_.token_at(uniform(row) * total).value_or(best.token);

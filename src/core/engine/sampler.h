@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "core/backend/batch.h"
+#include "core/backend/row_query.h"
 #include "core/engine/row_probabilities.h"
 #include "qwenrt/model.h"
 
@@ -18,20 +18,22 @@ Sampling resolve_sampling(const Sampling& wanted, const Sampling& recommended);
 // Samples for one sequence. A draw depends only on the logits, the seed and the position.
 class Sampler {
 public:
-    // `sampling` is resolved. `banned` must outlive the sampler.
+    // `sampling` is resolved. `banned` is in ascending order.
     Sampler(const Sampling& sampling, int real_tokens, std::span<const Token> banned);
 
-    // Takes in the tokens that `sequence` has gained since the last call.
-    void observe(std::span<const Token> sequence);
-    // Valid until observe(). With a count, pick from its candidates; without one, from the raw row.
-    // It serves drafted rows too: a draft only repeats tokens of the sequence, so it adds no penalty.
-    [[nodiscard]] CandidateQuery query() const;
+    // Takes in the tokens that `sequence` has gained since the last call. Row r then follows r tokens of the draft.
+    void observe(std::span<const Token> sequence, std::span<const Token> draft = {});
+    // Valid until observe().
+    [[nodiscard]] RowQuery query(int row = 0) const;
+    // From the result of that query. Nothing if a logit is not finite.
+    [[nodiscard]] std::optional<Token> pick(const RowResult& result, int row = 0);
 
-    // The token that follows the sequence and `row` drafted tokens, or nothing if a logit is not finite.
-    [[nodiscard]] std::optional<Token> pick(const Candidates& candidates, int row = 0) const;
-    [[nodiscard]] std::optional<Token> pick(std::span<const float> logits, int row = 0);
+    [[nodiscard]] int real_tokens() const { return real_tokens_; }
 
 private:
+    void penalize(Token token);
+    [[nodiscard]] Token pick_among(std::span<const Candidate> candidates, int row) const;
+    [[nodiscard]] Token pick_from_row(std::span<const float> logits, Candidate best, int row);
     [[nodiscard]] double uniform(int row) const;
 
     int top_k_;    // 0 is off
@@ -41,11 +43,14 @@ private:
     float repeat_penalty_;
     std::uint64_t seed_;
     int real_tokens_;
-    std::span<const Token> banned_;
+    std::vector<TokenBias> bias_;
     std::size_t position_ = 0;
     std::vector<bool> is_penalized_;  // [real tokens]; empty without a penalty
     std::vector<Token> penalized_;
-    RowProbabilities weights_;  // only without top-k
+    std::vector<std::size_t> penalized_counts_{0};  // by row
+    // Only without top-k.
+    std::vector<float> adjusted_;
+    RowProbabilities weights_;
 };
 
 }  // namespace qwenrt

@@ -10,7 +10,8 @@ namespace {
 constexpr int prefix_worth_waiting_for = 16;
 
 // The shortest prompts go first, so that a question does not wait for a book. The oldest keeps half of the rows.
-void share_rows(std::vector<Sequence*> prompts, int rows, std::vector<Scheduler::Chunk>& chunks) {
+// Each has one output, and those that are being scored take the spare ones.
+void share_rows(std::vector<Sequence*> prompts, int rows, int spare_outputs, std::vector<Scheduler::Chunk>& chunks) {
     if (prompts.empty()) return;
     const Sequence* oldest = prompts.front();
     const int kept = std::min(oldest->pending(), ceil_div(rows, 2));
@@ -19,7 +20,9 @@ void share_rows(std::vector<Sequence*> prompts, int rows, std::vector<Scheduler:
                      [](Sequence* a, Sequence* b) { return a->pending() < b->pending(); });
     for (Sequence* sequence : prompts) {
         if (sequence == oldest) rows += kept;
-        const int taken = std::min(sequence->pending(), rows);
+        const int with_one_output = sequence->first_output() - sequence->computed + 1;
+        const int taken = std::min({sequence->pending(), rows, with_one_output + spare_outputs});
+        spare_outputs -= std::max(taken - with_one_output, 0);
         if (taken > 0) chunks.push_back({sequence, taken});
         rows -= taken;
     }
@@ -31,11 +34,10 @@ void insert_by_arrival(auto& sequences, Sequence* sequence) {
 
 }  // namespace
 
-Scheduler::Scheduler(PageTable& pages, int max_rows, int max_running, int prefill_chunk)
-    : pages_(pages),
-      max_rows_(max_rows),
-      max_running_(std::min(max_running, max_rows)),
-      prefill_chunk_(prefill_chunk > 0 ? prefill_chunk : max_rows) {}
+Scheduler::Scheduler(PageTable& pages, Limits limits) : pages_(pages), limits_(limits) {
+    limits_.sequences = std::min(limits.sequences, limits.outputs);
+    if (limits.prefill_chunk == 0) limits_.prefill_chunk = limits.rows;
+}
 
 void Scheduler::add(Sequence& sequence) {
     sequence.arrival = ++arrivals_;
@@ -62,14 +64,10 @@ std::vector<Scheduler::Chunk> Scheduler::next_step() {
             prompts.push_back(sequence);
         }
     }
-    const int rows = max_rows_ - static_cast<int>(chunks.size());
-    share_rows(std::move(prompts), chunks.empty() ? rows : std::min(rows, prefill_chunk_), chunks);
+    const int rows = limits_.rows - static_cast<int>(chunks.size());
+    share_rows(std::move(prompts), chunks.empty() ? rows : std::min(rows, limits_.prefill_chunk),
+               limits_.outputs - static_cast<int>(running_.size()), chunks);
     return chunks;
-}
-
-void Scheduler::make_room(Sequence& sequence, int reusable) {
-    while (!pages_.can_attach(sequence, pages_.find(sequence, reusable))) preempt_youngest();
-    pages_.attach(sequence, pages_.find(sequence, reusable));
 }
 
 void Scheduler::grow_running() {
@@ -91,10 +89,9 @@ void Scheduler::preempt_youngest() {
 }
 
 void Scheduler::admit() {
-    for (auto entry = waiting_.begin(); entry != waiting_.end() && std::ssize(running_) < max_running_;) {
+    for (auto entry = waiting_.begin(); entry != waiting_.end() && std::ssize(running_) < limits_.sequences;) {
         Sequence& sequence = **entry;
-        // The last token is always computed, for its logits.
-        const PageTable::Match match = pages_.find(sequence, sequence.size() - 1);
+        const PageTable::Match match = pages_.find(sequence, sequence.first_output());
         if (is_being_computed(sequence, match.tokens)) {
             ++entry;
             continue;
@@ -115,7 +112,7 @@ bool Scheduler::is_being_computed(const Sequence& sequence, int cached) const {
         const int equal = common_prefix(other->tokens, sequence.tokens);
         const bool is_same_prompt = equal == sequence.size() && equal == other->prompt_size;
         const int reusable = is_same_prompt ? equal : sequence.shareable(equal);
-        return std::min(reusable, sequence.size() - 1) >= cached + prefix_worth_waiting_for;
+        return std::min(reusable, sequence.first_output()) >= cached + prefix_worth_waiting_for;
     });
 }
 

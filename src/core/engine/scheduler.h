@@ -21,17 +21,21 @@ public:
         int rows = 0;
     };
 
-    // A `prefill_chunk` above 0 bounds the prompt rows of a step in which anything decodes.
-    Scheduler(PageTable& pages, int max_rows, int max_running, int prefill_chunk = 0);
+    // Of one step.
+    struct Limits {
+        int rows = 0;
+        int sequences = 0;
+        int prefill_chunk = 0;  // above 0, bounds the prompt rows of a step in which anything decodes
+        int outputs = rows;
+    };
+
+    Scheduler(PageTable& pages, Limits limits);
 
     // The sequence must fit the page table when alone, and stay where it is until it is removed.
     void add(Sequence& sequence);
     void remove(Sequence& sequence) noexcept;
     // Decode chunks come first. Empty only if there is no sequence. If it throws, remove all that are running.
     std::vector<Chunk> next_step();
-    // Attaches a sequence that the caller runs itself, preempting others if it must. At most `reusable` tokens come
-    // from the cache.
-    void make_room(Sequence& sequence, int reusable);
 
     [[nodiscard]] const std::vector<Sequence*>& running() const { return running_; }
     [[nodiscard]] std::uint64_t preemptions() const { return preemptions_; }
@@ -43,9 +47,7 @@ private:
     [[nodiscard]] bool is_being_computed(const Sequence& sequence, int cached) const;
 
     PageTable& pages_;
-    int max_rows_;
-    int max_running_;
-    int prefill_chunk_;
+    Limits limits_;
     std::uint64_t arrivals_ = 0;
     std::uint64_t preemptions_ = 0;
     std::vector<Sequence*> running_;  // oldest first

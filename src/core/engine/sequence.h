@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,16 +15,20 @@ namespace qwenrt {
 // A prompt and what was generated after it, as the page table and the scheduler see them.
 struct Sequence {
     std::vector<Token> tokens;
-    int computed = 0;  // the leading tokens whose keys and values `pages` hold
+    std::vector<Token> draft;  // what the next step assumes to follow them
+    int computed = 0;          // the leading tokens whose keys and values `pages` hold
     std::vector<Page> pages;
     bool is_generating = false;  // whether a token has been sampled
     CacheScope scope;
     int prompt_size = 0;
-    std::vector<int> boundaries;  // of the prompt's messages, if the scope has a salt
-    std::uint64_t arrival = 0;    // its place among all that the scheduler was given
+    std::vector<int> boundaries;     // of the prompt's messages, if the scope has a salt
+    std::optional<int> scored_from;  // the next position to score, where more than the last are outputs
+    std::uint64_t arrival = 0;       // its place among all that the scheduler was given
 
     [[nodiscard]] int size() const { return static_cast<int>(tokens.size()); }
     [[nodiscard]] int pending() const { return size() - computed; }
+    // Rows from here on must be computed for their outputs, even if they are cached.
+    [[nodiscard]] int first_output() const { return std::min(scored_from.value_or(size()), size() - 1); }
     [[nodiscard]] int pages_needed(int drafted = 0) const { return ceil_div(size() + drafted, page_tokens); }
     [[nodiscard]] RowKind kind() const { return is_generating && pending() == 1 ? RowKind::decode : RowKind::prompt; }
 
@@ -36,7 +41,8 @@ struct Sequence {
 };
 
 // Adds the next `rows` pending tokens to `batch`, and after them any draft tokens.
-inline void add_segment(Batch& batch, const Sequence& sequence, int rows, std::span<const Token> draft = {}) {
+inline void add_segment(Batch& batch, const Sequence& sequence, int rows) {
+    const std::vector<Token>& draft = sequence.draft;
     const int all_rows = rows + static_cast<int>(draft.size());
     const auto pages = std::span(sequence.pages).first(ceil_div(sequence.computed + all_rows, page_tokens));
     batch.segments.push_back({sequence.kind(), batch.rows(), all_rows, sequence.computed, pages});

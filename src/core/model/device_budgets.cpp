@@ -24,6 +24,12 @@ void check_range(std::string_view option, int value, int least, int most) {
 
 void check_options(const ModelOptions& options) {
     check_range("the context (-c)", options.context, 0, max_context);
+    check_range("--cache-tokens", options.cache_tokens, 0, max_context);
+    if (options.cache_tokens > 0 && options.cache_tokens < options.context) {
+        fail(ErrorCode::invalid_argument, "--cache-tokens is {}, which cannot hold one request of -c {}",
+             options.cache_tokens, options.context);
+    }
+    check_range("--parallel", options.parallel, 1, ModelOptions::max_parallel);
     if (options.batch != ModelOptions::automatic) check_range("the batch size (-b)", options.batch, 1, max_batch);
     check_range("the thread count (-t)", options.threads, 0, max_threads);
     check_range("the number of GPU layers (-ngl)", options.gpu_layers, ModelOptions::automatic, INT32_MAX);
@@ -65,14 +71,14 @@ void check_ordinals(const ModelOptions& options, int gpus) {
 }
 
 DeviceBudgets hypothetical_gpus(const ModelOptions& options) {
-    DeviceBudgets machine;
+    DeviceBudgets found;
     for (int ordinal = 0; ordinal < std::max<int>(1, std::ssize(options.tensor_split)); ++ordinal) {
         Budget& budget =
-            machine.budgets.gpus.emplace_back(gpu_budget(ordinal, "hypothetical", options.max_gpu_bytes, options));
+            found.budgets.gpus.emplace_back(gpu_budget(ordinal, "hypothetical", options.max_gpu_bytes, options));
         set_hardware(budget, hypothetical_gpu(options.max_gpu_bytes, options.gpu_tier));
     }
-    order_gpus(machine.budgets.gpus, options);
-    return machine;
+    order_gpus(found.budgets.gpus, options);
+    return found;
 }
 
 }  // namespace
@@ -92,34 +98,33 @@ ModelOptions resolve_options(ModelOptions options) {
 }
 
 DeviceBudgets budget_gpus(const std::vector<DeviceInfo>& gpus, const ModelOptions& options, bool may_be_hypothetical) {
-    DeviceBudgets machine;
-    std::vector<Budget>& budgets = machine.budgets.gpus;
+    DeviceBudgets found;
+    std::vector<Budget>& budgets = found.budgets.gpus;
     for (int ordinal = 0; const DeviceInfo& gpu : gpus) {
         if (gpu.problem.empty()) {
             budgets.push_back(gpu_budget(ordinal, gpu.description, usable_bytes(gpu, options.max_gpu_bytes), options));
         } else {
-            machine.note +=
-                fmt::format("{}{} is not used: {}", machine.note.empty() ? "" : "; ", gpu.name, gpu.problem);
-            if (options.device == Device::cuda) machine.note += "; " + gpu.remedy;
+            found.note += fmt::format("{}{} is not used: {}", found.note.empty() ? "" : "; ", gpu.name, gpu.problem);
+            if (options.device == Device::cuda) found.note += "; " + gpu.remedy;
         }
         ++ordinal;
     }
-    if (budgets.empty()) return may_be_hypothetical && options.max_gpu_bytes > 0 ? hypothetical_gpus(options) : machine;
+    if (budgets.empty()) return may_be_hypothetical && options.max_gpu_bytes > 0 ? hypothetical_gpus(options) : found;
     check_ordinals(options, static_cast<int>(gpus.size()));
     std::ranges::stable_sort(budgets, std::greater(), [&](const Budget& gpu) { return gpus[gpu.ordinal].free_bytes; });
     order_gpus(budgets, options);
-    return machine;
+    return found;
 }
 
 DeviceBudgets find_budgets(const ModelOptions& options, bool may_be_hypothetical) {
-    DeviceBudgets machine = options.device == Device::cpu ? DeviceBudgets{.note = "the CPU was asked for"}
-                                                          : budget_gpus(list_gpus(), options, may_be_hypothetical);
-    for (Budget& budget : machine.budgets.gpus) {
+    DeviceBudgets found = options.device == Device::cpu ? DeviceBudgets{.note = "the CPU was asked for"}
+                                                        : budget_gpus(list_gpus(), options, may_be_hypothetical);
+    for (Budget& budget : found.budgets.gpus) {
         if (budget.gpu.tier == GpuTier::automatic) set_hardware(budget, open_gpu(budget.ordinal, options.gpu_tier));
     }
     const std::uint64_t ram = host_memory().available_bytes;
-    machine.budgets.cpu = {"cpu", describe_cpu(options.isa), cpu_footprint(), ram - std::min(ram, ram_margin)};
-    return machine;
+    found.budgets.cpu = {"cpu", describe_cpu(options.isa), cpu_footprint(), ram - std::min(ram, ram_margin)};
+    return found;
 }
 
 }  // namespace qwenrt

@@ -30,7 +30,7 @@ std::vector<double> relative_squares(const MatrixSource& source) {
     return squares;
 }
 
-std::vector<float> guess(const Clues& clues) {
+std::vector<float> estimate(const Clues& clues) {
     std::vector<float> importance;
     const auto apply = [&](const std::optional<MatrixSource>& clue, double (*factor)(double)) {
         if (!clue) return;
@@ -38,7 +38,7 @@ std::vector<float> guess(const Clues& clues) {
         importance.resize(squares.size(), 1);
         for (std::size_t i = 0; i < squares.size(); ++i) importance[i] *= static_cast<float>(factor(squares[i]));
     };
-    // A guess can be wrong. The constants keep a column from counting for nothing, or for everything.
+    // An estimate can be wrong. The constants keep a column from counting for nothing, or for everything.
     apply(clues.norm, [](double square) { return square + 0.1; });
     apply(clues.reader, [](double square) { return 1 / ((square + 0.03) * (square + 0.03)); });
     apply(clues.head, [](double square) { return square + 0.1; });
@@ -47,6 +47,8 @@ std::vector<float> guess(const Clues& clues) {
 
 }  // namespace
 
-Importance guess_importance(const Clues& clues) { return std::async(std::launch::deferred, guess, clues).share(); }
+Importance estimate_importance(const Clues& clues) {
+    return std::async(std::launch::deferred, estimate, clues).share();
+}
 
 }  // namespace qwenrt

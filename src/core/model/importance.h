@@ -1,4 +1,4 @@
-// Which of a product's inputs are large, guessed from the weights alone. An error in a weight does harm in proportion
+// Which of a product's inputs are large, estimated from the weights alone. An error in a weight does harm in proportion
 // to its input.
 #pragma once
 
@@ -20,6 +20,6 @@ struct Clues {
 };
 
 // Nothing is read until the result is needed.
-Importance guess_importance(const Clues& clues);
+Importance estimate_importance(const Clues& clues);
 
 }  // namespace qwenrt

@@ -1,10 +1,11 @@
-// When a GPU should run prompt rows through the CPU's layers, and how a batch is cut for that.
+// A GPU runs prompt rows through the CPU's layers, whose weights cross the bus for each step.
 #pragma once
 
 #include <optional>
+#include <span>
+#include <vector>
 
-#include "core/backend/batch.h"
-#include "core/tensor/tensor.h"
+#include "core/model/loaded_model.h"
 
 namespace qwenrt {
 
@@ -12,7 +13,28 @@ namespace qwenrt {
 // what both are rated for: were it timed, a run on a GPU would not repeat exactly.
 int least_lent_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s);
 
-// Without outputs.
-Batch rows_of_kind(const Batch& batch, RowKind kind);
+// Lends the first device's layers to the second.
+Loan lend_blocks(const Network& network, int least_rows);
+
+// Takes the place of a step's first stage.
+class LentStage {
+public:
+    // `own_ops` are that stage's: the embedding, then the layers.
+    LentStage(const Loan& loan, std::span<const Op> own_ops, Executor& cpu, Executor& gpu);
+
+    [[nodiscard]] bool pays_for(const Batch& batch) const;
+    // The residual of all rows, or nothing if the monitor stopped the work. Both executors need a new begin_step().
+    std::optional<std::span<const float>> run(const Batch& batch, StepMonitor& monitor);
+
+private:
+    bool run_and_keep(Executor& executor, std::span<const Op> ops, StepMonitor& monitor);
+
+    std::span<const Op> own_ops_;
+    std::vector<Op> lent_ops_;
+    int least_rows_;
+    Executor& cpu_;
+    Executor& gpu_;
+    std::vector<float> residual_;
+};
 
 }  // namespace qwenrt

@@ -1,6 +1,7 @@
 // What Model::load hands to engines.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -11,32 +12,46 @@
 
 namespace qwenrt {
 
-struct LayerWeights {
-    std::unique_ptr<Linear> qkv;  // norm before, bias after
-    std::unique_ptr<AttentionWeights> attention;
-    std::unique_ptr<Linear> output;   // adds into the residual
-    std::unique_ptr<Linear> gate_up;  // norm before, SwiGLU after
-    std::unique_ptr<Linear> down;     // adds into the residual
+// What ops point to.
+struct OpWeights {
+    std::vector<std::unique_ptr<Linear>> linears;
+    std::vector<std::unique_ptr<AttentionWeights>> attentions;
 };
 
-// A backend and a range of layers. Only the residual crosses from one stage to the next.
-struct Stage {
+struct LoadedDevice {
     DeviceShape shape;
-    bool on_gpu = false;
+    bool is_gpu = false;
     std::unique_ptr<Backend> backend;
-    std::shared_ptr<const Linear> embedding;  // in the first stage; the head itself when tied on one device
-    std::vector<LayerWeights> layers;
-    std::shared_ptr<const Linear> head;  // in the last stage; norm before
-    // The CPU's layers as the next stage's GPU borrows them, for steps with at least this many prompt rows.
-    std::vector<LayerWeights> lent_layers;
-    int least_lent_rows = 0;
+    OpWeights weights;
+};
+
+// Reads the residual and adds to it. Nothing else crosses from one block to the next.
+struct Block {
+    int device = 0;
+    std::vector<Op> ops;
+};
+
+// The CPU's leading layers as the second device, a GPU, borrows them for steps with at least `least_rows` prompt rows.
+struct Loan {
+    OpWeights weights;
+    std::vector<Op> ops;
+    int least_rows = 0;
+};
+
+struct Network {
+    std::vector<LoadedDevice> devices;  // all with the same `pages` and `max_rows`
+    std::vector<Block> blocks;
+    std::optional<Loan> loan;
+
+    [[nodiscard]] const DeviceShape& head_shape() const { return devices[blocks.back().device].shape; }
+    [[nodiscard]] bool uses_gpu() const { return std::ranges::any_of(devices, &LoadedDevice::is_gpu); }
 };
 
 struct Model::Impl {
     ModelInfo info;
     Plan plan;
     TextModel text;
-    std::vector<Stage> stages;  // all with the same `pages` and `max_rows`
+    Network network;
     int threads = 1;
     // The share of a decode step's time that a drafted row adds. When empty, each engine measures it.
     std::optional<double> draft_row_cost;

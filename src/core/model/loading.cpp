@@ -6,11 +6,10 @@
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/devices/devices.h"
-#include "core/model/generation_defaults.h"
+#include "core/model/block_loader.h"
+#include "core/model/decision.h"
 #include "core/model/model_info.h"
-#include "core/model/placement.h"
 #include "core/model/self_check.h"
-#include "core/model/stage_loader.h"
 #include "core/model/text_side.h"
 
 namespace qwenrt {
@@ -37,22 +36,21 @@ public:
           checkpoint_(open_checkpoint(path)),
           config_(read_config(checkpoint_, options)),
           weights_(find_weights(checkpoint_, config_, options.quantize)),
-          info_(describe_model(checkpoint_, config_, weights_)),
-          machine_(find_budgets(options, /*may_be_hypothetical=*/false)) {}
+          info_(describe_model(checkpoint_, config_, weights_, options.on_log)),
+          found_(find_budgets(options, /*may_be_hypothetical=*/false)) {}
 
     Model::Impl run() {
         Decision decision = decide();
         warn_of_oddities();
         TextModel text = load_text();
         refuse_blank_weights(checkpoint_);
-        std::vector<Stage> stages;
-        while ((stages = try_load(decision.placement)).empty()) decision = decide();
+        Network network = load_network(decision);
         log(LogLevel::info, decision.plan.summary);
-        const bool uses_gpu = std::ranges::any_of(stages, &Stage::on_gpu);
+        const bool uses_gpu = network.uses_gpu();
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
-                .stages = std::move(stages),
+                .network = std::move(network),
                 .threads = options_.threads,
                 .draft_row_cost = uses_gpu ? std::optional(gpu_draft_row_cost) : std::nullopt};
     }
@@ -60,7 +58,7 @@ public:
 private:
     [[nodiscard]] Decision decide() const {
         throw_if_cancelled(options_.stop);
-        return decide_placement(checkpoint_, config_, weights_, machine_, options_);
+        return decide_placement(checkpoint_, config_, weights_, found_, options_);
     }
 
     void log(LogLevel level, const std::string& line) const {
@@ -69,8 +67,6 @@ private:
 
     void warn_of_oddities() const {
         for (const std::string& warning : config_.warnings) log(LogLevel::warning, warning);
-        for (const std::string& warning : read_generation_defaults(checkpoint_).warnings)
-            log(LogLevel::warning, warning);
         const auto is_quantized = [](const auto& entry) {
             return entry.second.type && traits(*entry.second.type).quantized();
         };
@@ -88,42 +84,44 @@ private:
         return text;
     }
 
-    // Empty after a GPU has failed. GPUs load first, so that little work is lost then.
-    std::vector<Stage> try_load(const Placement& placement) {
-        StageLoader loader(checkpoint_.name(), config_, weights_, options_, placement);
-        std::vector<Stage> stages(placement.stages.size());
-        for (int index = static_cast<int>(stages.size()) - 1; index >= 0; --index) {
-            const StagePlan& plan = placement.stages[index];
-            if (plan.device.is_gpu() && !attempt(plan, true, [&] { check_gpu(plan); })) return {};
-            if (!attempt(plan, false, [&] { stages[index] = loader.load(index); })) return {};
+    Network load_network(Decision& decision) {
+        for (;; decision = decide()) {
+            BlockLoader loader(checkpoint_.name(), config_, weights_, options_, decision.placement);
+            if (try_load(loader, decision.placement)) return loader.finish();
         }
-        if (placement.lends() &&
-            !attempt(placement.stages[1], false, [&] { loader.lend(stages[0], *stages[1].backend); }))
-            return {};
-        return stages;
     }
 
-    // False if the stage's GPU failed. Its budget has then changed.
-    bool attempt(const StagePlan& plan, bool is_check, const std::function<void()>& work) {
+    // False after a GPU has failed. GPUs load first, so that little work is lost then.
+    bool try_load(BlockLoader& loader, const Placement& placement) {
+        for (int index = static_cast<int>(placement.devices.size()) - 1; index >= 0; --index) {
+            const PlacedDevice& plan = placement.devices[index];
+            if (plan.budget.is_gpu() && !attempt(plan, true, [&] { check_gpu(plan); })) return false;
+            if (!attempt(plan, false, [&] { loader.load_device(index); })) return false;
+        }
+        return !placement.lends() || attempt(placement.devices[1], false, [&] { loader.lend(); });
+    }
+
+    // False if a GPU failed. Its budget has then changed.
+    bool attempt(const PlacedDevice& plan, bool is_check, const std::function<void()>& work) {
         try {
             work();
             return true;
         } catch (const Error& error) {
             const bool is_gpus_fault = error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::device;
-            if (!plan.device.is_gpu() || !is_gpus_fault) throw;
+            if (!plan.budget.is_gpu() || !is_gpus_fault) throw;
             learn_from(plan, error, is_check);
             return false;
         }
     }
 
-    void check_gpu(const StagePlan& plan) const {
-        const GpuHardware& gpu = plan.device.gpu;
+    void check_gpu(const PlacedDevice& plan) const {
+        const GpuHardware& gpu = plan.budget.gpu;
         const std::vector<TensorType> types = matrix_types(info_);
         if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(gpu, type); })) {
             log(LogLevel::warning,
                 fmt::format("cuBLAS was not found, so {} will be slower on long prompts; put the CUDA "
                             "toolkit's libraries on LD_LIBRARY_PATH",
-                            plan.device.name));
+                            plan.budget.name));
         }
         self_check(
             [&](const DeviceShape& shape, const Rope& rope) { return make_gpu_backend(shape, rope, gpu, 1); },
@@ -133,9 +131,9 @@ private:
 
     // Gives up an eighth of what the GPU failed to hold, then a quarter, then half each time. A tier that was not asked
     // for and fails its check gives way to the next.
-    void learn_from(const StagePlan& failed, const Error& error, bool in_check) {
-        std::vector<Budget>& gpus = machine_.budgets.gpus;
-        const auto gpu = std::ranges::find(gpus, failed.device.ordinal, &Budget::ordinal);
+    void learn_from(const PlacedDevice& failed, const Error& error, bool in_check) {
+        std::vector<Budget>& gpus = found_.budgets.gpus;
+        const auto gpu = std::ranges::find(gpus, failed.budget.ordinal, &Budget::ordinal);
         std::string line;
         if (error.code() == ErrorCode::out_of_memory) {
             const int failures = allocation_failures_[gpu->ordinal]++;
@@ -160,14 +158,14 @@ private:
         log(LogLevel::warning, line);
     }
 
-    void add_note(const std::string& note) { machine_.note += machine_.note.empty() ? note : "; " + note; }
+    void add_note(const std::string& note) { found_.note += found_.note.empty() ? note : "; " + note; }
 
     const ModelOptions& options_;
     Checkpoint checkpoint_;
     Config config_;
     Weights weights_;
     ModelInfo info_;
-    DeviceBudgets machine_;
+    DeviceBudgets found_;
     std::map<int, int> allocation_failures_;  // by ordinal
 };
 

@@ -1,9 +1,9 @@
 #include "qwenrt/model.h"
 
 #include "core/base/boundary.h"
+#include "core/model/decision.h"
 #include "core/model/loading.h"
 #include "core/model/model_info.h"
-#include "core/model/placement.h"
 #include "core/model/text_side.h"
 
 namespace qwenrt {

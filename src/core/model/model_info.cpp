@@ -39,11 +39,10 @@ std::string quantization_name(const Checkpoint& checkpoint, const Config& config
     if (mixture != mixtures.end()) return mixture->second;
 
     std::map<TensorType, std::int64_t> counts;
-    for (const LayerTensors& layer : weights.layers) {
-        for (const LinearTensors* linear : layer.linears()) {
-            for (const MatrixSource& part : linear->parts) {
-                counts[part.shape.type] += std::int64_t{part.shape.rows} * part.shape.columns;
-            }
+    for (const BlockSpec& block : std::span(weights.blocks).subspan(1, weights.blocks.size() - 2)) {
+        for (const Weight* weight : block.weights()) {
+            const MatrixShape& shape = weight->source.shape;
+            counts[shape.type] += std::int64_t{shape.rows} * shape.columns;
         }
     }
     const TypeTraits& type =
@@ -62,16 +61,14 @@ void add_tensor(ModelInfo& info, const MatrixSource& source) {
     info.tensors.push_back(std::move(tensor));
 }
 
-void add_tensors(ModelInfo& info, const LinearTensors& linear) {
-    if (linear.norm) add_tensor(info, *linear.norm);
-    for (const MatrixSource& part : linear.parts) add_tensor(info, part);
-    for (const MatrixSource& bias : linear.biases) add_tensor(info, bias);
-}
-
 }  // namespace
 
-ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights) {
+ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                         const LogCallback& on_log) {
     GenerationDefaults defaults = read_generation_defaults(checkpoint);
+    for (const std::string& warning : defaults.warnings) {
+        if (on_log) on_log(LogLevel::warning, warning);
+    }
     ModelInfo info{
         .name = model_name(checkpoint),
         .architecture = std::string(config.architecture->name),
@@ -92,14 +89,14 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .stop = std::move(defaults.stop),
         .max_tokens = defaults.max_tokens,
     };
-    add_tensors(info, weights.embedding);
-    for (const LayerTensors& layer : weights.layers) {
-        for (const LinearTensors* linear : layer.linears()) add_tensors(info, *linear);
-        if (layer.query_norm) add_tensor(info, *layer.query_norm);
-        if (layer.key_norm) add_tensor(info, *layer.key_norm);
+    for (const BlockSpec& block : weights.blocks) {
+        for (const Weight* weight : block.weights()) {
+            if (config.tied_head && weight->role == Role::head) continue;
+            add_tensor(info, weight->source);
+            if (weight->bias) add_tensor(info, *weight->bias);
+        }
     }
-    add_tensors(info, config.tied_head ? LinearTensors{.norm = weights.head.norm} : weights.head);
-    info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : weights.embedding.parts.front().shape.bytes());
+    info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : info.tensors.front().bytes);
     if (weights.rope_divisors) add_tensor(info, *weights.rope_divisors);
     return info;
 }

@@ -1,20 +1,96 @@
-// The planner's question, put for a real model, and its answer in words.
+// What a model takes of each device, for any assignment of its blocks. Arithmetic only: it touches no device.
 #pragma once
 
-#include "core/model/config.h"
-#include "core/model/device_budgets.h"
-#include "core/model/planner.h"
-#include "core/model/weights.h"
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/backend/backend.h"
+#include "core/devices/backends.h"
+#include "core/model/blocks.h"
+#include "qwenrt/model.h"
 
 namespace qwenrt {
 
-struct Decision {
-    Placement placement;
-    Plan plan;
+// With the row before them, a request's draft tokens are as many as a GPU's decode kernel takes.
+inline constexpr int max_draft_tokens = 15;
+
+struct BlockSizes {
+    BlockKind kind;
+    int layer;
+    std::vector<std::vector<MatrixShape>> linears;  // the parts of each
+    int feed_forward = 0;
 };
 
-// Throws out_of_memory, with what would fit, or device where a GPU was demanded and none can run a layer.
-Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
-                          const DeviceBudgets& machine, const ModelOptions& options);
+struct ModelSizes {
+    DeviceShape shape;  // of the whole model
+    std::vector<BlockSizes> blocks;
+    bool tied_head = false;
+};
+
+ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, const ModelOptions& options);
+
+struct Budget {
+    std::string name;
+    std::string description;
+    Footprint footprint{};
+    std::uint64_t bytes = 0;
+    int ordinal = -1;  // -1 is the CPU
+    float share = 0;   // of the GPUs' layers; 0 on every GPU leaves that to the planner
+    GpuHardware gpu = {};
+
+    [[nodiscard]] bool is_gpu() const { return ordinal >= 0; }
+    [[nodiscard]] std::string description_with_tier() const {
+        return gpu.tier == GpuTier::automatic ? description : description + ", " + std::string(tier_name(gpu.tier));
+    }
+};
+
+struct Budgets {
+    Budget cpu;
+    std::vector<Budget> gpus;  // in the order in which they fill, from the model's end
+};
+
+struct PlanRequest {
+    // The KV cache gets as many tokens as fit, within these.
+    int least_tokens = 0;
+    int most_tokens = 0;
+    int batch = ModelOptions::automatic;
+    int gpu_layers = ModelOptions::automatic;
+    int context = max_context;  // a smaller cache lowers it
+    int parallel = 1;
+    bool fills_gpus = false;  // whether the cache goes on to a context for each request, with what the GPUs have left
+};
+
+// What the planner chooses.
+struct Assignment {
+    std::vector<const Budget*> devices;  // by block
+    int cache_tokens = 0;
+    int batch = 0;
+    bool lends = false;
+};
+
+struct PlacedDevice {
+    Budget budget;
+    DeviceShape shape;
+    DevicePlan plan;
+
+    [[nodiscard]] bool fits() const { return plan.bytes() <= budget.bytes; }
+};
+
+struct Placement {
+    int cache_tokens = 0;
+    std::vector<PlacedDevice> devices;  // in the order of their first blocks
+    std::vector<int> device_of_block;
+
+    [[nodiscard]] int context() const { return devices.front().shape.context; }
+    [[nodiscard]] bool fits() const;
+    [[nodiscard]] int gpu_layers() const;
+    // Whether the second device, a GPU, has room to run prompts through the CPU's leading blocks.
+    [[nodiscard]] bool lends() const { return devices.size() > 1 && devices[1].shape.borrowed_bytes > 0; }
+};
+
+// Counts each device's bytes.
+Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest& request, const Assignment& assignment);
 
 }  // namespace qwenrt

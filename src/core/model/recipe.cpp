@@ -43,33 +43,42 @@ TensorType fitting(TensorType type, int columns) {
     return type == TensorType::q4_k ? TensorType::q5_0 : type == TensorType::q5_k ? TensorType::q5_1 : TensorType::q8_0;
 }
 
-void convert(LinearTensors& linear, std::initializer_list<TensorType> types, const Importance& importance = {}) {
-    const TensorType* type = types.begin();
-    for (MatrixSource& part : linear.parts) {
-        const TensorType wanted = fitting(*type++, part.shape.columns);
-        if (!traits(part.shape.type).quantized()) part = encoded(part, wanted, importance);
+TensorType type_for(Role role, const Recipe& recipe, bool in_sensitive_layer) {
+    if (role == Role::head) return recipe.head;
+    return in_sensitive_layer && (role == Role::value || role == Role::down) ? recipe.sensitive : recipe.usual;
+}
+
+Importance input_importance(const LinearSpec& linear) {
+    const Weight& last = linear.parts.back();
+    switch (last.role) {
+        case Role::value:
+            return estimate_importance({.norm = linear.norm->source, .reader = last.source});
+        case Role::output:
+        case Role::up:
+            return estimate_importance({.reader = last.source});
+        case Role::head:
+            return estimate_importance({.norm = linear.norm->source, .head = last.source});
+        default:
+            return {};
     }
 }
 
 }  // namespace
 
-void apply_recipe(Quantize recipe, bool tied_head, Weights& weights) {
-    if (recipe == Quantize::none) return;
-    const Recipe& types = find_recipe(recipe);
-    const int layers = static_cast<int>(weights.layers.size());
-    for (int index = 0; index < layers; ++index) {
-        LayerTensors& layer = weights.layers[index];
-        const TensorType sensitive = is_sensitive(index, layers) ? types.sensitive : types.usual;
-        convert(layer.qkv, {types.usual, types.usual, sensitive},
-                guess_importance({.norm = layer.qkv.norm, .reader = layer.qkv.parts.back()}));
-        convert(layer.output, {types.usual}, guess_importance({.reader = layer.output.parts.back()}));
-        convert(layer.gate_up, {types.usual, types.usual}, guess_importance({.reader = layer.gate_up.parts.back()}));
-        convert(layer.down, {sensitive});
+void apply_recipe(Quantize name, const Config& config, std::vector<BlockSpec>& blocks) {
+    if (name == Quantize::none) return;
+    const Recipe& recipe = find_recipe(name);
+    for (BlockSpec& block : blocks) {
+        for (LinearSpec* linear : block.linears()) {
+            const Importance importance = input_importance(*linear);
+            for (auto& [role, source, bias] : linear->parts) {
+                if (traits(source.shape.type).quantized()) continue;
+                const TensorType type = type_for(role, recipe, is_sensitive(block.layer, config.shape.layers));
+                source = encoded(source, fitting(type, source.shape.columns), importance);
+            }
+        }
     }
-    convert(weights.head, {types.head},
-            guess_importance({.norm = weights.head.norm, .head = weights.head.parts.front()}));
-    if (tied_head) weights.embedding.parts = weights.head.parts;
-    convert(weights.embedding, {types.usual});
+    if (config.tied_head) blocks.front().linears()[0]->parts[0].source = blocks.back().linears()[0]->parts[0].source;
 }
 
 int gguf_file_type(Quantize recipe) { return find_recipe(recipe).file_type; }

@@ -135,7 +135,7 @@ private:
         const LinearOp to_qkv{residual, weights.qkv, qkv};
         const LinearOp gate_up{residual, weights.gate_up, intermediate};
         const auto name = [&](std::string_view operation) { return fmt::format("{} {}", weights.type, operation); };
-        batch.outputs = {{batch.rows() - 1, {.count = candidates, .real_tokens = vocabulary_rows}}};
+        batch.outputs = {{batch.rows() - 1, {.top_k = candidates, .real_tokens = vocabulary_rows}}};
         executor_->begin_step(batch);
         run_ops(*executor_, {EmbedOp{weights.head}, to_qkv, gate_up});
         record(name("product"), batch, batch.rows(), qkv);
@@ -170,7 +170,8 @@ private:
     // Their logits and not their ids, so that a near tie raises no alarm.
     void record_candidates() {
         std::vector<float> logits;
-        for (const Candidate& candidate : executor_->candidates(0).best) logits.push_back(candidate.logit);
+        for (const Candidate& candidate : executor_->results().front().candidates.best)
+            logits.push_back(candidate.logit);
         logits.resize(candidates);
         readings_.push_back({"choice of candidates", 1, std::move(logits)});
     }

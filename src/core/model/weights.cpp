@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <set>
 
 #include "core/base/fail.h"
@@ -57,18 +58,20 @@ bool is_zero_bias(const StoredTensor& tensor) {
     return tensor.file->read_up_to(tensor.offset, tensor.bytes).find_first_not_of('\0') == std::string::npos;
 }
 
+// A backend reorders the input once for all parts. GPTQ gives matrices with the same input the same order.
+void agree_on_column_order(std::vector<Weight>& parts) {
+    const auto differs = [&](const Weight& part) { return part.source.column_order != parts[0].source.column_order; };
+    if (std::ranges::none_of(parts, differs)) return;
+    for (Weight& part : parts) part.source = in_input_order(part.source);
+}
+
 class Finder {
 public:
     Finder(const Checkpoint& checkpoint, const Config& config)
         : checkpoint_(checkpoint), config_(config), format_(checkpoint.location.format) {}
 
     Weights find_all() {
-        // A tied pair may be saved under either name.
-        const bool named_head = config_.tied_head && checkpoint_.tensors.contains(weight_name(format_, Role::head));
-        Weights weights{.embedding = linear({named_head ? Role::head : Role::embedding}, 0, Epilogue::store)};
-        for (int index = 0; index < config_.shape.layers; ++index) weights.layers.push_back(layer(index));
-        weights.head = config_.tied_head ? weights.embedding : linear({Role::head}, 0, Epilogue::store);
-        weights.head.norm = weight(Role::final_norm, 0);
+        Weights weights{list_blocks(config_, std::bind_front(&Finder::find, this))};
         if (format_ == Format::gguf && checkpoint_.tensors.contains(weight_name(format_, Role::rope_divisors))) {
             weights.rope_divisors = weight(Role::rope_divisors, 0);
         }
@@ -77,39 +80,14 @@ public:
     }
 
 private:
-    LayerTensors layer(int index) {
-        LayerTensors tensors{
-            .qkv = linear({Role::query, Role::key, Role::value}, index, Epilogue::store, config_.qkv_bias),
-            .output = linear({Role::output}, index, Epilogue::add, config_.output_bias),
-            .gate_up = linear({Role::gate, Role::up}, index, Epilogue::swiglu),
-            .down = linear({Role::down}, index, Epilogue::add),
-        };
-        tensors.qkv.norm = weight(Role::attention_norm, index);
-        tensors.gate_up.norm = weight(Role::feed_forward_norm, index);
-        if (config_.shape.qk_norm != QkNorm::none) {
-            tensors.query_norm = weight(Role::query_norm, index);
-            tensors.key_norm = weight(Role::key_norm, index);
-        }
-        return tensors;
-    }
-
-    LinearTensors linear(std::initializer_list<Role> roles, int index, Epilogue epilogue, bool biased = false) {
-        LinearTensors tensors{.epilogue = epilogue};
-        for (const Role role : roles) {
-            tensors.parts.push_back(weight(role, index));
-            if (biased) {
-                tensors.biases.push_back(
-                    take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()}));
-            }
-        }
-        // A backend reorders the input once for all parts. GPTQ gives matrices with the same input the same order.
-        const auto differs = [&](const MatrixSource& part) {
-            return part.column_order != tensors.parts[0].column_order;
-        };
-        if (std::ranges::any_of(tensors.parts, differs)) {
-            for (MatrixSource& part : tensors.parts) part = in_input_order(part);
-        }
-        return tensors;
+    Weight find(Role role, int index, bool has_bias) {
+        // A tied pair may be saved under either name.
+        const bool is_named_head = role == Role::embedding && config_.tied_head &&
+                                   checkpoint_.tensors.contains(weight_name(format_, Role::head));
+        Weight found{role, weight(is_named_head ? Role::head : role, index)};
+        if (has_bias)
+            found.bias = take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()});
+        return found;
     }
 
     MatrixSource weight(Role role, int index) {
@@ -159,7 +137,10 @@ private:
 
 Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantize quantize) {
     Weights weights = Finder(checkpoint, config).find_all();
-    apply_recipe(quantize, config.tied_head, weights);
+    for (BlockSpec& block : weights.blocks) {
+        for (LinearSpec* linear : block.linears()) agree_on_column_order(linear->parts);
+    }
+    apply_recipe(quantize, config, weights.blocks);
     return weights;
 }
 

@@ -28,54 +28,34 @@ MatrixSource paired(const MatrixSource& source, int head_size) {
     return {source.name, source.shape, read_rows};
 }
 
-struct List {
-    const Config& config;
-    std::vector<MatrixSource> tensors = {};
-
-    void add(std::string name, Role role, MatrixSource source) {
-        if (source.shape.columns == 1) source = float32_vector(read_vector(source));
-        if (config.architecture->gguf_pairs_rows && (role == Role::query || role == Role::key)) {
-            source = paired(source, config.shape.head_size);
-        }
-        source.name = std::move(name);
-        tensors.push_back(std::move(source));
+MatrixSource as_stored(std::string name, Role role, MatrixSource source, const Config& config) {
+    if (source.shape.columns == 1) source = float32_vector(read_vector(source));
+    if (config.architecture->gguf_pairs_rows && (role == Role::query || role == Role::key)) {
+        source = paired(source, config.shape.head_size);
     }
-
-    void add(Role role, const std::optional<MatrixSource>& weight, int layer = 0) {
-        if (weight) add(weight_name(Format::gguf, role, layer), role, *weight);
-    }
-
-    void add(const std::vector<Role>& roles, const LinearTensors& linear, int layer) {
-        for (std::size_t part = 0; part < roles.size(); ++part) {
-            const Role role = roles[part];
-            add(role, linear.parts[part], layer);
-            if (!linear.biases.empty()) add(bias_name(Format::gguf, role, layer), role, linear.biases[part]);
-        }
-    }
-};
+    source.name = std::move(name);
+    return source;
+}
 
 }  // namespace
 
 std::vector<MatrixSource> gguf_tensors(const Config& config, const Weights& weights) {
-    List list{config};
-    list.add(Role::rope_divisors, config.rope.scaling == Stretch::llama3
-                                      ? float32_vector(llama3_divisors(config.rope, config.shape.head_size))
-                                      : weights.rope_divisors);
-    list.add(Role::embedding, weights.embedding.parts.front());
-    for (int index = 0; index < config.shape.layers; ++index) {
-        const LayerTensors& layer = weights.layers[index];
-        list.add(Role::attention_norm, layer.qkv.norm, index);
-        list.add(std::vector{Role::query, Role::key, Role::value}, layer.qkv, index);
-        list.add(Role::query_norm, layer.query_norm, index);
-        list.add(Role::key_norm, layer.key_norm, index);
-        list.add(std::vector{Role::output}, layer.output, index);
-        list.add(Role::feed_forward_norm, layer.gate_up.norm, index);
-        list.add(std::vector{Role::gate, Role::up}, layer.gate_up, index);
-        list.add(std::vector{Role::down}, layer.down, index);
+    std::vector<MatrixSource> tensors;
+    const auto add = [&](const Weight& weight, int layer) {
+        const auto& [role, source, bias] = weight;
+        tensors.push_back(as_stored(weight_name(Format::gguf, role, layer), role, source, config));
+        if (bias) tensors.push_back(as_stored(bias_name(Format::gguf, role, layer), role, *bias, config));
+    };
+    const std::optional<MatrixSource> divisors =
+        config.rope.scaling == Stretch::llama3 ? float32_vector(llama3_divisors(config.rope, config.shape.head_size))
+                                               : weights.rope_divisors;
+    if (divisors) add({Role::rope_divisors, *divisors}, 0);
+    for (const BlockSpec& block : weights.blocks) {
+        for (const Weight* weight : block.weights()) {
+            if (!config.tied_head || weight->role != Role::head) add(*weight, block.layer);
+        }
     }
-    list.add(Role::final_norm, weights.head.norm);
-    if (!config.tied_head) list.add(Role::head, weights.head.parts.front());
-    return std::move(list.tensors);
+    return tensors;
 }
 
 }  // namespace qwenrt

@@ -13,10 +13,12 @@
 namespace qwenrt::cuda {
 namespace {
 
-struct alignas(16) RunSummary {
+struct RunSummary {
     CandidateKey best;
     std::uint32_t penalized;
     std::uint32_t banned;
+    std::uint32_t biased;
+    int first_bias;
 };
 static_assert(sizeof(RunSummary) == run_summary_bytes && run_tokens == warp_size);
 
@@ -33,14 +35,17 @@ __device__ __forceinline__ float logit_of(const CandidateSearch& search, int tok
     return search.logits[std::size_t{blockIdx.x} * search.vocabulary + min(token, search.vocabulary - 1)];
 }
 
-__device__ __forceinline__ CandidateKey key_of(float logit, int token, const QueryEntry& query, const RunSummary& run) {
+__device__ __forceinline__ CandidateKey key_of(const CandidateSearch& search, int token, const QueryEntry& query,
+                                               const RunSummary& run) {
     constexpr std::uint32_t exponent_bits = 0x7f800000;
     constexpr std::uint32_t sign_bit = 0x80000000;
+    const std::uint32_t own_bit = 1U << token % run_tokens;
+    float logit = logit_of(search, token);
     if ((__float_as_uint(logit) & exponent_bits) == exponent_bits) return non_finite_logit;
-    if (token >= query.real_tokens || (run.banned >> token % run_tokens & 1) != 0) return no_candidate;
-    if ((run.penalized >> token % run_tokens & 1) != 0) {
-        logit = logit > 0 ? logit / query.repeat_penalty : logit * query.repeat_penalty;
-    }
+    if (token >= query.real_tokens || (run.banned & own_bit) != 0) return no_candidate;
+    if ((run.penalized & own_bit) != 0) logit = logit > 0 ? logit / query.repeat_penalty : logit * query.repeat_penalty;
+    if ((run.biased & own_bit) != 0)
+        logit += __int_as_float(search.tables.pages[run.first_bias + __popc(run.biased & (own_bit - 1))]);
     const std::uint32_t bits = logit == 0 ? 0 : __float_as_uint(logit);  // the two zeros tie
     const CandidateKey ordered = (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
     return ordered << 32 | ~static_cast<std::uint32_t>(token);
@@ -59,7 +64,7 @@ __global__ void __launch_bounds__(summary_threads) summarize_runs(const Candidat
     for (int i = thread_index(); i < query.marks; i += summary_threads) {
         const RunMarks marks = element<RunMarks>(search.tables.pages + query.first_mark, i);
         if (marks.run >= first_run && marks.run < first_run + block_runs)
-            runs[marks.run - first_run] = {0, marks.penalized, marks.banned};
+            runs[marks.run - first_run] = {0, marks.penalized, marks.banned, marks.biased, marks.first_bias};
     }
     __syncthreads();
     await_previous_kernel();
@@ -67,10 +72,12 @@ __global__ void __launch_bounds__(summary_threads) summarize_runs(const Candidat
 
     const int run = first_run + thread_index() / run_lanes;
     RunSummary summary = runs[thread_index() / run_lanes];
+    if (query.first_allowed >= 0 && run < run_count(search))
+        summary.banned |= ~search.tables.pages[query.first_allowed + run];
 #pragma unroll
     for (int i = 0; i < run_tokens; i += run_lanes) {
         const int token = run * run_tokens + i + thread_index() % run_lanes;
-        summary.best = max(summary.best, key_of(logit_of(search, token), token, query, summary));
+        summary.best = max(summary.best, key_of(search, token, query, summary));
     }
     summary.best = lane_max<run_lanes>(summary.best);
     if (thread_index() % run_lanes == 0 && run < run_count(search)) summaries_of(search)[run] = summary;
@@ -140,7 +147,7 @@ __global__ void __launch_bounds__(1024) select_candidates(const CandidateSearch 
         for (int i = warp_index(); i < query.count && selection.best[i] != no_candidate; i += block_warps()) {
             const auto run = static_cast<int>(~static_cast<std::uint32_t>(selection.best[i]) / run_tokens);
             const int token = run * run_tokens + lane_index();
-            offer(selection, key_of(logit_of(search, token), token, query, runs[run]), bound);
+            offer(selection, key_of(search, token, query, runs[run]), bound);
         }
         rank(selection, query.count);
     }

@@ -30,7 +30,7 @@ public:
     }
     void write(Buffer buffer, std::span<const float> values) override { real_->write(buffer, values); }
     std::span<const float> read(Buffer buffer) override { return real_->read(buffer); }
-    Candidates candidates(int output) override { return real_->candidates(output); }
+    std::span<const RowResult> results() override { return real_->results(); }
     void copy_page(Page from, Page to) override { real_->copy_page(from, to); }
 
 private:
@@ -73,7 +73,7 @@ private:
 };
 
 inline Model watched(Model model, Spy& spy) {
-    auto& backend = const_cast<Stage&>(model.impl().stages.front()).backend;
+    auto& backend = const_cast<LoadedDevice&>(model.impl().network.devices.front()).backend;
     backend = std::make_unique<SpyBackend>(std::move(backend), spy);
     return model;
 }

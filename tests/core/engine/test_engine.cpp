@@ -119,7 +119,7 @@ TEST_CASE("a request ends at the trained context, however large the cache") {
     options.rope.scaling = RopeScaling::yarn;
     options.rope.factor = 2.0F;
     Engine engine(load(tiny, options));
-    CHECK(engine.request_context() == 200);
+    CHECK(engine.model().plan().context == 200);
     for (int request = 0; request < 2; ++request) engine.submit(some_tokens(190, request), {.ignore_eos = true});
     for (const auto& [id, result] : drain(engine)) CHECK(result.tokens.size() == 10);
     CHECK(engine.status().preemptions == 0);
@@ -139,7 +139,7 @@ TEST_CASE("bad arguments are refused by name") {
     CHECK_THROWS_WITH(Engine(model, {.threads = -1}), ContainsSubstring("threads is -1"));
     CHECK_THROWS_WITH(engine.generate({1}, {.logprobs = -1}), ContainsSubstring("logprobs is -1"));
     CHECK_THROWS_WITH(Engine(model, {.prefill_chunk = -1}), ContainsSubstring("prefill_chunk is -1"));
-    CHECK_THROWS_WITH(Engine(model, {.parallel = 0}), ContainsSubstring("parallel is 0"));
+    CHECK_THROWS_WITH(Engine(model, {.parallel = -1}), ContainsSubstring("parallel is -1"));
     CHECK(engine.idle());
 }
 

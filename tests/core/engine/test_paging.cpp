@@ -30,7 +30,7 @@ struct Cache {
                     slots.at(to) = slots.at(from);
                     ++copies;
                 }),
-          scheduler(table, max_rows, max_running, prefill_chunk) {}
+          scheduler(table, {max_rows, max_running, prefill_chunk}) {}
 
     // Checks what the chunk would attend to, and writes its own slots.
     void compute(const Scheduler::Chunk& chunk, bool interrupted = false) {

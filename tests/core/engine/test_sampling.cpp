@@ -19,23 +19,24 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 const Sampling plain{1.0F, 0, 1.0F, 0.0F, 1.0F, 1};
 
-std::vector<std::pair<float, Token>> ranked_by_sorting(const std::vector<float>& logits, const CandidateQuery& query) {
+std::vector<std::pair<float, Token>> ranked_by_sorting(const std::vector<float>& logits, const RowQuery& query) {
     std::vector<std::pair<float, Token>> ranked;
     for (Token token = 0; token < query.real_tokens; ++token) {
-        if (std::ranges::count(query.banned, token) > 0) continue;
+        const auto entry = std::ranges::find(query.bias, token, &TokenBias::token);
+        const float bias = entry == query.bias.end() ? 0 : entry->bias;
+        if (bias == ban || (!query.allowed.empty() && !has_token(query.allowed, token))) continue;
         const float factor = std::ranges::count(query.penalized, token) > 0 ? query.repeat_penalty : 1;
-        ranked.emplace_back(-(logits[token] < 0 ? logits[token] * factor : logits[token] / factor), token);
+        ranked.emplace_back(-((logits[token] < 0 ? logits[token] * factor : logits[token] / factor) + bias), token);
     }
     std::ranges::sort(ranked);
-    ranked.resize(std::min<std::size_t>(ranked.size(), query.count));
+    ranked.resize(std::min<std::size_t>(ranked.size(), query.top_k));
     return ranked;
 }
 
 // Samples as the engine does.
 std::optional<Token> sample(Sampler& sampler, std::span<const Token> sequence, std::span<const float> logits) {
     sampler.observe(sequence);
-    const CandidateQuery query = sampler.query();
-    return query.count > 0 ? sampler.pick(select_candidates(logits, query)) : sampler.pick(logits);
+    return sampler.pick(answer_query(sampler.query(), logits));
 }
 
 TEST_CASE("candidates are the head of the sorted row") {
@@ -47,13 +48,20 @@ TEST_CASE("candidates are the head of the sorted row") {
         for (float& logit : logits) logit = static_cast<float>(random() % 64) - 40;
         if (trial % 5 == 0) std::ranges::sort(logits);
         std::vector<Token> penalized;
-        std::vector<Token> banned;
+        std::vector<TokenBias> bias;
+        std::vector<std::uint32_t> allowed(trial % 3 == 0 ? mask_words(rows) : 0);
+        for (std::uint32_t& word : allowed) word = random() % 2 == 0 ? 0 : random();
         for (Token token = 0; token < rows; ++token) {
             if (random() % 9 == 0) penalized.push_back(token);
-            if (random() % 31 == 0) banned.push_back(token);
+            if (random() % 31 == 0)
+                bias.push_back({token, random() % 2 == 0 ? ban : static_cast<float>(random() % 64) - 32});
         }
-        const CandidateQuery query{std::array{1, 2, 20, 128, rows}[random() % 5], rows - trial % 7,
-                                   trial % 2 == 0 ? 2.0F : 0.5F, penalized, banned};
+        const RowQuery query{std::array{1, 2, 20, 128, rows}[random() % 5],
+                             rows - trial % 7,
+                             trial % 2 == 0 ? 2.0F : 0.5F,
+                             penalized,
+                             bias,
+                             allowed};
         std::vector<std::pair<float, Token>> actual;
         for (const auto& [token, logit] : select_candidates(logits, query).best) actual.emplace_back(-logit, token);
         REQUIRE(actual == ranked_by_sorting(logits, query));
@@ -113,6 +121,22 @@ TEST_CASE("a draw depends on the seed and the position, and not on earlier draws
         seen.insert(token);
     }
     CHECK(seen.size() > 40);
+}
+
+TEST_CASE("a drafted row is sampled as it would be without the draft") {
+    const std::vector<float> logits{4, 3.9F, 3.8F, 3.7F, 3.6F, 3.5F};
+    Sampling sampling = plain;
+    sampling.repeat_penalty = 3.0F;
+    sampling.top_k = GENERATE(0, 1, 3);
+    const std::vector<Token> all{5, 0, 1, 0, 2};
+    Sampler drafting(sampling, 6, {});
+    drafting.observe(std::span(all).first(1), std::vector<Token>{3, 4});  // a draft that proves wrong
+    drafting.observe(std::span(all).first(1), std::span(all).subspan(1));
+    for (int row = 0; row < 5; ++row) {
+        Sampler alone(sampling, 6, {});
+        CHECK(drafting.pick(answer_query(drafting.query(row), logits), row) ==
+              sample(alone, std::span(all).first(1 + row), logits));
+    }
 }
 
 TEST_CASE("extreme settings still pick the best allowed token") {

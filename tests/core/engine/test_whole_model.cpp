@@ -2,8 +2,10 @@
 
 #include "core/engine/helpers.h"
 #include "core/engine/sequence.h"
+#include "core/engine/spy_backend.h"
 #include "core/model/transformer.h"
 #include "cpu/cpu_backend.h"
+#include "support/assigned_network.h"
 #include "support/catch.h"
 #include "support/tiny_models.h"
 
@@ -94,24 +96,19 @@ TEST_CASE("neighbours and preemption change neither text nor logits") {
     CHECK((all_logits(crowded, last, end) == all_logits(alone, last, end)));
 }
 
-// Deals a model's layers to stages, each of which has a backend of its own.
-std::vector<Stage> split_model(const char* path, const std::vector<int>& layers_by_stage) {
-    std::vector<Stage> stages;
-    for (int first = 0; const int layers : layers_by_stage) {
-        const Model model = load(path);
-        Stage& stage = stages.emplace_back(std::move(const_cast<Stage&>(model.impl().stages.front())));
-        stage.layers.erase(stage.layers.begin(), stage.layers.begin() + first);
-        stage.layers.resize(layers);
-        if (stages.size() < layers_by_stage.size()) stage.head.reset();
-        first += layers;
-    }
-    return stages;
-}
-
-TEST_CASE("stages do not change logits") {
+TEST_CASE("logits do not depend on which device has which block") {
     const char* path = "data/tiny-qwen2.gguf";
-    const auto stages = split_model(path, GENERATE(std::vector{1, 2}, std::vector{0, 3}, std::vector{0, 2, 1, 0}));
-    Transformer transformer(stages, 1);
+    // By block: the embedding, three mixers each with its feed-forward, and the head.
+    const std::string devices = GENERATE("00011111", "01111111", "01111220", "01010101", "00101210");
+    std::array<Budget, 3> cpus;
+    const Network network =
+        load_assigned(path, {.threads = 1, .device = Device::cpu}, [&](int block, const Budgets& found) {
+            const int index = devices.at(block) - '0';
+            cpus[index] = found.cpu;
+            cpus[index].ordinal = -1 - index;
+            return &cpus[index];
+        });
+    Transformer transformer(network, 1);
     Sequence sequence{.tokens = some_tokens(30), .pages = {0}};
     Batch without_outputs;
     add_segment(without_outputs, sequence, 20);
@@ -120,15 +117,65 @@ TEST_CASE("stages do not change logits") {
     transformer.copy_page(0, 1);
     sequence.pages = {1};
     sequence.computed = 20;
-    Batch batch{.outputs = {{.row = 3}, {.row = 9}}};
+    Batch batch{.outputs = {{3, {.logits = true}}, {9, {.logits = true}}}};
     add_segment(batch, sequence, 10);
     REQUIRE(transformer.forward(batch, [] { return false; }));
 
     Engine engine(load(path));
     const std::vector<float> expected = all_logits(engine, sequence.tokens);
     const std::size_t width = expected.size() / 30;
-    CHECK(std::ranges::equal(transformer.logits(0), std::span(expected).subspan(23 * width, width)));
-    CHECK(std::ranges::equal(transformer.logits(1), std::span(expected).subspan(29 * width, width)));
+    CHECK(std::ranges::equal(transformer.results()[0].logits, std::span(expected).subspan(23 * width, width)));
+    CHECK(std::ranges::equal(transformer.results()[1].logits, std::span(expected).subspan(29 * width, width)));
+}
+
+TEST_CASE("a row can ask for its hidden state alone, which spares the head") {
+    Spy spy;
+    const Model model = watched(load("data/tiny-qwen2.gguf"), spy);
+    Transformer transformer(model.impl().network, 1);
+    const Sequence sequence{.tokens = some_tokens(10), .pages = {0}};
+    const auto hidden_state = [&](bool with_logits) {
+        Batch batch{.outputs = {{7, {.logits = with_logits, .hidden = true}}}};
+        add_segment(batch, sequence, 10);
+        spy.linears = 0;
+        REQUIRE(transformer.forward(batch, [] { return false; }));
+        const RowResult& result = transformer.results().front();
+        CHECK(spy.linears == 3 * 4 + (with_logits ? 1 : 0));
+        CHECK(result.logits.empty() == !with_logits);
+        return std::vector(result.hidden.begin(), result.hidden.end());
+    };
+    CHECK(std::ssize(hidden_state(false)) == model.info().width);
+    CHECK((hidden_state(false) == hidden_state(true)));
+}
+
+TEST_CASE("256 streams run at once, and each gets the answer that it would get alone") {
+    constexpr int streams = ModelOptions::max_parallel;
+    const Model model =
+        load("data/tiny-llama.gguf", {.context = 16, .cache_tokens = streams * page_tokens, .parallel = streams});
+    Engine crowded(model, {.threads = 2});
+    const auto prompt = [](int stream) { return std::vector<Token>{stream}; };
+    for (int stream = 0; stream < streams; ++stream) crowded.submit(prompt(stream), sampled(3, stream));
+    crowded.step();
+    CHECK(crowded.status().running == streams);
+    Engine alone(model);
+    for (int stream = 0; const auto& [id, result] : drain(crowded)) {
+        REQUIRE(result.tokens == alone.generate(prompt(stream), sampled(3, stream)).tokens);
+        ++stream;
+    }
+    CHECK(crowded.status().preemptions == 0);
+    // The context limits a request, however large the cache is.
+    CHECK(alone.generate(some_tokens(10), sampled(100, 1)).tokens.size() == 6);
+}
+
+TEST_CASE("a prefill reports its progress, from what was cached") {
+    Engine engine(load("data/tiny-llama.gguf", {.batch = 40}));
+    std::vector<int> done;
+    GenerateOptions options = sampled(3, 1);
+    options.on_prefill = [&](const PrefillProgress& progress) {
+        done.insert(done.end(), {progress.done_tokens, progress.total_tokens});
+    };
+    engine.generate(some_tokens(50), options);
+    engine.generate(some_tokens(100), options);
+    CHECK(done == std::vector{40, 50, 50, 50, 90, 100, 100, 100});
 }
 
 }  // namespace

@@ -261,7 +261,10 @@ TEST_CASE("Qwen2.5-0.5B's shapes give its published parameter count") {
 TEST_CASE("a llama GGUF's queries and keys come back in transformers' order") {
     const auto qkv_of = [](const fs::path& path) {
         const Checkpoint checkpoint = open_checkpoint(path);
-        return find_weights(checkpoint, read_config(checkpoint), Quantize::none).layers.back().qkv.parts;
+        const Weights weights = find_weights(checkpoint, read_config(checkpoint), Quantize::none);
+        std::vector<MatrixSource> parts;
+        for (const Weight& part : weights.blocks.at(3).linears()[0]->parts) parts.push_back(part.source);
+        return parts;
     };
     const auto rows_of = [](const MatrixSource& matrix, int first_row, int count) {
         std::vector<std::byte> bytes(matrix.shape.row_bytes() * count);
@@ -288,13 +291,13 @@ TEST_CASE("a llama GGUF may have attention biases, which are reordered with thei
     file << raw(1.0F) << raw(2.0F) << raw(3.0F) << std::flush;
 
     const Checkpoint checkpoint = open_checkpoint(path);
-    const LayerTensors layer = find_weights(checkpoint, read_config(checkpoint), Quantize::none).layers.front();
+    const BlockSpec mixer = find_weights(checkpoint, read_config(checkpoint), Quantize::none).blocks.at(1);
     std::vector<float> expected(64);
     expected[0] = 1;
     expected[32] = 2;
     expected[1] = 3;
-    CHECK(read_vector(layer.qkv.biases.at(1)) == expected);
-    CHECK(layer.output.biases.size() == 1);
+    CHECK(read_vector(mixer.linears()[0]->parts.at(1).bias.value()) == expected);
+    CHECK(mixer.linears()[1]->parts.at(0).bias);
 }
 
 TEST_CASE("sampling follows a GGUF's own values, then its family's") {

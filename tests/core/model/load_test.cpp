@@ -37,12 +37,13 @@ TEST_CASE("a load follows its plan, and says so in one line") {
     CHECK(log.infos == std::vector{plan.summary});
     CHECK(log.warnings.empty());
     CHECK_THAT(plan.summary, ContainsSubstring("3 of 3 layers on cpu") && ContainsSubstring("context 130"));
-    REQUIRE(model.impl().stages.size() == 1);
-    const Stage& stage = model.impl().stages.front();
-    CHECK(stage.shape.pages == 3);
-    CHECK(stage.shape.max_rows == 20);
-    CHECK(stage.shape.max_outputs == 20);
-    CHECK(stage.embedding == stage.head);
+    const Network& network = model.impl().network;
+    REQUIRE(network.devices.size() == 1);
+    CHECK(network.head_shape().pages == 3);
+    CHECK(network.head_shape().max_rows == 20);
+    CHECK(network.head_shape().max_outputs == 20);
+    CHECK(std::get<EmbedOp>(network.blocks.front().ops[0]).table ==
+          std::get<LinearOp>(network.blocks.back().ops[0]).weights);
     CHECK(model.plan().devices.at(0).cache_bytes == 3 * 192 * 2 * 128 * 2);
 }
 
@@ -92,7 +93,7 @@ TEST_CASE("options that may disappoint give a warning") {
     const Model model = Model::load("data/tiny-mixed.gguf", options);
     REQUIRE(log.warnings.size() == 1);
     CHECK_THAT(log.warnings[0], ContainsSubstring("already quantized"));
-    CHECK_THAT(model.plan().summary, ContainsSubstring("a request may use the trained 1024"));
+    CHECK_THAT(model.plan().summary, ContainsSubstring("context 1024, as trained, in a cache of"));
 }
 
 TEST_CASE("the tokenizer and the template load without weights") {

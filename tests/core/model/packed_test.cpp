@@ -12,9 +12,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Weights weights_of(const fs::path& path) {
+MatrixSource weight_of(const fs::path& path, Role role, int layer) {
     const Checkpoint checkpoint = open_checkpoint(path);
-    return find_weights(checkpoint, read_config(checkpoint), Quantize::none);
+    for (const BlockSpec& block : find_weights(checkpoint, read_config(checkpoint), Quantize::none).blocks) {
+        for (const Weight* weight : block.weights()) {
+            if (block.layer == layer && weight->role == role) return weight->source;
+        }
+    }
+    throw std::out_of_range("no such weight");
 }
 
 std::vector<float> decoded_rows(const MatrixSource& packed, int first_row, int count) {
@@ -47,7 +52,7 @@ TEST_CASE("GPTQ and AWQ weights are read without loss, and give transformers' lo
                                        std::pair<std::string, std::string>("data/tiny-awq", "AWQ-Int4"));
     CAPTURE(path);
     CHECK(Model::inspect(path).quantization == name);
-    const MatrixSource down = weights_of(path).layers.at(1).down.parts.front();
+    const MatrixSource down = weight_of(path, Role::down, 1);
     CHECK(traits(down.shape.type).has_zero_point());
     const std::vector<float> expected = read_npy(path + ".down.npy");
     const std::size_t columns = down.shape.columns;
@@ -61,11 +66,11 @@ TEST_CASE("GPTQ and AWQ weights are read without loss, and give transformers' lo
 TEST_CASE("joined GPTQ matrices whose orders differ run as float32") {
     const ModelCopy copy("data/tiny-gptq4");
     const std::string groups = "model.layers.0.self_attn.k_proj.g_idx";
-    const std::vector<int> order = weights_of(copy.path()).layers[0].qkv.parts[1].column_order;
+    const std::vector<int> order = weight_of(copy.path(), Role::key, 0).column_order;
     overwrite(copy.path(), groups, sizeof(int) * order.front(), raw(3));
     overwrite(copy.path(), groups, sizeof(int) * order.back(), raw(0));
-    CHECK(weights_of(copy.path()).layers[0].qkv.parts[0].shape.type == TensorType::f32);
-    CHECK(weights_of(copy.path()).layers[1].qkv.parts[0].shape.type == TensorType::u4_g32);
+    CHECK(weight_of(copy.path(), Role::query, 0).shape.type == TensorType::f32);
+    CHECK(weight_of(copy.path(), Role::query, 1).shape.type == TensorType::u4_g32);
     CHECK(worst_error(copy.path(), "data/tiny-gptq4") < 0.2);  // two columns of keys have each other's scales
 }
 
@@ -75,9 +80,7 @@ TEST_CASE("GPTQ's settings may be in quantize_config.json") {
     config.erase("quantization_config");
     copy.write("config.json", config.dump());
     copy.write("quantize_config.json", R"({"bits": 8, "format": "GPTQ_V2"})");
-    const auto first_row = [](const fs::path& path) {
-        return decoded_rows(weights_of(path).layers[0].down.parts[0], 0, 1);
-    };
+    const auto first_row = [](const fs::path& path) { return decoded_rows(weight_of(path, Role::down, 0), 0, 1); };
     CHECK(first_row(copy.path()) == first_row("data/tiny-gptq8"));
     copy.write("quantize_config.json", R"({"bits": 8})");
     CHECK(first_row(copy.path()) != first_row("data/tiny-gptq8"));

@@ -1,10 +1,9 @@
-#include "core/model/placement.h"
-
 #include <fstream>
 #include <random>
 
 #include "core/base/platform/host.h"
 #include "core/devices/devices.h"
+#include "core/model/decision.h"
 #include "core/model/lending.h"
 #include "core/model/models.h"
 
@@ -17,16 +16,20 @@ constexpr std::uint64_t gib = 1 << 30;
 // Ten layers of 100 MiB, whose KV caches take 1 MiB for 1,024 tokens. The head has 50 MiB, and scratch 10.
 ModelSizes round_model(bool tied = false) {
     const auto matrix = [](int size) { return MatrixShape{TensorType::f32, size * 1024, 256}; };
-    return {{.heads = 2, .kv_heads = 2, .head_size = 128, .layers = 10},
-            matrix(50),
-            {10, {matrix(60), matrix(40)}},
-            matrix(50),
-            tied};
+    ModelSizes model{
+        {.heads = 2, .kv_heads = 2, .head_size = 128, .layers = 10}, {{BlockKind::embedding, 0, {{matrix(50)}}}}, tied};
+    for (int layer = 0; layer < 10; ++layer) {
+        model.blocks.push_back({BlockKind::mixer, layer, {{matrix(40)}}});
+        model.blocks.push_back({BlockKind::feed_forward, layer, {{matrix(60)}}});
+    }
+    model.blocks.push_back({BlockKind::head, 9, {{matrix(50)}}});
+    return model;
 }
 
 Budgets budgets(std::uint64_t ram, const std::vector<std::uint64_t>& gpus, const std::vector<float>& shares = {}) {
     const Footprint footprint{[](const MatrixShape& matrix) -> std::uint64_t { return matrix.bytes(); },
-                              [](const DeviceShape&) { return 10 * mib; }};
+                              // There is never room to borrow.
+                              [](const DeviceShape& shape) { return 10 * mib + 1000 * shape.borrowed_bytes; }};
     Budgets result{{"cpu", "", footprint, ram * mib}};
     for (int gpu = 0; gpu < std::ssize(gpus); ++gpu) {
         result.gpus.push_back({gpu_name(gpu), "", footprint, gpus[gpu] * mib, gpu, shares.empty() ? 0 : shares[gpu]});
@@ -34,17 +37,17 @@ Budgets budgets(std::uint64_t ram, const std::vector<std::uint64_t>& gpus, const
     return result;
 }
 
-// Each stage as NAME=LAYERS/MIB, then the context.
+// Each device as NAME=LAYERS/MIB, then the tokens of the cache.
 std::string layout(const Budgets& given, int gpu_layers = ModelOptions::automatic, bool tied = false,
                    PlanRequest request = {4096, 32768, 512}) {
     request.gpu_layers = gpu_layers;
     const Placement placement = place(round_model(tied), given, request);
     std::string text;
-    for (const StagePlan& stage : placement.stages) {
-        text += stage.plan.name + "=" + std::to_string(stage.plan.layers) + "/" +
-                std::to_string(stage.plan.bytes() / mib) + " ";
+    for (const PlacedDevice& device : placement.devices) {
+        text += device.plan.name + "=" + std::to_string(device.plan.layers) + "/" +
+                std::to_string(device.plan.bytes() / mib) + " ";
     }
-    return text + std::to_string(placement.context) + (placement.fits() ? "" : " too large");
+    return text + std::to_string(placement.cache_tokens) + (placement.fits() ? "" : " too large");
 }
 
 TEST_CASE("on the CPU alone the context shrinks to fit RAM") {
@@ -56,8 +59,7 @@ TEST_CASE("on the CPU alone the context shrinks to fit RAM") {
 }
 
 TEST_CASE("a GPU keeps room for the CPU's weights, and then takes longer steps") {
-    ModelSizes model = round_model();
-    model.linears = {{model.layers[0][0]}, {model.layers[0][1]}};
+    const ModelSizes model = round_model();
     // Twice the largest product, and 10 MiB for each 512 rows.
     const auto plan = [&](std::uint64_t gpu_mib, int gpu_layers = ModelOptions::automatic,
                           int batch = ModelOptions::automatic) {
@@ -69,7 +71,7 @@ TEST_CASE("a GPU keeps room for the CPU's weights, and then takes longer steps")
         }
         const Placement placement = place(model, given, {4096, 4096, batch, gpu_layers});
         REQUIRE(placement.fits());
-        return std::tuple(placement.gpu_layers(), placement.lends(), placement.stages.front().shape.max_rows);
+        return std::tuple(placement.gpu_layers(), placement.lends(), placement.devices.front().shape.max_rows);
     };
     CHECK(plan(0) == std::tuple(0, false, 512));
     CHECK(plan(1130) == std::tuple(10, false, 2048));
@@ -115,6 +117,16 @@ TEST_CASE("the context shrinks to 4,096 before a layer leaves the GPU") {
     CHECK(layout(budgets(9999, {1100}), -1, false, {32768, 32768, 512}) == "cpu=3/456 cuda:0=7/984 32768");
 }
 
+TEST_CASE("what GPUs have left goes to the cache, up to a context for each request") {
+    const PlanRequest four{4096, 32768, 512, ModelOptions::automatic, 32768, 4, true};
+    CHECK(layout(budgets(9999, {9999}), -1, false, four) == "cuda:0=10/2390 131072");
+    CHECK(layout(budgets(9999, {1750}), -1, false, four) == "cuda:0=10/1750 65536");
+    CHECK(layout(budgets(9999, {1379}), -1, false, four) == "cpu=0/60 cuda:0=10/1377 32512");
+    CHECK(layout(budgets(9999, {9999}), 9, false, four) == "cpu=1/192 cuda:0=9/1248 32768");
+    CHECK(layout(budgets(9999, {}), -1, false, four) == "cpu=10/1430 32768");
+    CHECK(place(round_model(), budgets(9999, {9999}), four).context() == 32768);
+}
+
 TEST_CASE("a tied head embeds where one GPU has the whole model") {
     CHECK(layout(budgets(0, {1380}), -1, true) == "cuda:0=10/1380 32768");
     CHECK(layout(budgets(9999, {1099}), -1, true) == "cpu=1/164 cuda:0=9/996 4096");
@@ -145,13 +157,13 @@ TEST_CASE("any automatic placement fits, and has each layer once and in order") 
             place(round_model(round % 3 == 0), budgets(1200, gpus, round % 2 == 0 ? shares : std::vector<float>()),
                   {4096, 32768, 512});
         CHECK(placement.fits());
-        int next = 0;
-        for (const StagePlan& stage : placement.stages) {
-            CHECK(stage.first_layer == next);
-            CHECK((stage.shape.max_outputs > 0) == (&stage == &placement.stages.back()));
-            next += stage.shape.layers;
+        CHECK(std::ranges::is_sorted(placement.device_of_block));
+        int layers = 0;
+        for (const PlacedDevice& device : placement.devices) {
+            CHECK((device.shape.max_outputs > 0) == (&device == &placement.devices.back()));
+            layers += device.shape.layers;
         }
-        CHECK(next == 10);
+        CHECK(layers == 10);
     }
 }
 
@@ -175,6 +187,16 @@ TEST_CASE("a model that does not fit is refused with what would") {
     check(budgets(5500, {}), {.context = 131072}, {"as would -ctk q8_0 -ctv q8_0"});
     const ModelOptions halved{.context = 131072, .key_cache = CacheType::q8_0, .value_cache = CacheType::q8_0};
     CHECK_THAT(decide(budgets(5500, {}), halved).summary, ContainsSubstring("8-bit KV cache"));
+    check(budgets(4096, {}), {.cache_tokens = 131072}, {"--cache-tokens 41", "would fit"});
+    const auto limits = [&](const ModelOptions& options) {
+        const Plan plan = decide(budgets(99999, {}), options);
+        return std::pair(plan.context, plan.cache_tokens);
+    };
+    CHECK(limits({.context = 1000}) == std::pair(1000, 1000));
+    CHECK(limits({.context = 1000, .cache_tokens = 5000}) == std::pair(1000, 5000));
+    CHECK(limits({.cache_tokens = 5000}) == std::pair(5000, 5000));
+    CHECK(limits({.cache_tokens = 50000}) == std::pair(32768, 50000));
+    CHECK(limits({.context = 50000}) == std::pair(32768, 50000));
     check(budgets(4096, {2048}), {.gpu_layers = 99}, {"on cuda:0", "-ngl auto"});
     CHECK_THAT(decide(budgets(2048, {}), {.quantize = Quantize::q8_0}).summary, ContainsSubstring("shrunk from 32768"));
     CHECK_THAT(decide(budgets(4096, {2048})).summary,
@@ -221,6 +243,8 @@ TEST_CASE("options override the variables, and both are checked") {
         check_error([&] { resolve_options(options); }, ErrorCode::invalid_argument, {words});
     };
     check({.context = -1}, "-c");
+    check({.context = 200, .cache_tokens = 100}, "--cache-tokens is 100");
+    check({.parallel = 257}, "--parallel");
     check({.batch = 0}, "-b");
     check({.threads = 100'000}, "-t");
     check({.gpu_layers = -2}, "-ngl");

@@ -87,7 +87,7 @@ TEST_CASE("the search beats plain rounding") {
 TEST_CASE("the bytes depend on neither the vectors' width nor the rows that are read together") {
     const TensorType type = GENERATE(from_range(written_types));
     const MatrixSource source = matrix_of(random_weights(37));
-    const Importance importance = guess_importance({.reader = source});
+    const Importance importance = estimate_importance({.reader = source});
     const auto expected = bytes_of(encoded(source, type, importance));
     for (const Search search : searches()) {
         const MatrixSource matrix = encoded(source, type, importance, search);
@@ -133,11 +133,11 @@ TEST_CASE("a column that a clue points at is rounded more finely") {
     const auto error = [&](const Importance& importance) {
         return squared_error(weights, round_trip(weights, type, importance), 32);
     };
-    CHECK(error(guess_importance({.norm = matrix_of(norm, 1)})) < 0.7 * error({}));
-    CHECK(error(guess_importance({.reader = matrix_of(reader)})) < 0.7 * error({}));
-    CHECK(error(guess_importance({.head = matrix_of(head)})) < 0.7 * error({}));
+    CHECK(error(estimate_importance({.norm = matrix_of(norm, 1)})) < 0.7 * error({}));
+    CHECK(error(estimate_importance({.reader = matrix_of(reader)})) < 0.7 * error({}));
+    CHECK(error(estimate_importance({.head = matrix_of(head)})) < 0.7 * error({}));
     for (const float useless : {0.F, NAN}) {
-        const Importance guess = guess_importance({.norm = matrix_of(Floats(columns, useless), 1)});
+        const Importance guess = estimate_importance({.norm = matrix_of(Floats(columns, useless), 1)});
         CHECK(error(guess) == Approx(error({})).epsilon(0.01));
     }
 }

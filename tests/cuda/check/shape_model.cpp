@@ -36,26 +36,21 @@ MatrixSource float_vector(const std::vector<float>& values) {
 // Only the vectors can be read.
 std::vector<MatrixSource> list_tensors(const Shape& model, Quantize type) {
     reference::Random random(1);
-    const auto linear = [&](std::initializer_list<int> part_rows, int columns, bool has_norm) {
-        LinearTensors tensors;
-        for (const int rows : part_rows) tensors.parts.push_back({"", {TensorType::bf16, rows, columns}, nullptr});
-        if (has_norm) tensors.norm = float_vector(reference::random_floats(random, columns, 0.1F, 1));
-        return tensors;
-    };
-    const int kv_width = model.width / model.heads * model.kv_heads;
-    LayerTensors layer{.qkv = linear({model.width, kv_width, kv_width}, model.width, true),
-                       .output = linear({model.width}, model.width, false),
-                       .gate_up = linear({model.feed_forward, model.feed_forward}, model.width, true),
-                       .down = linear({model.width}, model.feed_forward, false)};
-    for (const MatrixSource& part : layer.qkv.parts) {
-        layer.qkv.biases.push_back(float_vector(reference::random_floats(random, part.shape.rows, 0.1F)));
-    }
-    Weights weights{.embedding = linear({model.vocabulary}, model.width, false),
-                    .layers = std::vector(model.layers, layer),
-                    .head = linear({model.vocabulary}, model.width, true)};
-    apply_recipe(type, model.tied, weights);
-    const Architecture& qwen2 = *std::ranges::find(architectures, "qwen2", &Architecture::name);
-    return gguf_tensors({.architecture = &qwen2, .shape = {.layers = model.layers}, .tied_head = model.tied}, weights);
+    const Config config{.architecture = std::ranges::find(architectures, "qwen2", &Architecture::name),
+                        .shape = {model.width, model.feed_forward, model.heads, model.kv_heads,
+                                  model.width / model.heads, model.vocabulary, model.layers},
+                        .qkv_bias = true,
+                        .tied_head = model.tied};
+    Weights weights{list_blocks(config, [&](Role role, int /*layer*/, bool has_bias) {
+        const std::vector<std::uint64_t> shape = weight_shape(role, config.shape);
+        const auto rows = static_cast<int>(shape.front());
+        if (shape.size() == 1) return Weight{role, float_vector(reference::random_floats(random, rows, 0.1F, 1))};
+        Weight matrix{role, {"", {TensorType::bf16, rows, static_cast<int>(shape.back())}, nullptr}};
+        if (has_bias) matrix.bias = float_vector(reference::random_floats(random, rows, 0.1F));
+        return matrix;
+    })};
+    apply_recipe(type, config, weights.blocks);
+    return gguf_tensors(config, weights);
 }
 
 // Byte-level BPE's alphabet, one merge, filler, and an end token.

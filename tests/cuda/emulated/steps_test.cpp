@@ -27,7 +27,7 @@ Model load_quantized(const char* path, int context = 256, int gpu_layers = Model
 }
 
 Batch prompt_of(const Sequence& sequence) {
-    Batch batch{.outputs = {{.row = sequence.size() - 1}}};
+    Batch batch{.outputs = {{sequence.size() - 1, {.logits = true}}}};
     add_segment(batch, sequence, sequence.size());
     return batch;
 }
@@ -58,7 +58,7 @@ TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") 
 TEST_CASE("in a prompt, the host is one layer ahead of the GPU and no more") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     const Model model = load_quantized(qwen2);
-    Transformer transformer(model.impl().stages, 1);
+    Transformer transformer(model.impl().network, 1);
     const Sequence sequence{.tokens = some_tokens(20), .pages = {0}};
     std::vector<Counters> at_layers;
     REQUIRE(transformer.forward(prompt_of(sequence), [&] {
@@ -79,7 +79,7 @@ TEST_CASE("a long prompt is one step, whose quantized weights go to cuBLAS excep
     const CheckedMachine machine({.gpus = {gpu}});
     const Model model = load_quantized(qwen2, 4096);
     CHECK(model.plan().batch == 2048);
-    Transformer transformer(model.impl().stages, 1);
+    Transformer transformer(model.impl().network, 1);
     const Sequence sequence{.tokens = some_tokens(130), .pages = {0, 1, 2}};
     const int before = machine.counters().cublas_products;
     REQUIRE(transformer.forward(prompt_of(sequence), [] { return false; }));
@@ -92,7 +92,7 @@ TEST_CASE("borrowed weights cross the bus from pinned memory, and still do where
     const Model model = Model::load(qwen2, {.context = 128, .threads = 1, .gpu_layers = 1});
     CHECK_THAT(model.plan().summary, ContainsSubstring("prompts run on cuda:0 through the CPU's layers too"));
     CHECK(static_cast<double>(model.plan().devices.back().bytes()) == Approx(machine.used_bytes(0)).epsilon(0.05));
-    Transformer transformer(model.impl().stages, 1);
+    Transformer transformer(model.impl().network, 1);
     const Sequence sequence{.tokens = some_tokens(30), .pages = {0}};
     const int before = machine.counters().pageable_copies;
     REQUIRE(transformer.forward(prompt_of(sequence), [] { return false; }));

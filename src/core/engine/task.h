@@ -1,0 +1,58 @@
+// A request, as the engine's step sees it.
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+
+#include "core/engine/sequence.h"
+#include "qwenrt/engine.h"
+
+namespace qwenrt {
+
+using Clock = std::chrono::steady_clock;
+
+// Throws invalid_argument if there is no token, or one that the model has no row for.
+void check_tokens(const Model& model, std::span<const Token> tokens);
+
+class Task : public Sequence {
+public:
+    // `model` must outlive the task. Checks the tokens.
+    Task(const Model& model, std::vector<Token> prompt);
+    Task(const Task&) = delete;
+    Task& operator=(const Task&) = delete;
+    virtual ~Task() = default;
+
+    // Sets `draft` to up to `most` tokens, if each adds `row_cost` of a step's time.
+    virtual void propose(int /*most*/, double /*row_cost*/) {}
+    // A query for each row of its segment that it wants to know about.
+    virtual void add_outputs(Batch& batch, const Segment& segment) = 0;
+    // Takes their results, which stay valid until after deliver(). Returns how many draft tokens were right.
+    virtual int consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) = 0;
+    // Runs the caller's callbacks, which may throw anything.
+    virtual void deliver() {}
+
+    // The first call of these two counts. Neither allocates.
+    virtual void finish(FinishReason reason) noexcept;
+    void finish_with(const Error& error) noexcept;
+    [[nodiscard]] bool finished() const { return finished_; }
+    virtual Result take_result() noexcept { return std::move(result_); }
+
+    RequestId id = 0;
+
+protected:
+    void fail_on_non_finite(int position);
+    // For the end of a context_full error.
+    [[nodiscard]] std::string context_remedy() const;
+
+    const Model& model_;
+    Result result_;
+
+private:
+    bool finished_ = false;
+};
+
+// An engine gives its scheduler nothing but tasks.
+inline Task& task_of(Sequence* sequence) { return static_cast<Task&>(*sequence); }
+
+}  // namespace qwenrt

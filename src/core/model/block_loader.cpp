@@ -1,0 +1,118 @@
+#include "core/model/block_loader.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/fail.h"
+#include "core/devices/backends.h"
+#include "core/model/key_outliers.h"
+#include "core/model/lending.h"
+
+namespace qwenrt {
+namespace {
+
+std::uint64_t matrix_bytes(const LinearSpec& spec) {
+    std::uint64_t bytes = 0;
+    for (const Weight& part : spec.parts) bytes += part.source.shape.bytes();
+    return bytes;
+}
+
+// A backend reads in small pieces, so even the largest matrix stops promptly.
+MatrixSource cancellable(MatrixSource source, const std::stop_token& stop) {
+    source.read_rows = [read_rows = std::move(source.read_rows), stop](int first_row, int count, std::byte* out) {
+        throw_if_cancelled(stop);
+        read_rows(first_row, count, out);
+    };
+    return source;
+}
+
+Rope load_rope(const std::string& item, const Config& config, const Weights& weights) {
+    if (!weights.rope_divisors) return make_rope(config.rope, config.shape.head_size);
+    const std::vector<float> divisors = read_vector(*weights.rope_divisors);
+    if (!std::ranges::all_of(divisors, [](float divisor) { return divisor > 0 && std::isnormal(divisor); })) {
+        fail(ErrorCode::bad_file, "{}: tensor \"{}\" must hold positive numbers", item, weights.rope_divisors->name);
+    }
+    return make_rope(config.rope, config.shape.head_size, divisors);
+}
+
+}  // namespace
+
+void throw_if_cancelled(const std::stop_token& stop) {
+    if (stop.stop_requested()) fail(ErrorCode::cancelled, "loading was cancelled");
+}
+
+BlockLoader::BlockLoader(std::string item, const Config& config, const Weights& weights, const ModelOptions& options,
+                         const Placement& placement)
+    : item_(std::move(item)),
+      config_(config),
+      weights_(weights),
+      options_(options),
+      placement_(placement),
+      rope_(load_rope(item_, config, weights)),
+      network_{std::vector<LoadedDevice>(placement.devices.size()), std::vector<Block>(weights.blocks.size())},
+      head_embeds_(config.tied_head && placement.device_of_block.back() == 0) {
+    for (const BlockSpec& block : std::span(weights.blocks).subspan(head_embeds_ ? 1 : 0)) {
+        for (const LinearSpec* linear : block.linears()) total_bytes_ += matrix_bytes(*linear);
+    }
+    report();
+}
+
+void BlockLoader::load_device(int index) {
+    const auto& [budget, shape, plan] = placement_.devices[index];
+    LoadedDevice& device = network_.devices[index];
+    device.shape = shape;
+    device.is_gpu = budget.is_gpu();
+    device.backend = device.is_gpu ? make_gpu_backend(shape, rope_, budget.gpu, options_.threads, plan.weight_bytes)
+                                   : make_cpu_backend(shape, rope_, options_.isa, options_.threads);
+    for (std::size_t place = head_embeds_ ? 1 : 0; place < weights_.blocks.size(); ++place) {
+        if (placement_.device_of_block[place] != index) continue;
+        const BlockSpec& spec = weights_.blocks[place];
+        Block& block = network_.blocks[place];
+        block.device = index;
+        for (const OpSpec& op : spec.ops)
+            block.ops.push_back(std::visit([&](const auto& each) { return load_op(device, spec.kind, each); }, op));
+    }
+    if (head_embeds_ && index == 0) network_.blocks.front().ops = {EmbedOp{device.weights.linears.back().get()}};
+}
+
+void BlockLoader::lend() {
+    const MatrixShape& typical = weights_.blocks[1].linears().front()->parts.front().source.shape;
+    const int least_rows =
+        least_lent_rows(typical.type, options_.threads, bus_bytes_per_s(placement_.devices[1].budget.gpu));
+    network_.loan = lend_blocks(network_, least_rows);
+}
+
+Op BlockLoader::load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& spec) {
+    const Linear* weights = load_linear(device, spec);
+    if (kind == BlockKind::embedding) return EmbedOp{weights};
+    return LinearOp{spec.in, weights, spec.out};
+}
+
+Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const AttentionSpec& spec) {
+    AttentionSource source{.norm_epsilon = config_.norm_epsilon};
+    if (spec.query_norm) source.query_norm = read_vector(spec.query_norm->source);
+    if (spec.key_norm) source.key_norm = read_vector(spec.key_norm->source);
+    smooth_keys(source, spec.key_bias ? read_vector(*spec.key_bias) : std::vector<float>(), device.shape, rope_);
+    auto& attentions = device.weights.attentions;
+    attentions.push_back(device.backend->load_attention(source));
+    return AttentionOp{static_cast<int>(attentions.size()) - 1, attentions.back().get()};
+}
+
+const Linear* BlockLoader::load_linear(LoadedDevice& device, const LinearSpec& spec) {
+    LinearSource source{.epilogue = spec.epilogue, .norm_epsilon = config_.norm_epsilon};
+    if (spec.norm) source.norm = read_vector(spec.norm->source);
+    for (const Weight& part : spec.parts) {
+        source.parts.push_back(cancellable(part.source, options_.stop));
+        if (part.bias) std::ranges::copy(read_vector(*part.bias), std::back_inserter(source.bias));
+    }
+    device.weights.linears.push_back(device.backend->load(source));
+    done_bytes_ += matrix_bytes(spec);
+    report();
+    return device.weights.linears.back().get();
+}
+
+void BlockLoader::report() const {
+    if (options_.on_progress) options_.on_progress({item_, done_bytes_, total_bytes_});
+}
+
+}  // namespace qwenrt

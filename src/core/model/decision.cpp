@@ -1,0 +1,161 @@
+#include "core/model/decision.h"
+
+#include <algorithm>
+
+#include "core/base/fail.h"
+#include "core/devices/devices.h"
+
+namespace qwenrt {
+namespace {
+
+PlanRequest plan_request(const Checkpoint& checkpoint, const Config& config, const ModelOptions& options) {
+    const int exact = config.window ? config.window->tokens : max_context;
+    if (options.context > exact) {
+        fail(ErrorCode::unsupported,
+             "{} sets {} to {}, and qwenrt has only full attention, which differs beyond that; lower -c from {} to {}",
+             checkpoint.settings.source(), config.window->key, exact, options.context, exact);
+    }
+    // Dual chunks only extend a context that the model was trained for, whereas a sliding window may be tiny.
+    if (options.context == 0 && exact < config.trained_context && config.window->kind == WindowKind::sliding) {
+        checkpoint.settings.reject(
+            ErrorCode::unsupported, config.window->key,
+            fmt::format("qwenrt has only full attention, which gives the same results up to -c {}", exact));
+    }
+    const int context = std::min(config.trained_context, options.context > 0 ? options.context : exact);
+    const int given_tokens = options.cache_tokens > 0 ? options.cache_tokens : options.context;
+    return {.least_tokens = given_tokens > 0 ? given_tokens : std::min(context, least_automatic_context),
+            .most_tokens = given_tokens > 0 ? given_tokens : context,
+            .batch = options.batch,
+            .gpu_layers = options.gpu_layers,
+            .context = context,
+            .parallel = options.parallel,
+            .fills_gpus = given_tokens == 0};
+}
+
+// The least drastic change that makes the model fit.
+std::string remedy(const Checkpoint& checkpoint, const Config& config, const Weights& weights, const Budgets& budgets,
+                   const PlanRequest& request, const ModelOptions& options) {
+    ModelSizes sizes = sizes_of(config, weights.blocks, options);
+    PlanRequest looser = request;
+    looser.least_tokens = std::min(request.least_tokens, least_automatic_context);
+    const std::string_view flag = options.cache_tokens > 0 ? "--cache-tokens" : "-c";
+    if (const Placement shorter = place(sizes, budgets, looser); shorter.fits()) {
+        sizes.shape.key_cache = sizes.shape.value_cache = TensorType::q8_0;
+        return fmt::format("{} {} would fit{}", flag, shorter.cache_tokens,
+                           place(sizes, budgets, request).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
+    }
+    looser.gpu_layers = ModelOptions::automatic;
+    if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
+        return fmt::format("-ngl auto would fit, with {} layers on the GPU and {} {}", automatic.gpu_layers(), flag,
+                           automatic.cache_tokens);
+    }
+    using enum Quantize;
+    for (const auto& [type, name] : std::initializer_list<std::pair<Quantize, std::string_view>>{
+             {q8_0, "q8_0"}, {q6_k, "q6_k"}, {q5_k_m, "q5_k_m"}, {q4_k_m, "q4_k_m"}, {q4_0, "q4_0"}}) {
+        sizes = sizes_of(config, find_weights(checkpoint, config, type).blocks, options);
+        if (const Placement smaller = place(sizes, budgets, looser); smaller.fits()) {
+            return fmt::format("--quantize {} would fit, with a context of up to {}", name, smaller.context());
+        }
+    }
+    return "free some memory, lower -c and -b, or use a smaller model";
+}
+
+std::string shortage(const Placement& placement) {
+    const PlacedDevice& device = *std::ranges::find_if_not(placement.devices, &PlacedDevice::fits);
+    return fmt::format("it needs {} {} with a cache of {} tokens (weights {}, KV cache {}), but only {} is available{}",
+                       size_text(device.plan.bytes()), device.budget.is_gpu() ? "on " + device.budget.name : "of RAM",
+                       placement.cache_tokens, size_text(device.plan.weight_bytes), size_text(device.plan.cache_bytes),
+                       size_text(device.budget.bytes), device.budget.is_gpu() ? "" : " to this process");
+}
+
+std::string device_text(const PlacedDevice& device, const Config& config, const ModelOptions& options) {
+    const std::string threads = fmt::format(", {} thread{}", options.threads, options.threads == 1 ? "" : "s");
+    const std::string work = device.shape.layers > 0
+                                 ? fmt::format("{} of {} layers", device.shape.layers, config.shape.layers)
+                                 : "the embedding";
+    return fmt::format("{} on {} ({}{}) in up to {}", work, device.budget.name, device.plan.description,
+                       device.budget.is_gpu() ? "" : threads, size_text(device.plan.bytes()));
+}
+
+std::string context_text(const Plan& plan, const Config& config, const PlanRequest& request) {
+    std::string text = fmt::format("context {}", plan.context);
+    if (plan.cache_tokens < request.most_tokens) {
+        text += fmt::format(", shrunk from {} to fit memory", request.most_tokens);
+    } else if (config.window && plan.context == config.window->tokens) {
+        text += fmt::format(", the model's {}", config.window->key);
+    }
+    if (plan.cache_tokens == plan.context) return text;
+    return fmt::format("{}{}, in a cache of {} tokens", text,
+                       plan.context == config.trained_context ? ", as trained" : "", plan.cache_tokens);
+}
+
+// Nothing unless the CPU and a GPU share the layers.
+std::string prompt_text(const Placement& placement) {
+    if (placement.devices.size() == 1 || placement.devices[0].shape.layers == 0 || placement.devices[0].budget.is_gpu())
+        return "";
+    const std::string& gpu = placement.devices[1].budget.name;
+    return placement.lends() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
+                             : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
+}
+
+// Nothing for the default.
+std::string cache_text(const PageLayout& layout) {
+    if (layout.int8_keys && layout.int8_values) return "8-bit KV cache";
+    if (layout.int8_keys) return "8-bit keys";
+    return layout.int8_values ? "8-bit values" : "";
+}
+
+// Why layers run on the CPU beside a usable GPU, or nothing.
+std::string reason_for_cpu(const Placement& placement, const Config& config, const DeviceBudgets& found,
+                           const ModelOptions& options) {
+    const std::vector<Budget>& gpus = found.budgets.gpus;
+    if (gpus.empty() || placement.gpu_layers() == config.shape.layers) return "";
+    if (options.gpu_layers != ModelOptions::automatic) return fmt::format("-ngl is {}", options.gpu_layers);
+    if (!options.tensor_split.empty()) return "no further layer fits in the shares that --tensor-split sets";
+    std::string room;
+    for (const Budget& gpu : gpus)
+        room += fmt::format("{}{} on {}", room.empty() ? "" : " and ", size_text(gpu.bytes), gpu.name);
+    return fmt::format("no {}layer fits in the usable {}", placement.gpu_layers() > 0 ? "further " : "", room);
+}
+
+void append(std::string& line, const std::string& clause) {
+    line += line.empty() || clause.empty() ? clause : "; " + clause;
+}
+
+}  // namespace
+
+Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                          const DeviceBudgets& found, const ModelOptions& options) {
+    const PlanRequest request = plan_request(checkpoint, config, options);
+    Decision decision{place(sizes_of(config, weights.blocks, options), found.budgets, request)};
+    const Placement& placement = decision.placement;
+    std::string reasons = reason_for_cpu(placement, config, found, options);
+    append(reasons, found.note);
+    if (options.device == Device::cuda && placement.gpu_layers() == 0) {
+        fail(ErrorCode::device, "a GPU was demanded (--device or QWENRT_DEVICE is cuda), but {}", reasons);
+    }
+    if (!placement.fits()) {
+        fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),
+             remedy(checkpoint, config, weights, found.budgets, request, options));
+    }
+
+    Plan& plan = decision.plan;
+    plan.context = placement.context();
+    plan.cache_tokens = placement.cache_tokens;
+    plan.batch = placement.devices.front().shape.max_rows;
+    plan.parallel = std::min(options.parallel, plan.batch);
+    plan.streams_prompts = placement.lends();
+    for (const PlacedDevice& device : placement.devices) {
+        plan.devices.push_back(device.plan);
+        append(plan.summary, device_text(device, config, options));
+    }
+    append(plan.summary, prompt_text(placement));
+    append(plan.summary, context_text(plan, config, request));
+    if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
+        append(plan.summary, fmt::format("steps of {}", plan.batch));
+    append(plan.summary, cache_text(placement.devices.front().shape.page_layout()));
+    append(plan.summary, reasons);
+    return decision;
+}
+
+}  // namespace qwenrt

@@ -1,0 +1,20 @@
+// The planner's question, put for a real model, and its answer in words.
+#pragma once
+
+#include "core/model/config.h"
+#include "core/model/device_budgets.h"
+#include "core/model/planner.h"
+#include "core/model/weights.h"
+
+namespace qwenrt {
+
+struct Decision {
+    Placement placement;
+    Plan plan;
+};
+
+// Throws out_of_memory, with what would fit, or device where a GPU was demanded and none can run a layer.
+Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                          const DeviceBudgets& found, const ModelOptions& options);
+
+}  // namespace qwenrt
