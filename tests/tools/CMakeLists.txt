@@ -1,4 +1,4 @@
-foreach(name bench chat cli compare documents each eval faults inspect lost_work model_files old_processors quantize
+foreach(name bench chat cli compare documents each eval faults inspect lost_work model_files old_processors prefill_bar quantize
              saved_files)
   qwenrt_python_test(tools_${name} test_${name}.py)
 endforeach()

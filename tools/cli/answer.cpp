@@ -5,6 +5,7 @@
 #include "common/console.h"
 #include "common/diagnostics.h"
 #include "common/model_loading.h"
+#include "common/progress_bar.h"
 #include "common/text_input.h"
 
 namespace qwenrt::tools {
@@ -42,6 +43,15 @@ std::string explain_cut(const Session& session, const Result& result) {
             limit, flag);
     }
     return fmt::format("{} cut the answer short: raise {} for more", limit, flag);
+}
+
+// The step that ends the prompt also gives the first token, so it frees the line.
+auto show_prefill(ProgressBar& bar) {
+    return [&bar](const PrefillProgress& progress) {
+        const auto [done, total] = progress;
+        if (done == total) return bar.clear();
+        bar.show("prefill", done, total, fmt::format("{} of {} tokens", done, total));
+    };
 }
 
 }  // namespace
@@ -140,10 +150,12 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
     const auto print = [&](const Piece& piece) {
         if (!settings.json) printer.print(piece);
     };
-    const GenerateOptions options = answer_options(session);
+    GenerateOptions options = answer_options(session);
     const Stopwatch stopwatch;
     Result result;
     try {
+        ProgressBar bar;
+        options.on_prefill = show_prefill(bar);
         result = session.engine.generate(prompt, options, print, stop);
     } catch (const Error&) {
         printer.end_lines();
