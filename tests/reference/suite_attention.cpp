@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/base/numbers.h"
-#include "core/model/key_outliers.h"
+#include "core/model/weights/key_outliers.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
 

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/model/key_outliers.h"
+#include "core/model/weights/key_outliers.h"
 #include "reference/harness.h"
 #include "reference/random_data.h"
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "core/model/block_loader.h"
-#include "core/model/device_budgets.h"
+#include "core/model/loading/block_loader.h"
+#include "core/model/planning/device_budgets.h"
 
 namespace qwenrt::test {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/engine/task.h"
-#include "core/model/placement.h"
+#include "core/model/planning/placement.h"
 
 namespace qwenrt {
 

@@ -9,7 +9,7 @@
 #include "core/engine/generation.h"
 #include "core/engine/runner.h"
 #include "core/engine/scoring.h"
-#include "core/model/generation_defaults.h"
+#include "core/model/config/generation_defaults.h"
 
 namespace qwenrt {
 namespace {

@@ -1,4 +1,8 @@
 target_sources(qwenrt_core PRIVATE
-  config.cpp importance.cpp key_outliers.cpp lending.cpp loading.cpp device_budgets.cpp model.cpp model_info.cpp noise.cpp placement.cpp planner.cpp
-  recipe.cpp recommended_sampling.cpp rope.cpp self_check.cpp block_loader.cpp blocks.cpp decision.cpp tensor_table.cpp text_side.cpp
-  generation_defaults.cpp transformer.cpp unimplemented.cpp weights.cpp)
+  blocks.cpp lending.cpp model.cpp transformer.cpp
+  config/config.cpp config/generation_defaults.cpp config/recommended_sampling.cpp config/rope.cpp
+  config/unimplemented.cpp
+  weights/importance.cpp weights/key_outliers.cpp weights/recipe.cpp weights/tensor_table.cpp weights/weights.cpp
+  planning/decision.cpp planning/device_budgets.cpp planning/placement.cpp planning/planner.cpp
+  loading/block_loader.cpp loading/loading.cpp loading/model_info.cpp loading/noise.cpp loading/self_check.cpp
+  loading/text_loader.cpp)

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/backend/backend.h"
-#include "core/model/config.h"
-#include "core/model/tensor_table.h"
+#include "core/model/config/config.h"
+#include "core/model/weights/tensor_table.h"
 
 namespace qwenrt {
 

@@ -1,10 +1,10 @@
 #include "qwenrt/model.h"
 
 #include "core/base/boundary.h"
-#include "core/model/decision.h"
-#include "core/model/loading.h"
-#include "core/model/model_info.h"
-#include "core/model/text_side.h"
+#include "core/model/loading/loading.h"
+#include "core/model/loading/model_info.h"
+#include "core/model/loading/text_loader.h"
+#include "core/model/planning/decision.h"
 
 namespace qwenrt {
 

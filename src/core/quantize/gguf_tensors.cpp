@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/model/tensor_table.h"
+#include "core/model/weights/tensor_table.h"
 
 namespace qwenrt {
 namespace {

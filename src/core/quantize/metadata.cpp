@@ -1,9 +1,9 @@
 #include "core/quantize/metadata.h"
 
 #include "core/base/fail.h"
-#include "core/model/generation_defaults.h"
-#include "core/model/model_info.h"
-#include "core/model/recipe.h"
+#include "core/model/config/generation_defaults.h"
+#include "core/model/loading/model_info.h"
+#include "core/model/weights/recipe.h"
 
 namespace qwenrt {
 namespace {

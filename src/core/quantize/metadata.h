@@ -1,7 +1,7 @@
 // What a GGUF file says about its model.
 #pragma once
 
-#include "core/model/weights.h"
+#include "core/model/weights/weights.h"
 #include "core/quantize/gguf_header.h"
 
 namespace qwenrt {

@@ -10,7 +10,7 @@
 #include "core/base/platform/new_file.h"
 #include "core/base/share_out.h"
 #include "core/devices/devices.h"
-#include "core/model/device_budgets.h"
+#include "core/model/planning/device_budgets.h"
 #include "core/quantize/gguf_tensors.h"
 #include "core/quantize/metadata.h"
 #include "core/quantize/output_rules.h"

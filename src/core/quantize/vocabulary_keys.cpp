@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
-#include "core/model/text_side.h"
+#include "core/model/loading/text_loader.h"
 #include "core/quantize/metadata.h"
 #include "tokenizer/chat_template_impl.h"
 #include "tokenizer/text_model.h"

@@ -1,11 +1,11 @@
-#include "core/model/config.h"
+#include "core/model/config/config.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/formats/text_file.h"
 #include "core/model/models.h"
-#include "core/model/weights.h"
+#include "core/model/weights/weights.h"
 
 namespace qwenrt::test {
 namespace {

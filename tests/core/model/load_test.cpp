@@ -4,8 +4,8 @@
 
 #include "core/devices/backends.h"
 #include "core/model/loaded_model.h"
+#include "core/model/loading/self_check.h"
 #include "core/model/models.h"
-#include "core/model/self_check.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt::test {

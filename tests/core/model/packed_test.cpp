@@ -2,7 +2,7 @@
 
 #include "core/formats/text_file.h"
 #include "core/model/models.h"
-#include "core/model/weights.h"
+#include "core/model/weights/weights.h"
 #include "core/tensor/quant_blocks.h"
 #include "qwenrt/engine.h"
 #include "support/tiny_models.h"

@@ -3,9 +3,9 @@
 
 #include "core/base/platform/host.h"
 #include "core/devices/devices.h"
-#include "core/model/decision.h"
 #include "core/model/lending.h"
 #include "core/model/models.h"
+#include "core/model/planning/decision.h"
 
 namespace qwenrt::test {
 namespace {

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "core/formats/files.h"
-#include "core/model/importance.h"
+#include "core/model/weights/importance.h"
 #include "core/tensor/pack_block.h"
 
 namespace qwenrt::test {

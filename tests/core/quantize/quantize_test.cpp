@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "core/formats/gguf.h"
-#include "core/model/model_info.h"
+#include "core/model/loading/model_info.h"
 #include "core/model/models.h"
 #include "qwenrt/output.h"
 

@@ -9,7 +9,7 @@
 #include <map>
 #include <string>
 
-#include "core/model/recipe.h"
+#include "core/model/weights/recipe.h"
 #include "core/quantize/gguf_header.h"
 #include "core/quantize/gguf_tensors.h"
 #include "reference/random_data.h"

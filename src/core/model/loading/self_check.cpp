@@ -1,4 +1,4 @@
-#include "core/model/self_check.h"
+#include "core/model/loading/self_check.h"
 
 #include <algorithm>
 #include <array>
@@ -7,8 +7,8 @@
 
 #include "core/backend/host_weights.h"
 #include "core/base/fail.h"
-#include "core/model/noise.h"
-#include "core/model/rope.h"
+#include "core/model/config/rope.h"
+#include "core/model/loading/noise.h"
 
 namespace qwenrt {
 namespace {

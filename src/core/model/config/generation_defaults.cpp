@@ -1,4 +1,4 @@
-#include "core/model/generation_defaults.h"
+#include "core/model/config/generation_defaults.h"
 
 #include <fmt/format.h>
 

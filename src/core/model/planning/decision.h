@@ -1,10 +1,10 @@
 // The planner's question, put for a real model, and its answer in words.
 #pragma once
 
-#include "core/model/config.h"
-#include "core/model/device_budgets.h"
-#include "core/model/planner.h"
-#include "core/model/weights.h"
+#include "core/model/config/config.h"
+#include "core/model/planning/device_budgets.h"
+#include "core/model/planning/planner.h"
+#include "core/model/weights/weights.h"
 
 namespace qwenrt {
 

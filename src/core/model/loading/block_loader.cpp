@@ -1,12 +1,12 @@
-#include "core/model/block_loader.h"
+#include "core/model/loading/block_loader.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
-#include "core/model/key_outliers.h"
 #include "core/model/lending.h"
+#include "core/model/weights/key_outliers.h"
 
 namespace qwenrt {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "core/formats/checkpoint.h"
 #include "core/model/blocks.h"
-#include "core/model/config.h"
+#include "core/model/config/config.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {

@@ -8,8 +8,8 @@
 #include "core/backend/backend.h"
 #include "core/formats/checkpoint.h"
 #include "core/formats/packed_weights.h"
-#include "core/model/architecture.h"
-#include "core/model/rope.h"
+#include "core/model/config/architecture.h"
+#include "core/model/config/rope.h"
 
 namespace qwenrt {
 

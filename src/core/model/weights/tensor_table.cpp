@@ -1,4 +1,4 @@
-#include "core/model/tensor_table.h"
+#include "core/model/weights/tensor_table.h"
 
 #include <fmt/format.h>
 

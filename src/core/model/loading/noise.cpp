@@ -1,4 +1,4 @@
-#include "core/model/noise.h"
+#include "core/model/loading/noise.h"
 
 #include <cstring>
 

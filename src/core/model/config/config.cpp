@@ -1,11 +1,11 @@
-#include "core/model/config.h"
+#include "core/model/config/config.h"
 
 #include <algorithm>
 #include <limits>
 
 #include "core/base/fail.h"
-#include "core/model/tensor_table.h"
-#include "core/model/unimplemented.h"
+#include "core/model/config/unimplemented.h"
+#include "core/model/weights/tensor_table.h"
 #include "tokenizer/vocabulary.h"
 
 namespace qwenrt {

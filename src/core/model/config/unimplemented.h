@@ -1,7 +1,7 @@
 // Settings that would change the arithmetic in ways that qwenrt lacks. Each function throws unsupported, naming one.
 #pragma once
 
-#include "core/model/config.h"
+#include "core/model/config/config.h"
 
 namespace qwenrt {
 

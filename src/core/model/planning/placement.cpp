@@ -1,4 +1,4 @@
-#include "core/model/placement.h"
+#include "core/model/planning/placement.h"
 
 #include <algorithm>
 

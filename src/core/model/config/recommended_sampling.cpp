@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/model/model_info.h"
+#include "core/model/loading/model_info.h"
 
 namespace qwenrt {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/model/unimplemented.h"
+#include "core/model/config/unimplemented.h"
 
 #include <algorithm>
 #include <array>

@@ -1,9 +1,9 @@
-#include "core/model/recipe.h"
+#include "core/model/weights/recipe.h"
 
 #include <algorithm>
 
 #include "core/base/fail.h"
-#include "core/model/importance.h"
+#include "core/model/weights/importance.h"
 
 namespace qwenrt {
 namespace {

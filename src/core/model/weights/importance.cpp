@@ -1,4 +1,4 @@
-#include "core/model/importance.h"
+#include "core/model/weights/importance.h"
 
 #include <algorithm>
 #include <cmath>

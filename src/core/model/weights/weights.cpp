@@ -1,4 +1,4 @@
-#include "core/model/weights.h"
+#include "core/model/weights/weights.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,8 +6,8 @@
 #include <set>
 
 #include "core/base/fail.h"
-#include "core/model/recipe.h"
-#include "core/model/tensor_table.h"
+#include "core/model/weights/recipe.h"
+#include "core/model/weights/tensor_table.h"
 #include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {

@@ -1,11 +1,11 @@
-#include "core/model/model_info.h"
+#include "core/model/loading/model_info.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
 
-#include "core/model/generation_defaults.h"
+#include "core/model/config/generation_defaults.h"
 #include "tokenizer/stream_decoder.h"
 
 namespace qwenrt {

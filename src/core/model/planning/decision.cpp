@@ -1,4 +1,4 @@
-#include "core/model/decision.h"
+#include "core/model/planning/decision.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "core/model/rope.h"
+#include "core/model/config/rope.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "core/base/fail.h"
-#include "core/model/unimplemented.h"
+#include "core/model/config/unimplemented.h"
 
 namespace qwenrt {
 namespace {

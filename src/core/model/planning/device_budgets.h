@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/model/placement.h"
+#include "core/model/planning/placement.h"
 #include "qwenrt/device.h"
 #include "qwenrt/model.h"
 

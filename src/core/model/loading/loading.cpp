@@ -1,4 +1,4 @@
-#include "core/model/loading.h"
+#include "core/model/loading/loading.h"
 
 #include <algorithm>
 #include <map>
@@ -6,11 +6,11 @@
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/devices/devices.h"
-#include "core/model/block_loader.h"
-#include "core/model/decision.h"
-#include "core/model/model_info.h"
-#include "core/model/self_check.h"
-#include "core/model/text_side.h"
+#include "core/model/loading/block_loader.h"
+#include "core/model/loading/model_info.h"
+#include "core/model/loading/self_check.h"
+#include "core/model/loading/text_loader.h"
+#include "core/model/planning/decision.h"
 
 namespace qwenrt {
 namespace {

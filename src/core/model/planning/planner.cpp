@@ -1,4 +1,4 @@
-#include "core/model/planner.h"
+#include "core/model/planning/planner.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "core/model/loaded_model.h"
-#include "core/model/placement.h"
-#include "core/model/weights.h"
+#include "core/model/planning/placement.h"
+#include "core/model/weights/weights.h"
 
 namespace qwenrt {
 

@@ -1,4 +1,4 @@
-#include "core/model/device_budgets.h"
+#include "core/model/planning/device_budgets.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "core/base/platform/host.h"
 #include "core/devices/backends.h"
 #include "core/devices/devices.h"
-#include "core/model/config.h"
+#include "core/model/config/config.h"
 
 namespace qwenrt {
 namespace {

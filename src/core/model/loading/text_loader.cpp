@@ -1,4 +1,4 @@
-#include "core/model/text_side.h"
+#include "core/model/loading/text_loader.h"
 
 #include <limits>
 

@@ -1,7 +1,7 @@
 // Chooses each block's device, and the sizes of the KV cache and of a step.
 #pragma once
 
-#include "core/model/placement.h"
+#include "core/model/planning/placement.h"
 
 namespace qwenrt {
 

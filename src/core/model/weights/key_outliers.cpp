@@ -1,4 +1,4 @@
-#include "core/model/key_outliers.h"
+#include "core/model/weights/key_outliers.h"
 
 #include <algorithm>
 #include <cmath>
