@@ -1,6 +1,7 @@
 // Everything in libqwenrt. Downloads are a separate library: see hub.h.
 #pragma once
 
+#include "qwenrt/async_engine.h"
 #include "qwenrt/chat.h"
 #include "qwenrt/common.h"
 #include "qwenrt/device.h"

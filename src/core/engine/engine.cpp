@@ -7,6 +7,7 @@
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/engine/generation.h"
+#include "core/engine/prompt.h"
 #include "core/engine/runner.h"
 #include "core/engine/scoring.h"
 #include "core/model/config/generation_defaults.h"
@@ -81,11 +82,7 @@ Engine::~Engine() = default;
 
 Result Engine::chat(const std::vector<Message>& messages, const GenerateOptions& options, const PieceCallback& on_piece,
                     const std::stop_token& stop) {
-    const auto encode = [&] {
-        ChatOptions chat_options{.tools = options.tools};
-        if (options.reasoning_budget == 0) chat_options.enable_thinking = false;
-        return model().chat_template().encode(messages, chat_options);
-    };
+    const auto encode = [&] { return encode_chat(model(), messages, options); };
     return generate(at_boundary(run_engine, encode), options, on_piece, stop);
 }
 

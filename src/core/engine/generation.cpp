@@ -7,6 +7,7 @@
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/engine/logprobs.h"
+#include "core/engine/prompt.h"
 
 namespace qwenrt {
 namespace {
@@ -69,12 +70,8 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
       on_prefill_(options.on_prefill),
       reasoning_budget_(options.reasoning_budget),
       logprobs_(options.logprobs) {
+    check_room_for_answer(model, tokens);
     const int room = model.plan().context - size();
-    if (room <= 0) {
-        fail(ErrorCode::context_full,
-             "the prompt has {} tokens, which leaves no room for an answer in a context of {}{}", size(),
-             model.plan().context, context_remedy());
-    }
     check_count("max_tokens", options.max_tokens);
     check_count("reasoning_budget", options.reasoning_budget);
     check_count("max_tool_calls", options.max_tool_calls);

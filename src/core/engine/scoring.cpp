@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/fail.h"
+#include "core/engine/prompt.h"
 
 namespace qwenrt {
 
@@ -12,7 +13,7 @@ Scoring::Scoring(const Model& model, std::span<const Token> text, int first, con
     : Task(model, {text.begin(), text.end()}), on_logits_(on_logits) {
     if (size() > model.plan().context) {
         fail(ErrorCode::context_full, "the text has {} tokens, but the context holds {}{}", size(),
-             model.plan().context, context_remedy());
+             model.plan().context, context_remedy(model));
     }
     if (first < 0 || first >= size()) {
         fail(ErrorCode::invalid_argument, "the first position to score is {}, but must be from 0 to {}", first,

@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <span>
-#include <string>
 
 #include "core/engine/sequence.h"
 #include "qwenrt/engine.h"
@@ -11,9 +10,6 @@
 namespace qwenrt {
 
 using Clock = std::chrono::steady_clock;
-
-// Throws invalid_argument if there is no token, or one that the model has no row for.
-void check_tokens(const Model& model, std::span<const Token> tokens);
 
 class Task : public Sequence {
 public:
@@ -42,8 +38,6 @@ public:
 
 protected:
     void fail_on_non_finite(int position);
-    // For the end of a context_full error.
-    [[nodiscard]] std::string context_remedy() const;
 
     const Model& model_;
     Result result_;

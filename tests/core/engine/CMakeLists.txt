@@ -1,12 +1,12 @@
 qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling.cpp test_streaming.cpp
             test_tool_calls.cpp ARGUMENTS "~[.]~[slow]")
 qwenrt_slow_cases(engine_parts)
-qwenrt_test(engine SOURCES test_engine.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp
+qwenrt_test(engine SOURCES test_async_engine.cpp test_engine.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp
             test_whole_model.cpp)
 qwenrt_test(faults SOURCES test_disturbances.cpp test_hosts.cpp test_allocation_failure.cpp
             LIBRARIES qwenrt_internal qwenrt_allocations LABELS not-sanitized)
 # The other files would take minutes there.
-qwenrt_race_test(engine "[#test_engine]")
+qwenrt_race_test(engine "[#test_engine],[#test_async_engine]")
 qwenrt_race_test(faults "[#test_hosts]")
 
 if(QWENRT_BUILD_TOOLS AND QWENRT_BUILD_HUB)

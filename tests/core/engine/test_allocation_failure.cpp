@@ -133,6 +133,42 @@ TEST_CASE("a crowded engine that runs out of memory loses no request and no page
     CHECK(preemptions > 0);
 }
 
+TEST_CASE("an asynchronous engine that runs out of memory ends every stream, and then gives the right answer") {
+    const Model model = load("data/tiny-qwen2", small);
+    const std::vector<Token> prompt{1, 2, 3};
+    const GenerateOptions options = sampled(3, 1);
+    const GenerateOptions longer = sampled(100, 1);
+    const Result expected = Engine(model).generate(prompt, options);
+    const auto result_of = [](Stream& stream) {
+        Update update;
+        while (!update.result) update = stream.next();
+        if (update.result->error) throw Error(*update.result->error);
+        return std::move(*update.result);
+    };
+    std::optional<AsyncEngine> engine;
+    std::array<std::vector<Token>, 2> prompts;
+    std::optional<Result> result;
+    const auto attempt = [&] {
+        Stream stream = engine.emplace(model).submit(std::move(prompts[0]), options);
+        result = result_of(stream);
+        Stream cancelled = engine->submit(std::move(prompts[1]), longer);
+        cancelled.cancel();
+        result_of(cancelled);
+    };
+    const auto verify = [&](bool /*completed*/) {
+        bool is_sound = !result || result->tokens == expected.tokens;
+        if (engine) {
+            Stream stream = engine->submit(prompt, options);
+            is_sound = is_sound && result_of(stream).tokens == expected.tokens;
+        }
+        engine.reset();
+        result.reset();
+        prompts = {};
+        return is_sound;
+    };
+    run_short_of_memory({.prepare = [&] { prompts = {prompt, prompt}; }, .attempt = attempt, .verify = verify});
+}
+
 TEST_CASE("quantizing that runs out of memory leaves the whole file or none") {
     const TempFolder folder;
     const fs::path input = "data/tiny-llama";
@@ -171,6 +207,7 @@ TEST_CASE("threads that cannot start are an error") {
     pthread_setattr_default_np(&impossible);
     check_error([&] { Model::load("data/tiny-llama.gguf", small); }, ErrorCode::out_of_memory, {"2 threads"});
     check_error([&] { const Engine engine(model); }, ErrorCode::out_of_memory, {"2 threads"});
+    CHECK_THROWS_AS(AsyncEngine(model, {.threads = 1}), Error);
     CHECK_THROWS_AS(quantize("data/tiny-llama", folder.path() / "a.gguf", Quantize::q8_0, {.threads = 2}), Error);
     pthread_setattr_default_np(&usual);
     CHECK(fs::is_empty(folder.path()));
