@@ -1,4 +1,6 @@
 // One connection to qwen-server, over a pair of sockets.
+#include <sys/socket.h>
+
 #include <array>
 #include <future>
 #include <thread>
@@ -6,15 +8,11 @@
 #include "fuzz/harness.h"
 #include "fuzz/http_promises.h"
 #include "fuzz/targets.h"
+#include "server/http/request_head.h"
 #include "server/routes.h"
 
 namespace qwenrt::fuzz {
 namespace {
-
-// cpp-httplib ends its streams unless it seems to be listening.
-struct PortlessServer : tools::HttpServer {
-    PortlessServer() { svr_sock_ = 0; }
-};
 
 // The whole server but for its listening socket, with a tiny model whose template takes tools.
 class Site {
@@ -27,24 +25,21 @@ public:
                       "}}{{ messages[-1].content[-3:] }}");
         settings_.model = {.path = folder_.path(), .options = {.context = 64, .threads = 1, .device = Device::cpu}};
         settings_.defaults.options = {.sampling = {.seed = 1}, .max_tokens = 3};
-        tools::add_routes(server_, service_, settings_);
-        worker_ =
-            std::jthread([this](const std::stop_token& stop) { service_.run(stop, [this] { ready_.set_value(); }); });
+        tools::add_routes(server_, service_);
+        worker_ = std::jthread(
+            [this](const std::stop_token& stop) { service_.host.run(stop, [this] { ready_.set_value(); }); });
         ready_.get_future().wait();
     }
 
     // With no time allowed, the server never waits for more than the client has sent.
-    void serve_connection(int socket) {
-        tools::Connection connection(socket, std::chrono::seconds(0));
-        server_.serve_connection(connection);
-    }
+    void serve_connection(int socket) { server_.serve_socket(socket, std::chrono::seconds(0)); }
 
 private:
     test::TempFolder folder_;
     tools::ServerSettings settings_{.model_name = "tiny",
                                     .access = {.api_key = std::string(api_key), .origins = {"https://app.example"}}};
     tools::Service service_{settings_};
-    PortlessServer server_;
+    tools::http::Server server_;
     std::promise<void> ready_;
     std::jthread worker_;
 };
@@ -52,7 +47,7 @@ private:
 std::string expand_runs(std::string_view input) {
     std::string bytes;
     for (const char byte : input) {
-        const bool is_run = byte == '\xFF' && !bytes.empty() && bytes.size() < 2 * tools::max_head_bytes;
+        const bool is_run = byte == '\xFF' && !bytes.empty() && bytes.size() < 2 * tools::http::max_head_bytes;
         bytes.append(is_run ? 4000 : 1, is_run ? bytes.back() : byte);
     }
     return bytes;

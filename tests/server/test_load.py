@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import socket
 import subprocess
 import sys
@@ -41,12 +42,15 @@ class Crowds(ServerCase):
                 running.close()
                 self.assertEqual(read_response(next_in_line)[2]["choices"][0]["message"]["content"], HELLO)
 
-    def test_64_requests_run_at_once(self):
-        server = self.serve("--parallel", 64, model=self.long_model())
+    def test_the_most_requests_run_and_wait_under_the_usual_limit_on_descriptors(self):
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self.addCleanup(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))  # the server inherits it
+        server = self.serve("--parallel", 256, "--max-queue", 256, model=self.long_model())
         with contextlib.ExitStack() as clients:
-            for _ in range(65):
+            for _ in range(512):
                 clients.enter_context(server.send(TEXT, ENDLESS))
-            server.await_queue(running=64, waiting=1)
+            server.await_queue(running=256, waiting=256)
         server.await_queue(running=0)
         self.assertEqual(server.hello(), HELLO)
 

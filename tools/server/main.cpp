@@ -1,14 +1,14 @@
 // qwen-server: OpenAI's API and a chat page.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <csignal>
 #include <span>
 #include <thread>
 
 #include "common/console.h"
-#include "server/http_server.h"
 #include "server/memory.h"
 #include "server/routes.h"
-#include "server/service.h"
 #include "server/settings.h"
 
 namespace qwenrt::tools {
@@ -51,14 +51,23 @@ void blank_api_key(std::span<char*> words) {
     }
 }
 
+// A request takes two descriptors, and the usual soft limit is 1,024.
+void raise_descriptor_limit() {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 void run(Words words) {
     const std::optional<ServerSettings> settings = parse_server_settings(words);
     if (!settings) return;
     configure_memory();
+    raise_descriptor_limit();
     const sigset_t signals = block_stop_signals();
-    Service service(*settings);
-    HttpServer server;
-    add_routes(server, service, *settings);
+    Service service{*settings};
+    http::Server server;
+    add_routes(server, service);
     const int port = server.bind(settings->host, settings->port);
 
     std::stop_source working;
@@ -67,7 +76,7 @@ void run(Words words) {
         working.request_stop();
     });
     const std::jthread watcher(obey_signals, signals, listener.get_stop_source(), working);
-    service.run(working.get_token(), [&] {
+    service.host.run(working.get_token(), [&] {
         const bool is_ipv6 = settings->host.find(':') != std::string::npos;
         notice("listening on http://{}:{}", is_ipv6 ? "[" + settings->host + "]" : settings->host, port);
     });

@@ -2,13 +2,17 @@
 
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <fstream>
+#include <span>
+
+#include "common/console.h"
+#include "common/json.h"
 
 namespace qwenrt::tools {
 namespace {
 
-constexpr std::array state_names{"starting", "unloaded", "loading", "ready", "stopped"};  // by ServiceState
+constexpr std::array state_names{"starting", "unloaded", "loading", "ready", "stopped"};  // by HostState
 constexpr std::array finish_names{"stop", "length", "cancelled", "error"};                // by FinishReason
 
 std::uint64_t resident_bytes() {
@@ -28,6 +32,16 @@ public:
     }
     // `suffix` holds any labels.
     void add(auto value, std::string_view suffix = "") { text_ += fmt::format("{}{} {}\n", name_, suffix, value); }
+    // The last of `counts` is for values above all bounds.
+    void add_histogram(std::span<const double> bounds, std::span<const std::uint64_t> counts, double sum) {
+        std::uint64_t count = 0;
+        for (std::size_t index = 0; index < counts.size(); ++index) {
+            const std::string bound = index < bounds.size() ? fmt::format("{}", bounds[index]) : "+Inf";
+            add(count += counts[index], fmt::format("_bucket{{le=\"{}\"}}", bound));
+        }
+        add(sum, "_sum");
+        add(count, "_count");
+    }
     [[nodiscard]] const std::string& text() const { return text_; }
 
 private:
@@ -35,21 +49,9 @@ private:
     std::string text_;
 };
 
-void add_first_token_times(Exposition& metrics, const Totals& totals) {
-    metrics.declare("histogram", "qwenrt_first_token_seconds", "Time to the first token, waiting included.");
-    std::uint64_t count = 0;
-    for (std::size_t index = 0; index < totals.first_tokens.size(); ++index) {
-        const auto& bounds = Totals::first_token_bounds;
-        const std::string bound = index < bounds.size() ? fmt::format("{}", bounds[index]) : "+Inf";
-        metrics.add(count += totals.first_tokens[index], fmt::format("_bucket{{le=\"{}\"}}", bound));
-    }
-    metrics.add(totals.first_token_seconds, "_sum");
-    metrics.add(count, "_count");
-}
-
 }  // namespace
 
-std::string health_report(const ServiceStatus& status, const std::string& model_name) {
+std::string health_report(const HostStatus& status, const std::string& model_name) {
     std::vector<Json> devices;
     for (const DevicePlan& device : status.plan.devices) {
         devices.push_back({{"name", device.name},
@@ -65,33 +67,46 @@ std::string health_report(const ServiceStatus& status, const std::string& model_
          {{"resident_bytes", resident_bytes()},
           {"context_tokens", status.plan.context},
           {"cache_tokens", status.plan.cache_tokens},
-          {"used_tokens", status.used_tokens}}},
-        {"queue", {{"running", status.running}, {"waiting", status.waiting}}},
+          {"used_tokens", status.engine.used_tokens}}},
+        {"queue", {{"running", status.engine.running}, {"waiting", status.engine.waiting}}},
     });
 }
 
-std::string metrics_report(const ServiceStatus& status, const std::map<int, std::uint64_t>& responses_by_status) {
-    const Totals& totals = status.totals;
+void Metrics::count(const Result& result) {
+    const std::scoped_lock lock(mutex_);
+    ++finished_.at(static_cast<std::size_t>(result.finish_reason));
+    prompt_tokens_ += result.prompt_tokens;
+    cached_tokens_ += result.cached_tokens;
+    generated_tokens_ += result.tokens.size();
+    const double seconds = result.timings.first_token_ms / 1000;
+    if (seconds == 0) return;
+    ++first_tokens_.at(std::ranges::lower_bound(first_token_bounds, seconds) - first_token_bounds.begin());
+    first_token_seconds_ += seconds;
+}
+
+std::string Metrics::report(const HostStatus& status, const std::map<int, std::uint64_t>& responses_by_status) const {
+    const std::scoped_lock lock(mutex_);
     Exposition metrics;
     metrics.declare("counter", "qwenrt_http_responses_total", "Responses, by status.");
     for (const auto& [code, count] : responses_by_status) metrics.add(count, fmt::format("{{status=\"{}\"}}", code));
     metrics.declare("counter", "qwenrt_generations_total", "Generations, by how they ended.");
     for (std::size_t reason = 0; reason < finish_names.size(); ++reason) {
-        metrics.add(totals.finished.at(reason), fmt::format("{{reason=\"{}\"}}", finish_names[reason]));
+        metrics.add(finished_.at(reason), fmt::format("{{reason=\"{}\"}}", finish_names[reason]));
     }
-    metrics.declare("counter", "qwenrt_prompt_tokens_total", "Prompt tokens, cached or not.").add(totals.prompt_tokens);
-    metrics.declare("counter", "qwenrt_cached_tokens_total", "Prompt tokens that were cached.")
-        .add(totals.cached_tokens);
-    metrics.declare("counter", "qwenrt_generated_tokens_total", "Generated tokens.").add(totals.generated_tokens);
+    metrics.declare("counter", "qwenrt_prompt_tokens_total", "Prompt tokens, cached or not.").add(prompt_tokens_);
+    metrics.declare("counter", "qwenrt_cached_tokens_total", "Prompt tokens that were cached.").add(cached_tokens_);
+    metrics.declare("counter", "qwenrt_generated_tokens_total", "Generated tokens.").add(generated_tokens_);
     metrics.declare("counter", "qwenrt_preemptions_total", "Requests that a full cache put back.")
-        .add(totals.preemptions);
-    metrics.declare("counter", "qwenrt_model_loads_total", "Times the model was loaded.").add(totals.loads);
-    add_first_token_times(metrics, totals);
-    metrics.declare("gauge", "qwenrt_requests_running", "Requests in the batch.").add(status.running);
-    metrics.declare("gauge", "qwenrt_requests_waiting", "Requests in the queue.").add(status.waiting);
+        .add(status.engine.preemptions);
+    metrics.declare("counter", "qwenrt_model_loads_total", "Times the model was loaded.").add(status.loads);
+    metrics.declare("histogram", "qwenrt_first_token_seconds", "Time to the first token, waiting included.")
+        .add_histogram(first_token_bounds, first_tokens_, first_token_seconds_);
+    metrics.declare("gauge", "qwenrt_requests_running", "Requests in the batch.").add(status.engine.running);
+    metrics.declare("gauge", "qwenrt_requests_waiting", "Requests in the queue.").add(status.engine.waiting);
     metrics.declare("gauge", "qwenrt_context_tokens", "The cache's size; 0 without a model.")
         .add(status.plan.cache_tokens);
-    metrics.declare("gauge", "qwenrt_context_used_tokens", "Cache held by running requests.").add(status.used_tokens);
+    metrics.declare("gauge", "qwenrt_context_used_tokens", "Cache held by running requests.")
+        .add(status.engine.used_tokens);
     metrics.declare("gauge", "process_resident_memory_bytes", "Resident memory.").add(resident_bytes());
     return metrics.text();
 }

@@ -1,12 +1,11 @@
 #pragma once
 
-#include "server/http_server.h"
-#include "server/service.h"
-#include "server/settings.h"
+#include "server/http.h"
+#include "server/job.h"
 
 namespace qwenrt::tools {
 
-// `service` and `settings` must outlive the serving.
-void add_routes(HttpServer& server, Service& service, const ServerSettings& settings);
+// `service` must outlive the serving.
+void add_routes(http::Server& server, Service& service);
 
 }  // namespace qwenrt::tools

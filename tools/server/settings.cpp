@@ -9,7 +9,7 @@
 namespace qwenrt::tools {
 namespace {
 
-constexpr int most_queue = 256;  // a request takes two file descriptors, and cpp-httplib serves those below 1,024
+constexpr int most_queue = 256;  // each request has a thread
 constexpr int seconds_in_a_week = 7 * 24 * 3600;
 
 void add_network_flags(Arguments& arguments, ServerSettings& settings, bool& no_api_key) {

@@ -9,9 +9,9 @@
 #include <utility>
 #include <vector>
 
-#include "server/connection.h"
+#include "server/http/connection.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 
 // Destroying it waits for the conversations to end.
 class Clients {
@@ -60,4 +60,4 @@ private:
     std::list<Client> clients_;
 };
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http

@@ -1,9 +1,9 @@
-#include "server/requests.h"
-
-#include <algorithm>
+// OpenAI's requests, in the library's terms.
 #include <limits>
 
-namespace qwenrt::tools {
+#include "server/api/openai.h"
+
+namespace qwenrt::tools::openai {
 namespace {
 
 constexpr int any_count = std::numeric_limits<int>::max();
@@ -58,18 +58,6 @@ void read_thinking(Parameter& body, GenerateOptions& options, ChatOptions& chat)
     if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
     if (chat.enable_thinking == false) options.reasoning_budget = 0;
     if (options.reasoning_budget == 0) chat.enable_thinking = false;
-}
-
-// Every request has a salt, which marks it as one user's among others. Each part is delimited by its length.
-void read_cache(Parameter& body, GenerateOptions& options) {
-    constexpr std::size_t most_bytes = 1024;
-    std::string& salt = options.cache_salt.emplace();
-    for (const char* name : {"prompt_cache_key", "cache_salt"}) {
-        const auto part = body.find(name);
-        if (part && part->text().size() > most_bytes) part->reject(fmt::format("at most {} bytes", most_bytes));
-        salt += part ? fmt::format("{}:{}", part->text().size(), part->text()) : "-";
-    }
-    if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
 void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
@@ -154,52 +142,34 @@ void read_text_prompt(Parameter& body, ApiRequest& request) {
     body.allow_only("suffix", R"("")");
 }
 
-std::vector<Token> encode_conversation(const Conversation& conversation, const ChatTemplate& chat_template) {
-    const auto& [messages, chat] = conversation;
-    const bool has_calls = std::ranges::any_of(messages, [](const Message& one) { return !one.tool_calls.empty(); });
-    if ((has_calls || !chat.tools.empty()) && !chat_template.supports_tools()) {
-        const std::string name = chat.tools.empty() ? "tool_calls" : "tools";
-        throw ApiError(
-            400, "unsupported_parameter",
-            fmt::format("'{}' is not supported: this model's chat template has no tools in Qwen's format", name), name);
-    }
-    return chat_template.encode(messages, chat);
-}
-
-}  // namespace
-
-ApiRequest parse_request(Endpoint endpoint, std::string_view json, const GenerationFlags& defaults) {
-    Parameter body = Parameter::parse(json);
-    ApiRequest request{.endpoint = endpoint, .options = defaults.options};
+template <bool is_chat>
+void read_completion(Parameter& body, const ServerSettings& settings, ApiRequest& request) {
     GenerateOptions& options = request.options;
-    if (endpoint == Endpoint::text && !options.max_tokens) options.max_tokens = default_text_tokens;
+    Format format{settings.model_name, is_chat};
+    if (!is_chat && !options.max_tokens) options.max_tokens = default_text_tokens;
     if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
     if (const auto ignore = body.find("ignore_eos")) options.ignore_eos = ignore->flag();
     if (const auto stream = body.find("stream")) request.streams = stream->flag();
     if (auto stream_options = body.find("stream_options")) {
-        if (const auto usage = stream_options->find("include_usage")) request.streams_usage = usage->flag();
+        if (const auto usage = stream_options->find("include_usage")) format.streams_usage = usage->flag();
     }
     read_sampling(body, options.sampling);
-    read_cache(body, options);
-    if (endpoint == Endpoint::chat) {
-        read_chat(body, defaults.system, request);
+    if (is_chat) {
+        read_chat(body, settings.defaults.system, request);
     } else {
         read_text_prompt(body, request);
     }
     body.refuse_others({"keep_alive", "metadata", "model", "prediction", "prompt_cache_retention", "safety_identifier",
                         "service_tier", "store", "user"});
-    return request;
+    format.streams = request.streams;
+    format.has_logprobs = options.logprobs.has_value();
+    request.make_writer = [format](const Tokenizer& tokenizer) { return make_writer(format, tokenizer); };
 }
 
-std::vector<Token> encode_prompt(const ApiRequest& request, const PromptEncoder& model) {
-    if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
-        return encode_conversation(*conversation, model.chat_template);
-    }
-    if (const auto* text = std::get_if<std::string>(&request.prompt)) {
-        return model.tokenizer.encode(*text, {.parse_control = true, .add_bos = true});
-    }
-    return std::get<std::vector<Token>>(request.prompt);
-}
+}  // namespace
 
-}  // namespace qwenrt::tools
+const Endpoint chat_completions{read_completion<true>, error_event};
+const Endpoint text_completions{read_completion<false>, error_event};
+
+}  // namespace qwenrt::tools::openai

@@ -1,14 +1,15 @@
-#include "server/responses.h"
-
+// A generation in OpenAI's terms: one object, or server-sent events.
 #include <algorithm>
 #include <ctime>
 #include <random>
+#include <span>
 #include <utility>
 
 #include "common/console.h"
+#include "server/api/openai.h"
 #include "server/memory.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::openai {
 namespace {
 
 // Random, since replicas share no counter.
@@ -60,26 +61,40 @@ Json timings(const Result& result) {
     };
 }
 
-}  // namespace
+class Completion : public Writer {
+public:
+    Completion(Format format, Tokenizer tokenizer) : format_(std::move(format)), tokenizer_(std::move(tokenizer)) {}
 
-std::string server_sent_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
+    std::string whole(const Result& result) override;
+    std::string events(const Update& update) override;
 
-Completion::Completion(const ApiRequest& request, std::string model_name, Tokenizer tokenizer)
-    : is_chat_(request.endpoint == Endpoint::chat),
-      streams_(request.streams),
-      streams_usage_(request.streams_usage),
-      has_logprobs_(request.options.logprobs.has_value()),
-      model_name_(std::move(model_name)),
-      tokenizer_(std::move(tokenizer)),
-      id_(new_id(is_chat_ ? "chatcmpl-" : "cmpl-")),
-      created_(std::time(nullptr)) {}
+private:
+    using Tokens = std::span<const ScoredToken>;
+
+    std::string last_events(const Result& result);
+    std::string chunk(std::string_view text, const Json& delta, Tokens tokens, const Result* result = nullptr);
+    Json choice(const Json& content, Tokens tokens, const Result* result);
+    [[nodiscard]] std::string envelope(Json choices, const Json& more) const;
+    [[nodiscard]] Json chat_logprobs(Tokens tokens) const;
+    Json text_logprobs(Tokens tokens);
+    [[nodiscard]] std::string spelling(Token token) const;
+
+    Format format_;
+    Tokenizer tokenizer_;
+    std::string id_ = new_id(format_.is_chat ? "chatcmpl-" : "cmpl-");
+    std::int64_t created_ = std::time(nullptr);
+    bool has_begun_ = false;
+    std::size_t announced_calls_ = 0;
+    std::size_t sent_tokens_ = 0;
+    std::size_t sent_characters_ = 0;
+};
 
 std::string Completion::whole(const Result& result) {
     constexpr std::size_t bytes_per_logprob = 1024;  // its nodes and its text
     const auto& scored = result.logprobs;
     const RoomForJson room(scored.empty() ? 1 : scored.size() * (1 + scored[0].likeliest.size()) * bytes_per_logprob);
     Json content{{"text", result.text}};
-    if (is_chat_) {
+    if (format_.is_chat) {
         const bool has_calls = !result.tool_calls.empty();
         Json message{{"role", "assistant"}, {"content", has_calls && result.text.empty() ? Json() : Json(result.text)}};
         if (!result.reasoning.empty()) message.emplace("reasoning_content", result.reasoning);
@@ -92,7 +107,8 @@ std::string Completion::whole(const Result& result) {
 
 std::string Completion::events(const Update& update) {
     std::string events;
-    if (is_chat_ && !std::exchange(has_begun_, true)) events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
+    if (format_.is_chat && !std::exchange(has_begun_, true))
+        events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
     for (const Delta& delta : update.deltas) {
         if (delta.tool_call && !delta.tool_call->name.empty()) ++announced_calls_;
         events += chunk(delta.text, delta_fields(delta), delta.logprobs);
@@ -102,35 +118,37 @@ std::string Completion::events(const Update& update) {
 
 std::string Completion::last_events(const Result& result) {
     std::string events = chunk("", Json::object(), Tokens(result.logprobs).subspan(sent_tokens_), &result);
-    if (streams_usage_) events += server_sent_event(envelope(Json::array(), {{"usage", usage(result)}}));
+    if (format_.streams_usage) events += server_sent_event(envelope(Json::array(), {{"usage", usage(result)}}));
     return events + server_sent_event("[DONE]");
 }
 
 // A chat's chunk carries `delta`, and the other kind `text`.
 std::string Completion::chunk(std::string_view text, const Json& delta, Tokens tokens, const Result* result) {
-    const Json content = is_chat_ ? Json{{"delta", delta}} : Json{{"text", text}};
+    const Json content = format_.is_chat ? Json{{"delta", delta}} : Json{{"text", text}};
     Json more = Json::object();
-    if (streams_usage_) more.emplace("usage", Json());
+    if (format_.streams_usage) more.emplace("usage", Json());
     if (result != nullptr) more.emplace("timings", timings(*result));
     sent_tokens_ += tokens.size();
     return server_sent_event(envelope(Json::array({choice(content, tokens, result)}), more));
 }
 
 Json Completion::choice(const Json& content, Tokens tokens, const Result* result) {
-    const bool shows_logprobs = has_logprobs_ && !(streams_ && tokens.empty());
+    const bool shows_logprobs = format_.has_logprobs && !(format_.streams && tokens.empty());
     Json fields{{"index", 0}};
     fields.update(content);
-    fields.emplace("logprobs", !shows_logprobs ? Json() : is_chat_ ? chat_logprobs(tokens) : text_logprobs(tokens));
+    fields.emplace("logprobs", !shows_logprobs   ? Json()
+                               : format_.is_chat ? chat_logprobs(tokens)
+                                                 : text_logprobs(tokens));
     fields.emplace("finish_reason", result != nullptr ? Json(finish_reason(*result, announced_calls_)) : Json());
     return fields;
 }
 
 std::string Completion::envelope(Json choices, const Json& more) const {
-    const char* chat_object = streams_ ? "chat.completion.chunk" : "chat.completion";
+    const char* chat_object = format_.streams ? "chat.completion.chunk" : "chat.completion";
     Json fields{{"id", id_},
-                {"object", is_chat_ ? chat_object : "text_completion"},
+                {"object", format_.is_chat ? chat_object : "text_completion"},
                 {"created", created_},
-                {"model", model_name_},
+                {"model", format_.model_name},
                 {"choices", std::move(choices)}};
     fields.update(more);
     return dump(fields);
@@ -182,4 +200,12 @@ std::string Completion::spelling(Token token) const {
     return escaped;
 }
 
-}  // namespace qwenrt::tools
+}  // namespace
+
+std::unique_ptr<Writer> make_writer(Format format, Tokenizer tokenizer) {
+    return std::make_unique<Completion>(std::move(format), std::move(tokenizer));
+}
+
+std::string error_event(const ApiError& error) { return server_sent_event(error.body()); }
+
+}  // namespace qwenrt::tools::openai

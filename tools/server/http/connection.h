@@ -11,11 +11,11 @@
 #include <string_view>
 
 #include "server/api_error.h"
+#include "server/http.h"
+#include "server/http/request_head.h"
 #include "server/memory.h"
-#include "server/request_head.h"
-#include "server/wake.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 
 inline constexpr std::size_t max_body_bytes = std::size_t{8} << 20;
 
@@ -25,7 +25,7 @@ void send_overloaded(int socket) noexcept;
 
 // cpp-httplib's own stream times each read alone, so a trickle would never end, and it takes lines of any length.
 // Here waiting uses up a client's time budget, and the bytes that it moves earn some back.
-class Connection : public httplib::Stream {
+class Connection final : public httplib::Stream, public Peer {
 public:
     using Clock = std::chrono::steady_clock;
 
@@ -40,8 +40,10 @@ public:
     void hold() { idle_since_ = Clock::time_point::max(); }
     // The bytes that the request's body has in the budget of large ones.
     [[nodiscard]] std::size_t body_share() const { return body_share_.bytes(); }
-    // The request's body is no longer in memory.
-    void release_body() { body_share_.give_back(); }
+    void release_body() override { body_share_.give_back(); }
+    bool leaves_before(const Wake& wake, int milliseconds) override {
+        return wake.wait_beside(socket_, POLLRDHUP, milliseconds);
+    }
     // For a request that the server lacked the means to answer. It gets a 503, unless its response has begun.
     void abandon() noexcept;
     // Sends the refusal of a request that broke a limit, if any, and lets the client finish.
@@ -52,12 +54,14 @@ public:
     [[nodiscard]] bool is_evicted() const { return evicted_; }
     [[nodiscard]] Clock::time_point idle_since() const { return idle_since_; }
 
+    [[nodiscard]] int descriptor() const { return socket_; }
     [[nodiscard]] bool is_reusable() const { return is_reusable_; }
     [[nodiscard]] const std::optional<ApiError>& refusal() const { return refusal_; }
 
     ssize_t read(char* data, std::size_t size) override;
     ssize_t write(const char* data, std::size_t size) override;
-    [[nodiscard]] socket_t socket() const override { return socket_; }
+    // cpp-httplib asks only to refuse a socket too high for select(), which nothing here calls.
+    [[nodiscard]] socket_t socket() const override { return INVALID_SOCKET; }
     // Reads and writes do their own waiting, and no handler looks at an address.
     [[nodiscard]] bool is_readable() const override { return true; }
     void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
@@ -93,4 +97,4 @@ private:
     std::atomic<bool> evicted_ = false;
 };
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 
 inline constexpr std::size_t max_head_bytes = std::size_t{32} << 10;
 
@@ -44,4 +44,4 @@ private:
 // A tab is not one.
 bool has_control_character(std::string_view text);
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http

@@ -1,10 +1,12 @@
-#include "server/connection.h"
+#include "server/http/connection.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "common/console.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 namespace {
 
 constexpr std::chrono::microseconds time_budget_per_byte{100};  // so 10 kB/s is fast enough
@@ -15,6 +17,15 @@ ssize_t move_bytes(std::string_view& from, char* to, std::size_t most) {
     return static_cast<ssize_t>(count);
 }
 
+// Allocates nothing, unless the whole is over 500 bytes.
+fmt::memory_buffer refusal_response(int status, std::string_view body) {
+    fmt::memory_buffer response;
+    fmt::format_to(fmt::appender(response),
+                   "HTTP/1.1 {} Refused\r\nConnection: close\r\n{}Content-Type: {}\r\nContent-Length: {}\r\n\r\n{}",
+                   status, status == 503 ? "Retry-After: 1\r\n" : "", json_type, body.size(), body);
+    return response;
+}
+
 }  // namespace
 
 ApiError body_too_large() {
@@ -22,12 +33,10 @@ ApiError body_too_large() {
 }
 
 void send_overloaded(int socket) noexcept {
-    // Without a length, the body ends with the connection.
-    constexpr std::string_view response =
-        "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nRetry-After: 1\r\n"
-        "Content-Type: application/json\r\n\r\n"
-        R"({"error": {"message": "the server is out of memory or threads; try again later", )"
-        R"("type": "server_error", "param": null, "code": "overloaded"}})";
+    constexpr std::string_view body =
+        R"({"error":{"message":"the server is out of memory or threads; try again later",)"
+        R"("type":"server_error","param":null,"code":"overloaded"}})";
+    const fmt::memory_buffer response = refusal_response(503, body);
     send(socket, response.data(), response.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -58,12 +67,9 @@ void Connection::abandon() noexcept {
 void Connection::end() {
     release_body();
     if (refusal_) {
-        const std::string body = refusal_->body();
+        const fmt::memory_buffer response = refusal_response(refusal_->status(), refusal_->body());
         time_budget_ = timeout_;
-        send_some(
-            fmt::format("HTTP/1.1 {} Refused\r\nConnection: close\r\n{}Content-Type: application/json\r\n"
-                        "Content-Length: {}\r\n\r\n{}",
-                        refusal_->status(), refusal_->status() == 503 ? "Retry-After: 1\r\n" : "", body.size(), body));
+        send_some({response.data(), response.size()});
     }
     if (is_reusable_) return;
     // Closing with bytes unread resets the connection, and a client that is still sending would lose the response.
@@ -156,4 +162,4 @@ ApiError Connection::too_slow() const {
             fmt::format("the request did not arrive within {} s (--timeout)", timeout_.count())};
 }
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http

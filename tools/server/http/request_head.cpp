@@ -1,4 +1,4 @@
-#include "server/request_head.h"
+#include "server/http/request_head.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "common/values.h"
 #include "server/api_error.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 namespace {
 
 // So every body is JSON, whatever `curl -d` calls it, and every response is whole and uncompressed.
@@ -95,4 +95,4 @@ void RequestHead::read_framing(std::string_view name, std::string_view value) {
     if (is_chunked) is_last_ = true;
 }
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http

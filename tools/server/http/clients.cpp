@@ -1,10 +1,10 @@
-#include "server/clients.h"
+#include "server/http/clients.h"
 
 #include <algorithm>
 
 #include "common/console.h"
 
-namespace qwenrt::tools {
+namespace qwenrt::tools::http {
 
 Clients::~Clients() {
     for (const TurnedAway& client : turned_away_) ::close(client.socket);
@@ -72,8 +72,8 @@ void Clients::attend(Client& client) {
         notice("warning: a connection failed: {}", error.what());
     }
     const std::scoped_lock lock(mutex_);
-    ::close(client.connection.socket());
+    ::close(client.connection.descriptor());
     client.is_closed = true;
 }
 
-}  // namespace qwenrt::tools
+}  // namespace qwenrt::tools::http
