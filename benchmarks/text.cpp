@@ -29,7 +29,7 @@ void sample(benchmark::State& state, const Sampling& sampling) {
     Sampler sampler(sampling, vocabulary, {});
     while (state.KeepRunning()) {
         sampler.observe(sequence);
-        benchmark::DoNotOptimize(sampler.pick(answer_query(sampler.query(), logits)));
+        benchmark::DoNotOptimize(sampler.pick(sampler.query(), answer_query(sampler.query(), logits)));
     }
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -28,6 +29,10 @@ struct EngineOptions {
 };
 
 inline constexpr int no_token_limit = std::numeric_limits<int>::max();
+
+/// The reasoning budget that "none", "minimal", "low", "medium", "high" or "xhigh" stands for: 0, 256, 1,024 and 4,096
+/// tokens, and no limit for the last two. Throws invalid_argument for another word.
+QWENRT_API std::optional<int> reasoning_budget_for(std::string_view effort);
 
 struct PrefillProgress {
     int done_tokens = 0;  ///< Those that were cached count too.
@@ -61,6 +66,13 @@ struct GenerateOptions {
     bool cache_prompt = true;
     /// Called, as pieces are, after each step that computed part of the prompt.
     std::function<void(const PrefillProgress&)> on_prefill = {};
+    /// Added to these tokens' logits. Minus infinity bans one.
+    std::map<Token, float> logit_bias = {};
+    /// For several answers to one prompt: each choice draws differently from the same seed. Submitted together, they
+    /// share one prefill and its pages.
+    int choice = 0;
+    /// Report the prompt's log-probabilities too, as `logprobs` says. The whole prompt is computed, even if cached.
+    bool prompt_logprobs = false;
 };
 
 struct TokenLogprob {
@@ -110,6 +122,7 @@ struct Result {
     FinishReason finish_reason = FinishReason::stop;
     std::optional<Error> error;  ///< Set with FinishReason::error. The blocking calls throw it instead.
     Timings timings;
+    std::vector<ScoredToken> prompt_logprobs = {};  ///< From the prompt's second token on, if asked for.
 };
 
 using RequestId = std::uint64_t;

@@ -89,6 +89,8 @@ struct Sampling {
     std::optional<float> min_p = {};           ///< 0 is off.
     std::optional<float> repeat_penalty = {};  ///< 1 is off.
     std::optional<std::uint64_t> seed = {};    ///< Random when empty.
+    /// From -2 to 2; 0 is off. A token that the reply already holds loses the first, and the second for each time.
+    std::optional<float> presence_penalty = {}, frequency_penalty = {};
 };
 
 struct TensorInfo {
@@ -116,7 +118,7 @@ struct ModelInfo {
     std::uint64_t parameters = 0;
     std::uint64_t weight_bytes = 0;
     std::uint64_t decode_bytes = 0;   ///< Weight bytes that one decode step reads.
-    Sampling sampling;                ///< The recommended values: every field but the seed is set.
+    Sampling sampling;                ///< The recommended values: the first five fields are always set.
     Sampling no_think_sampling = {};  ///< Likewise, with thinking off.
     std::vector<std::string> stop;    ///< The model's own stop strings, for a request that has none.
     std::optional<int> max_tokens;    ///< Its own limit on an answer, likewise.

@@ -14,7 +14,7 @@ using Nanoseconds = std::chrono::nanoseconds;
 
 // The prompt yields one token, and each decode step one more.
 GenerateOptions greedy(int decode_steps) {
-    return {.sampling = {.temperature = 0, .repeat_penalty = 1},
+    return {.sampling = {.temperature = 0, .repeat_penalty = 1, .presence_penalty = 0, .frequency_penalty = 0},
             .max_tokens = decode_steps + 1,
             .ignore_eos = true,
             .speculate = false};

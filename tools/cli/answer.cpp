@@ -81,7 +81,8 @@ GenerateOptions answer_options(const Session& session) {
     Sampling shown = options.sampling;
     const ModelInfo& info = session.engine.model().info();
     const Sampling& recommended = options.reasoning_budget == 0 ? info.no_think_sampling : info.sampling;
-    for (const auto field : {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::repeat_penalty}) {
+    for (const auto field : {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::repeat_penalty,
+                             &Sampling::presence_penalty, &Sampling::frequency_penalty}) {
         if (!(shown.*field)) shown.*field = recommended.*field;
     }
     if (!shown.top_k) shown.top_k = recommended.top_k;

@@ -78,6 +78,8 @@ Json sampling_fields(const Sampling& sampling) {
         {"top_p", sampling.top_p.value_or(1)},
         {"min_p", sampling.min_p.value_or(0)},
         {"repeat_penalty", sampling.repeat_penalty.value_or(1)},
+        {"presence_penalty", sampling.presence_penalty.value_or(0)},
+        {"frequency_penalty", sampling.frequency_penalty.value_or(0)},
     };
 }
 

@@ -48,6 +48,17 @@ void check(const EngineOptions& options) {
 
 }  // namespace
 
+std::optional<int> reasoning_budget_for(std::string_view effort) {
+    constexpr std::pair<std::string_view, int> budgets[] = {
+        {"none", 0}, {"minimal", 256}, {"low", 1024}, {"medium", 4096}};
+    for (const auto& [name, budget] : budgets) {
+        if (name == effort) return budget;
+    }
+    if (effort == "high" || effort == "xhigh") return std::nullopt;
+    fail(ErrorCode::invalid_argument,
+         "the reasoning effort is {}, but must be none, minimal, low, medium, high or xhigh", excerpt(effort));
+}
+
 struct Engine::Impl {
     Impl(Model model, const EngineOptions& options) : runner(std::move(model), options) {}
 

@@ -50,12 +50,14 @@ std::vector<Token> end_tokens_for(const Model& model, std::span<const Token> pro
     return ends;
 }
 
+int real_tokens_of(const Model& model) { return std::min(model.tokenizer().size(), model.info().vocabulary_rows); }
+
 Sampler make_sampler(const Model& model, const GenerateOptions& options, std::span<const Token> end_tokens) {
     const Sampling& recommended =
         options.reasoning_budget == 0 ? model.info().no_think_sampling : model.info().sampling;
-    return {resolve_sampling(options.sampling, recommended),
-            std::min(model.tokenizer().size(), model.info().vocabulary_rows),
-            options.ignore_eos ? end_tokens : std::span<const Token>{}};
+    std::map<Token, float> bias = options.logit_bias;
+    for (const Token token : end_tokens.first(options.ignore_eos ? end_tokens.size() : 0)) bias[token] = ban;
+    return {resolve_sampling(options.sampling, recommended), real_tokens_of(model), bias, options.choice};
 }
 
 }  // namespace
@@ -76,6 +78,8 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
     check_count("reasoning_budget", options.reasoning_budget);
     check_count("max_tool_calls", options.max_tool_calls);
     check_count("logprobs", options.logprobs);
+    check_count("choice", options.choice);
+    if (options.prompt_logprobs && size() > 1) scored_from = 0;
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
     if (options.speculate) drafter_.emplace();
     scope = CacheScope::of(options);
@@ -88,12 +92,15 @@ void Generation::propose(int most, double row_cost) {
     draft = drafter_->propose(tokens, std::min(most, max_size_ - size() - 1), row_cost);
 }
 
-// The last token's row, once the step reaches it, and those of the draft.
+// The prompt's rows if they are scored; the last token's, once the step reaches it; and those of the draft.
 void Generation::add_outputs(Batch& batch, const Segment& segment) {
+    for (int position = first_output(); position < std::min(computed + segment.rows, size() - 1); ++position)
+        batch.outputs.push_back({segment.first_row + position - computed, {.logits = true}});
+    queries_.clear();
     if (segment.rows < pending() || !wants_tokens()) return;
     sampler_.observe(tokens, draft);
     for (int row = 0; row <= std::ssize(draft); ++row) {
-        RowQuery query = sampler_.query(row);
+        RowQuery& query = queries_.emplace_back(sampler_.query(row));
         query.logits = query.logits || logprobs_;
         batch.outputs.push_back({segment.first_row + pending() - 1 + row, query});
     }
@@ -102,34 +109,45 @@ void Generation::add_outputs(Batch& batch, const Segment& segment) {
 int Generation::consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) {
     if (is_generating) {
         const int right = sample(results);
-        // Forced tokens, and tokens computed again after a preemption, belong to neither rate.
+        // Tokens that close the reasoning, and those computed again after a preemption, belong to neither rate.
         if (segment.kind == RowKind::decode) decode_.add(1 + right, step_start);
         return right;
     }
     const int done = segment.first_position + segment.rows;
     if (prefill_.tokens == 0) result_.cached_tokens = segment.first_position;
-    if (done == prompt_size && !wants_tokens()) finish(FinishReason::length);
     undelivered_progress_ = {done, prompt_size};
-    sample(results);
+    score_prompt(results.first(results.size() - queries_.size()));
+    if (done == prompt_size && !wants_tokens()) finish(FinishReason::length);
+    sample(results.last(queries_.size()));
     prefill_.add(segment.rows, step_start);
     if (is_generating)
         result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
     return 0;
 }
 
+void Generation::score_prompt(std::span<const RowResult> results) {
+    for (const RowResult& result : results) {
+        std::optional<ScoredToken> scored = score(result, tokens[*scored_from + 1]);
+        if (!scored) return fail_on_non_finite(*scored_from);
+        result_.prompt_logprobs.push_back(std::move(*scored));
+        if (++*scored_from == prompt_size - 1) scored_from.reset();
+    }
+}
+
+std::optional<ScoredToken> Generation::score(const RowResult& result, Token token) const {
+    return score_token(result.logits, real_tokens_of(model_), token, logprobs_.value_or(0));
+}
+
 // Samples row after row for as long as each token is the one that the next row assumed, and returns how many were.
 int Generation::sample(std::span<const RowResult> results) {
     const int first_size = size();
-    for (int row = 0; row < std::ssize(results); ++row) {
-        const std::optional<Token> token = sampler_.pick(results[row], row);
-        if (!token) {
+    for (int row = 0; row < std::ssize(results) && !finished(); ++row) {
+        if (const std::optional<Token> token = sampler_.pick(queries_[row], results[row], row)) {
+            accept(logprobs_ ? *score(results[row], *token) : ScoredToken{{*token}}, /*was_speculated=*/row > 0);
+        } else {
             fail_on_non_finite(size() - 1);
-            return row;
         }
-        accept(logprobs_ ? score_token(results[row].logits.first(sampler_.real_tokens()), *token, *logprobs_)
-                         : ScoredToken{{*token}},
-               /*was_speculated=*/row > 0);
-        // Tokens that the reasoning budget forces make the later rows wrong too.
+        // Tokens that close the reasoning make the later rows wrong too.
         if (finished() || row == std::ssize(draft) || size() != first_size + row + 1 || tokens.back() != draft[row])
             return row;
     }
@@ -198,7 +216,7 @@ void Generation::close_reasoning() {
     reasoning_budget_.reset();
     output_.drop_unfinished_character();
     for (const Token token : closing_tokens(model_.tokenizer(), result_.reasoning_tokens == 0)) {
-        if (token >= sampler_.real_tokens()) {
+        if (token >= real_tokens_of(model_)) {
             return finish_with(
                 Error(ErrorCode::bad_file, "the model has no row for a token that closes its reasoning"));
         }

@@ -36,6 +36,8 @@ private:
     };
 
     [[nodiscard]] bool wants_tokens() const { return size() < max_size_; }
+    void score_prompt(std::span<const RowResult> results);
+    [[nodiscard]] std::optional<ScoredToken> score(const RowResult& result, Token token) const;
     int sample(std::span<const RowResult> results);
     void accept(ScoredToken token, bool was_speculated);
     void append(ScoredToken token);
@@ -43,6 +45,7 @@ private:
 
     std::vector<Token> end_tokens_;
     Sampler sampler_;
+    std::vector<RowQuery> queries_;  // of this step's rows that are sampled
     std::optional<NgramDrafter> drafter_;
     OutputParser output_;
     PieceCallback on_piece_;

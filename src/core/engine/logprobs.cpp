@@ -9,11 +9,12 @@
 
 namespace qwenrt {
 
-ScoredToken score_token(std::span<const float> logits, Token token, int likeliest) {
-    const RowQuery query{.top_k = std::max(likeliest, 1), .real_tokens = static_cast<int>(logits.size())};
-    const std::vector<Candidate> best = select_candidates(logits, query).best;
+std::optional<ScoredToken> score_token(std::span<const float> logits, int real_tokens, Token token, int likeliest) {
+    const auto [best, finite] =
+        select_candidates(logits, {.top_k = std::max(likeliest, 1), .real_tokens = real_tokens});
+    if (!finite) return std::nullopt;
     RowProbabilities weights;
-    weights.assign(logits, best.front().logit, std::numbers::log2e_v<float>);
+    weights.assign(logits.first(real_tokens), best.front().logit, std::numbers::log2e_v<float>);
     const double log_total = best.front().logit + std::log(weights.add_up());
 
     const auto logprob_of = [&](Token one) { return TokenLogprob{one, static_cast<float>(logits[one] - log_total)}; };

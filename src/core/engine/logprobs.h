@@ -1,12 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "qwenrt/engine.h"
 
 namespace qwenrt {
 
-// `logits` are those of the real tokens, and finite.
-ScoredToken score_token(std::span<const float> logits, Token token, int likeliest);
+// A token's share among the real ones. Nothing if a logit is not finite.
+std::optional<ScoredToken> score_token(std::span<const float> logits, int real_tokens, Token token, int likeliest);
 
 }  // namespace qwenrt

@@ -76,8 +76,9 @@ void Runner::consume(Chunks chunks, Clock::time_point start) {
     for (std::size_t index = 0; index < chunks.size(); ++index) {
         const Segment& segment = batch_.segments[index];
         Task& task = task_of(chunks[index].sequence);
-        const int right_draft_tokens = task.consume(
-            segment, {first_result(segment.first_row), first_result(segment.first_row + segment.rows)}, start);
+        const std::span own(first_result(segment.first_row), first_result(segment.first_row + segment.rows));
+        int right_draft_tokens = 0;
+        task.attempt([&] { right_draft_tokens = task.consume(segment, own, start); });
         pages_.commit(task, chunks[index].rows + right_draft_tokens);
     }
     transformer_.profiler().lap(Activity::sampling);

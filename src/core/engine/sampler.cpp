@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 #include <string_view>
+#include <utility>
 
 #include "core/backend/candidates.h"
 #include "core/base/fail.h"
@@ -72,6 +73,9 @@ std::uint64_t random_seed() {
 
 Sampling resolve_sampling(const Sampling& wanted, const Sampling& recommended) {
     const auto choose = [&](auto field) { return wanted.*field ? *(wanted.*field) : (recommended.*field).value(); };
+    const auto penalty = [&](std::string_view name, auto field) {
+        return checked(name, (wanted.*field).value_or((recommended.*field).value_or(0)), -2.0F, 2.0F, "from -2 to 2");
+    };
     return {
         .temperature =
             checked("temperature", choose(&Sampling::temperature), 0.0F, largest_float, "0 (greedy) or more"),
@@ -81,53 +85,34 @@ Sampling resolve_sampling(const Sampling& wanted, const Sampling& recommended) {
         .repeat_penalty = checked("repeat_penalty", choose(&Sampling::repeat_penalty),
                                   std::numeric_limits<float>::min(), largest_float, "above 0; 1 is off"),
         .seed = wanted.seed ? *wanted.seed : random_seed(),
+        .presence_penalty = penalty("presence_penalty", &Sampling::presence_penalty),
+        .frequency_penalty = penalty("frequency_penalty", &Sampling::frequency_penalty),
     };
 }
 
-Sampler::Sampler(const Sampling& sampling, int real_tokens, std::span<const Token> banned)
+Sampler::Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice)
     : top_k_(*sampling.top_k < real_tokens ? *sampling.top_k : 0),
       scale_(std::numbers::log2e_v<float> / std::max(*sampling.temperature, std::numeric_limits<float>::min())),
       top_p_(*sampling.top_p),
       min_p_(*sampling.min_p),
-      repeat_penalty_(*sampling.repeat_penalty),
-      seed_(*sampling.seed),
-      real_tokens_(real_tokens),
-      is_penalized_(repeat_penalty_ == 1 ? 0 : real_tokens) {
+      seed_(*sampling.seed ^ scramble(choice)),
+      adjuster_(sampling, real_tokens, bias) {
     if (*sampling.temperature == 0) top_k_ = 1;
-    for (const Token token : banned) bias_.push_back({token, ban});
-}
-
-void Sampler::observe(std::span<const Token> sequence, std::span<const Token> draft) {
-    for (; penalized_.size() > penalized_counts_.front(); penalized_.pop_back())
-        is_penalized_[penalized_.back()] = false;
-    for (const Token token : sequence.subspan(position_)) penalize(token);
-    position_ = sequence.size();
-    penalized_counts_ = {penalized_.size()};
-    for (const Token token : draft) {
-        penalize(token);
-        penalized_counts_.push_back(penalized_.size());
-    }
-}
-
-void Sampler::penalize(Token token) {
-    if (token >= std::ssize(is_penalized_) || is_penalized_[token]) return;
-    penalized_.push_back(token);
-    is_penalized_[token] = true;
 }
 
 RowQuery Sampler::query(int row) const {
-    RowQuery query{top_k_, real_tokens_, repeat_penalty_, std::span(penalized_).first(penalized_counts_[row]), bias_};
+    RowQuery query = adjuster_.query(row);
     query.logits = top_k_ == 0 || top_k_ > max_candidates || query.bias.size() > max_biases;
-    if (query.logits) query.top_k = 0;
+    query.top_k = query.logits ? 0 : top_k_;
     return query;
 }
 
-std::optional<Token> Sampler::pick(const RowResult& result, int row) {
-    RowQuery on_host = query(row);
-    on_host.top_k = std::max(top_k_, 1);
-    const Candidates& found = on_host.logits ? select_candidates(result.logits, on_host) : result.candidates;
-    if (!found.finite || found.best.empty()) return std::nullopt;
-    return top_k_ > 0 ? pick_among(found.best, row) : pick_from_row(result.logits, found.best.front(), row);
+std::optional<Token> Sampler::pick(RowQuery query, const RowResult& result, int row) {
+    const bool on_host = std::exchange(query.top_k, std::max(top_k_, 1)) == 0;
+    const Candidates& found = on_host ? select_candidates(result.logits, query) : result.candidates;
+    if (!found.finite) return std::nullopt;
+    if (found.best.empty()) fail(ErrorCode::invalid_argument, "logit_bias bans every token that could come next");
+    return top_k_ > 0 ? pick_among(found.best, row) : pick_from_row(query, result.logits, found.best.front(), row);
 }
 
 Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const {
@@ -141,16 +126,16 @@ Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const 
     return draw(tokens, uniform(row));
 }
 
-Token Sampler::pick_from_row(std::span<const float> logits, Candidate best, int row) {
+Token Sampler::pick_from_row(const RowQuery& query, std::span<const float> logits, Candidate best, int row) {
     adjusted_.assign(logits.begin(), logits.end());
-    adjust_logits(adjusted_, query(row));
-    weights_.assign(std::span(adjusted_).first(real_tokens_), best.logit, scale_);
+    adjust_logits(adjusted_, query);
+    weights_.assign(std::span(adjusted_).first(query.real_tokens), best.logit, scale_);
     weights_.set(best.token, 1);  // also where the penalty overflowed
     const double total = weights_.add_up();
     if (top_p_ == 1 && min_p_ == 0) return weights_.token_at(uniform(row) * total).value_or(best.token);
 
     // The tokens below an even share of what top-p drops cannot, all together, reach into the nucleus.
-    const auto even_share = static_cast<float>((1 - top_p_) * total / real_tokens_);
+    const auto even_share = static_cast<float>((1 - top_p_) * total / query.real_tokens);
     const float lightest = std::max({even_share, min_p_, std::numeric_limits<float>::min()});
     std::vector<Weighted> tokens = weights_.at_least(lightest);
     if (top_p_ < 1) keep_nucleus(tokens, top_p_ * total);
@@ -159,7 +144,7 @@ Token Sampler::pick_from_row(std::span<const float> logits, Candidate best, int 
 
 // In [0, 1).
 double Sampler::uniform(int row) const {
-    const std::uint64_t bits = scramble(scramble(seed_) + (position_ + row + 1) * 0x9e3779b97f4a7c15);
+    const std::uint64_t bits = scramble(scramble(seed_) + (adjuster_.observed() + row + 1) * 0x9e3779b97f4a7c15);
     return static_cast<double>(bits >> 11) * 0x1p-53;
 }
 

@@ -28,6 +28,11 @@ public:
     // Runs the caller's callbacks, which may throw anything.
     virtual void deliver() {}
 
+    // For a call of the above: an Error is this task's own, and ends it alone.
+    void attempt(const auto& work) try { work(); } catch (const Error& error) {
+        finish_with(error);
+    }
+
     // The first call of these two counts. Neither allocates.
     virtual void finish(FinishReason reason) noexcept;
     void finish_with(const Error& error) noexcept;

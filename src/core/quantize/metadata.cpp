@@ -73,6 +73,8 @@ void add_sampling(GgufHeader& header, const Sampling& sampling) {
     header.add<float>("general.sampling.top_p", sampling.top_p.value());
     header.add<float>("general.sampling.min_p", sampling.min_p.value());
     header.add<float>("general.sampling.penalty_repeat", sampling.repeat_penalty.value());
+    if (sampling.presence_penalty) header.add<float>(gguf_presence_key, *sampling.presence_penalty);
+    if (sampling.frequency_penalty) header.add<float>(gguf_frequency_key, *sampling.frequency_penalty);
 }
 
 void add_answer_ends(GgufHeader& header, const ModelInfo& info) {

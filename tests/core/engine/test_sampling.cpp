@@ -36,7 +36,7 @@ std::vector<std::pair<float, Token>> ranked_by_sorting(const std::vector<float>&
 // Samples as the engine does.
 std::optional<Token> sample(Sampler& sampler, std::span<const Token> sequence, std::span<const float> logits) {
     sampler.observe(sequence);
-    return sampler.pick(answer_query(sampler.query(), logits));
+    return sampler.pick(sampler.query(), answer_query(sampler.query(), logits));
 }
 
 TEST_CASE("candidates are the head of the sorted row") {
@@ -126,7 +126,8 @@ TEST_CASE("a draw depends on the seed and the position, and not on earlier draws
 TEST_CASE("a drafted row is sampled as it would be without the draft") {
     const std::vector<float> logits{4, 3.9F, 3.8F, 3.7F, 3.6F, 3.5F};
     Sampling sampling = plain;
-    sampling.repeat_penalty = 3.0F;
+    sampling.repeat_penalty = GENERATE(1.0F, 3.0F);
+    sampling.frequency_penalty = GENERATE(0.0F, 2.0F);
     sampling.top_k = GENERATE(0, 1, 3);
     const std::vector<Token> all{5, 0, 1, 0, 2};
     Sampler drafting(sampling, 6, {});
@@ -134,14 +135,31 @@ TEST_CASE("a drafted row is sampled as it would be without the draft") {
     drafting.observe(std::span(all).first(1), std::span(all).subspan(1));
     for (int row = 0; row < 5; ++row) {
         Sampler alone(sampling, 6, {});
-        CHECK(drafting.pick(answer_query(drafting.query(row), logits), row) ==
+        alone.observe(std::span(all).first(1));
+        CHECK(drafting.pick(drafting.query(row), answer_query(drafting.query(row), logits), row) ==
               sample(alone, std::span(all).first(1 + row), logits));
     }
 }
 
+TEST_CASE("presence and frequency count the reply, and not the prompt") {
+    Sampling sampling = plain;
+    sampling.presence_penalty = 1.5F;
+    sampling.frequency_penalty = 0.25F;
+    Sampler sampler(sampling, 6, {{2, 10.0F}, {4, -3.0F}});
+    sampler.observe(std::vector<Token>{0, 0, 1});
+    sampler.observe(std::vector<Token>{0, 0, 1, 1, 2, 3, 3, 3});
+    std::vector<float> logits(6);
+    adjust_logits(logits, sampler.query());
+    CHECK(logits == std::vector{0.0F, -1.75F, 8.25F, -2.25F, -3.0F, 0.0F});
+
+    CHECK_THROWS_WITH(Sampler(plain, 6, {{6, 1.0F}}), ContainsSubstring("token 6"));
+    CHECK_THROWS_WITH(Sampler(plain, 6, {{1, not_a_number}}), ContainsSubstring("is nan"));
+    CHECK_THROWS_WITH(resolve_sampling({.presence_penalty = 3.0F}, plain), ContainsSubstring("presence_penalty is 3"));
+}
+
 TEST_CASE("extreme settings still pick the best allowed token") {
     const std::vector<float> logits{1, 30, 8, 9, -3, 40};
-    const std::vector<Token> banned{1};
+    const std::map<Token, float> banned{{1, ban}};
     Sampling sampling = GENERATE(Sampling{.temperature = 0.0F}, Sampling{.temperature = 1e-45F},
                                  Sampling{.top_p = 0.0F}, Sampling{.min_p = 1.0F}, Sampling{.repeat_penalty = 2e-38F});
     sampling.top_k = GENERATE(0, 3, 1000);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/engine/helpers.h"
 #include "core/engine/sequence.h"
@@ -176,6 +177,53 @@ TEST_CASE("a prefill reports its progress, from what was cached") {
     engine.generate(some_tokens(50), options);
     engine.generate(some_tokens(100), options);
     CHECK(done == std::vector{40, 50, 50, 50, 90, 100, 100, 100});
+}
+
+TEST_CASE("a prompt's log-probabilities are transformers', and leave the answer as it is") {
+    const char* path = "data/tiny-llama.gguf";
+    const ExpectedLogits expected = expected_logits(path);
+    Engine engine(load(path, {.batch = 80}));
+    GenerateOptions options = sampled(GENERATE(0, 3), 1);
+    const Result plain = engine.generate(expected.tokens, options);
+    options.prompt_logprobs = true;
+    options.logprobs = 2;
+    const Result result = engine.generate(expected.tokens, options);
+    CHECK(result.tokens == plain.tokens);
+    REQUIRE(result.prompt_logprobs.size() == expected.tokens.size() - 1);
+    for (int position = 0; const ScoredToken& scored : result.prompt_logprobs) {
+        const auto row = expected.row(position++).first(engine.model().tokenizer().size());
+        double total = 0;
+        for (const float logit : row) total += std::exp(logit);
+        REQUIRE(scored.token == expected.tokens[position]);
+        REQUIRE(scored.logprob == Approx(row[scored.token] - std::log(total)).margin(0.02));
+        REQUIRE(scored.likeliest.size() == 2);
+    }
+}
+
+TEST_CASE("choices differ, repeat with their seed, and share one prefill") {
+    Spy spy;
+    Engine engine(watched(load("data/tiny-llama.gguf"), spy));
+    GenerateOptions options = sampled(6, 1);
+    options.cache_salt = "one user";
+    options.speculate = false;
+    for (options.choice = 0; options.choice < 3; ++options.choice) engine.submit(some_tokens(100), options);
+    const auto results = drain(engine);
+    CHECK(spy.rows == 100 + 2 + 3 * 5);
+    CHECK(results.at(1).tokens != results.at(2).tokens);
+    options.choice = 1;
+    CHECK(engine.generate(some_tokens(100), options).tokens == results.at(2).tokens);
+}
+
+TEST_CASE("a request that bans every token fails alone") {
+    Engine engine(load("data/tiny-llama.gguf"));
+    GenerateOptions banning = sampled(3, 1);
+    for (Token token = 0; token < engine.model().tokenizer().size(); ++token) banning.logit_bias[token] = ban;
+    engine.submit({1}, banning);
+    banning.logit_bias.erase(7);
+    engine.submit({1}, banning);
+    const auto results = drain(engine);
+    CHECK_THAT(results.at(1).error.value().what(), ContainsSubstring("bans every token"));
+    CHECK(results.at(2).tokens == std::vector{7, 7, 7});
 }
 
 }  // namespace

@@ -35,8 +35,6 @@ constexpr auto transformers_decoding = std::to_array<NeutralSetting>({
     {"forced_eos_token_id", -1},
     {"token_healing"},
     {"watermarking_config"},
-    {"presence_penalty"},
-    {"frequency_penalty"},
 });
 constexpr auto gguf_decoding = std::to_array<NeutralSetting>({
     {"general.sampling.mirostat"},
@@ -50,8 +48,6 @@ constexpr auto ollama_decoding = std::to_array<NeutralSetting>({
     {"repeat_last_n", -1},
     {"seed", -1},
     {"mirostat"},
-    {"presence_penalty"},
-    {"frequency_penalty"},
 });
 
 struct GenerationKeys {

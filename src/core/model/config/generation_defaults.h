@@ -13,6 +13,8 @@ namespace qwenrt {
 // GGUF has no keys of its own for these.
 inline constexpr std::string_view gguf_stop_key = "qwenrt.stop_strings";
 inline constexpr std::string_view gguf_max_tokens_key = "qwenrt.max_new_tokens";
+inline constexpr std::string_view gguf_presence_key = "qwenrt.presence_penalty";
+inline constexpr std::string_view gguf_frequency_key = "qwenrt.frequency_penalty";
 
 struct GenerationDefaults {
     std::vector<std::string> stop;

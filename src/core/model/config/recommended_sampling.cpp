@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/model/config/generation_defaults.h"
 #include "core/model/loading/model_info.h"
 
 namespace qwenrt {
@@ -10,6 +11,7 @@ constexpr std::string_view deepseek_bos = "<｜begin▁of▁sentence｜>";
 
 struct SamplingKeys {
     std::string_view temperature, top_k, top_p, min_p, repeat_penalty;
+    std::string_view presence_penalty = "presence_penalty", frequency_penalty = "frequency_penalty";
 };
 
 Sampling overlay(Sampling sampling, const Settings& settings, const SamplingKeys& keys) {
@@ -20,6 +22,8 @@ Sampling overlay(Sampling sampling, const Settings& settings, const SamplingKeys
     read(sampling.top_p, keys.top_p, 0, 1);
     read(sampling.min_p, keys.min_p, 0, 1);
     read(sampling.repeat_penalty, keys.repeat_penalty, 0.01, 100);
+    read(sampling.presence_penalty, keys.presence_penalty, -2, 2);
+    read(sampling.frequency_penalty, keys.frequency_penalty, -2, 2);
     if (const auto top_k = settings.integer(keys.top_k, -1, 1 << 30)) sampling.top_k = std::max(*top_k, 0);
     return sampling;
 }
@@ -48,9 +52,10 @@ Sampling family_sampling(const Checkpoint& checkpoint, const Config& config) {
 
 Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (checkpoint.location.format == Format::gguf) {
-        const Sampling sampling = overlay(family_sampling(checkpoint, config), checkpoint.settings,
-                                          {"general.sampling.temp", "general.sampling.top_k", "general.sampling.top_p",
-                                           "general.sampling.min_p", "general.sampling.penalty_repeat"});
+        const Sampling sampling = overlay(
+            family_sampling(checkpoint, config), checkpoint.settings,
+            {"general.sampling.temp", "general.sampling.top_k", "general.sampling.top_p", "general.sampling.min_p",
+             "general.sampling.penalty_repeat", gguf_presence_key, gguf_frequency_key});
         const std::optional<OllamaModel>& ollama = checkpoint.location.ollama;
         if (!ollama || ollama->parameters.empty()) return sampling;
         return overlay(sampling, Settings::from_json_file(ollama->parameters),

@@ -1,0 +1,82 @@
+#include "core/engine/logit_adjuster.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/fail.h"
+
+namespace qwenrt {
+
+LogitAdjuster::LogitAdjuster(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias)
+    : real_tokens_(real_tokens),
+      repeat_penalty_(*sampling.repeat_penalty),
+      presence_penalty_(sampling.presence_penalty.value_or(0)),
+      frequency_penalty_(sampling.frequency_penalty.value_or(0)),
+      is_penalized_(repeat_penalty_ == 1 ? 0 : real_tokens) {
+    for (const auto& [token, value] : bias) {
+        if (token < 0 || token >= real_tokens) {
+            fail(ErrorCode::invalid_argument, "logit_bias names token {}, but the vocabulary is 0 to {}", token,
+                 real_tokens - 1);
+        }
+        if (!std::isfinite(value) && value != ban) {
+            fail(ErrorCode::invalid_argument, "the logit_bias of token {} is {}, but must be finite or -inf", token,
+                 value);
+        }
+        tallies_[token].bias = value;
+    }
+    biases_ = {summed_biases()};
+}
+
+void LogitAdjuster::observe(std::span<const Token> sequence, std::span<const Token> draft) {
+    const bool is_prompt = observed_ == 0;
+    const std::span<const Token> fresh = sequence.subspan(observed_);
+    observed_ = sequence.size();
+
+    for (; penalized_.size() > penalized_counts_.front(); penalized_.pop_back())
+        is_penalized_[penalized_.back()] = false;
+    for (const Token token : fresh) penalize(token);
+    penalized_counts_ = {penalized_.size()};
+    for (const Token token : draft) {
+        penalize(token);
+        penalized_counts_.push_back(penalized_.size());
+    }
+
+    if (presence_penalty_ == 0 && frequency_penalty_ == 0) return;
+    for (const Token token : fresh.first(is_prompt ? 0 : fresh.size())) count(token, 1);
+    biases_ = {summed_biases()};
+    for (const Token token : draft) {
+        count(token, 1);
+        biases_.push_back(summed_biases());
+    }
+    for (const Token token : draft) count(token, -1);
+}
+
+RowQuery LogitAdjuster::query(int row) const {
+    return {.real_tokens = real_tokens_,
+            .repeat_penalty = repeat_penalty_,
+            .penalized = std::span(penalized_).first(penalized_counts_[row]),
+            .bias = biases_[biases_.size() == 1 ? 0 : row]};
+}
+
+void LogitAdjuster::penalize(Token token) {
+    if (token >= std::ssize(is_penalized_) || is_penalized_[token]) return;
+    penalized_.push_back(token);
+    is_penalized_[token] = true;
+}
+
+void LogitAdjuster::count(Token token, int change) {
+    if (token < real_tokens_) tallies_[token].count += change;
+}
+
+std::vector<TokenBias> LogitAdjuster::summed_biases() const {
+    std::vector<TokenBias> sums;
+    sums.reserve(tallies_.size());
+    for (const auto& [token, tally] : tallies_) {
+        const float penalty =
+            tally.count > 0 ? presence_penalty_ + frequency_penalty_ * static_cast<float>(tally.count) : 0;
+        if (tally.bias != penalty) sums.push_back({token, tally.bias - penalty});
+    }
+    return sums;
+}
+
+}  // namespace qwenrt
