@@ -88,6 +88,14 @@ std::vector<Parameter> Parameter::items() const {
     return items;
 }
 
+std::vector<std::pair<std::string, Parameter>> Parameter::fields() const {
+    if (!value_->is_object()) reject("an object");
+    std::vector<std::pair<std::string, Parameter>> fields;
+    for (const auto& [name, field] : value_->items())
+        fields.emplace_back(name, Parameter({value_, &field}, path_to(name)));
+    return fields;
+}
+
 std::string Parameter::json() const { return dump(*value_); }
 
 void Parameter::reject(std::string_view requirement) const {

@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "common/json.h"
@@ -46,6 +47,8 @@ public:
     [[nodiscard]] std::uint64_t bits() const;
     [[nodiscard]] float number(float least, float most) const;
     [[nodiscard]] std::vector<Parameter> items() const;
+    // An object's, null ones too.
+    [[nodiscard]] std::vector<std::pair<std::string, Parameter>> fields() const;
     [[nodiscard]] std::string json() const;
 
     // `requirement` follows "must be".

@@ -1,8 +1,8 @@
 #include "server/api.h"
 
 #include <algorithm>
-#include <mutex>
 
+#include "common/console.h"
 #include "server/memory.h"
 
 namespace qwenrt::tools {
@@ -10,12 +10,6 @@ namespace {
 
 // Proxies and clients give up on a stream that says nothing.
 constexpr std::chrono::seconds longest_silence{3};
-
-// Parsing and tokenizing take many times a body's size in memory, and a core from the engine. Large ones take turns.
-std::unique_lock<std::mutex> take_turn(std::size_t body_bytes) {
-    static std::mutex turn;
-    return body_bytes <= BodyShare::free_bytes ? std::unique_lock<std::mutex>() : std::unique_lock(turn);
-}
 
 // Every request has a salt, which marks it as one user's among others. Each part is delimited by its length.
 void read_cache(Parameter& body, std::string_view authorization, GenerateOptions& options) {
@@ -30,33 +24,39 @@ void read_cache(Parameter& body, std::string_view authorization, GenerateOptions
     if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
-std::vector<Token> encode_conversation(const Conversation& conversation, const ChatTemplate& chat_template) {
-    const auto& [messages, chat] = conversation;
+// Front ends offer their tools to every model.
+void fit_tools(Conversation& conversation, const ChatTemplate& chat_template, Service& service) {
+    auto& [messages, chat] = conversation;
     const bool has_calls = std::ranges::any_of(messages, [](const Message& one) { return !one.tool_calls.empty(); });
-    if ((has_calls || !chat.tools.empty()) && !chat_template.supports_tools()) {
-        const std::string name = chat.tools.empty() ? "tool_calls" : "tools";
-        throw ApiError(
-            400, "unsupported_parameter",
-            fmt::format("'{}' is not supported: this model's chat template has no tools in Qwen's format", name), name);
+    if ((!has_calls && chat.tools.empty()) || chat_template.supports_tools()) return;
+    constexpr std::string_view reason = "this model's chat template has no tools in Qwen's format";
+    if (has_calls) {
+        throw ApiError(400, "unsupported_parameter", fmt::format("'tool_calls' is not supported: {}", reason),
+                       "tool_calls");
     }
-    return chat_template.encode(messages, chat);
+    std::call_once(service.tools_left_out, [&] { notice("warning: requests' tools are left out: {}", reason); });
+    chat.tools.clear();
 }
 
-std::vector<Token> encode_prompt(const ApiRequest& request, const Model& model) {
-    if (const auto* conversation = std::get_if<Conversation>(&request.prompt)) {
-        return encode_conversation(*conversation, model.chat_template());
+std::vector<Token> encode_prompt(Prompt prompt, const Model& model) {
+    if (const auto* conversation = std::get_if<Conversation>(&prompt)) {
+        return model.chat_template().encode(conversation->messages, conversation->options);
     }
-    if (const auto* text = std::get_if<std::string>(&request.prompt)) {
+    if (const auto* text = std::get_if<std::string>(&prompt)) {
         return model.tokenizer().encode(*text, {.parse_control = true, .add_bos = true});
     }
-    return std::get<std::vector<Token>>(request.prompt);
+    return std::get<std::vector<Token>>(std::move(prompt));
 }
 
 // A job, between its endpoint's reader and writer. A stream outlives its handler.
 class Reply {
 public:
     Reply(const Endpoint& endpoint, Service& service, const http::Exchange& exchange, std::string_view json)
-        : endpoint_(endpoint), peer_(exchange.peer()), body_bytes_(json.size()), job_(service, peer_) {
+        : endpoint_(endpoint),
+          service_(service),
+          peer_(exchange.peer()),
+          body_bytes_(json.size()),
+          job_(service, peer_) {
         const auto turn = take_turn(body_bytes_);
         const RoomForJson room(json);
         Parameter body = Parameter::parse(json);
@@ -68,8 +68,8 @@ public:
 
     [[nodiscard]] bool streams() const { return streams_; }
 
-    // A stream waits only so long, and its update may then be empty.
-    void await_update() {
+    // A stream waits only so long, and may then have none.
+    void await_news() {
         Job::Deadline deadline;
         if (streams_) deadline = Job::Clock::now() + longest_silence;
         if (request_) {
@@ -77,15 +77,24 @@ public:
             if (model == nullptr) return;
             start(*model);
         }
-        update_ = job_.await_update(deadline);
+        news_ = job_.await_news(deadline);
     }
 
-    std::string whole() { return writer_->whole(*update_.result); }
+    std::string whole() {
+        std::vector<Result> results;
+        for (;; await_news()) {
+            for (auto& [index, update] : news_) {
+                results.resize(std::max(results.size(), index + 1));
+                results[index] = std::move(*update.result);
+            }
+            if (job_.is_done()) return writer_->whole(results);
+        }
+    }
 
     bool stream(const http::Send& send) {
         try {
-            for (; send(update_.empty() ? ": keep-alive\n\n" : writer_->events(update_)); await_update()) {
-                if (update_.result) return true;
+            for (; send(news_.empty() ? ": keep-alive\n\n" : events()); await_news()) {
+                if (job_.is_done()) return true;
             }
             return false;
         } catch (const std::exception&) {
@@ -95,31 +104,54 @@ public:
 
 private:
     void start(const Model& model) {
+        Work work{.choices = static_cast<std::size_t>(request_->choices),
+                  .options = std::move(request_->options),
+                  .streams = streams_};
         const auto turn = take_turn(body_bytes_);
+        for (Prompt& prompt : request_->prompts) {
+            if (auto* conversation = std::get_if<Conversation>(&prompt)) {
+                fit_tools(*conversation, model.chat_template(), service_);
+                work.options.tools = conversation->options.tools;
+                if (work.options.tools.empty()) work.options.max_tool_calls = 0;
+            }
+            work.prompts.push_back(encode_prompt(std::move(prompt), model));
+        }
         writer_ = request_->make_writer(model.tokenizer());
-        job_.start(encode_prompt(*request_, model), request_->options, streams_);
+        job_.start(std::move(work));
         request_.reset();
         peer_.release_body();
     }
 
+    std::string events() {
+        std::string events;
+        for (const auto& [index, update] : news_) events += writer_->events(index, update);
+        return events;
+    }
+
     const Endpoint& endpoint_;
+    Service& service_;
     http::Peer& peer_;
     std::size_t body_bytes_;
     Job job_;
     std::optional<ApiRequest> request_;  // until it has started
     bool streams_ = false;
     std::unique_ptr<Writer> writer_;
-    Update update_;
+    std::vector<Job::News> news_;
 };
 
 }  // namespace
 
 std::string server_sent_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
+std::unique_lock<std::mutex> take_turn(std::size_t body_bytes) {
+    static std::mutex turn;
+    return body_bytes <= BodyShare::free_bytes ? std::unique_lock<std::mutex>() : std::unique_lock(turn);
+}
+
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {
     const auto reply = std::make_shared<Reply>(endpoint, service, exchange, exchange.read_body());
     // The status waits a while for the first text, so that an early failure has its own, and a proxy can try elsewhere.
-    reply->await_update();
+    reply->await_news();
     if (!reply->streams()) return exchange.respond(reply->whole());
     exchange.set_header("X-Accel-Buffering", "no");
     exchange.respond_in_pieces([reply](const http::Send& send) { return reply->stream(send); }, "text/event-stream");

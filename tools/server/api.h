@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -14,19 +16,27 @@
 
 namespace qwenrt::tools {
 
-// One answer, in an API's terms.
+// Most prompts times choices in one request.
+inline constexpr int most_answers = 128;
+
+// A request's answers, in an API's terms. They are numbered as in Work, so a single one has the index 0.
 class Writer {
 public:
     virtual ~Writer() = default;
 
-    virtual std::string whole(const Result& result) = 0;
-    // The server-sent events for a stream's next update. With a result, they end the stream.
-    virtual std::string events(const Update& update) = 0;
+    virtual std::string whole(std::span<const Result> results) = 0;
+    // The server-sent events for an answer's next update. With the last of the results, they end the stream.
+    virtual std::string events(std::size_t index, const Update& update) = 0;
 };
+
+// A string's control tokens are parsed.
+using Prompt = std::variant<Conversation, std::string, std::vector<Token>>;
 
 // One request, in the library's terms.
 struct ApiRequest {
-    std::variant<Conversation, std::string, std::vector<Token>> prompt;
+    // A conversation's tools are left out if the model's template has none. The others become `options.tools`.
+    std::vector<Prompt> prompts;
+    int choices = 1;  // for each prompt
     GenerateOptions options;
     bool streams = false;
     // Called once the model is loaded.
@@ -41,6 +51,9 @@ struct Endpoint {
 };
 
 std::string server_sent_event(std::string_view data);
+
+// Parsing and tokenizing take many times a body's size in memory, and a core from the engine. Large ones take turns.
+std::unique_lock<std::mutex> take_turn(std::size_t body_bytes);
 
 // Reads the request, runs it as a job, and responds whole or with a stream.
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange);

@@ -8,9 +8,11 @@
 namespace qwenrt::tools {
 
 Job::~Job() {
-    if (stream_) stream_->cancel();
-    while (stream_) {
-        if (const Update update = stream_->next(); update.result) finish(*update.result);
+    for (auto& [index, stream] : streams_) stream.cancel();
+    for (auto& [index, stream] : streams_) {
+        Update update;
+        while (!update.result) update = stream.next();
+        metrics_.count(*update.result);
     }
 }
 
@@ -21,24 +23,25 @@ const Model* Job::await_model(Deadline deadline) {
     return nullptr;
 }
 
-void Job::start(std::vector<Token> prompt, const GenerateOptions& options, bool streams) {
-    StreamOptions stream{.result_only = !streams, .on_ready = [this] { wake_.set(); }};
-    stream_ = lease_->engine()->submit(std::move(prompt), options, std::move(stream));
+void Job::start(Work work) {
+    work_ = std::move(work);
+    submit_more();
 }
 
-Update Job::await_update(Deadline deadline) {
+std::vector<Job::News> Job::await_news(Deadline deadline) {
+    std::vector<News> news;
     do {
         std::ignore = lease_->engine();  // throws once the server ends its requests
-        Update update = stream_->poll().value_or(Update());
-        if (update.result) finish(*update.result);
-        if (update.result && update.result->error) {
-            const Error& error = *update.result->error;
-            if (ApiError::from(error).status() >= 500) notice("warning: {}", error.what());
-            throw Error(error);
+        for (auto next = streams_.begin(); next != streams_.end();) {
+            auto& [index, stream] = *next++;
+            std::optional<Update> update = stream.poll();
+            if (!update || (!update->result && update->deltas.empty())) continue;
+            const News& latest = news.emplace_back(News{index, std::move(*update)});
+            if (latest.update.result) finish(latest.index, *latest.update.result);
         }
-        if (update.result || !update.deltas.empty()) return update;
-    } while (await(deadline));
-    return {};
+    } while (news.empty() && await(deadline));
+    if (streams_.size() < places_) submit_more();
+    return news;
 }
 
 // Waits until there may be news. False if the deadline has passed.
@@ -52,10 +55,24 @@ bool Job::await(Deadline deadline) {
     return true;
 }
 
-void Job::finish(const Result& result) {
+// Each answer in the engine has a place in the queue. The others wait here, and then line up behind later requests.
+void Job::submit_more() {
+    const std::size_t left = work_.answers() - submitted_ + streams_.size();
+    if (left == 0) return lease_.reset();
+    for (places_ = lease_->resize(left); streams_.size() < places_; ++submitted_) {
+        work_.options.choice = static_cast<int>(submitted_ % work_.choices);
+        StreamOptions stream{.result_only = !work_.streams, .on_ready = [this] { wake_.set(); }};
+        const std::vector<Token>& prompt = work_.prompts[submitted_ / work_.choices];
+        streams_.emplace(submitted_, lease_->engine()->submit(prompt, work_.options, std::move(stream)));
+    }
+}
+
+void Job::finish(std::size_t index, const Result& result) {
+    streams_.erase(index);
     metrics_.count(result);
-    stream_.reset();
-    lease_.reset();
+    if (!result.error) return;
+    if (ApiError::from(*result.error).status() >= 500) notice("warning: {}", result.error->what());
+    throw Error(*result.error);
 }
 
 }  // namespace qwenrt::tools

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <vector>
 
@@ -16,6 +18,17 @@ struct Service {
     const ServerSettings& settings;
     ModelHost host{settings};
     Metrics metrics = {};
+    std::once_flag tools_left_out = {};
+};
+
+// Answer number `prompt * choices + choice` is that choice for that prompt.
+struct Work {
+    std::vector<std::vector<Token>> prompts;
+    std::size_t choices = 1;
+    GenerateOptions options;
+    bool streams = false;
+
+    [[nodiscard]] std::size_t answers() const { return prompts.size() * choices; }
 };
 
 // Each call throws what ApiError::from() takes if the request fails, and at once if the client leaves.
@@ -24,6 +37,10 @@ public:
     using Clock = std::chrono::steady_clock;
     // Empty is none.
     using Deadline = std::optional<Clock::time_point>;
+    struct News {
+        std::size_t index;  // of the answer
+        Update update;
+    };
 
     Job(Service& service, http::Peer& peer)
         : metrics_(service.metrics), peer_(peer), lease_(std::in_place, service.host, wake_) {}
@@ -32,20 +49,25 @@ public:
 
     // Null if the deadline comes first.
     const Model* await_model(Deadline deadline);
-    void start(std::vector<Token> prompt, const GenerateOptions& options, bool streams);
-    // Waits for more text, if the request streams, or for the result, which gives up the place in the queue.
-    // The update is empty if the deadline comes first.
-    Update await_update(Deadline deadline);
+    void start(Work work);
+    // Waits for more text, if the request streams, or for a result. Empty if the deadline comes first.
+    std::vector<News> await_news(Deadline deadline);
+    // Whether every result has been returned. The places in the queue are then given up.
+    [[nodiscard]] bool is_done() const { return !lease_; }
 
 private:
     bool await(Deadline deadline);
-    void finish(const Result& result);
+    void submit_more();
+    void finish(std::size_t index, const Result& result);
 
     Metrics& metrics_;
     http::Peer& peer_;
     Wake wake_;
     std::optional<ModelHost::Lease> lease_;
-    std::optional<Stream> stream_;  // until its result
+    Work work_;
+    std::size_t submitted_ = 0;
+    std::size_t places_ = 0;
+    std::map<std::size_t, Stream> streams_;  // by answer, each until its result
 };
 
 }  // namespace qwenrt::tools

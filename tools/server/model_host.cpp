@@ -67,7 +67,7 @@ HostStatus ModelHost::status() const {
         status.plan = engine_->model().plan();
         status.engine = engine_->status();
     }
-    status.engine.waiting = std::max(static_cast<int>(leases_.size()) - status.engine.running, 0);
+    status.engine.waiting = std::max(taken_places() - status.engine.running, 0);
     status.engine.preemptions += earlier_preemptions_;
     return status;
 }
@@ -140,10 +140,16 @@ void ModelHost::end_leases(HostState state, const std::exception_ptr& error) {
     }
 }
 
+int ModelHost::taken_places() const {
+    int places = 0;
+    for (const Lease* lease : leases_) places += lease->places_;
+    return places;
+}
+
 ModelHost::Lease::Lease(ModelHost& host, const Wake& wake) : host_(host), wake_(wake) {
     const std::scoped_lock lock(host.mutex_);
     if (host.state_ == HostState::stopped) throw shutting_down();
-    if (std::ssize(host.leases_) >= host.settings_.max_requests()) {
+    if (host.taken_places() >= host.settings_.max_requests()) {
         throw ApiError(503, "queue_full",
                        fmt::format("the queue is full, with {} requests (--max-queue); try again later",
                                    host.settings_.max_queue));
@@ -157,6 +163,15 @@ ModelHost::Lease::~Lease() {
     host_.leases_.erase(this);
     host_.last_used_ = Clock::now();
     if (host_.leases_.empty()) host_.changed_.notify_one();
+}
+
+std::size_t ModelHost::Lease::resize(std::size_t wanted) {
+    const std::scoped_lock lock(host_.mutex_);
+    const int open_to_it = host_.settings_.max_requests() - host_.taken_places() + places_;
+    const int share = std::min(host_.settings_.model.options.parallel, open_to_it) / 2;
+    // Answers that have begun keep their places.
+    places_ = static_cast<int>(std::min<std::size_t>(wanted, std::max(share, places_)));
+    return places_;
 }
 
 AsyncEngine* ModelHost::Lease::engine() const {

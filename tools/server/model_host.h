@@ -24,7 +24,7 @@ enum class HostState { starting, unloaded, loading, ready, stopped };
 struct HostStatus {
     HostState state = HostState::starting;
     Plan plan;            // empty while no model is loaded
-    EngineStatus engine;  // every lease that does not run is waiting; preemptions are those of all loads
+    EngineStatus engine;  // every place that does not run is waiting; preemptions are those of all loads
     std::uint64_t loads = 0;
 };
 
@@ -41,12 +41,16 @@ public:
 
         // Null until the model is loaded. Throws if that failed, or once the server ends its requests.
         [[nodiscard]] AsyncEngine* engine() const;
+        // Holds up to `wanted` places, and at least one, and returns their number. It leaves half of --parallel, and
+        // half of the free places, to others.
+        std::size_t resize(std::size_t wanted);
 
     private:
         friend ModelHost;
         ModelHost& host_;
         const Wake& wake_;
         std::exception_ptr error_;
+        int places_ = 1;
     };
 
     explicit ModelHost(const ServerSettings& settings) : settings_(settings) {}
@@ -65,6 +69,7 @@ private:
     void load_for_leases(const std::stop_token& stop);
     void unload(std::unique_lock<std::mutex>& lock);
     void end_leases(HostState state, const std::exception_ptr& error);
+    [[nodiscard]] int taken_places() const;
 
     const ServerSettings& settings_;
     std::filesystem::path path_;

@@ -1,64 +1,11 @@
 // OpenAI's requests, in the library's terms.
-#include <limits>
-
+#include "server/api/fields.h"
 #include "server/api/openai.h"
 
 namespace qwenrt::tools::openai {
 namespace {
 
-constexpr int any_count = std::numeric_limits<int>::max();
-constexpr int most_logprobs = 20;
-constexpr std::size_t most_stops = 64;
-constexpr std::size_t most_stop_bytes = 1024;
 constexpr int default_text_tokens = 16;  // OpenAI's
-
-// As on the command line, -1 is no limit.
-std::optional<int> read_limit(const Parameter& limit) {
-    const int value = limit.integer(-1, any_count);
-    return value < 0 ? std::nullopt : std::optional(value);
-}
-
-void read_sampling(Parameter& body, Sampling& sampling) {
-    if (const auto value = body.find("temperature")) sampling.temperature = value->number(0, 100);
-    if (const auto value = body.find("top_k")) sampling.top_k = read_limit(*value).value_or(0);
-    if (const auto value = body.find("top_p")) sampling.top_p = value->number(0, 1);
-    if (const auto value = body.find("min_p")) sampling.min_p = value->number(0, 1);
-    for (const char* name : {"repeat_penalty", "repetition_penalty"}) {
-        if (const auto value = body.find(name)) sampling.repeat_penalty = value->number(0.01F, 100);
-    }
-    if (const auto seed = body.find("seed"))
-        sampling.seed = seed->json() == "-1" ? std::nullopt : std::optional(seed->bits());
-    body.allow_only("frequency_penalty", "0");
-    body.allow_only("presence_penalty", "0");
-    body.allow_only("logit_bias", "{}");
-    body.allow_only("n", "1");
-}
-
-std::vector<std::string> read_stops(const Parameter& given) {
-    std::vector<std::string> stops;
-    for (const Parameter& stop : given.is_text() ? std::vector{given} : given.items()) {
-        if (stop.text().size() > most_stop_bytes) stop.reject(fmt::format("at most {} bytes", most_stop_bytes));
-        if (!stop.text().empty()) stops.push_back(stop.text());
-    }
-    if (stops.size() > most_stops) given.reject(fmt::format("at most {} strings", most_stops));
-    return stops;
-}
-
-void read_thinking(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
-    if (const auto enable = body.find("enable_thinking")) chat.enable_thinking = enable->flag();
-    if (auto variables = body.find("chat_template_kwargs")) {
-        if (const auto enable = variables->find("enable_thinking")) chat.enable_thinking = enable->flag();
-        variables->refuse_others();
-    }
-    if (const auto effort = body.find("reasoning_effort")) {
-        if (effort->text() != "none") effort->unsupported("send \"none\", or a number of tokens as reasoning_budget");
-        chat.enable_thinking = false;
-    }
-    if (chat.enable_thinking == true && options.reasoning_budget == 0) options.reasoning_budget.reset();
-    if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
-    if (chat.enable_thinking == false) options.reasoning_budget = 0;
-    if (options.reasoning_budget == 0) chat.enable_thinking = false;
-}
 
 void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
     const auto choice = body.find("tool_choice");
@@ -75,7 +22,6 @@ void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
         chat.tools.push_back(tool.json());
         if (parallel && !parallel->flag()) options.max_tool_calls = 1;
     }
-    options.tools = chat.tools;
 }
 
 // The assistant's last message is the start of the answer, unless vLLM's two fields say otherwise.
@@ -94,7 +40,7 @@ void read_continuation(Parameter& body, Conversation& conversation) {
 }
 
 void read_chat(Parameter& body, const std::optional<std::string>& system, ApiRequest& request) {
-    auto& conversation = request.prompt.emplace<Conversation>();
+    auto& conversation = std::get<Conversation>(request.prompts.emplace_back(Conversation()));
     auto& [messages, chat] = conversation;
     const Parameter entries = body.at("messages");
     for (Parameter& entry : entries.items()) {
@@ -107,7 +53,7 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
     if (system && messages.front().role != "system") messages.insert(messages.begin(), {"system", *system});
 
     GenerateOptions& options = request.options;
-    read_thinking(body, options, chat);
+    read_thinking(body, body.find("reasoning_effort"), options, chat);
     read_tools(body, options, chat);
     if (const auto limit = body.find("max_completion_tokens"))
         options.max_tokens = read_limit(*limit).value_or(no_token_limit);
@@ -129,10 +75,10 @@ void read_text_prompt(Parameter& body, ApiRequest& request) {
         if (!batch.front().is_integer()) prompt = batch.front();
     }
     if (prompt.is_list()) {
-        auto& tokens = request.prompt.emplace<std::vector<Token>>();
+        auto& tokens = std::get<std::vector<Token>>(request.prompts.emplace_back(std::vector<Token>()));
         for (const Parameter& token : prompt.items()) tokens.push_back(token.integer(0, any_count));
     } else {
-        request.prompt = prompt.text();
+        request.prompts.emplace_back(prompt.text());
     }
     request.options.split_reasoning = false;
     request.options.reasoning_budget.reset();
@@ -149,12 +95,12 @@ void read_completion(Parameter& body, const ServerSettings& settings, ApiRequest
     if (!is_chat && !options.max_tokens) options.max_tokens = default_text_tokens;
     if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
-    if (const auto ignore = body.find("ignore_eos")) options.ignore_eos = ignore->flag();
     if (const auto stream = body.find("stream")) request.streams = stream->flag();
     if (auto stream_options = body.find("stream_options")) {
         if (const auto usage = stream_options->find("include_usage")) format.streams_usage = usage->flag();
     }
-    read_sampling(body, options.sampling);
+    read_sampling(body, options);
+    body.allow_only("n", "1");
     if (is_chat) {
         read_chat(body, settings.defaults.system, request);
     } else {

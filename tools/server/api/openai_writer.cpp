@@ -65,8 +65,8 @@ class Completion : public Writer {
 public:
     Completion(Format format, Tokenizer tokenizer) : format_(std::move(format)), tokenizer_(std::move(tokenizer)) {}
 
-    std::string whole(const Result& result) override;
-    std::string events(const Update& update) override;
+    std::string whole(std::span<const Result> results) override;
+    std::string events(std::size_t index, const Update& update) override;
 
 private:
     using Tokens = std::span<const ScoredToken>;
@@ -89,7 +89,8 @@ private:
     std::size_t sent_characters_ = 0;
 };
 
-std::string Completion::whole(const Result& result) {
+std::string Completion::whole(std::span<const Result> results) {
+    const Result& result = results.front();
     constexpr std::size_t bytes_per_logprob = 1024;  // its nodes and its text
     const auto& scored = result.logprobs;
     const RoomForJson room(scored.empty() ? 1 : scored.size() * (1 + scored[0].likeliest.size()) * bytes_per_logprob);
@@ -105,7 +106,7 @@ std::string Completion::whole(const Result& result) {
                     {{"usage", usage(result)}, {"timings", timings(result)}});
 }
 
-std::string Completion::events(const Update& update) {
+std::string Completion::events(std::size_t /*index*/, const Update& update) {
     std::string events;
     if (format_.is_chat && !std::exchange(has_begun_, true))
         events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
