@@ -4,7 +4,8 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The whole library with its internal symbols within reach.
 add_library(qwenrt_internal STATIC)
-target_link_libraries(qwenrt_internal PUBLIC qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_cuda qwenrt_tokenizer)
+target_link_libraries(qwenrt_internal
+  PUBLIC qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_cuda qwenrt_tokenizer qwenrt_xgrammar)
 
 # Compiling test code takes longer than running it, so it is not optimized.
 add_library(qwenrt_test_main STATIC support/main.cpp)
@@ -72,6 +73,7 @@ qwenrt_python_test(layers test_layers.py)
 add_subdirectory(reference)
 add_subdirectory(core/engine)
 add_subdirectory(core/formats)
+add_subdirectory(core/grammar)
 add_subdirectory(core/model)
 add_subdirectory(core/quantize)
 add_subdirectory(cpu)

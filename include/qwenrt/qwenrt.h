@@ -7,6 +7,7 @@
 #include "qwenrt/device.h"
 #include "qwenrt/engine.h"
 #include "qwenrt/error.h"
+#include "qwenrt/grammar.h"
 #include "qwenrt/model.h"
 #include "qwenrt/output.h"
 #include "qwenrt/quantize.h"

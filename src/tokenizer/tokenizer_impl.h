@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +15,10 @@
 #include "tokenizer/vocabulary.h"
 
 namespace qwenrt {
+
+namespace grammar {
+class Store;
+}
 
 // What a checkpoint says about its tokenizer, whatever the format.
 struct TokenizerParts {
@@ -45,6 +51,9 @@ struct Tokenizer::Impl {
     AddedTokens added_after_nfc;
     std::optional<Token> added_bos, added_eos;
     std::vector<Token> end_tokens;
+
+    mutable std::mutex grammars_mutex;
+    mutable std::shared_ptr<grammar::Store> grammars;  // made when first needed
 };
 
 }  // namespace qwenrt

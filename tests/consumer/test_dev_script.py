@@ -31,7 +31,7 @@ class DevScript(unittest.TestCase):
         self.clone, self.bin = self.folder / "a clone", self.folder / "bin"
         write_program(self.clone / "build/bin/qwen-cli", 'printf "%s|" "$PWD" "$@"; cat; exit 7')
         write_program(self.clone / "build/server-tests/bin/pip", 'echo "pip $*" >>"$LOG"')
-        (self.clone / "tools").mkdir()
+        write_program(self.clone / "tools/build-xgrammar", 'echo "build-xgrammar $1" >>"$LOG"')
         shutil.copy(SCRIPT, self.clone / "tools")
         for name, body in STAND_INS.items():
             write_program(self.bin / name, body)
@@ -51,6 +51,7 @@ class DevScript(unittest.TestCase):
 
     def configured_with(self, *lines):
         (self.clone / "build/build.ninja").touch()
+        lines += (f"QWENRT_XGRAMMAR:PATH={self.clone}/build/xgrammar",)
         (self.clone / "build/CMakeCache.txt").write_text("\n".join(lines))
 
     def test_run_leaves_folder_arguments_streams_and_status_to_the_tool(self):
@@ -80,6 +81,13 @@ class DevScript(unittest.TestCase):
             self.assertNotIn("cmake -S", self.calls)
         self.dev("test", "-DQWENRT_CUDA=OFF", "-R", "hub")
         self.assertRegex(self.calls, "cmake -S .* -DQWENRT_CUDA=OFF\ncmake --build .*\nctest .* -R hub\n")
+
+    def test_builds_share_one_xgrammar_unless_it_is_declined(self):
+        for command in ("build", "package", "sanitize"):
+            self.dev(command)
+            self.assertRegex(self.calls, "build-xgrammar (.*/build/xgrammar)\ncmake .* -DQWENRT_XGRAMMAR=\\1")
+        self.dev("build", QWENRT_XGRAMMAR="")
+        self.assertRegex(self.calls, "^cmake .* -DQWENRT_XGRAMMAR= ")
 
     def test_a_gpu_without_a_usable_nvcc(self):
         write_program(self.bin / "nvidia-smi", "echo GPU 0")

@@ -48,7 +48,7 @@ qwenrt_emulate(${sources})
 # As qwenrt_internal, with the emulated backend in place of the real one.
 add_library(qwenrt_internal_emulated STATIC)
 target_link_libraries(qwenrt_internal_emulated
-  PUBLIC qwenrt_cuda_emulated qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_tokenizer)
+  PUBLIC qwenrt_cuda_emulated qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_tokenizer qwenrt_xgrammar)
 
 qwenrt_emulate(emulator_test.cpp)
 qwenrt_test(cuda_emulator SOURCES emulator_test.cpp LIBRARIES qwenrt_emulator LABELS cuda-emulated)

@@ -1,7 +1,7 @@
 option(QWENRT_FUZZ "Build qwenrt-fuzz, which needs clang; tests/fuzz/run sets this" OFF)
 
-add_library(fuzz_targets OBJECT document_target.cpp harness.cpp http_promises.cpp model_targets.cpp reply_target.cpp
-  server_target.cpp text_targets.cpp)
+add_library(fuzz_targets OBJECT document_target.cpp grammar_target.cpp harness.cpp http_promises.cpp model_targets.cpp
+  reply_target.cpp server_target.cpp text_targets.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC qwenrt_internal qwenrt_documents qwenrt_server)
 

@@ -211,6 +211,25 @@ def server_seeds() -> list[bytes]:
     ]
 
 
+def grammar_seeds() -> list[bytes]:
+    properties = {
+        "a": {"type": ["string", "null"], "pattern": "^[a-c]+$", "minLength": 1, "maxLength": 4},
+        "b": {"oneOf": [{"type": "integer", "multipleOf": 3, "maximum": 50}, {"enum": ["x", [1]]}]},
+        "c": {"type": "array", "prefixItems": [{"format": "date"}], "items": {"$ref": "#"}, "maxItems": 3},
+        "d": {"allOf": [{"type": "object"}, {"additionalProperties": {"exclusiveMinimum": 0.5}}]},
+    }
+    schema = json.dumps({"type": "object", "properties": properties, "required": ["a"]})
+    tool = f'{{"name": "f", "strict": true, "parameters": {schema}}}'
+    texts = [
+        f"schema\n{schema}",
+        f"tool\n{tool}",
+        f"xml-tool\n{tool}",
+        'gbnf\nroot ::= ("a\\x41" | [^b-d]+ x){1,3} # c\nx ::= | "(" root . ")"',
+        "regex\n^(?!ab)(?:[\\w.-]{2,5}|é\\u4e2d+?)*\\d$",
+    ]
+    return [text.encode() for text in texts]
+
+
 def reply_seeds() -> list[bytes]:
     call = '{"name": "f", "arguments": {"text": "é\\u00e9\\d\n", "list": [1.5e3, True, {},]}}'
     xml = "<function=f>\n<parameter=text>\n<a>\n</parameter>\n<parameter=list>\n[1]\n</parameter>\n</function>"
@@ -248,6 +267,7 @@ def all_seeds() -> dict[str, list[bytes]]:
         "reply": reply_seeds(),
         "server": server_seeds(),
         "document": document_seeds(),
+        "grammar": grammar_seeds(),
     }
 
 
@@ -265,6 +285,7 @@ def dictionary(target: str) -> str:
             "tools/server/routes.cpp",
             "tools/common/messages.cpp",
         ],
+        "grammar": ["src/core/text/grammar/*.cpp"],
         "document": ["tools/cli/journal.cpp", "tools/cli/markdown*", "tools/cli/subtitles.cpp"],
     }
     sources = "".join(path.read_text() for pattern in patterns[target] for path in TESTS.parent.glob(pattern))

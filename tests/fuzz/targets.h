@@ -23,6 +23,8 @@ void reply(std::string_view input);
 void server(std::string_view input);
 // A file for --each, read in every format, and as a journal.
 void document(std::string_view input);
+// A line with "schema", "tool", "xml-tool", "gbnf" or "regex", and then its text.
+void grammar(std::string_view input);
 
 // Runs the target that the variable QWENRT_FUZZ_TARGET names. Returns the message of a refusal.
 std::optional<std::string> run_target(std::string_view input);

@@ -20,6 +20,8 @@ class Seeds(unittest.TestCase):
                     files = sorted(Path(name, target).iterdir())
                     environment = os.environ | {"QWENRT_FUZZ_TARGET": target}
                     whole = subprocess.run([REPLAY, *files], env=environment, capture_output=True, text=True)
+                    if "built without xgrammar" in whole.stdout + whole.stderr:
+                        self.skipTest("there is no xgrammar")
                     self.assertEqual((whole.returncode, whole.stdout), (0, ""), whole.stderr)
                     files[0].write_bytes(files[0].read_bytes()[:7])
                     cut = subprocess.run([REPLAY, files[0]], env=environment, capture_output=True)

@@ -30,6 +30,7 @@ public:
     [[nodiscard]] bool follows_inner_object() const {
         return state_ == State::after_value && in_member() && text_.ends_with('}');
     }
+    [[nodiscard]] bool in_string() const { return state_ == State::string; }
     [[nodiscard]] const std::string& text() const { return text_; }
     // Those of the outermost object.
     [[nodiscard]] const std::vector<Member>& members() const { return members_; }

@@ -13,11 +13,6 @@ int most_calls(const GenerateOptions& options) {
     return options.max_tool_calls == 0 && !options.tools.empty() ? any_number_of_calls : options.max_tool_calls;
 }
 
-CallForm taught_form(const ChatTemplate::Impl& chat) {
-    const auto& text = chat.text_with_tools ? chat.text_with_tools : chat.text;
-    return text && text->find(function_open) != std::string::npos ? CallForm::xml : CallForm::json;
-}
-
 bool ends_with_think_tag(const Tokenizer& tokenizer, std::span<const Token> prompt) {
     std::string tail;  // without the whitespace at its end
     for (auto token = prompt.rbegin(); token != prompt.rend() && tail.size() < think_open.size(); ++token) {
@@ -53,6 +48,11 @@ bool leaves_block_open(std::string_view turn) {
 }
 
 }  // namespace
+
+CallForm taught_form(const ChatTemplate::Impl& chat) {
+    const auto& text = chat.text_with_tools ? chat.text_with_tools : chat.text;
+    return text && text->find(function_open) != std::string::npos ? CallForm::xml : CallForm::json;
+}
 
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) {
     return ends_with_think_tag(tokenizer, prompt) || leaves_block_open(last_turn(tokenizer, prompt));

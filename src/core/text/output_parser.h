@@ -15,6 +15,9 @@
 
 namespace qwenrt {
 
+// The form in which the template has the model write its calls.
+CallForm taught_form(const ChatTemplate::Impl& chat);
+
 // Whether a prompt ends inside a think block: with its tag, or in an assistant's turn that begins with it. A tag that a
 // message mentions is neither.
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);

@@ -9,10 +9,6 @@
 namespace qwenrt {
 namespace {
 
-constexpr std::string_view function_close = "</function>";
-constexpr std::string_view parameter_open = "<parameter=";
-constexpr std::string_view parameter_close = "</parameter>";
-constexpr std::array value_enders{parameter_close, function_close, parameter_open, call_close};
 constexpr std::array value_followers{parameter_open, function_close, call_close, function_open, call_open};
 
 // What precedes the '>' that ends `tag`, less any quotes.
@@ -109,8 +105,8 @@ XmlCallReader::State XmlCallReader::read_value() {
     for (const std::string_view ender : value_enders) {
         safe = std::min(safe, before_partial_tag(held, ender).size());
         if (!held.ends_with(ender)) continue;
-        // Only where these begin a line has the model left out the closing tag.
-        if ((ender == parameter_open || ender == call_close) && !begins_line(safe)) break;
+        // Only where these begin a line has the model left out the closing tag, or a closing quote.
+        if ((ender == parameter_open || ender == call_close || value_.in_inner_string()) && !begins_line(safe)) break;
         value_end_ = safe;
         tag_ = ender == parameter_open ? safe : held.size();
         if (ender != parameter_open) return State::after_value;

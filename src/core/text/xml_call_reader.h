@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,10 @@
 namespace qwenrt {
 
 inline constexpr std::string_view function_open = "<function=";
+inline constexpr std::string_view function_close = "</function>";
+inline constexpr std::string_view parameter_open = "<parameter=";
+inline constexpr std::string_view parameter_close = "</parameter>";
+inline constexpr std::array value_enders{parameter_close, function_close, parameter_open, call_close};
 
 // Writes a parameter's text as JSON: as the value that it spells, if the schema allows that type, or else as a string.
 class TypedValue {
@@ -19,6 +24,8 @@ public:
     void push(std::string_view text, std::string& json);
     // False if a value that has been written in part turns out not to be JSON.
     bool finish(std::string& json);
+    // Whether the text so far is a list or an object that ends inside one of its strings.
+    [[nodiscard]] bool in_inner_string() const { return form_ != Form::string && parses_ && parsed_.in_string(); }
 
 private:
     enum class Form { undecided, string, other };

@@ -147,6 +147,7 @@ TEST_CASE("XML values take the types of the schema") {
     const std::string tags = "<a></parameter>. <parameter=b></function>.";
     check_value("a", tags, '"' + tags + '"');
     check_value("list", "[1,'b']", R"([1, "b"])");
+    check_value("list", R"(["</parameter></function>"])", R"(["</parameter></function>"])");
     check_value("list", "[1,", R"("[1,")");
     const std::string long_list = "[\"" + std::string(300, 'x') + "\", 1]";
     check_value("list", long_list, long_list);

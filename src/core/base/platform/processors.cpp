@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <set>
 #include <string>
 
@@ -12,6 +13,12 @@
 #include "qwenrt/device.h"
 
 namespace qwenrt {
+
+double thread_cpu_seconds() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
 
 int usable_cores(std::span<const int> allowed, const std::filesystem::path& root) {
     std::set<std::int64_t> first_siblings;

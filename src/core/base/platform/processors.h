@@ -8,4 +8,7 @@ namespace qwenrt {
 // The physical cores among the logical processors `allowed`, capped by the cgroup's quota. Tests give another `root`.
 int usable_cores(std::span<const int> allowed, const std::filesystem::path& root = "/");
 
+// The processor time that the calling thread has used.
+double thread_cpu_seconds();
+
 }  // namespace qwenrt
