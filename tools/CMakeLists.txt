@@ -31,7 +31,7 @@ function(qwenrt_tool name)
 endfunction()
 
 qwenrt_tool(qwen-bench bench/main.cpp bench/measure.cpp bench/report.cpp)
-qwenrt_tool(qwen-cli cli/answer.cpp cli/chat.cpp cli/document_printer.cpp cli/each.cpp cli/job_name.cpp
+qwenrt_tool(qwen-cli cli/answer.cpp cli/chat.cpp cli/constraint_flags.cpp cli/document_printer.cpp cli/each.cpp cli/job_name.cpp
   cli/job_progress.cpp cli/keyboard.cpp cli/line_editor.cpp cli/main.cpp cli/settings.cpp)
 qwenrt_tool(qwen-eval eval/main.cpp eval/npy.cpp eval/scores.cpp)
 qwenrt_tool(qwen-inspect inspect/main.cpp inspect/reports.cpp)

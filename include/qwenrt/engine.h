@@ -16,6 +16,7 @@
 #include "qwenrt/chat.h"
 #include "qwenrt/common.h"
 #include "qwenrt/error.h"
+#include "qwenrt/grammar.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {
@@ -73,6 +74,8 @@ struct GenerateOptions {
     int choice = 0;
     /// Report the prompt's log-probabilities too, as `logprobs` says. The whole prompt is computed, even if cached.
     bool prompt_logprobs = false;
+    /// Binds the answer, and never the reasoning. Compile it with the same `tools`.
+    std::optional<Grammar> grammar = {};
 };
 
 struct TokenLogprob {

@@ -1,6 +1,8 @@
 #include "cuda/candidate_finder.h"
 
+#include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace qwenrt::cuda {
 namespace {
@@ -14,8 +16,17 @@ Candidate decode_key(CandidateKey key) {
 
 }  // namespace
 
+void CandidateFinder::upload_masks(const Stream& stream, std::span<const Output> outputs) const {
+    const std::size_t words = mask_words(vocabulary_);
+    auto* next = host_masks_.data<std::uint32_t>();
+    for (const Output& output : outputs) std::ranges::copy(output.query.allowed, std::exchange(next, next + words));
+    stream.copy(masks_.data(), host_masks_.data(), outputs.size() * words * sizeof(std::uint32_t),
+                cudaMemcpyHostToDevice);
+}
+
 void CandidateFinder::search(const Queue& queue, const StepTables& tables, int outputs, const float* logits) const {
-    launch_candidates(queue, {logits, tables, outputs, vocabulary_, work_, best_.data<CandidateKey>()});
+    launch_candidates(
+        queue, {logits, tables, masks_.data<std::uint32_t>(), outputs, vocabulary_, work_, best_.data<CandidateKey>()});
 }
 
 Candidates CandidateFinder::result(int output, int count) const {

@@ -11,8 +11,14 @@ class CandidateFinder {
 public:
     // `work` is the executor's.
     CandidateFinder(int vocabulary, const ScratchSizes& sizes, std::byte* work)
-        : vocabulary_(vocabulary), work_(work), best_(sizes.candidates) {}
+        : vocabulary_(vocabulary),
+          work_(work),
+          best_(sizes.candidates),
+          host_masks_(sizes.masks),
+          masks_(sizes.masks, "token masks") {}
 
+    // Before a search whose queries have masks.
+    void upload_masks(const Stream& stream, std::span<const Output> outputs) const;
     void search(const Queue& queue, const StepTables& tables, int outputs, const float* logits) const;
     // Once the stream has finished.
     [[nodiscard]] Candidates result(int output, int count) const;
@@ -21,6 +27,8 @@ private:
     int vocabulary_;
     std::byte* work_;
     PinnedMemory best_;
+    PinnedMemory host_masks_;
+    DeviceMemory masks_;
 };
 
 }  // namespace qwenrt::cuda

@@ -113,6 +113,7 @@ public:
 
     std::span<const RowResult> results() override {
         results_.assign(outputs(), {});
+        if (has_masks()) search_with_masks();
         download_rows(Buffer::logits, &RowQuery::logits, host_values_, &RowResult::logits);
         download_rows(Buffer::residual, &RowQuery::hidden, host_hidden_, &RowResult::hidden);
         wait();
@@ -143,9 +144,28 @@ private:
     [[nodiscard]] int ordinal() const { return queue_.hardware.ordinal; }
     [[nodiscard]] int outputs() const { return static_cast<int>(batch_->outputs.size()); }
 
+    [[nodiscard]] bool has_masks() const {
+        return std::ranges::any_of(batch_->outputs, [](const Output& output) {
+            return output.query.top_k > 0 && !output.query.allowed.empty();
+        });
+    }
+
+    // Whether the search is part of the list. Masks are not ready until the results are asked for.
     [[nodiscard]] bool searches() const {
-        return has_logits_ &&
+        return has_logits_ && !has_masks() &&
                std::ranges::any_of(batch_->outputs, [](const Output& output) { return output.query.top_k > 0; });
+    }
+
+    void search() const {
+        lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits));
+    }
+
+    void search_with_masks() {
+        const DeviceScope scope(ordinal());
+        is_idle_ = false;
+        queue_.overlap = false;
+        lowering_.finder().upload_masks(stream_, batch_->outputs);
+        search();
     }
 
     void check_rows(Buffer buffer) const {
@@ -218,8 +238,7 @@ private:
             lowering_.launch(rest);
             queue_.overlap = overlaps_;
         }
-        if (rest.empty() && searches())
-            lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits));
+        if (rest.empty() && searches()) search();
         lowering_.end_list();
         return rest.empty();
     }

@@ -48,11 +48,12 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     const int widest = std::max({shape.width, shape.qkv_width(), shape.feed_forward});
     for (const Buffer buffer : all_buffers) buffers += buffer_bytes(shape, buffer);
     residual = buffer_bytes(shape, Buffer::residual);
+    masks = outputs * runs * sizeof(std::uint32_t);
     candidates = outputs * max_candidates * sizeof(std::uint64_t);
 
     const std::size_t row_tiles = ceil_div(shape.heads / shape.kv_heads, decode_tile_queries);
     const std::size_t query_bytes =
-        runs * (sizeof(RunMarks) + sizeof(std::uint32_t)) + std::min(max_biases, shape.vocabulary_rows) * sizeof(float);
+        runs * sizeof(RunMarks) + std::min(max_biases, shape.vocabulary_rows) * sizeof(float);
     step_tables = rows * (sizeof(RowEntry) + sizeof(QueryEntry) + row_tiles * sizeof(QueryTile)) +
                   std::min(rows, most_segments) * shape.sequence_pages() * sizeof(Page) + outputs * query_bytes;
     frequencies = shape.head_size / 2 * sizeof(float);
@@ -82,11 +83,11 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
 }
 
 std::size_t ScratchSizes::total() const {
-    return buffers + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand + arrivals +
-           2 * borrowed_weights + small_borrowed_weights + borrowed_cache;
+    return buffers + masks + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand +
+           arrivals + 2 * borrowed_weights + small_borrowed_weights + borrowed_cache;
 }
 
-std::size_t ScratchSizes::pinned() const { return step_tables + residual + candidates + borrowed_cache; }
+std::size_t ScratchSizes::pinned() const { return step_tables + masks + residual + candidates + borrowed_cache; }
 
 Footprint footprint(const Hardware& hardware) {
     return {

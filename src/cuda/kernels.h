@@ -193,6 +193,7 @@ inline constexpr CandidateKey non_finite_logit = ~CandidateKey{0};
 struct CandidateSearch {
     const float* logits;  // [outputs, vocabulary]
     StepTables tables;
+    const std::uint32_t* masks;  // [outputs, runs]
     int outputs;
     int vocabulary;
     void* scratch;       // run_summary_bytes for each run of each output

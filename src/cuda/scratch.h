@@ -37,6 +37,7 @@ struct ScratchSizes {
 
     std::size_t buffers = 0;  // all together
     std::size_t step_tables;
+    std::size_t masks;
     std::size_t frequencies;
     std::size_t cublas_workspace;
     // For whatever one op needs while it runs. The next three lie within it, for products of planes.
@@ -56,7 +57,7 @@ struct ScratchSizes {
     std::size_t small_borrowed_weights;
     std::size_t borrowed_cache = 0;
 
-    // Pinned, as is a copy of step_tables and of borrowed_cache.
+    // Pinned, as is a copy of step_tables, of masks and of borrowed_cache.
     std::size_t residual;
     std::size_t candidates;
 };

@@ -95,7 +95,6 @@ void Step::add_query(const RowQuery& query) {
         fail(ErrorCode::invalid_argument, "a row asks for {} candidates with {} biases, and the limits are {} and {}",
              query.top_k, query.bias.size(), max_candidates, max_biases);
     }
-    const int first_allowed = query.allowed.empty() ? -1 : add_words(query.allowed);
     marks_.clear();
     for (const Token token : query.penalized) marks_of(token).penalized |= 1U << token % run_tokens;
     for (const auto& [token, bias] : query.bias) {
@@ -104,8 +103,11 @@ void Step::add_query(const RowQuery& query) {
         (bias == ban ? marks.banned : marks.biased) |= 1U << token % run_tokens;
         if (bias != ban) pages_.push_back(std::bit_cast<Page>(bias));
     }
-    queries_.push_back({query.top_k, query.real_tokens, query.repeat_penalty,
-                        add_words(std::span<const RunMarks>(marks_)), static_cast<int>(marks_.size()), first_allowed});
+    const std::size_t first_mark = pages_.size();
+    pages_.resize(first_mark + marks_.size() * sizeof(RunMarks) / sizeof(Page));
+    std::ranges::copy(std::as_bytes(std::span(marks_)), reinterpret_cast<std::byte*>(pages_.data() + first_mark));
+    queries_.push_back({query.top_k, query.real_tokens, query.repeat_penalty, static_cast<int>(first_mark),
+                        static_cast<int>(marks_.size()), query.allowed.empty() ? 0 : 1});
 }
 
 RunMarks& Step::marks_of(Token token) {
@@ -116,14 +118,6 @@ RunMarks& Step::marks_of(Token token) {
         marks_.push_back({run});
     }
     return marks_[index];
-}
-
-template <class T>
-int Step::add_words(std::span<const T> table) {
-    const std::size_t first = pages_.size();
-    pages_.resize(first + table.size_bytes() / sizeof(Page));
-    std::ranges::copy(std::as_bytes(table), reinterpret_cast<std::byte*>(pages_.data() + first));
-    return static_cast<int>(first);
 }
 
 }  // namespace qwenrt::cuda

@@ -31,9 +31,6 @@ private:
     void add_tiles(int first_row, int rows, int first_position, int tile_queries);
     void add_query(const RowQuery& query);
     RunMarks& marks_of(Token token);
-    // Returns the index of the first.
-    template <class T>
-    int add_words(std::span<const T> table);
 
     DeviceShape shape_;
     Hardware hardware_;

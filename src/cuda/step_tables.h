@@ -70,14 +70,14 @@ struct QueryEntry {
     float repeat_penalty;
     int first_mark;
     int marks;
-    int first_allowed;  // -1 allows all
+    int has_mask;
 };
 
 struct StepTables {
     const RowEntry* rows;
     const QueryEntry* queries;
     const QueryTile* tiles;  // those of decode rows first
-    const Page* pages;       // and after them the queries' masks, biases and marks
+    const Page* pages;       // and after them the queries' biases and marks
 };
 
 }  // namespace qwenrt::cuda

@@ -1,5 +1,6 @@
 #include "cli/answer.h"
 
+#include <map>
 #include <random>
 
 #include "common/console.h"
@@ -76,6 +77,7 @@ std::vector<Token> encode_task(const Session& session, std::string_view text) {
 
 GenerateOptions answer_options(const Session& session) {
     GenerateOptions options = session.settings.generation.options;
+    options.grammar = session.grammar;
     if (!session.settings.model.verbose) return options;
     if (!options.sampling.seed) options.sampling.seed = std::random_device()() >> 1;
     Sampling shown = options.sampling;
@@ -171,6 +173,27 @@ Result answer(Session& session, const std::vector<Token>& prompt, const std::sto
     }
     if (result.timings.first_token_ms > 0) notice("{}", dimmed(closing_line(session, result)));
     return result;
+}
+
+bool answer_several_times(Session& session, const std::vector<Token>& prompt, const std::stop_token& stop) {
+    show_prompt(session, prompt);
+    ProgressBar bar;
+    GenerateOptions options = answer_options(session);
+    options.on_prefill = show_prefill(bar);
+    std::map<RequestId, std::optional<Result>> unprinted;
+    for (; options.choice < session.settings.choices; ++options.choice)
+        unprinted[session.engine.submit(prompt, options)];
+    for (int printed = 0; !unprinted.empty() && !stop.stop_requested();) {
+        for (auto& [id, result] : session.engine.step(stop)) unprinted[id] = std::move(result);
+        for (; !unprinted.empty() && unprinted.begin()->second; unprinted.erase(unprinted.begin())) {
+            const Result& result = *unprinted.begin()->second;
+            if (result.error) throw Error(*result.error);
+            notice("{}", dimmed(fmt::format("[choice {}]", ++printed)));
+            print_line("{}", session.settings.json ? dump(result_fields(session, result)) : result.text);
+            if (const auto shortfall = explain_shortfall(session, result)) notice("[{}]", *shortfall);
+        }
+    }
+    return unprinted.empty();
 }
 
 }  // namespace qwenrt::tools

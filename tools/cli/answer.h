@@ -19,6 +19,7 @@ struct Session {
     Engine engine;
     std::filesystem::path model_path;
     double load_ms = 0;
+    std::optional<Grammar> grammar;
 
     [[nodiscard]] int context() const { return engine.model().plan().context; }
     // What to raise for a longer one.
@@ -58,5 +59,7 @@ std::optional<std::string> explain_shortfall(const Session& session, const Resul
 
 // Prints the answer to `prompt`, and the closing line.
 Result answer(Session& session, const std::vector<Token>& prompt, const std::stop_token& stop);
+// The same for --choices, which run together and are printed in order. False if they were stopped.
+bool answer_several_times(Session& session, const std::vector<Token>& prompt, const std::stop_token& stop);
 
 }  // namespace qwenrt::tools

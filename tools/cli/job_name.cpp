@@ -34,32 +34,38 @@ std::string name_job(const Session& session, std::string_view document, Document
     const GenerateOptions& options = settings.generation.options;
     const Sampling& sampling = options.sampling;
     const std::hash<std::string_view> hash;
-    const std::vector<Json> facts = {hash(document),
-                                     static_cast<int>(format),
-                                     static_cast<int>(*settings.each),
-                                     settings.raw,
-                                     or_null(settings.prompt),
-                                     or_null(settings.generation.system),
-                                     identify_files(session.model_path),
-                                     static_cast<int>(model.quantize),
-                                     static_cast<int>(model.key_cache),
-                                     static_cast<int>(model.value_cache),
-                                     rope.scaling ? static_cast<int>(*rope.scaling) : -1,
-                                     or_null(rope.factor),
-                                     or_null(rope.base),
-                                     or_null(rope.original_context),
-                                     or_null(rope.attention_factor),
-                                     or_null(rope.beta_fast),
-                                     or_null(rope.beta_slow),
-                                     options.stop,
-                                     options.ignore_eos,
-                                     or_null(options.reasoning_budget),
-                                     or_null(sampling.temperature),
-                                     or_null(sampling.top_k),
-                                     or_null(sampling.top_p),
-                                     or_null(sampling.min_p),
-                                     or_null(sampling.repeat_penalty),
-                                     or_null(sampling.seed)};
+    std::vector<Json> facts = {hash(document),
+                               static_cast<int>(format),
+                               static_cast<int>(*settings.each),
+                               settings.raw,
+                               or_null(settings.prompt),
+                               or_null(settings.generation.system),
+                               identify_files(session.model_path),
+                               static_cast<int>(model.quantize),
+                               static_cast<int>(model.key_cache),
+                               static_cast<int>(model.value_cache),
+                               rope.scaling ? static_cast<int>(*rope.scaling) : -1,
+                               or_null(rope.factor),
+                               or_null(rope.base),
+                               or_null(rope.original_context),
+                               or_null(rope.attention_factor),
+                               or_null(rope.beta_fast),
+                               or_null(rope.beta_slow),
+                               options.stop,
+                               options.ignore_eos,
+                               or_null(options.reasoning_budget),
+                               or_null(sampling.temperature),
+                               or_null(sampling.top_k),
+                               or_null(sampling.top_p),
+                               or_null(sampling.min_p),
+                               or_null(sampling.repeat_penalty),
+                               or_null(sampling.seed)};
+    // Only when given, so that a job without them keeps its name.
+    if (sampling.presence_penalty) facts.push_back({"presence", *sampling.presence_penalty});
+    if (sampling.frequency_penalty) facts.push_back({"frequency", *sampling.frequency_penalty});
+    if (!options.logit_bias.empty()) facts.emplace_back(options.logit_bias);
+    if (const auto& grammar = settings.grammar)
+        facts.push_back({or_null(grammar->json_schema), or_null(grammar->gbnf), or_null(grammar->regex)});
     return fmt::format("{:016x}", hash(dump(facts)));
 }
 

@@ -49,7 +49,9 @@ Session open_session(const Settings& settings, const std::stop_token& stop) {
     const std::filesystem::path path = locate_model(settings.model, stop);
     const Stopwatch stopwatch;
     Engine engine(load_model(path, settings.model, stop));
-    return {settings, std::move(engine), path, stopwatch.ms()};
+    Session session{settings, std::move(engine), path, stopwatch.ms()};
+    if (settings.grammar) session.grammar = Grammar::compile(session.engine.model().tokenizer(), *settings.grammar);
+    return session;
 }
 
 void run(Words words) {
@@ -66,6 +68,9 @@ void run(Words words) {
         chat(session, interrupts);
     } else if (settings->each) {
         answer_each(session, input, stop);
+    } else if (settings->choices > 1) {
+        if (!answer_several_times(session, encode_task(session, input), stop))
+            throw Error(ErrorCode::cancelled, "interrupted");
     } else if (answer(session, encode_task(session, input), stop).finish_reason == FinishReason::cancelled) {
         throw Error(ErrorCode::cancelled, "interrupted");
     }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/constraint_flags.h"
 #include "common/text_input.h"
 #include "common/values.h"
 
@@ -45,6 +46,10 @@ void check(const Settings& settings) {
     require_model(settings.model);
     if (settings.each && !settings.file) fail<UsageError>("--each needs -f FILE, or a pipe");
     if (!settings.each && (settings.format || settings.restart)) fail<UsageError>("--format and --restart need --each");
+    if (settings.choices > 1 && (settings.each || settings.is_chat()))
+        fail<UsageError>("--choices needs one prompt: -p or -f, without --each");
+    if (settings.grammar && settings.generation.options.ignore_eos)
+        fail<UsageError>("a grammar ends the answer, and --ignore-eos forbids that");
     if (settings.raw && settings.is_chat()) fail<UsageError>("--raw needs a text to continue: give -p or -f");
     if (settings.raw && settings.generation.system)
         fail<UsageError>("--system needs the chat template, which --raw leaves out");
@@ -64,6 +69,10 @@ std::optional<Settings> parse_settings(Words words) {
     arguments.group("Answer");
     add_answer_flags(arguments, settings.generation);
     arguments.flag("--json", "Print each answer as one JSON object", settings.json);
+    arguments.option("--choices", "N", "Answer N times, from one prefill", [&](const std::string& value) {
+        settings.choices = parse_int(value, 1, ModelOptions::max_parallel);
+    });
+    add_constraint_flags(arguments, settings.grammar, settings.generation.options.logit_bias);
     add_sampling_flags(arguments, settings.generation.options.sampling);
     add_source_flags(arguments, settings.model);
     add_speed_flags(arguments, settings.model.options);
@@ -74,7 +83,8 @@ std::optional<Settings> parse_settings(Words words) {
     settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
     if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
     check(settings);
-    if (!settings.each) settings.model.options.parallel = 1;  // or a GPU would reserve a context for each of 16
+    if (!settings.each)
+        settings.model.options.parallel = settings.choices;  // or a GPU would reserve a context for each of 16
     settings.generation.finish();
     return settings;
 }

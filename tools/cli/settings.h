@@ -17,6 +17,8 @@ struct Settings {
     std::optional<std::string> file;  // "-" for standard input, also when it is piped in with no flag
     std::optional<PartKind> each;
     std::optional<DocumentFormat> format;
+    std::optional<GrammarOptions> grammar;
+    int choices = 1;
     bool file_is_implied = false;  // -p came with a pipe, which may be empty
     bool restart = false;
     bool raw = false;

@@ -4,6 +4,15 @@
 #include "common/values.h"
 
 namespace qwenrt::tools {
+namespace {
+
+std::optional<int> parse_effort(std::string_view text) try {
+    return reasoning_budget_for(lower_case(text));
+} catch (const Error& error) {
+    throw UsageError(error.what());
+}
+
+}  // namespace
 
 void GenerationFlags::finish() {
     if (no_think) options.reasoning_budget = 0;
@@ -27,6 +36,9 @@ void add_answer_flags(Arguments& arguments, GenerationFlags& flags) {
     arguments.flag("--ignore-eos", "Never sample an end token", flags.options.ignore_eos);
     arguments.option("--reasoning-budget", "N", "Close the think block after N tokens (default: -1, never)",
                      [&](const std::string& value) { flags.options.reasoning_budget = parse_limit(value); });
+    arguments.option("--reasoning-effort", "none|minimal|low|medium|high",
+                     "A budget of 0, 256, 1024 or 4096 tokens, or none",
+                     [&](const std::string& value) { flags.options.reasoning_budget = parse_effort(value); });
     arguments.flag("--no-think", "Answer without reasoning", flags.no_think);
     arguments.flag("--no-speculation", "Decode one token a step; the text is the same", flags.no_speculation);
 }
@@ -43,6 +55,10 @@ void add_sampling_flags(Arguments& arguments, Sampling& sampling) {
                      [&](const std::string& value) { sampling.min_p = parse_float(value, 0, 1); });
     arguments.option("--repeat-penalty", "X", "1 is off",
                      [&](const std::string& value) { sampling.repeat_penalty = parse_float(value, 0.01F); });
+    arguments.option("--presence-penalty", "X", "From -2 to 2, for a token that the reply has; 0 is off",
+                     [&](const std::string& value) { sampling.presence_penalty = parse_float(value, -2, 2); });
+    arguments.option("--frequency-penalty", "X", "The same, for each time",
+                     [&](const std::string& value) { sampling.frequency_penalty = parse_float(value, -2, 2); });
     arguments.option("-s,--seed", "N", "The same seed gives the same answer (default: -1, random)",
                      [&](const std::string& value) { sampling.seed = parse_seed(value); });
 }

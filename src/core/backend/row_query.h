@@ -26,15 +26,17 @@ constexpr int mask_words(int vocabulary_rows) { return (vocabulary_rows + 31) / 
 constexpr bool has_token(std::span<const std::uint32_t> mask, Token token) {
     return (mask[token / 32] >> token % 32 & 1) != 0;
 }
+constexpr void add_token(std::span<std::uint32_t> mask, Token token) { mask[token / 32] |= 1U << token % 32; }
 constexpr void remove_token(std::span<std::uint32_t> mask, Token token) { mask[token / 32] &= ~(1U << token % 32); }
 
 struct RowQuery {
     int top_k = 0;        // candidates, after these adjustments in this order
     int real_tokens = 0;  // rows from here on are padding, and never candidates
     float repeat_penalty = 1;
-    std::span<const Token> penalized;        // distinct; a positive logit is divided, a negative one multiplied
-    std::span<const TokenBias> bias;         // by rising token
-    std::span<const std::uint32_t> allowed;  // a token mask; empty allows all
+    std::span<const Token> penalized;  // distinct; a positive logit is divided, a negative one multiplied
+    std::span<const TokenBias> bias;   // by rising token
+    // A token mask; empty allows all. It is read only with the results, so it can be filled while a GPU runs.
+    std::span<const std::uint32_t> allowed;
 
     bool logits = false;  // unadjusted
     bool hidden = false;  // the residual, before the final norm

@@ -82,14 +82,29 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
     if (options.prompt_logprobs && size() > 1) scored_from = 0;
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
     if (options.speculate) drafter_.emplace();
+    if (options.grammar) constrain(options);
     scope = CacheScope::of(options);
     if (scope.salt) boundaries = message_boundaries(model.tokenizer(), tokens);
 }
 
+void Generation::constrain(const GenerateOptions& options) {
+    if (options.ignore_eos)
+        fail(ErrorCode::invalid_argument, "a grammar ends the answer, and ignore_eos forbids that; drop one of them");
+    using enum Constraint::Phase;
+    const bool may_think =
+        options.split_reasoning && options.reasoning_budget != 0 && begins_reply(model_.tokenizer(), tokens);
+    constraint_.emplace(*options.grammar, model_, end_tokens_,
+                        output_.in_reasoning() ? reasoning
+                        : may_think            ? opening
+                                               : answer);
+}
+
 void Generation::propose(int most, double row_cost) {
     if (!drafter_) return;
+    most = std::min(most, max_size_ - size() - 1);
     drafter_->observe(tokens);
-    draft = drafter_->propose(tokens, std::min(most, max_size_ - size() - 1), row_cost);
+    draft = drafter_->propose(tokens, most, row_cost);
+    if (constraint_) constraint_->revise(draft, most);
 }
 
 // The prompt's rows if they are scored; the last token's, once the step reaches it; and those of the draft.
@@ -99,11 +114,17 @@ void Generation::add_outputs(Batch& batch, const Segment& segment) {
     queries_.clear();
     if (segment.rows < pending() || !wants_tokens()) return;
     sampler_.observe(tokens, draft);
+    if (constraint_) constraint_->reserve_masks(static_cast<int>(draft.size()) + 1);
     for (int row = 0; row <= std::ssize(draft); ++row) {
         RowQuery& query = queries_.emplace_back(sampler_.query(row));
         query.logits = query.logits || logprobs_;
+        if (constraint_) query.allowed = constraint_->mask(row);
         batch.outputs.push_back({segment.first_row + pending() - 1 + row, query});
     }
+}
+
+void Generation::fill_masks() {
+    if (constraint_ && !queries_.empty() && !finished()) constraint_->fill_masks(draft);
 }
 
 int Generation::consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) {
@@ -141,15 +162,17 @@ std::optional<ScoredToken> Generation::score(const RowResult& result, Token toke
 // Samples row after row for as long as each token is the one that the next row assumed, and returns how many were.
 int Generation::sample(std::span<const RowResult> results) {
     const int first_size = size();
+    const bool was_bound = is_bound();
     for (int row = 0; row < std::ssize(results) && !finished(); ++row) {
         if (const std::optional<Token> token = sampler_.pick(queries_[row], results[row], row)) {
             accept(logprobs_ ? *score(results[row], *token) : ScoredToken{{*token}}, /*was_speculated=*/row > 0);
         } else {
             fail_on_non_finite(size() - 1);
         }
-        // Tokens that close the reasoning make the later rows wrong too.
-        if (finished() || row == std::ssize(draft) || size() != first_size + row + 1 || tokens.back() != draft[row])
-            return row;
+        const bool is_as_drafted =
+            row < std::ssize(draft) && size() == first_size + row + 1 && tokens.back() == draft[row];
+        // Rows that were drafted during the reasoning have no masks.
+        if (finished() || !is_as_drafted || is_bound() != was_bound) return row;
     }
     return 0;
 }
@@ -168,7 +191,9 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
     }
     if (was_speculated) ++result_.speculated_tokens;
     if (output_.in_reasoning()) ++result_.reasoning_tokens;
+    if (constraint_ && constraint_->take(token.token)) output_.begin_answer();
     append(std::move(token));
+    if (constraint_ && !is_bound() && !output_.in_reasoning()) constraint_->end_reasoning(/*separated=*/false);
     if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && output_.in_reasoning())
         close_reasoning();
 }
@@ -222,6 +247,7 @@ void Generation::close_reasoning() {
         }
         append({{token}, std::vector<TokenLogprob>(logprobs_ > 0 ? 1 : 0, {token})});
     }
+    if (constraint_) constraint_->end_reasoning(/*separated=*/true);
 }
 
 }  // namespace qwenrt

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "core/engine/constraint.h"
 #include "core/engine/ngram_drafter.h"
 #include "core/engine/sampler.h"
 #include "core/engine/task.h"
@@ -21,6 +22,7 @@ public:
 
     void propose(int most, double row_cost) override;
     void add_outputs(Batch& batch, const Segment& segment) override;
+    void fill_masks() override;
     int consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) override;
     void deliver() override;
     void finish(FinishReason reason) noexcept override;
@@ -36,6 +38,8 @@ private:
     };
 
     [[nodiscard]] bool wants_tokens() const { return size() < max_size_; }
+    void constrain(const GenerateOptions& options);
+    [[nodiscard]] bool is_bound() const { return constraint_ && constraint_->phase() != Constraint::Phase::reasoning; }
     void score_prompt(std::span<const RowResult> results);
     [[nodiscard]] std::optional<ScoredToken> score(const RowResult& result, Token token) const;
     int sample(std::span<const RowResult> results);
@@ -48,6 +52,7 @@ private:
     std::vector<RowQuery> queries_;  // of this step's rows that are sampled
     std::optional<NgramDrafter> drafter_;
     OutputParser output_;
+    std::optional<Constraint> constraint_;
     PieceCallback on_piece_;
     std::function<void(const PrefillProgress&)> on_prefill_;
     std::optional<PrefillProgress> undelivered_progress_;

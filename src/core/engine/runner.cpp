@@ -54,6 +54,8 @@ void Runner::advance(const std::stop_token& stop) {
     drafter_.propose(chunks, requests_.unfinished());
     build_batch(chunks);
     if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || requests_.all_cancelled(chunks); })) return;
+    for (const Scheduler::Chunk& chunk : chunks)
+        task_of(chunk.sequence).attempt([&] { task_of(chunk.sequence).fill_masks(); });
     consume(chunks, start);
     drafter_.record(batch_, std::chrono::duration<double>(Clock::now() - start).count());
 }
@@ -67,7 +69,6 @@ void Runner::build_batch(Chunks chunks) {
 }
 
 void Runner::consume(Chunks chunks, Clock::time_point start) {
-    transformer_.profiler().start();
     const std::span<const RowResult> results = transformer_.results();
     const auto first_result = [&](int row) {
         return results.begin() +

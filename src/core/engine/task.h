@@ -23,6 +23,8 @@ public:
     virtual void propose(int /*most*/, double /*row_cost*/) {}
     // A query for each row of its segment that it wants to know about.
     virtual void add_outputs(Batch& batch, const Segment& segment) = 0;
+    // The rest of its queries, while the step is under way.
+    virtual void fill_masks() {}
     // Takes their results, which stay valid until after deliver(). Returns how many draft tokens were right.
     virtual int consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) = 0;
     // Runs the caller's callbacks, which may throw anything.

@@ -53,19 +53,25 @@ bool Transformer::forward(const Batch& batch, const std::function<bool()>& inter
     std::vector<bool> has_begun(executors_.size());
     for (const Block& stage : stages) {
         last_ = executors_[stage.device].get();
+        on_gpu_ = network_.devices[stage.device].is_gpu;
         if (!has_begun[stage.device]) last_->begin_step(batch);
         has_begun[stage.device] = true;
         if (residual) last_->write(Buffer::residual, *residual);
 
         const std::span<const Op> ops = needed_ops(stage.ops, batch);
         if (!last_->run(ops, monitor)) return false;
-        const bool is_end = ops.size() < stage.ops.size() || &stage == &stages.back();
-        if (!is_end) residual = last_->read(Buffer::residual);
-        last_->wait();
-        if (network_.devices[stage.device].is_gpu) profiler_.lap(Activity::gpu);
-        if (is_end) break;
+        if (ops.size() < stage.ops.size() || &stage == &stages.back()) break;
+        residual = last_->read(Buffer::residual);
+        if (on_gpu_) profiler_.lap(Activity::gpu);
     }
+    if (batch.outputs.empty()) last_->wait();
     return true;
+}
+
+std::span<const RowResult> Transformer::results() {
+    const std::span<const RowResult> found = last_->results();
+    profiler_.lap(on_gpu_ ? Activity::gpu : Activity::sampling);
+    return found;
 }
 
 void Transformer::copy_page(Page from, Page to) {

@@ -21,8 +21,8 @@ public:
     // Caches the batch's keys and values, and answers its outputs' queries. Asks `interrupted` before each layer, and
     // returns false if it says so. Then only the batch's own cache slots have changed, and they may hold anything.
     bool forward(const Batch& batch, const std::function<bool()>& interrupted);
-    // Of the last step, by output. They are valid until the next step or copy.
-    std::span<const RowResult> results() { return last_->results(); }
+    // Of the last step, by output. A GPU may be at work until this returns. They are valid until the next step or copy.
+    std::span<const RowResult> results();
 
     void copy_page(Page from, Page to);
 
@@ -38,6 +38,7 @@ private:
     std::vector<Block> stages_;                         // adjacent blocks on one device, joined
     std::optional<LentStage> lent_stage_;
     Executor* last_ = nullptr;  // that ran
+    bool on_gpu_ = false;
 };
 
 }  // namespace qwenrt

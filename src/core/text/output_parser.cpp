@@ -58,13 +58,18 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     return ends_with_think_tag(tokenizer, prompt) || leaves_block_open(last_turn(tokenizer, prompt));
 }
 
+bool begins_reply(const Tokenizer& tokenizer, std::span<const Token> prompt) {
+    return trim_start(last_turn(tokenizer, prompt)).empty();
+}
+
 OutputParser::OutputParser(const ChatTemplate& chat, const GenerateOptions& options, bool reasoning_opened)
     : tokenizer_(chat.impl().tokenizer),
       splits_reasoning_(options.split_reasoning),
       keeps_logprobs_(options.logprobs.has_value()),
+      awaits_answer_(options.grammar.has_value()),
       splitter_(splits_reasoning_ && reasoning_opened),
       tools_(options.tools),
-      trailing_calls_(most_calls(options) > 0, tools_),
+      trailing_calls_(most_calls(options) > 0 && !options.grammar, tools_),
       calls_(most_calls(options), tools_, taught_form(chat.impl())),
       stops_(options.stop) {}
 
@@ -76,6 +81,12 @@ void OutputParser::append(ScoredToken token) {
         met_stop_token_ = true;
     }
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
+}
+
+void OutputParser::begin_answer() {
+    if (!std::exchange(awaits_answer_, false)) return;
+    drop_unfinished_character();
+    splitter_.begin_answer();
 }
 
 void OutputParser::finish(bool model_ended) {
@@ -124,7 +135,7 @@ void OutputParser::add(std::string text) {
 void OutputParser::add(const ReasoningSplitter::Parts& parts) {
     reasoning_ += trailing_calls_.push(parts.reasoning);
     if (!in_reasoning()) reasoning_ += trailing_calls_.take();
-    answer_ += stops_.push(calls_.push(parts.answer));
+    if (!awaits_answer_) answer_ += stops_.push(calls_.push(parts.answer));
 }
 
 }  // namespace qwenrt

@@ -22,6 +22,9 @@ CallForm taught_form(const ChatTemplate::Impl& chat);
 // message mentions is neither.
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
+// Whether the assistant has said nothing yet, not even an empty think block.
+bool begins_reply(const Tokenizer& tokenizer, std::span<const Token> prompt);
+
 // Bytes become whole characters, these are split into reasoning, tool calls and answer, and a stop string ends the
 // answer.
 class OutputParser {
@@ -32,6 +35,8 @@ public:
     OutputParser& operator=(const OutputParser&) = delete;
 
     void append(ScoredToken token);
+    // Under a grammar, the answer is exactly what is appended from the first such call on.
+    void begin_answer();
     // For when we, and not the model, cut the text short: half a character is then no fault to show.
     void drop_unfinished_character() { decoder_ = {}; }
     // Releases all text that was held back. Only a reply that the model ended itself has its last call repaired.
@@ -54,6 +59,7 @@ private:
     const Tokenizer& tokenizer_;
     bool splits_reasoning_;
     bool keeps_logprobs_;
+    bool awaits_answer_;
     StreamDecoder decoder_;
     ReasoningSplitter splitter_;
     ToolSchemas tools_;

@@ -26,6 +26,11 @@ public:
     Parts push(std::string_view text);
     // The text that was held back as the possible beginning of a tag.
     Parts finish();
+    // Drops what is held back. All further text is answer.
+    void begin_answer() {
+        *this = ReasoningSplitter(false);
+        state_ = State::answer;
+    }
 
     [[nodiscard]] bool in_reasoning() const { return state_ == State::after_open || state_ == State::reasoning; }
     [[nodiscard]] bool in_answer() const { return state_ == State::answer; }

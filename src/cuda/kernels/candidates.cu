@@ -72,8 +72,8 @@ __global__ void __launch_bounds__(summary_threads) summarize_runs(const Candidat
 
     const int run = first_run + thread_index() / run_lanes;
     RunSummary summary = runs[thread_index() / run_lanes];
-    if (query.first_allowed >= 0 && run < run_count(search))
-        summary.banned |= ~search.tables.pages[query.first_allowed + run];
+    if (query.has_mask != 0 && run < run_count(search))
+        summary.banned |= ~search.masks[std::size_t{blockIdx.x} * run_count(search) + run];
 #pragma unroll
     for (int i = 0; i < run_tokens; i += run_lanes) {
         const int token = run * run_tokens + i + thread_index() % run_lanes;

@@ -3,6 +3,9 @@ qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling
 qwenrt_slow_cases(engine_parts)
 qwenrt_test(engine SOURCES test_async_engine.cpp test_engine.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp
             test_whole_model.cpp)
+if(QWENRT_XGRAMMAR)
+  target_sources(test_engine PRIVATE test_constraints.cpp)
+endif()
 qwenrt_test(faults SOURCES test_disturbances.cpp test_hosts.cpp test_allocation_failure.cpp
             LIBRARIES qwenrt_internal qwenrt_allocations LABELS not-sanitized)
 # The other files would take minutes there.

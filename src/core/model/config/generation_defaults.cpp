@@ -102,7 +102,7 @@ GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint) {
 
 GenerateOptions with_model_defaults(GenerateOptions options, const ModelInfo& model) {
     if (options.ignore_eos) return options;
-    if (options.stop.empty()) options.stop = model.stop;
+    if (options.stop.empty() && !options.grammar) options.stop = model.stop;
     if (!options.max_tokens) options.max_tokens = model.max_tokens;
     return options;
 }

@@ -24,7 +24,7 @@ struct GenerationDefaults {
 
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint);
 
-// Fills an empty `stop` and `max_tokens`, unless the caller ignores the model's ends.
+// Fills an empty `stop` and `max_tokens`, unless the caller ignores the model's ends. A grammar has its own stops.
 GenerateOptions with_model_defaults(GenerateOptions options, const ModelInfo& model);
 
 }  // namespace qwenrt
