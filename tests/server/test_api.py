@@ -277,9 +277,9 @@ class Tools(ApiCase):
 class Errors(ApiCase):
     def test_a_parameter_that_cannot_be_honoured_is_named(self):
         self.connect()
-        strict = [{"type": "function", "function": {"name": "f", "strict": True}}]
+        strict = [{"type": "function", "function": {"name": "f", "strict": "yes"}}]
         values = {"n": 2, "presence_penalty": 2.5, "frequency_penalty": -3, "logit_bias": {"x": 9}, "grammar": "x"}
-        values |= {"response_format": {"type": "json_object"}, "tool_choice": "required"}
+        values |= {"response_format": {"type": "json_schema"}, "tool_choice": "required"}
         values |= {"reasoning_effort": "huge", "temperature": -1, "top_p": "1", "max_tokens": 2**40, "seed": 1.5}
         values |= {"top_logprobs": 3, "stream": "yes", "stop": ["x"] * 65, "messages": []}
         for name, body in [

@@ -37,6 +37,7 @@ public:
     // Refuses any field that has not been asked for, and is not one of `harmless`.
     void refuse_others(std::initializer_list<std::string_view> harmless = {}) const;
 
+    [[nodiscard]] const std::string& path() const { return path_; }
     [[nodiscard]] bool is_text() const;
     [[nodiscard]] bool is_list() const;
     [[nodiscard]] bool is_integer() const;

@@ -5,8 +5,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/page.html)
 file(READ server/page.html page)
 file(CONFIGURE OUTPUT server/page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 
-add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/job.cpp server/memory.cpp server/model_host.cpp
-  server/monitoring.cpp server/routes.cpp
+add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/grammars.cpp server/job.cpp
+  server/memory.cpp server/model_host.cpp server/monitoring.cpp server/routes.cpp
   server/api/fields.cpp server/api/openai_reader.cpp server/api/openai_writer.cpp
   server/http/clients.cpp server/http/connection.cpp server/http/request_head.cpp server/http/server.cpp)
 target_include_directories(qwenrt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

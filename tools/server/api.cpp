@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/console.h"
+#include "server/grammars.h"
 #include "server/memory.h"
 
 namespace qwenrt::tools {
@@ -25,14 +26,14 @@ void read_cache(Parameter& body, std::string_view authorization, GenerateOptions
 }
 
 // Front ends offer their tools to every model.
-void fit_tools(Conversation& conversation, const ChatTemplate& chat_template, Service& service) {
+void fit_tools(Conversation& conversation, bool needs_call, const ChatTemplate& chat_template, Service& service) {
     auto& [messages, chat] = conversation;
     const bool has_calls = std::ranges::any_of(messages, [](const Message& one) { return !one.tool_calls.empty(); });
     if ((!has_calls && chat.tools.empty()) || chat_template.supports_tools()) return;
     constexpr std::string_view reason = "this model's chat template has no tools in Qwen's format";
-    if (has_calls) {
-        throw ApiError(400, "unsupported_parameter", fmt::format("'tool_calls' is not supported: {}", reason),
-                       "tool_calls");
+    if (has_calls || needs_call) {
+        const char* name = has_calls ? "tool_calls" : "tool_choice";
+        throw ApiError(400, "unsupported_parameter", fmt::format("'{}' is not supported: {}", name, reason), name);
     }
     std::call_once(service.tools_left_out, [&] { notice("warning: requests' tools are left out: {}", reason); });
     chat.tools.clear();
@@ -46,6 +47,31 @@ std::vector<Token> encode_prompt(Prompt prompt, const Model& model) {
         return model.tokenizer().encode(*text, {.parse_control = true, .add_bos = true});
     }
     return std::get<std::vector<Token>>(std::move(prompt));
+}
+
+std::vector<std::vector<Token>> encode_prompts(ApiRequest& request, const Model& model, Service& service) {
+    const auto& grammar = request.grammar;
+    std::vector<std::vector<Token>> encoded;
+    for (Prompt& prompt : request.prompts) {
+        if (auto* conversation = std::get_if<Conversation>(&prompt)) {
+            fit_tools(*conversation, grammar && grammar->require_tool_call, model.chat_template(), service);
+            request.options.tools = conversation->options.tools;
+        }
+        encoded.push_back(encode_prompt(std::move(prompt), model));
+    }
+    if (request.options.tools.empty()) request.options.max_tool_calls = 0;
+    return encoded;
+}
+
+// Empty if it was only for tools that are left out.
+std::optional<GrammarOptions> complete_grammar(ApiRequest& request) {
+    std::optional<GrammarOptions> grammar = std::move(request.grammar);
+    const GenerateOptions& options = request.options;
+    if (!grammar || (options.tools.empty() && request.grammar_parameter.empty())) return std::nullopt;
+    grammar->tools = options.tools;
+    grammar->parallel_tool_calls = options.max_tool_calls != 1;
+    grammar->cache_salt = options.cache_salt;
+    return grammar;
 }
 
 // A job, between its endpoint's reader and writer. A stream outlives its handler.
@@ -104,19 +130,17 @@ public:
 
 private:
     void start(const Model& model) {
-        Work work{.choices = static_cast<std::size_t>(request_->choices),
-                  .options = std::move(request_->options),
-                  .streams = streams_};
-        const auto turn = take_turn(body_bytes_);
-        for (Prompt& prompt : request_->prompts) {
-            if (auto* conversation = std::get_if<Conversation>(&prompt)) {
-                fit_tools(*conversation, model.chat_template(), service_);
-                work.options.tools = conversation->options.tools;
-                if (work.options.tools.empty()) work.options.max_tool_calls = 0;
-            }
-            work.prompts.push_back(encode_prompt(std::move(prompt), model));
+        Work work{.choices = static_cast<std::size_t>(request_->choices), .streams = streams_};
+        {
+            const auto turn = take_turn(body_bytes_);
+            work.prompts = encode_prompts(*request_, model, service_);
         }
+        if (const auto grammar = complete_grammar(*request_)) {
+            request_->options.grammar = compile_grammar(*grammar, request_->grammar_parameter, model, job_);
+        }
+        work.options = std::move(request_->options);
         writer_ = request_->make_writer(model.tokenizer());
+        writer_->begin(model, work);
         job_.start(std::move(work));
         request_.reset();
         peer_.release_body();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,8 @@ class Writer {
 public:
     virtual ~Writer() = default;
 
+    // Comes first, for a writer that reports on the prompts.
+    virtual void begin(const Model& /*model*/, const Work& /*work*/) {}
     virtual std::string whole(std::span<const Result> results) = 0;
     // The server-sent events for an answer's next update. With the last of the results, they end the stream.
     virtual std::string events(std::size_t index, const Update& update) = 0;
@@ -38,6 +41,9 @@ struct ApiRequest {
     std::vector<Prompt> prompts;
     int choices = 1;  // for each prompt
     GenerateOptions options;
+    // The tools, their limit and the salt are filled in from `options`.
+    std::optional<GrammarOptions> grammar;
+    std::string grammar_parameter;  // the field that describes the answer, if one does
     bool streams = false;
     // Called once the model is loaded.
     std::function<std::unique_ptr<Writer>(const Tokenizer&)> make_writer;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <exception>
 #include <new>
 #include <stdexcept>
@@ -30,6 +32,14 @@ public:
             default:
                 return {500, "model_error", error.what()};
         }
+    }
+
+    // For a library call that had only this parameter's value to go on.
+    static ApiError blaming(const std::string& parameter, const Error& error, const char* other_suspects = "") {
+        const bool is_invalid = error.code() == ErrorCode::invalid_argument;
+        if (!is_invalid && error.code() != ErrorCode::unsupported) return from(error);
+        return {400, is_invalid ? "invalid_value" : "unsupported_parameter",
+                fmt::format("'{}'{} cannot be used: {}", parameter, other_suspects, error.what()), parameter};
     }
 
     static ApiError from(const std::exception_ptr& thrown) {

@@ -23,6 +23,11 @@ const Model* Job::await_model(Deadline deadline) {
     return nullptr;
 }
 
+void Job::check() {
+    std::ignore = lease_->engine();
+    wait(0);
+}
+
 void Job::start(Work work) {
     work_ = std::move(work);
     submit_more();
@@ -48,11 +53,15 @@ std::vector<Job::News> Job::await_news(Deadline deadline) {
 bool Job::await(Deadline deadline) {
     const Clock::time_point now = Clock::now();
     if (deadline && now >= *deadline) return false;
-    if (peer_.leaves_before(wake_, deadline ? milliseconds_in(*deadline - now) : -1)) {
+    wait(deadline ? milliseconds_in(*deadline - now) : -1);
+    return true;
+}
+
+void Job::wait(int milliseconds) {
+    if (peer_.leaves_before(wake_, milliseconds)) {
         throw ApiError(499, "client_closed", "the client has left");  // nginx's status for this
     }
     wake_.clear();
-    return true;
 }
 
 // Each answer in the engine has a place in the queue. The others wait here, and then line up behind later requests.

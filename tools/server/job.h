@@ -49,6 +49,8 @@ public:
 
     // Null if the deadline comes first.
     const Model* await_model(Deadline deadline);
+    // For a wait elsewhere: only throws, if the client has left or the server ends its requests.
+    void check();
     void start(Work work);
     // Waits for more text, if the request streams, or for a result. Empty if the deadline comes first.
     std::vector<News> await_news(Deadline deadline);
@@ -57,6 +59,7 @@ public:
 
 private:
     bool await(Deadline deadline);
+    void wait(int milliseconds);
     void submit_more();
     void finish(std::size_t index, const Result& result);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace qwenrt::tools {
@@ -41,6 +42,11 @@ std::optional<int> read_effort(const Parameter& effort) {
     } catch (const Error&) {
         effort.reject("none, minimal, low, medium, high or xhigh");
     }
+}
+
+bool is_strict_tool(const std::string& tool) {
+    const auto strict = Parameter::parse(tool).at("function").find("strict");
+    return strict && strict->json() == "true";
 }
 
 }  // namespace
@@ -90,6 +96,36 @@ void read_thinking(Parameter& body, const std::optional<Parameter>& effort, Gene
     if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
     if (chat.enable_thinking == false) options.reasoning_budget = 0;
     if (options.reasoning_budget == 0) chat.enable_thinking = false;
+}
+
+GrammarOptions& constrain_answer(ApiRequest& request, const Parameter& field) {
+    if (!request.grammar_parameter.empty())
+        field.reject(fmt::format("left out beside '{}'", request.grammar_parameter));
+    request.grammar_parameter = field.path();
+    return request.grammar ? *request.grammar : request.grammar.emplace();
+}
+
+void read_format(Parameter& format, const std::optional<Parameter>& schema, ApiRequest& request) {
+    const Parameter type = format.at("type");
+    if (type.text() == "text") return;
+    if (type.text() != "json_object" && type.text() != "json_schema") type.reject("text, json_object or json_schema");
+    if (!schema && type.text() == "json_schema") format.reject("sent with a schema");
+    constrain_answer(request, format).json_schema = schema ? schema->json() : R"({"type": "object"})";
+}
+
+void constrain_calls(ApiRequest& request, const ChatOptions& chat, const ToolChoice& choice) {
+    const bool needs_call = choice.required || !choice.name.empty();
+    const auto is_chosen = [&](const std::string& tool) {
+        return choice.name.empty() || Parameter::parse(tool).at("function").at("name").text() == choice.name;
+    };
+    if (needs_call && std::ranges::none_of(chat.tools, is_chosen)) {
+        throw ParameterError("invalid_value", "'tool_choice' asks for a tool that is not among 'tools'", "tool_choice");
+    }
+    if (!choice.parallel) request.options.max_tool_calls = 1;
+    if (!needs_call && std::ranges::none_of(chat.tools, is_strict_tool)) return;
+    GrammarOptions& grammar = request.grammar ? *request.grammar : request.grammar.emplace();
+    grammar.require_tool_call = needs_call;
+    grammar.tool_name = choice.name;
 }
 
 }  // namespace qwenrt::tools

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/parameters.h"
-#include "qwenrt/engine.h"
+#include "server/api.h"
 
 namespace qwenrt::tools {
 
@@ -25,5 +24,20 @@ void read_sampling(Parameter& body, GenerateOptions& options);
 // elsewhere. A reader may set `chat.enable_thinking` and `options.reasoning_budget` first.
 void read_thinking(Parameter& body, const std::optional<Parameter>& effort, GenerateOptions& options,
                    ChatOptions& chat);
+
+// The grammar in which to set what `field` says of the answer. Only one field may.
+GrammarOptions& constrain_answer(ApiRequest& request, const Parameter& field);
+// The `type` in `format`: "text", "json_object", or "json_schema", whose `schema` each API puts elsewhere.
+void read_format(Parameter& format, const std::optional<Parameter>& schema, ApiRequest& request);
+
+struct ToolChoice {
+    bool required = false;
+    std::string name = {};  // of the one tool that must be called, if any
+    bool parallel = true;
+};
+
+// Once `chat` has its tools, in the form of OpenAI's chats. Those that are "strict" get valid calls whatever the
+// choice.
+void constrain_calls(ApiRequest& request, const ChatOptions& chat, const ToolChoice& choice);
 
 }  // namespace qwenrt::tools

@@ -7,21 +7,32 @@ namespace {
 
 constexpr int default_text_tokens = 16;  // OpenAI's
 
-void read_tools(Parameter& body, GenerateOptions& options, ChatOptions& chat) {
-    const auto choice = body.find("tool_choice");
+ToolChoice read_tool_choice(Parameter& given) {
+    if (!given.is_text()) {
+        given.allow_only("type", R"("function")");
+        const Parameter name = given.at("function").at("name");
+        if (name.text().empty()) name.reject("a name");
+        return {.required = true, .name = name.text()};
+    }
+    if (given.text() != "auto" && given.text() != "required") given.reject("none, auto, required or a function");
+    return {.required = given.text() == "required"};
+}
+
+void read_tools(Parameter& body, ApiRequest& request, ChatOptions& chat) {
+    auto given = body.find("tool_choice");
     const auto parallel = body.find("parallel_tool_calls");
     const auto tools = body.find("tools");
-    if (choice && choice->json() == R"("none")") return;
-    if (choice && choice->json() != R"("auto")") choice->unsupported(R"(send "auto" or "none")");
-    if (!tools) return;
-    for (Parameter& tool : tools->items()) {
+    if (given && given->json() == R"("none")") return;
+    ToolChoice choice = given ? read_tool_choice(*given) : ToolChoice();
+    choice.parallel = !parallel || parallel->flag();
+    for (Parameter& tool : tools ? tools->items() : std::vector<Parameter>()) {
         tool.allow_only("type", R"("function")");
         Parameter function = tool.at("function");
         if (const Parameter name = function.at("name"); name.text().empty()) name.reject("a name");
-        function.allow_only("strict", "false");
+        if (const auto strict = function.find("strict")) std::ignore = strict->flag();
         chat.tools.push_back(tool.json());
-        if (parallel && !parallel->flag()) options.max_tool_calls = 1;
     }
+    constrain_calls(request, chat, choice);
 }
 
 // The assistant's last message is the start of the answer, unless vLLM's two fields say otherwise.
@@ -54,7 +65,7 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
 
     GenerateOptions& options = request.options;
     read_thinking(body, body.find("reasoning_effort"), options, chat);
-    read_tools(body, options, chat);
+    read_tools(body, request, chat);
     if (const auto limit = body.find("max_completion_tokens"))
         options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto wanted = body.find("logprobs"); wanted && wanted->flag()) options.logprobs = 0;
@@ -62,7 +73,10 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
         if (!options.logprobs) top->reject("sent with \"logprobs\": true");
         options.logprobs = top->integer(0, most_logprobs);
     }
-    body.allow_only("response_format", R"({"type": "text"})");
+    if (auto format = body.find("response_format")) {
+        auto wrapper = format->find("json_schema");
+        read_format(*format, (wrapper ? *wrapper : *format).find("schema"), request);
+    }
     body.allow_only("modalities", R"(["text"])");
 }
 
