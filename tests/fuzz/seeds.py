@@ -278,7 +278,7 @@ def dictionary(target: str) -> str:
         "safetensors": ["src/core/formats/*.cpp", "src/core/model/*.cpp"],
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
-        "reply": ["src/core/text/*"],
+        "reply": ["src/core/text/*.*"],
         "server": [
             "tools/server/request*.cpp",
             "tools/server/http*.cpp",

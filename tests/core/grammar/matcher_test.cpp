@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <future>
 
 #include "core/grammar/walk.h"
@@ -20,7 +22,8 @@ Tokenizer byte_tokenizer(std::string_view last_token = "ab") {
     vocabulary.set_added(call_tag, "<tool_call>", /*special=*/true);
     vocabulary.set(two_letters, last_token, TokenKind::normal);
     vocabulary.finish();
-    TokenizerParts parts{.vocabulary = std::move(vocabulary)};
+    TokenizerParts parts{.vocabulary = std::move(vocabulary),
+                         .merges = fmt::format("{} {}\n", last_token[0], last_token[1])};
     parts.rules = Tokenizer::load("data/tiny-qwen2").impl().rules;
     return Tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
 }
