@@ -126,6 +126,7 @@ struct Result {
     std::optional<Error> error;  ///< Set with FinishReason::error. The blocking calls throw it instead.
     Timings timings;
     std::vector<ScoredToken> prompt_logprobs = {};  ///< From the prompt's second token on, if asked for.
+    std::string stop_string = {};                   ///< The one of `stop` that ended the answer, if one did.
 };
 
 using RequestId = std::uint64_t;

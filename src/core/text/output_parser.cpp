@@ -78,7 +78,7 @@ void OutputParser::append(ScoredToken token) {
     if (is_tag(bytes) || !tokenizer_.is_special(token.token)) {
         add(decoder_.push(bytes));
     } else if (!in_reasoning() && stops_.has(bytes)) {
-        met_stop_token_ = true;
+        stop_token_ = bytes;
     }
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
@@ -119,6 +119,7 @@ void OutputParser::move_into(Result& result) {
     result.text = std::move(answer_);
     result.tool_calls = std::move(calls_.calls());
     result.logprobs = std::move(logprobs_);
+    result.stop_string = std::move(stops_.matched() ? stops_.match() : stop_token_);
 }
 
 // Some vocabularies mark the tags as special tokens, which are otherwise left out.

@@ -49,7 +49,7 @@ public:
     // Whether the reply would be left with neither an answer nor a call if it ended here.
     [[nodiscard]] bool lacks_answer() const { return in_reasoning() && !trailing_calls_.found(); }
     // Whether a stop string, or the last tool call allowed, has ended the reply.
-    [[nodiscard]] bool is_complete() const { return met_stop_token_ || stops_.matched() || calls_.full(); }
+    [[nodiscard]] bool is_complete() const { return !stop_token_.empty() || stops_.matched() || calls_.full(); }
 
 private:
     [[nodiscard]] bool is_tag(std::string_view bytes) const;
@@ -66,7 +66,7 @@ private:
     TrailingCalls trailing_calls_;
     ToolCallSplitter calls_;
     StopMatcher stops_;
-    bool met_stop_token_ = false;  // a special token, which is no part of the text, that a stop string spells
+    std::string stop_token_;  // a special token, which is no part of the text, that a stop string spells
     std::string reasoning_;
     std::string answer_;
     std::vector<ScoredToken> logprobs_;

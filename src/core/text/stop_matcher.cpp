@@ -29,25 +29,24 @@ StopMatcher::StopMatcher(const std::vector<std::string>& stops) {
 }
 
 std::string StopMatcher::push(std::string_view text) {
-    if (matched_) return {};
+    if (matched()) return {};
     const std::string_view earlier = held();
     std::size_t read = 0;
-    std::size_t ended = 0;  // the length of a stop string that has just ended; of two, the longer
-    for (; read < text.size() && ended == 0; ++read) {
+    for (; read < text.size() && !matched(); ++read) {
         for (Stop& stop : stops_) {
             stop.seen = stop.advance(stop.seen, text[read]);
-            if (stop.seen == stop.text.size()) ended = std::max(ended, stop.seen);
+            // Of two that end here, the longer counts.
+            if (stop.seen == stop.text.size() && stop.seen > match_.size()) match_ = stop.text;
         }
     }
-    matched_ = ended > 0;
-    const std::size_t safe = earlier.size() + read - (matched_ ? ended : held().size());
+    const std::size_t safe = earlier.size() + read - (matched() ? match_.size() : held().size());
     std::string passed(earlier.substr(0, safe));
     passed += text.substr(0, safe - passed.size());
     return passed;
 }
 
 std::string StopMatcher::finish() {
-    std::string rest(matched_ ? "" : held());
+    std::string rest(matched() ? "" : held());
     for (Stop& stop : stops_) stop.seen = 0;
     return rest;
 }

@@ -17,7 +17,8 @@ public:
     // The text that was held back as the possible beginning of one.
     std::string finish();
     [[nodiscard]] bool has(std::string_view stop) const;
-    [[nodiscard]] bool matched() const { return matched_; }
+    [[nodiscard]] bool matched() const { return !match_.empty(); }
+    std::string& match() { return match_; }
 
 private:
     // Knuth, Morris and Pratt's search: its time for a byte does not grow with the string.
@@ -35,7 +36,7 @@ private:
     [[nodiscard]] std::string_view held() const;
 
     std::vector<Stop> stops_;
-    bool matched_ = false;
+    std::string match_;
 };
 
 }  // namespace qwenrt

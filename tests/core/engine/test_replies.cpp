@@ -70,6 +70,7 @@ TEST_CASE("stop strings span tokens, and apply to the answer only") {
     const Result result = engine.chat(sky, with({.stop = {"scatters", "\n"}}));
     CHECK(result.reasoning == sky_reasoning);
     CHECK(result.text == "The air ");
+    CHECK(result.stop_string == "scatters");
     CHECK(result.finish_reason == FinishReason::stop);
 }
 
@@ -79,6 +80,7 @@ TEST_CASE("a stop string may spell a special token") {
     const std::string before = "<think>\n" + sky_reasoning + "\n";
     const Result result = engine.chat(sky, with({.stop = {"<|next_file|>"}, .split_reasoning = false}));
     CHECK(result.text == before);
+    CHECK(result.stop_string == "<|next_file|>");
     CHECK(result.finish_reason == FinishReason::stop);
     CHECK(engine.chat(sky, with({.stop = {"next_file"}, .split_reasoning = false})).text.ends_with(sky_answer));
     CHECK(engine.chat(sky, with({.stop = {"<|next_file|>"}})).reasoning.ends_with(sky_answer));
