@@ -34,6 +34,12 @@ class Sharing(ServerCase):
             self.assertEqual(hits, [expected] * len(senders))
         self.assert_refused(self.server.fetch(TEXT, {"prompt": "x", "cache_salt": "x" * 1025}), 400, "cache_salt")
 
+    def test_a_key_is_the_same_user_in_either_header(self):
+        senders = [(None, None), (None, "a"), (None, "b"), ("Bearer a", "b"), ("Bearer ab", None), ("Bearer a", "c")]
+        senders += [("Bearer a", None), ("Bearer b", "b")]
+        hits = [self.cached({"prompt": [5] * 70}, Authorization=bearer, X_Api_Key=key) for bearer, key in senders]
+        self.assertEqual(hits, [0] * 6 + [69] * 2)
+
     def test_cache_prompt(self):
         hits = [self.cached({"prompt": [5] * 70, "cache_prompt": on}) for on in (False, True, False, True)]
         self.assertEqual(hits, [0, 0, 0, 69])

@@ -21,6 +21,13 @@ std::string host_name(std::string_view host) {
     return lower_case(name);
 }
 
+// Nothing if the header's scheme is another.
+std::optional<std::string_view> bearer_token(std::string_view authorization) {
+    constexpr std::string_view scheme = "bearer ";
+    if (!lower_case(authorization).starts_with(scheme)) return std::nullopt;
+    return trim(authorization.substr(scheme.size()));
+}
+
 // Takes the same time wherever the first difference is.
 bool is_same_secret(std::string_view given, std::string_view secret) {
     std::size_t difference = given.size() ^ secret.size();
@@ -34,10 +41,10 @@ bool is_loopback(const std::string& host) {
     return host == "localhost" || host == "::1" || (host.starts_with("127.") && is_address(host));
 }
 
-std::optional<std::string_view> bearer_token(std::string_view authorization) {
-    constexpr std::string_view scheme = "bearer ";
-    if (!lower_case(authorization).starts_with(scheme)) return std::nullopt;
-    return trim(authorization.substr(scheme.size()));
+std::string Credentials::identity() const {
+    const std::string_view token = bearer_token(authorization).value_or(authorization);
+    const std::string_view first = token.empty() ? api_key : token;
+    return fmt::format("{}:{}{}", first.size(), first, api_key == first ? "" : api_key);
 }
 
 void AccessRules::allow_origin(std::string_view origin) {
@@ -83,9 +90,9 @@ void AccessRules::check_origin(std::string_view origin, std::string_view host) c
                    fmt::format("pages from '{:.255}' may not use this server; add it with --allow-origin", page));
 }
 
-void AccessRules::check_key(std::string_view authorization) const {
-    if (!api_key) return;
-    if (const auto token = bearer_token(authorization); token && is_same_secret(*token, *api_key)) return;
+void AccessRules::check_key(const Credentials& credentials) const {
+    if (!api_key || is_same_secret(credentials.api_key, *api_key)) return;
+    if (const auto token = bearer_token(credentials.authorization); token && is_same_secret(*token, *api_key)) return;
     throw ApiError(401, "invalid_api_key", "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'");
 }
 

@@ -6,11 +6,23 @@
 #include <string>
 #include <string_view>
 
+#include "server/http.h"
+
 namespace qwenrt::tools {
 
 bool is_loopback(const std::string& host);
-// The token of an Authorization header. Nothing if its scheme is another.
-std::optional<std::string_view> bearer_token(std::string_view authorization);
+
+// The two headers that may hold a key. Anthropic's clients send either, or both.
+struct Credentials {
+    explicit Credentials(const http::Exchange& exchange)
+        : authorization(exchange.header("Authorization")), api_key(exchange.header("X-Api-Key")) {}
+
+    // Tells users apart. One key is one user, whichever header holds it.
+    [[nodiscard]] std::string identity() const;
+
+    std::string authorization;
+    std::string api_key;
+};
 
 struct AccessRules {
     std::optional<std::string> api_key;
@@ -25,7 +37,7 @@ struct AccessRules {
     void check_host(std::string_view host) const;
     // Browsers name the page that makes a request. Programs name none.
     void check_origin(std::string_view origin, std::string_view host) const;
-    void check_key(std::string_view authorization) const;
+    void check_key(const Credentials& credentials) const;
 };
 
 }  // namespace qwenrt::tools

@@ -13,7 +13,7 @@ namespace {
 constexpr std::chrono::seconds longest_silence{3};
 
 // Every request has a salt, which marks it as one user's among others. Each part is delimited by its length.
-void read_cache(Parameter& body, std::string_view authorization, GenerateOptions& options) {
+void read_cache(Parameter& body, const Credentials& credentials, GenerateOptions& options) {
     constexpr std::size_t most_bytes = 1024;
     std::string& salt = options.cache_salt.emplace();
     for (const char* name : {"prompt_cache_key", "cache_salt"}) {
@@ -21,7 +21,7 @@ void read_cache(Parameter& body, std::string_view authorization, GenerateOptions
         if (part && part->text().size() > most_bytes) part->reject(fmt::format("at most {} bytes", most_bytes));
         salt += part ? fmt::format("{}:{}", part->text().size(), part->text()) : "-";
     }
-    salt += bearer_token(authorization).value_or(authorization);
+    salt += credentials.identity();
     if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
@@ -87,7 +87,7 @@ public:
         const RoomForJson room(json);
         Parameter body = Parameter::parse(json);
         request_.emplace().options = service.settings.defaults.options;
-        read_cache(body, exchange.header("Authorization"), request_->options);
+        read_cache(body, Credentials(exchange), request_->options);
         endpoint.read(body, service.settings, *request_);
         streams_ = request_->streams;
     }

@@ -6,6 +6,7 @@
 #include <new>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 
@@ -14,7 +15,7 @@
 
 namespace qwenrt::tools {
 
-// Ends a request with an HTTP status, and a body in OpenAI's shape.
+// Ends a request with an HTTP status, and a body in the shape of the API that it called.
 class ApiError : public std::runtime_error {
 public:
     ApiError(int status, std::string code, const std::string& message, std::string parameter = "")
@@ -63,15 +64,42 @@ public:
     static ApiError out_of_memory() { return {503, "out_of_memory", "the server is out of memory; try again later"}; }
 
     [[nodiscard]] int status() const { return status_; }
-    [[nodiscard]] std::string body() const {
-        const Json error{{"message", what()},
-                         {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
-                         {"param", parameter_.empty() ? Json() : Json(parameter_)},
-                         {"code", code_}};
-        return dump({{"error", error}});
+    [[nodiscard]] std::string body(std::string_view path = "") const {
+        if (path.starts_with("/v1/messages")) return dump({{"type", "error"}, {"error", anthropic_fields()}});
+        return dump({{"error", openai_fields()}});
+    }
+
+    [[nodiscard]] Json openai_fields() const {
+        return {{"message", what()},
+                {"type", status_ < 500 ? "invalid_request_error" : "server_error"},
+                {"param", parameter_.empty() ? Json() : Json(parameter_)},
+                {"code", code_}};
+    }
+
+    [[nodiscard]] Json anthropic_fields() const {
+        // Claude Code shortens its conversation when it reads these words.
+        std::string message = code_ == "context_length_exceeded" ? "prompt is too long: " : "";
+        return {{"type", anthropic_type()}, {"message", message.append(what())}};
     }
 
 private:
+    [[nodiscard]] const char* anthropic_type() const {
+        switch (status_) {
+            case 401:
+                return "authentication_error";
+            case 403:
+                return "permission_error";
+            case 404:
+                return "not_found_error";
+            case 413:
+                return "request_too_large";
+            case 503:
+                return "overloaded_error";
+            default:
+                return status_ < 500 ? "invalid_request_error" : "api_error";
+        }
+    }
+
     int status_;
     std::string code_;
     std::string parameter_;

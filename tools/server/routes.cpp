@@ -24,7 +24,7 @@ void check_access(const AccessRules& rules, Exchange& exchange) {
     rules.check_origin(origin, host);
     if (!origin.empty()) exchange.set_header("Access-Control-Allow-Origin", origin);
     const bool is_public = exchange.method() != "POST" && (exchange.path() == "/" || exchange.path() == "/health");
-    if (!is_public && exchange.method() != "OPTIONS") rules.check_key(exchange.header("Authorization"));
+    if (!is_public && exchange.method() != "OPTIONS") rules.check_key(Credentials(exchange));
 }
 
 void answer_preflight(Exchange& exchange) {

@@ -67,7 +67,7 @@ void Connection::abandon() noexcept {
 void Connection::end() {
     release_body();
     if (refusal_) {
-        const fmt::memory_buffer response = refusal_response(refusal_->status(), refusal_->body());
+        const fmt::memory_buffer response = refusal_response(refusal_->status(), refusal_->body(target()));
         time_budget_ = timeout_;
         send_some({response.data(), response.size()});
     }

@@ -40,6 +40,8 @@ public:
     void hold() { idle_since_ = Clock::time_point::max(); }
     // The bytes that the request's body has in the budget of large ones.
     [[nodiscard]] std::size_t body_share() const { return body_share_.bytes(); }
+    // The request's path and query. Empty until its first line has been read.
+    [[nodiscard]] std::string_view target() const { return head_.target(); }
     void release_body() override { body_share_.give_back(); }
     bool leaves_before(const Wake& wake, int milliseconds) override {
         return wake.wait_beside(socket_, POLLRDHUP, milliseconds);

@@ -18,7 +18,8 @@ constexpr std::array heeded_headers{"access-control-request-headers",
                                     "expect",
                                     "host",
                                     "origin",
-                                    "transfer-encoding"};
+                                    "transfer-encoding",
+                                    "x-api-key"};
 
 constexpr std::string_view name_letters = "abcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
 
@@ -54,6 +55,11 @@ void RequestHead::take(std::string_view& bytes) {
         if (read_line(std::string_view(line_).substr(0, line_.size() - 2))) text_ += line_;
         line_.clear();
     }
+}
+
+std::string_view RequestHead::target() const {
+    const std::string_view rest = std::string_view(text_).substr(text_.find(' ') + 1);
+    return rest.substr(0, rest.find(' '));
 }
 
 bool RequestHead::read_line(std::string_view line) {

@@ -22,6 +22,7 @@ public:
     [[nodiscard]] bool is_last() const { return is_last_; }
     // The Content-Length, if there is one.
     [[nodiscard]] std::optional<std::size_t> body_bytes() const { return body_bytes_; }
+    [[nodiscard]] std::string_view target() const;
     // With only the headers that the server heeds.
     [[nodiscard]] const std::string& text() const { return text_; }
 

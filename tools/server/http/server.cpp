@@ -25,7 +25,7 @@ thread_local Connection* current_connection = nullptr;
 
 void respond(httplib::Response& response, const ApiError& error) {
     response.status = error.status();
-    response.set_content(error.body(), json_type);
+    response.set_content(error.body(current_connection->target()), json_type);
     if (error.status() == 401) response.set_header("WWW-Authenticate", "Bearer");
     if (error.status() == 503) response.set_header("Retry-After", "1");
 }
