@@ -11,7 +11,7 @@ target_link_libraries(qwenrt_internal
 add_library(qwenrt_test_main STATIC support/main.cpp)
 target_include_directories(qwenrt_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qwenrt_test_main PUBLIC Catch2::Catch2)
-target_compile_options(qwenrt_test_main PUBLIC -O0)
+target_compile_options(qwenrt_test_main PUBLIC -O0 PRIVATE -g0 -fno-sanitize=all)
 
 # Replaces operator new in a program that links it.
 add_library(qwenrt_allocations OBJECT support/allocations.cpp)

@@ -16,6 +16,9 @@ from pathlib import Path
 
 Flags = tuple[str, ...]
 
+# Kernels, and the stand-in for the CUDA backend, define the same names as their neighbours.
+REPEATS_NAMES = re.compile(r"\.cu$|/isa/|/absent\.cpp$")
+
 
 def united_sources(unit: Path) -> list[Path]:
     """What a translation unit of CMake's unity builds includes; any other stands for itself."""
@@ -37,6 +40,27 @@ def read_flags(build: Path) -> dict[Path, Flags]:
     return flags
 
 
+def gather(sources: list[Path], flags: dict[Path, Flags]) -> list[tuple[list[Path], Flags]]:
+    """The translation units, largest first: as a rule one for each folder, with the flags of all its files."""
+    units: dict[Path, list[Path]] = {}
+    folders_with_main = set()
+    # In the build's order, which its unity builds have proved.
+    for source in sorted(sources, key=[*flags, *sources].index):
+        # A file without flags belongs to another configuration.
+        stands_apart = source not in flags or bool(REPEATS_NAMES.search(source.as_posix()))
+        if re.search(r"(?m)^(int main|BENCHMARK_MAIN)\(", source.read_text(encoding="utf-8")):
+            stands_apart |= source.parent in folders_with_main
+            folders_with_main.add(source.parent)
+        units.setdefault(source if stands_apart else source.parent, []).append(source)
+
+    def flags_of(source: Path) -> Flags:
+        neighbours = (own for other, own in flags.items() if other.parent == source.parent)
+        return flags.get(source) or next(neighbours, None) or sys.exit(f"{source} has no C++ compile command")
+
+    largest_first = sorted(units.values(), key=len, reverse=True)
+    return [(unit, sum(dict.fromkeys(map(flags_of, unit)), ())) for unit in largest_first]
+
+
 def check(sources: list[Path], flags: Flags) -> str:
     """The findings, or an empty string."""
     *others, last = sources
@@ -46,6 +70,7 @@ def check(sources: list[Path], flags: Flags) -> str:
     if result.returncode == 0:
         return ""
     if others and "[clang-diagnostic-error]" in result.stdout:
+        print(f"{last.parent} does not compile as one unit, which slows the check", file=sys.stderr)
         size = (len(sources) + 1) // 2 if len(sources) > 5 else 1
         return "".join(check(sources[first : first + size], flags) for first in range(0, len(sources), size))
     return result.stdout or result.stderr or f"clang-tidy failed on {last}\n"
@@ -58,19 +83,9 @@ def main() -> int:
     parser.add_argument("sources", type=Path, nargs="+")
     arguments = parser.parse_args()
 
-    flags = read_flags(arguments.build)
-    groups: dict[tuple[Path, Flags], list[Path]] = {}
-    for source in map(Path.resolve, arguments.sources):
-        if source in flags:
-            groups.setdefault((source.parent, flags[source]), []).append(source)
-        elif neighbours := [other for other in flags if other.parent == source.parent]:
-            groups[source, flags[neighbours[0]]] = [source]  # It belongs to another configuration.
-        else:
-            sys.exit(f"{source} has no C++ compile command in {arguments.build}")
-
-    largest_first = sorted(groups, key=lambda key: -len(groups[key]))
+    units = gather([source.resolve() for source in arguments.sources], read_flags(arguments.build))
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        findings = "".join(pool.map(lambda key: check(groups[key], key[1]), largest_first))
+        findings = "".join(pool.map(lambda unit: check(*unit), units))
     print(findings, end="")
     return 1 if findings else 0
 

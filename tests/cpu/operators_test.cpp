@@ -17,7 +17,7 @@ ProductKernels simulated_avx512_bf16_product();
 namespace {
 
 Kernels tier_kernels(const std::string& tier) {
-#ifdef __x86_64__
+#ifdef QWENRT_HAS_SIMDE_TIER
     if (tier == "avx512-simde") {
         Kernels kernels = simulated_avx512_kernels();
         kernels.products[static_cast<std::size_t>(TensorType::bf16)] = simulated_avx512_bf16_product();

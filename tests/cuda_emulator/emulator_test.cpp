@@ -16,7 +16,7 @@ namespace {
 
 constexpr int words = 64;
 using Words = std::array<int, words>;
-using Kernel = void (*)(int*);
+using TestKernel = void (*)(int*);
 
 // A GPU with one stream and one allocation, which every kernel receives.
 struct Bench {
@@ -26,7 +26,8 @@ struct Bench {
         REQUIRE(cudaMalloc(reinterpret_cast<void**>(&data), sizeof(Words)) == cudaSuccess);
     }
 
-    cudaError_t launch(Kernel kernel, int threads = words, std::size_t shared_bytes = sizeof(Words), dim3 blocks = 1) {
+    cudaError_t launch(TestKernel kernel, int threads = words, std::size_t shared_bytes = sizeof(Words),
+                       dim3 blocks = 1) {
         cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticStreamSerialization, {overlap ? 1 : 0}};
         const cudaLaunchConfig_t config{blocks, dim3(threads), shared_bytes, stream, &attribute, 1};
         return cudaLaunchKernelEx(&config, kernel, data);
@@ -38,7 +39,7 @@ struct Bench {
         return values;
     }
 
-    std::string faults_of(Kernel kernel) {
+    std::string faults_of(TestKernel kernel) {
         launch(kernel);
         cudaStreamSynchronize(stream);
         return machine.faults();
@@ -90,7 +91,7 @@ TEST_CASE("A seed decides the shuffled order") {
 }
 
 TEST_CASE("Kernel faults are reported by kind") {
-    const auto [report, kernel] = GENERATE(table<std::string, Kernel>({
+    const auto [report, kernel] = GENERATE(table<std::string, TestKernel>({
         {"offset 256 of 256 bytes on GPU 0", [](int* out) { out[0] = out[threadIdx.x + 1]; }},
         {"offset 256 of 256 bytes on GPU 0", [](int* out) { out[threadIdx.x + 1] = 0; }},
         {"out-of-bounds access to 4 bytes at offset -4", [](int* out) { __ldg(out - 1); }},
@@ -115,7 +116,7 @@ TEST_CASE("The reversed order guards the start of an allocation") {
 }
 
 TEST_CASE("An instruction needs a GPU that has it") {
-    const Kernel multiply = [](int*) {
+    const TestKernel multiply = [](int*) {
         int sums[4] = {};
         mma_s8_m8n8k16(sums[0], sums[1], 0, 0);
         mma_s8_m16n8k16(sums, 0, 0, 0);
@@ -128,7 +129,7 @@ TEST_CASE("An instruction needs a GPU that has it") {
 TEST_CASE("An asynchronous copy is poison until the wait that covers it") {
     Bench bench;
     cudaMemsetAsync(bench.data, 0, sizeof(Words), bench.stream);
-    const Kernel copy_twice = [](int* out) {
+    const TestKernel copy_twice = [](int* out) {
         for (int group = 0; group < 2; ++group) {
             shared_words()[4 * group] = 5;
             copy_async(shared_words() + 4 * group, out + 4);
@@ -225,7 +226,7 @@ TEST_CASE("A graph keeps the arguments that it captured") {
 }
 
 TEST_CASE("A bulk copy arrives only when it is waited for") {
-    const Kernel copy = [](int* data) {
+    const TestKernel copy = [](int* data) {
         auto* barrier = reinterpret_cast<std::uint64_t*>(shared_words() + 32);
         data[threadIdx.x] = 7;
         if (threadIdx.x == 0) init_copy_barrier(barrier);

@@ -44,16 +44,16 @@ std::vector<CandidateCase> candidate_cases(Random& random, int vocabulary) {
     std::vector<TokenBias> biases;
     for (Token token = 1; token < vocabulary; token += 1 + static_cast<int>(random() % (vocabulary / 1000 + 3)))
         biases.push_back({token, random() % 5 == 0 ? ban : random_floats(random, 1, 8)[0]});
-    std::vector<std::uint32_t> half(mask_words(vocabulary));
-    std::ranges::generate(half, [&] { return static_cast<std::uint32_t>(random()); });
-    std::vector<std::uint32_t> three(half.size());
+    std::vector<std::uint32_t> coin_flips(mask_words(vocabulary));
+    std::ranges::generate(coin_flips, [&] { return static_cast<std::uint32_t>(random()); });
+    std::vector<std::uint32_t> three(coin_flips.size());
     for (const Token token : {2, vocabulary / 2, vocabulary - 1}) three[token / 32] |= 1U << token % 32;
     const auto early_lead = [](int token, float logit) { return token < 180 ? logit + 12 : logit; };
     const auto rising = [](int token, float) { return static_cast<float>(token) / 64; };
     constexpr float infinity = std::numeric_limits<float>::infinity();
     return {
         {"greedy", with(vocabulary - 1, 50), 1},
-        {"all adjustments", changed(early_lead), max_candidates, 9, 1.3F, every_third, biases, half},
+        {"all adjustments", changed(early_lead), max_candidates, 9, 1.3F, every_third, biases, coin_flips},
         {"most candidates", logits(), max_candidates},
         {"ties", changed([](int, float logit) { return std::round(logit / 4); }), 40},
         {"zeros of both signs", changed([](int, float logit) { return logit * 0; }), 20},

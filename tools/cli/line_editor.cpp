@@ -60,12 +60,12 @@ char* current_prompt(EditLine* editor) {
     return static_cast<std::string*>(prompt)->data();
 }
 
-struct Line {
+struct TypedLine {
     const char* text = nullptr;
     bool interrupted = false;
 };
 
-Line read_line(EditLine* editor) {
+TypedLine read_line(EditLine* editor) {
     const Keyboard keyboard(editor);
     int count = 0;
     const char* text = el_gets(editor, &count);
@@ -106,7 +106,7 @@ std::optional<std::string> LineEditor::read_message() {
     std::string message;
     while (true) {
         impl_->prompt = message.empty() ? "> " : ". ";
-        const Line line = read_line(impl_->editor.get());
+        const TypedLine line = read_line(impl_->editor.get());
         if (line.text == nullptr) {
             write_status("\n");
             if (!line.interrupted) return std::nullopt;

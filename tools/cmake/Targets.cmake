@@ -33,6 +33,11 @@ function(qwenrt_warnings target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 endfunction()
 
+# For code that mostly waits, for a model or the network. Full optimization would only lengthen the build.
+function(qwenrt_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endfunction()
+
 # One part of libqwenrt. Parts are object libraries, so that tests can reach what the library hides.
 function(qwenrt_part target)
   add_library(${target} OBJECT ${ARGN})

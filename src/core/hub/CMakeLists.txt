@@ -5,6 +5,5 @@ qwenrt_part(qwenrt_hub_objects
   blob.cpp cache.cpp documents.cpp download.cpp files.cpp http.cpp names.cpp preview.cpp remote.cpp selection.cpp
   settings.cpp url.cpp)
 target_link_libraries(qwenrt_hub_objects PRIVATE CURL::libcurl OpenSSL::Crypto)
-# Downloads wait for the network, so optimizing this code would only lengthen the build.
-target_compile_options(qwenrt_hub_objects PRIVATE -O1)
+qwenrt_optimize_lightly(qwenrt_hub_objects)
 qwenrt_library(qwenrt_hub hub qwenrt_hub_objects qwenrt_reading)
