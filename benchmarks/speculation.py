@@ -23,14 +23,14 @@ def main() -> None:
     parser.add_argument("flags", nargs="+", help="for qwen-cli, after --")
     arguments = parser.parse_args()
 
-    guessing = [arguments.qwen_cli, "--json", "--seed", "1", *arguments.flags]
-    plain = [*guessing, "--no-speculation"]
+    speculating = [arguments.qwen_cli, "--json", "--seed", "1", *arguments.flags]
+    plain = [*speculating, "--no-speculation"]
     ratios = []
     for index in range(max(arguments.rounds, 1)):
         if index % 2 == 0:
-            on, off = answer(guessing), answer(plain)
+            on, off = answer(speculating), answer(plain)
         else:
-            off, on = answer(plain), answer(guessing)
+            off, on = answer(plain), answer(speculating)
         if on["tokens"] != off["tokens"]:
             sys.exit("speculation changed the text")
         if len(on["tokens"]) < 2:

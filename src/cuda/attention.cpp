@@ -31,7 +31,7 @@ Attention PagedAttention::over(std::byte* cache, float* heads) const {
     return {step_.tables(), heads, cache, shape_.page_layout(), shape_.heads, shape_.kv_heads, shape_.head_size};
 }
 
-HeadTurns PagedAttention::turns_of(const DeviceAttention& weights) const {
+RopeSettings PagedAttention::rope_of(const DeviceAttention& weights) const {
     return {.frequencies = frequencies_.data<float>(),
             .magnitude = rope_magnitude_,
             .qk_norm = shape_.qk_norm,
@@ -45,13 +45,12 @@ void PagedAttention::attend_decode_rows(const Attention& attention, const Device
                                         int rows) const {
     if (fuses_decode_attention(queue_.hardware.tier, shape_.head_size)) {
         for (int first = 0; first < rows; first += fused_rows) {
-            launch_fused_attention(queue_,
-                                   {attention, turns_of(weights), qkv, first, std::min(fused_rows, rows - first),
-                                    most_key_splits(shape_), partials_, arrivals_.data<unsigned>()});
+            launch_fused_attention(queue_, {attention, rope_of(weights), qkv, first, std::min(fused_rows, rows - first),
+                                            most_key_splits(shape_), partials_, arrivals_.data<unsigned>()});
         }
         return;
     }
-    launch_rope(queue_, attention, turns_of(weights), qkv, nullptr, 0, rows);
+    launch_rope(queue_, attention, rope_of(weights), qkv, nullptr, 0, rows);
     for (int first = 0; first < rows; first += split_rows) {
         launch_decode_attention(queue_, attention, first, std::min(split_rows, rows - first), partials_);
     }
@@ -59,7 +58,7 @@ void PagedAttention::attend_decode_rows(const Attention& attention, const Device
 
 void PagedAttention::attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
                                         const float* bias, RowCounts rows) const {
-    launch_rope(queue_, attention, turns_of(weights), qkv, bias, rows.decode, rows.all - rows.decode);
+    launch_rope(queue_, attention, rope_of(weights), qkv, bias, rows.decode, rows.all - rows.decode);
     launch_prompt_attention(queue_, attention, step_.prompt_tile_queries(), step_.decode_tiles(), step_.prompt_tiles());
 }
 

@@ -38,7 +38,7 @@ public:
     void copy_page(Page from, Page to) const;
 
 private:
-    [[nodiscard]] HeadTurns turns_of(const DeviceAttention& weights) const;
+    [[nodiscard]] RopeSettings rope_of(const DeviceAttention& weights) const;
 
     DeviceShape shape_;
     float rope_magnitude_;

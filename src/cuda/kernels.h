@@ -141,7 +141,7 @@ struct Attention {
     int next_first_row = 0;
 };
 
-struct HeadTurns {
+struct RopeSettings {
     const float* frequencies;  // RoPE's
     float magnitude;
     QkNorm qk_norm;
@@ -152,7 +152,7 @@ struct HeadTurns {
 };
 
 // Adds any bias, normalizes and rotates queries into attention.out and keys into the cache, and copies values there.
-void launch_rope(const Queue& queue, const Attention& attention, const HeadTurns& turns, const float* qkv,
+void launch_rope(const Queue& queue, const Attention& attention, const RopeSettings& settings, const float* qkv,
                  const float* bias, int first_row, int rows);
 
 // In float32, after launch_rope(). At most split_rows rows. `partials` is scratch.
@@ -160,7 +160,7 @@ void launch_decode_attention(const Queue& queue, const Attention& attention, int
 
 struct FusedAttention {
     Attention attention;
-    HeadTurns turns;
+    RopeSettings rope;
     const float* qkv;
     int first_row;
     int rows;            // at most fused_rows

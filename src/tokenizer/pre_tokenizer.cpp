@@ -136,17 +136,17 @@ private:
             : most_steps_(max_steps_per_byte * std::min(text_size + 1, max_credited_bytes)),
               steps_per_byte_(max_steps_per_byte / std::max<std::size_t>(patterns, 1)) {}
 
-        void begin_at(std::size_t position) { settled_ = position_ = position; }
+        void begin_at(std::size_t position) { refilled_at_ = position_ = position; }
 
         // The pattern has done with the text before `position`, and earns its share of steps for it.
-        void resolve_options(std::size_t position) {
-            steps_left_ = std::min(steps_left_ + (steps_per_byte_ * (position - settled_)), most_steps_);
-            settled_ = position;
+        void refill(std::size_t position) {
+            steps_left_ = std::min(steps_left_ + (steps_per_byte_ * (position - refilled_at_)), most_steps_);
+            refilled_at_ = position;
         }
 
         static int count(pcre2_callout_block* match, void* self) {
             Meter& meter = *static_cast<Meter*>(self);
-            if (match->start_match > meter.settled_) meter.resolve_options(match->start_match);
+            if (match->start_match > meter.refilled_at_) meter.refill(match->start_match);
             const auto [from, to] = std::minmax(meter.position_, match->current_position);
             const std::size_t steps = 1 + to - from;
             if (steps > meter.steps_left_) return PCRE2_ERROR_MATCHLIMIT;
@@ -158,7 +158,7 @@ private:
     private:
         std::size_t most_steps_, steps_per_byte_;
         std::size_t steps_left_ = most_steps_;
-        std::size_t settled_ = 0, position_ = 0;
+        std::size_t refilled_at_ = 0, position_ = 0;
     };
 
     // The next match, or an empty range at the end of the text.
@@ -176,7 +176,7 @@ private:
             fail(ErrorCode::unsupported, "the tokenizer's pattern failed on this text: {}", error_text(status));
         }
         const PCRE2_SIZE* range = pcre2_get_ovector_pointer(match_.get());
-        meter_.resolve_options(range[1]);
+        meter_.refill(range[1]);
         return {range[0], range[1]};
     }
 

@@ -43,8 +43,8 @@ std::string Machine::faults() const { return installed->faults; }
 void Machine::fail_allocation_after(int successes) { installed->allocations_before_failure = successes; }
 void Machine::withhold(int ordinal, std::uint64_t bytes) { installed->gpus.at(ordinal).withheld_bytes = bytes; }
 
-Runtime::Runtime(Setup machine_setup)
-    : setup(std::move(machine_setup)),
+Runtime::Runtime(Setup chosen_setup)
+    : setup(std::move(chosen_setup)),
       blocks{Block(setup.order, setup.seed + 1), Block(setup.order, setup.seed + 2)},
       random(setup.seed) {
     for (const GpuProfile& profile : setup.gpus) gpus.push_back({profile});

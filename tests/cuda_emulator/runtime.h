@@ -77,7 +77,7 @@ struct Refusal {
 };
 
 struct Runtime {
-    explicit Runtime(Setup machine_setup);
+    explicit Runtime(Setup chosen_setup);
 
     // Records a call that a correct program never makes, and refuses it.
     [[noreturn]] void misuse(cudaError_t status, const std::string& problem);

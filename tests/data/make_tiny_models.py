@@ -18,7 +18,16 @@ from gguf import GGMLQuantizationType as Type
 from safetensors.torch import save_file
 from tiny_gguf import Stored, encode, write_gguf
 from tiny_packed import Recipe, pack
-from tiny_text import HUNYUAN_TEXT, LLAMA_TEXT, PASSAGE, QWEN_TEXT, TextSide, lessons, make_tokenizer, write_text_files
+from tiny_text import (
+    HUNYUAN_TEXT,
+    LLAMA_TEXT,
+    PASSAGE,
+    QWEN_TEXT,
+    TokenizerSpec,
+    lessons,
+    make_tokenizer,
+    write_text_files,
+)
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
 
@@ -175,15 +184,15 @@ def write_folder(folder: Path, settings: dict[str, Any], tensors: dict[str, Any]
     (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
 
 
-def write_both_formats(name: str, settings: dict[str, Any], model: Any, side: TextSide, kind: Type) -> None:
-    tokenizer, folder = make_tokenizer(side), HERE / name
+def write_both_formats(name: str, settings: dict[str, Any], model: Any, spec: TokenizerSpec, kind: Type) -> None:
+    tokenizer, folder = make_tokenizer(spec), HERE / name
     dtype = {Type.BF16: torch.bfloat16, Type.F16: torch.float16}[kind]
     tensors = {key: parameter.detach().to(dtype) for key, parameter in model.named_parameters()}
     for key, parameter in model.named_parameters():
         parameter.data = tensors[key].float()
     write_folder(folder, settings, tensors)
-    write_text_files(side, tokenizer, folder)
-    write_gguf(HERE / f"{name}.gguf", model, store(model, itertools.repeat(kind)), side, tokenizer)
+    write_text_files(spec, tokenizer, folder)
+    write_gguf(HERE / f"{name}.gguf", model, store(model, itertools.repeat(kind)), spec, tokenizer)
     write_expected(name, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenizer)
 
 
@@ -227,8 +236,8 @@ def main() -> None:
     }
     for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *RECIPES]:
         if name in plain:
-            settings, side = plain[name]
-            write_both_formats(name, settings, random_model(settings), side, Type.F16)
+            settings, spec = plain[name]
+            write_both_formats(name, settings, random_model(settings), spec, Type.F16)
         elif name in RECIPES:
             write_packed(name, RECIPES[name])
         else:

@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
-from tiny_text import TextSide
+from tiny_text import TokenizerSpec
 from tokenizers import Tokenizer
 
 Array: TypeAlias = NDArray[Any]
@@ -60,32 +60,32 @@ def add_shape(writer: gguf.GGUFWriter, model: Any) -> None:
         writer.add_tensor("rope_freqs.weight", (unscaled / model.model.rotary_emb.inv_freq.numpy()).astype(np.float32))
 
 
-def add_text(writer: gguf.GGUFWriter, side: TextSide, tokenizer: Tokenizer, rows: int) -> None:
+def add_text(writer: gguf.GGUFWriter, spec: TokenizerSpec, tokenizer: Tokenizer, rows: int) -> None:
     tokens = [tokenizer.id_to_token(row) or f"[PAD{row}]" for row in range(rows)]
     kinds = {
-        **dict.fromkeys(side.control, gguf.TokenType.CONTROL),
-        **dict.fromkeys(side.user_defined, gguf.TokenType.USER_DEFINED),
+        **dict.fromkeys(spec.control, gguf.TokenType.CONTROL),
+        **dict.fromkeys(spec.user_defined, gguf.TokenType.USER_DEFINED),
         **dict.fromkeys(tokens[tokenizer.get_vocab_size() :], gguf.TokenType.UNUSED),
     }
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(side.pre)
+    writer.add_tokenizer_pre(spec.pre)
     writer.add_token_list(tokens)
     writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
-    writer.add_eos_token_id(tokenizer.token_to_id(side.end_of_turn))
-    writer.add_add_bos_token(side.bos is not None)
-    writer.add_bos_token_id(tokenizer.token_to_id(side.bos or "<|endoftext|>"))
-    writer.add_chat_template(side.template)
+    writer.add_eos_token_id(tokenizer.token_to_id(spec.end_of_turn))
+    writer.add_add_bos_token(spec.bos is not None)
+    writer.add_bos_token_id(tokenizer.token_to_id(spec.bos or "<|endoftext|>"))
+    writer.add_chat_template(spec.template)
 
 
-def write_gguf(path: Path, model: Any, stored: Stored, side: TextSide, tokenizer: Tokenizer) -> None:
+def write_gguf(path: Path, model: Any, stored: Stored, spec: TokenizerSpec, tokenizer: Tokenizer) -> None:
     config = model.config
     is_llama = config.model_type == "llama"
     architecture = gguf.MODEL_ARCH[config.model_type.replace("_v1", "").upper()]
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(path.stem)
     add_shape(writer, model)
-    add_text(writer, side, tokenizer, config.vocab_size)
+    add_text(writer, spec, tokenizer, config.vocab_size)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for name, (kind, data) in stored.items():
         reordered = is_llama and name.endswith(("q_proj.weight", "k_proj.weight"))

@@ -38,7 +38,7 @@ DIALOGUES = [
 
 
 @dataclass(frozen=True)
-class TextSide:
+class TokenizerSpec:
     control: tuple[str, ...]
     user_defined: tuple[str, ...]
     template: str
@@ -47,20 +47,20 @@ class TextSide:
     pre: str = "qwen2"
 
 
-QWEN_TEXT = TextSide(
+QWEN_TEXT = TokenizerSpec(
     control=("<|endoftext|>", "<|im_start|>", "<|im_end|>"),
     user_defined=("<think>", "</think>"),
     template=TURNS + "{% if enable_thinking is defined and not enable_thinking %}"
     "{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}{% endif %}",
 )
-LLAMA_TEXT = TextSide(
+LLAMA_TEXT = TokenizerSpec(
     control=("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|begin_of_text|>"),
     user_defined=(),
     template="{{ bos_token }}" + TURNS + "{% endif %}",
     bos="<|begin_of_text|>",
 )
 # Hunyuan-MT's turns. The user's ends by opening the assistant's.
-HUNYUAN_TEXT = TextSide(
+HUNYUAN_TEXT = TokenizerSpec(
     control=("<|endoftext|>", "<|startoftext|>", "<|eos|>", "<|extra_0|>", "<|extra_4|>"),
     user_defined=(),
     template="{% set ends = {'system': '<|extra_4|>', 'user': '<|extra_0|>', 'assistant': '<|eos|>'} %}"
@@ -90,7 +90,7 @@ def lessons() -> list[tuple[str, str]]:
     return pairs
 
 
-def make_tokenizer(side: TextSide) -> Tokenizer:
+def make_tokenizer(spec: TokenizerSpec) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
@@ -106,21 +106,21 @@ def make_tokenizer(side: TextSide) -> Tokenizer:
         vocab_size=BPE_TOKENS, initial_alphabet=pre_tokenizers.ByteLevel.alphabet(), show_progress=False
     )
     tokenizer.train_from_iterator([text.encode("ascii", "ignore").decode() for text in texts], trainer)
-    tokenizer.add_special_tokens(list(side.control))
-    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in side.user_defined])
-    if side.bos:
+    tokenizer.add_special_tokens(list(spec.control))
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in spec.user_defined])
+    if spec.bos:
         tokenizer.post_processor = processors.TemplateProcessing(
-            single=f"{side.bos} $A", special_tokens=[(side.bos, tokenizer.token_to_id(side.bos))]
+            single=f"{spec.bos} $A", special_tokens=[(spec.bos, tokenizer.token_to_id(spec.bos))]
         )
     return tokenizer
 
 
-def write_text_files(side: TextSide, tokenizer: Tokenizer, folder: Path) -> None:
+def write_text_files(spec: TokenizerSpec, tokenizer: Tokenizer, folder: Path) -> None:
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     files = {
-        "tokenizer_config.json": {"bos_token": side.bos, "eos_token": side.end_of_turn, "chat_template": side.template},
+        "tokenizer_config.json": {"bos_token": spec.bos, "eos_token": spec.end_of_turn, "chat_template": spec.template},
         "generation_config.json": {
-            "eos_token_id": [tokenizer.token_to_id(t) for t in (side.end_of_turn, "<|endoftext|>")]
+            "eos_token_id": [tokenizer.token_to_id(t) for t in (spec.end_of_turn, "<|endoftext|>")]
         },
     }
     for name, content in files.items():

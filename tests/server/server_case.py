@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
-from harness import PATIENCE, QWEN, ToolCase, edit_json, read_json
+from harness import QWEN, TIMEOUT, ToolCase, edit_json, read_json
 
 CHAT = "/v1/chat/completions"
 TEXT = "/v1/completions"
@@ -24,7 +24,7 @@ def user(content):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.005)
@@ -54,7 +54,7 @@ class Server:
         )
 
     def connect(self, data=b""):
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=TIMEOUT)
         connection.sendall(data)
         return connection
 

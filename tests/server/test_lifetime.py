@@ -3,7 +3,7 @@
 import socket
 import unittest
 
-from harness import DATA, HELLO, PATIENCE, QWEN_GGUF, SANITIZED
+from harness import DATA, HELLO, QWEN_GGUF, SANITIZED, TIMEOUT
 from server_case import CHAT, ENDLESS, SHORT, TEXT, ServerCase, read_response, user, wait_until
 
 
@@ -61,7 +61,7 @@ class Lifetime(ServerCase):
             self.assertIsNone(server.process.poll())
         self.assertEqual(read_response(waiting[0])[2]["choices"][0]["message"]["content"], HELLO)
         self.assertTrue(read_response(waiting[1])[2].endswith("[DONE]\n\n"))
-        self.assertEqual(server.process.wait(PATIENCE), 0)
+        self.assertEqual(server.process.wait(TIMEOUT), 0)
 
     def test_a_second_signal_ends_the_rest_with_an_error(self):
         server = self.serve(model=self.long_model())
@@ -73,7 +73,7 @@ class Lifetime(ServerCase):
             server.process.terminate()
             self.assert_refused(read_response(whole), 503, "shutting down")
             self.assertIn("shutting_down", read_response(stream)[2].split("data: ")[-1])
-        self.assertEqual(server.process.wait(PATIENCE), 0)
+        self.assertEqual(server.process.wait(TIMEOUT), 0)
 
 
 if __name__ == "__main__":

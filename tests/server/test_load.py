@@ -9,7 +9,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from harness import BIN, HELLO, PATIENCE, QWEN, SANITIZED
+from harness import BIN, HELLO, QWEN, SANITIZED, TIMEOUT
 from server_case import CHAT, ENDLESS, LONG_PROMPT, TEXT, ServerCase, read_response, user, wait_until
 
 CANCELLED = 'qwenrt_generations_total{reason="cancelled"}'
@@ -84,7 +84,7 @@ class Crowds(ServerCase):
         script = Path(__file__).resolve().parents[2] / "benchmarks/server.py"
         command = [sys.executable, "-B", script, "soak", f"--requests={requests}", "--qwen-server", BIN / "qwen-server"]
         command += ["--", "-m", QWEN, "-t", "1", "-c", "512"]
-        done = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=5 * PATIENCE)
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True, timeout=5 * TIMEOUT)
         self.assertEqual(done.returncode, 0, done.stderr)
         report = json.loads(done.stdout)
         self.assertEqual((report["requests"], report["failures"]), (requests, []))

@@ -17,7 +17,7 @@ DATA = Path(__file__).resolve().parents[1] / "data"
 QWEN = DATA / "tiny-qwen2"
 QWEN_GGUF = DATA / "tiny-qwen2.gguf"
 LLAMA = DATA / "tiny-llama"
-PATIENCE = 120  # seconds; only a hang reaches it
+TIMEOUT = 120  # seconds; only a hang reaches it
 # Sanitizers are slow, and hold freed memory back.
 SANITIZED = re.search(b"__[at]san_init", (BIN / "qwen-cli").read_bytes()) is not None
 
@@ -85,7 +85,7 @@ class ToolCase(unittest.TestCase):
         if piped is not None:
             options["stdin"] = subprocess.PIPE
         process = self.start(tool, *arguments, **options)
-        output, messages = process.communicate(piped, timeout=PATIENCE)
+        output, messages = process.communicate(piped, timeout=TIMEOUT)
         self.messages = (messages or b"").decode(errors="replace")
         self.assertEqual(process.returncode, status, self.messages[-2000:])
         return (output or b"").decode()

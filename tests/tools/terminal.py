@@ -6,7 +6,7 @@ import select
 import struct
 import termios
 
-from harness import PATIENCE
+from harness import TIMEOUT
 
 
 class Terminal:
@@ -46,11 +46,11 @@ class Terminal:
     def finish(self, status=0):
         while more := self.read_some():
             self.unread += more
-        self.case.assertEqual(self.process.wait(PATIENCE), status, self.unread[-2000:])
+        self.case.assertEqual(self.process.wait(TIMEOUT), status, self.unread[-2000:])
         return self.unread.decode()
 
     def read_some(self):
         try:
-            return os.read(self.master, 65536) if select.select([self.master], [], [], PATIENCE)[0] else b""
+            return os.read(self.master, 65536) if select.select([self.master], [], [], TIMEOUT)[0] else b""
         except OSError:  # the tool has ended
             return b""

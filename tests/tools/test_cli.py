@@ -5,7 +5,7 @@ import re
 import signal
 import unittest
 
-from harness import COUNT, DATA, HELLO, LLAMA, PATIENCE, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase
+from harness import COUNT, DATA, HELLO, LLAMA, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, TIMEOUT, ToolCase
 from terminal import Terminal
 
 
@@ -91,7 +91,7 @@ class Answers(ToolCase):
             process = self.start("qwen-cli", *endless, *flags)
             self.assertEqual(os.read(process.stdout.fileno(), 1), b"H")
             process.send_signal(signal.SIGINT)
-            _, messages = process.communicate(timeout=PATIENCE)
+            _, messages = process.communicate(timeout=TIMEOUT)
             self.assertEqual(process.returncode, -signal.SIGINT)
             self.assertIn(b"interrupted", messages)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import unittest
 
-from harness import BIN, DATA, PATIENCE, QWEN_GGUF, ToolCase
+from harness import BIN, DATA, QWEN_GGUF, TIMEOUT, ToolCase
 
 SCRIPT = DATA.parents[1] / "benchmarks/compare.py"
 
@@ -27,7 +27,7 @@ class Compare(ToolCase):
     def compare(self, ours, *arguments, status=0):
         command = [sys.executable, SCRIPT, "-m", QWEN_GGUF, "-t", "1", "--ours", ours, *arguments]
         done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=PATIENCE
+            command, cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=TIMEOUT
         )
         self.messages = done.stderr
         self.assertEqual(done.returncode, status, done.stderr)

@@ -170,7 +170,7 @@ class Loading(ToolCase):
         self.assertEqual(self.messages.count(summary + "\n"), 1)
         self.assertRegex(summary, "layers on cpu .*; the CPU was asked for$")
 
-    def test_an_unusable_gpu_fails_only_when_it_is_demanded(self):
+    def test_an_unusable_gpu_fails_only_when_it_is_required(self):
         self.environment |= {"QWENRT_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}
         self.assertEqual(self.cli("-p", "Hello"), HELLO + "\n")
         self.assertEqual(self.cli("-p", "Hello", "--device", "cuda", status=1), "")

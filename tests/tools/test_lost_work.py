@@ -8,7 +8,7 @@ import signal
 import time
 import unittest
 
-from harness import COUNT, HELLO, PATIENCE, QWEN, QWEN_GGUF, ToolCase, read_npy
+from harness import COUNT, HELLO, QWEN, QWEN_GGUF, TIMEOUT, ToolCase, read_npy
 from support import scripted_model
 from terminal import Terminal
 
@@ -72,7 +72,7 @@ class Jobs(ToolCase):
             while process.poll() is None and sum(path.read_text().count("\n") for path in self.journals()) < answers:
                 time.sleep(0.002)
             process.send_signal(number)
-            output = process.communicate(timeout=PATIENCE)[0].decode()
+            output = process.communicate(timeout=TIMEOUT)[0].decode()
             self.assertEqual(process.returncode, -number)
             messages.seek(0)
             self.messages = messages.read()

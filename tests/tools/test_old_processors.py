@@ -6,7 +6,7 @@ import subprocess
 import sys
 import unittest
 
-from harness import BIN, DATA, HELLO, PATIENCE, QWEN, SANITIZED
+from harness import BIN, DATA, HELLO, QWEN, SANITIZED, TIMEOUT
 from test_quantize import QuantizeCase
 
 QEMU = shutil.which("qemu-x86_64")
@@ -16,7 +16,7 @@ class OldProcessors(QuantizeCase):
     def emulate_tool(self, processor, tool, *arguments):
         command = [QEMU, "-cpu", processor, BIN / tool, *arguments]
         return subprocess.run(
-            command, stdin=subprocess.DEVNULL, env=self.environment, capture_output=True, text=True, timeout=PATIENCE
+            command, stdin=subprocess.DEVNULL, env=self.environment, capture_output=True, text=True, timeout=TIMEOUT
         )
 
     def emulate(self, processor, model, *flags):

@@ -18,9 +18,9 @@ from harness import (
     HELLO,
     LLAMA,
     PASSAGE,
-    PATIENCE,
     QWEN,
     QWEN_GGUF,
+    TIMEOUT,
     ToolCase,
     added_token,
     edit_json,
@@ -99,7 +99,7 @@ class Contents(QuantizeCase):
     def inspect(self, *arguments):
         return json.loads(self.run_tool("qwen-inspect", *arguments))
 
-    def assert_same_text_side(self, model, text=PASSAGE + "<|im_end|> <think>\t\x7f</s>"):
+    def assert_same_tokenizer_and_template(self, model, text=PASSAGE + "<|im_end|> <think>\t\x7f</s>"):
         messages = self.write(json.dumps([{"role": "user", "content": PASSAGE}]), "messages.json")
         for command in (("tokens", "--special", "-f", self.write(text)), ("chat", "--messages", messages)):
             self.assertEqual(self.inspect(*command, "-m", self.output), self.inspect(*command, "-m", model))
@@ -118,7 +118,7 @@ class Contents(QuantizeCase):
             for model, kind in ((DATA / name, "q4_k_m"), (DATA / f"{name}.gguf", "q5_k_m")):
                 with self.subTest(model.name):
                     self.assert_same_logits(model, kind)
-                    self.assert_same_text_side(model)
+                    self.assert_same_tokenizer_and_template(model)
 
     def test_rope_scaling_is_carried(self):
         model = self.copy_model()
@@ -139,7 +139,7 @@ class Contents(QuantizeCase):
         settings = {"bos_token": "<s>", "eos_token": "</s>", "chat_template": template}
         (model / "tokenizer_config.json").write_text(json.dumps(settings))
         self.quantize(model)
-        self.assert_same_text_side(model)
+        self.assert_same_tokenizer_and_template(model)
 
     def test_sampling_defaults_and_end_tokens_are_carried(self):
         self.quantize(QWEN)
@@ -189,7 +189,7 @@ class Safety(QuantizeCase):
                 while process.poll() is None and not has_begun_to_write(process, output.parent):
                     time.sleep(0.002)
                 process.send_signal(number)
-                self.assertEqual(process.wait(PATIENCE), -number)
+                self.assertEqual(process.wait(TIMEOUT), -number)
                 self.assert_untouched()
 
     def test_a_terminal_shows_progress_and_ctrl_c_ends_it(self):

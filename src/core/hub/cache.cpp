@@ -59,7 +59,7 @@ std::optional<CachedModel> Cache::find(const ModelName& name) const {
     std::optional<CachedModel> doubtful;
     for (const std::string& commit : commits()) {
         std::optional<CachedModel> model = find_in(commit, name);
-        if (model && model->doubts.empty()) return model;
+        if (model && model->unverified_files.empty()) return model;
         if (!doubtful) doubtful = std::move(model);
     }
     return doubtful;
@@ -134,14 +134,14 @@ std::optional<CachedModel> Cache::find_in(const std::string& commit, const Model
 
     if (selection.entry.empty()) {
         if (!has_tokenizer(present)) return std::nullopt;
-        model.doubts = doubts(commit, present);
+        model.unverified_files = unverified_files(commit, present);
     } else if (name.quant.empty() && quant_of(selection.entry) != default_quant) {
         return std::nullopt;  // It is the only one here, but need not be the repository's only one.
     }
     return model;
 }
 
-std::vector<std::string> Cache::doubts(const std::string& commit, const Listing& present) const {
+std::vector<std::string> Cache::unverified_files(const std::string& commit, const Listing& present) const {
     std::vector<std::string> files{"generation_config.json", "tokenizer_config.json"};
     if (!holds_chat_template(snapshot(commit) / "tokenizer_config.json")) files.emplace_back("chat_template.jinja");
     std::erase_if(files, [&](const std::string& file) {

@@ -23,7 +23,7 @@ namespace qwenrt::hub {
 struct CachedModel {
     std::filesystem::path path;
     // Optional files that are not here, where only the hub can tell whether they exist.
-    std::vector<std::string> doubts;
+    std::vector<std::string> unverified_files;
 };
 
 class Cache {
@@ -50,7 +50,7 @@ private:
     [[nodiscard]] std::vector<std::string> commits() const;
     [[nodiscard]] std::optional<Listing> known_listing(const std::string& commit) const;
     [[nodiscard]] std::optional<CachedModel> find_in(const std::string& commit, const ModelName& name) const;
-    [[nodiscard]] std::vector<std::string> doubts(const std::string& commit, const Listing& present) const;
+    [[nodiscard]] std::vector<std::string> unverified_files(const std::string& commit, const Listing& present) const;
 
     std::filesystem::path folder_;
     std::filesystem::path locks_;

@@ -60,13 +60,13 @@ fs::path find_or_fetch(const ModelName& name, const Caller& caller) {
     const Settings settings = Settings::from_environment();
     const Cache cache(settings.cache, name.repository);
     const std::optional<CachedModel> cached = cache.find(name);
-    if (cached && cached->doubts.empty()) return cached->path;
+    if (cached && cached->unverified_files.empty()) return cached->path;
     try {
         return fetch_model(name, settings, cache, caller);
     } catch (const Error& error) {
         if (!cached || error.code() != ErrorCode::network) throw;
     }
-    for (const std::string& file : cached->doubts) {
+    for (const std::string& file : cached->unverified_files) {
         caller.log(LogLevel::warning, fmt::format("using {}: the hub cannot be asked whether {} also has {}",
                                                   cached->path.string(), name.repository, file));
     }

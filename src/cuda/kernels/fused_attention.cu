@@ -57,11 +57,11 @@ __device__ __forceinline__ void turn_heads(const FusedAttention& work, const Ite
     using S = FusedSizes<head_size>;
     constexpr int pairs = head_size / 2 / warp_size;
     const Attention& attention = work.attention;
-    const HeadTurner<pairs> turner(attention, work.turns, head_size);
-    const Head<pairs> turn = turner.turn_at(item.entry.position);
+    const HeadRotator<pairs> rotator(attention, work.rope, head_size);
+    const Head<pairs> rotation = rotator.rotation_at(item.entry.position);
     const auto load = [&](int position, int head) {
         const std::size_t row = item.row + position - item.entry.position;
-        return turner.load(work.qkv + (row * (attention.heads + 2 * attention.kv_heads) + head) * head_size);
+        return rotator.load(work.qkv + (row * (attention.heads + 2 * attention.kv_heads) + head) * head_size);
     };
     await_previous_kernel();
 
@@ -78,15 +78,15 @@ __device__ __forceinline__ void turn_heads(const FusedAttention& work, const Ite
         std::byte* page =
             is_own ? cached_head(attention, item.entry.page, item.kv_head) : page_of(attention, item, position);
         if (task % 2 == 0) {
-            turner.write_key(head, is_own ? turn : turner.turn_at(position), page, item.kv_head, position);
+            rotator.write_key(head, is_own ? rotation : rotator.rotation_at(position), page, item.kv_head, position);
         } else {
-            turner.write_value(head, page, position);
+            rotator.write_value(head, page, position);
         }
     }
 #pragma unroll
     for (int i = 0; i < block_queries / S::warps; ++i) {
         void* out = &element<uint4>(shared_memory() + S::queries, (warp_index() + i * S::warps) * S::query_stride);
-        turner.store(turner.turned(queries[i], turn, work.turns.query_norm), static_cast<std::uint16_t*>(out));
+        rotator.store(rotator.rotated(queries[i], rotation, work.rope.query_norm), static_cast<std::uint16_t*>(out));
     }
 }
 

@@ -14,12 +14,12 @@ struct Head {
 };
 
 template <int pairs>
-class HeadTurner {
+class HeadRotator {
     using Own = Head<pairs>;
 
 public:
-    __device__ __forceinline__ HeadTurner(const Attention& attention, const HeadTurns& turns, int head_size)
-        : attention_(attention), turns_(turns), size_(head_size) {}
+    __device__ __forceinline__ HeadRotator(const Attention& attention, const RopeSettings& settings, int head_size)
+        : attention_(attention), settings_(settings), size_(head_size) {}
 
     // Calls use(j, i) for this lane's pairs that exist.
     template <class Use>
@@ -52,35 +52,36 @@ public:
     }
 
     // The cosines and sines of a position.
-    __device__ __forceinline__ Own turn_at(int position) const {
-        Own turn{};
+    __device__ __forceinline__ Own rotation_at(int position) const {
+        Own rotation{};
         for_pairs([&](int j, int i) {
-            sincosf(static_cast<float>(position) * turns_.frequencies[i], &turn.at[j].y, &turn.at[j].x);
-            turn.at[j] = make_float2(turn.at[j].x * turns_.magnitude, turn.at[j].y * turns_.magnitude);
+            sincosf(static_cast<float>(position) * settings_.frequencies[i], &rotation.at[j].y, &rotation.at[j].x);
+            rotation.at[j] =
+                make_float2(rotation.at[j].x * settings_.magnitude, rotation.at[j].y * settings_.magnitude);
         });
-        return turn;
+        return rotation;
     }
 
     // A query or a key, ready for their product.
-    __device__ __forceinline__ Own turned(Own head, const Own& turn, const float* norm) const {
-        if (turns_.qk_norm == QkNorm::before_rope) normalize(head, norm);
-        rotate(head, turn);
-        if (turns_.qk_norm == QkNorm::after_rope) normalize(head, norm);
+    __device__ __forceinline__ Own rotated(Own head, const Own& rotation, const float* norm) const {
+        if (settings_.qk_norm == QkNorm::before_rope) normalize(head, norm);
+        rotate(head, rotation);
+        if (settings_.qk_norm == QkNorm::after_rope) normalize(head, norm);
         if (attention_.layout.int8_keys) mix(head);
         return head;
     }
 
     // `page` is the KV head's share of the one that holds `position`.
-    __device__ __forceinline__ void write_key(Own key, const Own& turn, std::byte* page, int kv_head,
+    __device__ __forceinline__ void write_key(Own key, const Own& rotation, std::byte* page, int kv_head,
                                               int position) const {
         const PageLayout& layout = attention_.layout;
         const int slot = position % page_tokens;
-        key = turned(key, turn, turns_.key_norm);
+        key = rotated(key, rotation, settings_.key_norm);
         if (!layout.int8_keys) return store(key, &element<std::uint16_t>(page, slot * size_));
         Own centre{};
-        if (turns_.key_centre != nullptr) {
-            centre = load(turns_.key_centre + kv_head * size_);
-            rotate(centre, turn_at(position - slot));
+        if (settings_.key_centre != nullptr) {
+            centre = load(settings_.key_centre + kv_head * size_);
+            rotate(centre, rotation_at(position - slot));
             mix(centre);
         }
         if (slot == 0) store(centre, &element<float>(page + layout.key_centre));
@@ -98,11 +99,11 @@ public:
     }
 
 private:
-    static __device__ __forceinline__ void rotate(Own& head, const Own& turn) {
+    static __device__ __forceinline__ void rotate(Own& head, const Own& rotation) {
 #pragma unroll
         for (int j = 0; j < pairs; ++j) {
             const float2 pair = head.at[j];
-            const float2 by = turn.at[j];
+            const float2 by = rotation.at[j];
             head.at[j] = make_float2(pair.x * by.x - pair.y * by.y, pair.y * by.x + pair.x * by.y);
         }
     }
@@ -112,7 +113,7 @@ private:
         float squares = 0;
 #pragma unroll
         for (const float2 pair : head.at) squares += fmaf(pair.x, pair.x, pair.y * pair.y);
-        const float factor = 1 / sqrtf(lane_sum(squares) / static_cast<float>(size_) + turns_.norm_epsilon);
+        const float factor = 1 / sqrtf(lane_sum(squares) / static_cast<float>(size_) + settings_.norm_epsilon);
 #pragma unroll
         for (int j = 0; j < pairs; ++j) {
             head.at[j] = make_float2(head.at[j].x * factor * weights.at[j].x, head.at[j].y * factor * weights.at[j].y);
@@ -170,7 +171,7 @@ private:
     }
 
     const Attention& attention_;
-    const HeadTurns& turns_;
+    const RopeSettings& settings_;
     int size_;
 };
 

@@ -76,7 +76,7 @@ TEST_CASE("a draft ends at a limit, a stop string or the reasoning budget") {
     const Model model = load_for_drafts("data/tiny-qwen2.gguf");
     const std::vector<Token> question = model.chat_template().encode({{"user", "Why is the sky blue?"}});
     const Result whole = Engine(model).generate(question, greedy);
-    // The same exchange once before lets all of the answer be guessed.
+    // The same exchange once before lets all of the answer be drafted.
     std::vector<Token> prompt = question;
     prompt.insert(prompt.end(), whole.tokens.begin(), whole.tokens.end());
     prompt.insert(prompt.end(), question.begin(), question.end());

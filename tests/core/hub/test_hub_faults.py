@@ -31,7 +31,7 @@ class Limits(HubCase):
         self.assert_fails("network", "131072 files")
 
 
-class Scarcity(HubCase):
+class AllocationFailure(HubCase):
     def run_case(self, name):
         environment = {"HF_HOME": self.home, "HF_HUB_CACHE": self.cache, "HF_ENDPOINT": self.hub.url}
         environment["HF_TOKEN"] = "hf_a_token_that_is_too_long_for_a_short_string"

@@ -137,8 +137,8 @@ TEST_CASE("a column that a clue points at is rounded more finely") {
     CHECK(error(estimate_importance({.reader = matrix_of(reader)})) < 0.7 * error({}));
     CHECK(error(estimate_importance({.head = matrix_of(head)})) < 0.7 * error({}));
     for (const float useless : {0.F, NAN}) {
-        const Importance guess = estimate_importance({.norm = matrix_of(Floats(columns, useless), 1)});
-        CHECK(error(guess) == Approx(error({})).epsilon(0.01));
+        const Importance estimate = estimate_importance({.norm = matrix_of(Floats(columns, useless), 1)});
+        CHECK(error(estimate) == Approx(error({})).epsilon(0.01));
     }
 }
 

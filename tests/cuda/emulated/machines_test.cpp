@@ -157,7 +157,7 @@ TEST_CASE("an allocation that fails in an engine is an error, after which the mo
     CHECK(generate() == expected);
 }
 
-TEST_CASE("an unusable GPU is named, and is an error only where a GPU was demanded") {
+TEST_CASE("an unusable GPU is named, and is an error only where a GPU was required") {
     GpuProfile broken = sm_86;
     broken.miscomputes = true;
     const auto [setup, reason] = GENERATE_COPY(table<emulator::Setup, std::string>({
