@@ -11,7 +11,7 @@ ERASE = "\r\x1b[K"
 BAR = re.compile(r"\r\x1b\[K\x1b\[\?7l\[#* *] +(\d+)%  (\d+) of (\d+) tokens  prefill\x1b\[\?7h")
 FLAGS = ("-m", QWEN, "-t", 1, "--temp", 0, "--rope-scale", 64)
 # A token for each letter. Attention over this many is tens of billions of operations, for one thread.
-LONG = "z" * 12_000
+LONG = "z" * 8000
 
 
 class PrefillBar(ToolCase):
@@ -30,14 +30,14 @@ class PrefillBar(ToolCase):
         return rest.removeprefix(ERASE)
 
     def test_it_is_gone_before_the_answer_and_never_in_a_pipe(self):
-        arguments = (*FLAGS, "-c", 16384, "-n", 2, "--ignore-eos", "--raw", "-p", LONG)
+        arguments = (*FLAGS, "-c", 8192, "-n", 2, "--ignore-eos", "--raw", "-p", LONG)
         answer = self.run_tool("qwen-cli", *arguments)
         self.assertNotRegex(self.messages, "[\r\x1b%]")
         rest = self.after_the_bar(Terminal(self, "qwen-cli", *arguments).finish())
         self.assertTrue(rest.replace("\r\n", "\n").startswith(answer), rest)
 
     def test_a_chat_shows_it_and_ctrl_c_erases_it(self):
-        terminal = Terminal(self, "qwen-cli", *FLAGS, "-c", 131072, "--system", LONG * 10)
+        terminal = Terminal(self, "qwen-cli", *FLAGS, "-c", 131072, "--system", LONG * 15)
         terminal.wait_for_prompt()
         terminal.type("Hello\r")
         shown = terminal.read_until("prefill\x1b[?7h")
