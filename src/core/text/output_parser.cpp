@@ -69,8 +69,9 @@ OutputParser::OutputParser(const ChatTemplate& chat, const GenerateOptions& opti
       awaits_answer_(options.grammar.has_value()),
       splitter_(splits_reasoning_ && reasoning_opened),
       tools_(options.tools),
+      // A grammar has checked neither the calls that end the reasoning nor those without tags.
       trailing_calls_(most_calls(options) > 0 && !options.grammar, tools_),
-      calls_(most_calls(options), tools_, taught_form(chat.impl())),
+      calls_(most_calls(options), tools_, taught_form(chat.impl()), /*takes_untagged=*/!options.grammar),
       stops_(options.stop) {}
 
 void OutputParser::append(ScoredToken token) {

@@ -15,11 +15,11 @@ constexpr std::string_view closing_filler = " \t\r\n]`,}";
 
 }  // namespace
 
-ToolCallSplitter::ToolCallSplitter(int most, const ToolSchemas& tools, CallForm form)
+ToolCallSplitter::ToolCallSplitter(int most, const ToolSchemas& tools, CallForm form, bool takes_untagged)
     : most_(most),
       tools_(tools),
       form_(tools.empty() ? CallForm::unknown : form),
-      state_(most > 0 && form_ == CallForm::json ? State::untagged : State::text),
+      state_(most > 0 && takes_untagged && form_ == CallForm::json ? State::untagged : State::text),
       untagged_(tools) {}
 
 std::string ToolCallSplitter::push(std::string_view text) {

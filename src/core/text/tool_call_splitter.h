@@ -23,8 +23,9 @@ enum class CallForm { unknown, json, xml };
 // nothing the model wrote is lost.
 class ToolCallSplitter {
 public:
-    // With `most` 0, all text passes. `tools` must outlive the splitter.
-    ToolCallSplitter(int most, const ToolSchemas& tools, CallForm form);
+    // With `most` 0, all text passes. `tools` must outlive the splitter. With `takes_untagged`, an answer that is
+    // nothing but the JSON of calls counts as those.
+    ToolCallSplitter(int most, const ToolSchemas& tools, CallForm form, bool takes_untagged = true);
 
     // The text that is now known to be no part of a call.
     std::string push(std::string_view text);
