@@ -74,12 +74,12 @@ RoomForJson::RoomForJson(std::size_t bytes) : bytes_(bytes) {
 
 RoomForJson::~RoomForJson() { promised_bytes -= bytes_; }
 
-bool BodyShare::take(std::size_t bytes, std::chrono::seconds patience) {
+bool BodyShare::take(std::size_t bytes, std::chrono::seconds time_budget) {
     BodyBudget& budget = body_budget();
     std::unique_lock lock(budget.mutex);
     while (budget.taken > 0 &&
            (budget.taken + bytes > body_budget_bytes || !has_room(8 * bytes + heap_reserve_bytes))) {
-        if (budget.returned.wait_for(lock, patience) == std::cv_status::timeout) return false;
+        if (budget.returned.wait_for(lock, time_budget) == std::cv_status::timeout) return false;
     }
     budget.taken += bytes;
     bytes_ += bytes;

@@ -38,8 +38,8 @@ public:
     BodyShare& operator=(const BodyShare&) = delete;
     ~BodyShare() { give_back(); }
 
-    // Waits for room. False if no other body gives any back for as long as `patience`.
-    bool take(std::size_t bytes, std::chrono::seconds patience);
+    // Waits for room. False if no other body gives any back for as long as `time_budget`.
+    bool take(std::size_t bytes, std::chrono::seconds time_budget);
     void give_back() noexcept;
     [[nodiscard]] std::size_t bytes() const { return bytes_; }
 

@@ -132,7 +132,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     std::string reasons = reason_for_cpu(placement, config, found, options);
     append(reasons, found.note);
     if (options.device == Device::cuda && placement.gpu_layers() == 0) {
-        fail(ErrorCode::device, "a GPU was demanded (--device or QWENRT_DEVICE is cuda), but {}", reasons);
+        fail(ErrorCode::device, "a GPU is required (--device or QWENRT_DEVICE is cuda), but {}", reasons);
     }
     if (!placement.fits()) {
         fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),

@@ -13,7 +13,7 @@ struct Decision {
     Plan plan;
 };
 
-// Throws out_of_memory, with what would fit, or device where a GPU was demanded and none can run a layer.
+// Throws out_of_memory, with what would fit, or device where a GPU is required and none can run a layer.
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                           const DeviceBudgets& found, const ModelOptions& options);
 

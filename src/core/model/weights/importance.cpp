@@ -30,25 +30,25 @@ std::vector<double> relative_squares(const MatrixSource& source) {
     return squares;
 }
 
-std::vector<float> estimate(const Clues& clues) {
+std::vector<float> estimate(const ImportanceSources& sources) {
     std::vector<float> importance;
-    const auto apply = [&](const std::optional<MatrixSource>& clue, double (*factor)(double)) {
-        if (!clue) return;
-        const std::vector<double> squares = relative_squares(*clue);
+    const auto apply = [&](const std::optional<MatrixSource>& source, double (*factor)(double)) {
+        if (!source) return;
+        const std::vector<double> squares = relative_squares(*source);
         importance.resize(squares.size(), 1);
         for (std::size_t i = 0; i < squares.size(); ++i) importance[i] *= static_cast<float>(factor(squares[i]));
     };
     // An estimate can be wrong. The constants keep a column from counting for nothing, or for everything.
-    apply(clues.norm, [](double square) { return square + 0.1; });
-    apply(clues.reader, [](double square) { return 1 / ((square + 0.03) * (square + 0.03)); });
-    apply(clues.head, [](double square) { return square + 0.1; });
+    apply(sources.norm, [](double square) { return square + 0.1; });
+    apply(sources.reader, [](double square) { return 1 / ((square + 0.03) * (square + 0.03)); });
+    apply(sources.head, [](double square) { return square + 0.1; });
     return importance;
 }
 
 }  // namespace
 
-Importance estimate_importance(const Clues& clues) {
-    return std::async(std::launch::deferred, estimate, clues).share();
+Importance estimate_importance(const ImportanceSources& sources) {
+    return std::async(std::launch::deferred, estimate, sources).share();
 }
 
 }  // namespace qwenrt

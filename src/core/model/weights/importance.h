@@ -9,7 +9,7 @@
 namespace qwenrt {
 
 // At least one is set.
-struct Clues {
+struct ImportanceSources {
     // The RMSNorm's weights, which scale the inputs.
     std::optional<MatrixSource> norm = {};
     // A matrix whose outputs carry content, as the values' and the up projection's do. Training shrinks its columns
@@ -20,6 +20,6 @@ struct Clues {
 };
 
 // Nothing is read until the result is needed.
-Importance estimate_importance(const Clues& clues);
+Importance estimate_importance(const ImportanceSources& sources);
 
 }  // namespace qwenrt
