@@ -31,8 +31,8 @@ struct EngineOptions {
 
 inline constexpr int no_token_limit = std::numeric_limits<int>::max();
 
-/// The reasoning budget that "none", "minimal", "low", "medium", "high" or "xhigh" stands for: 0, 256, 1,024 and 4,096
-/// tokens, and no limit for the last two. Throws invalid_argument for another word.
+/// The reasoning budget that "none", "minimal", "low", "medium", "high", "xhigh" or "max" stands for: 0, 256, 1,024 and
+/// 4,096 tokens, and no limit for the rest. Throws invalid_argument for another word.
 QWENRT_API std::optional<int> reasoning_budget_for(std::string_view effort);
 
 struct PrefillProgress {

@@ -100,7 +100,8 @@ void check_body(const HttpMessage& response, bool is_refusal) {
     if (response.body.empty()) return;
     if (type == "application/json") expect(nlohmann::json::accept(response.body), "the body is JSON");
     for (std::string_view events = response.body; type == "text/event-stream" && !events.empty();) {
-        const std::string_view event = take_until(events, "\n\n");
+        std::string_view event = take_until(events, "\n\n");
+        if (event.starts_with("event: ")) take_until(event, "\n");
         expect(event == ": keep-alive" || event == "data: [DONE]" || nlohmann::json::accept(event.substr(6)),
                "each event is JSON");
     }

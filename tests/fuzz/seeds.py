@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from agent_requests import agent_requests
 from support.scripted_model import gguf_value
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -174,13 +175,15 @@ def http(line: str, *headers: str, body: bytes = b"") -> bytes:
     return "".join(f"{one}\r\n" for one in [line, *headers, "Authorization: Bearer sesame", ""]).encode() + body
 
 
-def post(fields: dict[str, Any], *headers: str, is_chunked: bool = False, version: str = "1.1") -> bytes:
+def post(
+    fields: dict[str, Any], *headers: str, is_chunked: bool = False, version: str = "1.1", path: str = ""
+) -> bytes:
     """Spaces at the end of the body let a mutation change its length."""
     body = compact(fields) + b" " * 24
     framing = "Transfer-Encoding: chunked" if is_chunked else f"Content-Length: {len(body) - 12}"
     if is_chunked:
         body = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-24], b" ", b""))
-    path = "/v1/completions" if "prompt" in fields else "/v1/chat/completions"
+    path = path or ("/v1/completions" if "prompt" in fields else "/v1/chat/completions")
     return http(f"POST {path} HTTP/{version}", framing, *headers, body=body)
 
 
@@ -200,7 +203,9 @@ def server_seeds() -> list[bytes]:
     health = http("GET /health HTTP/1.1", "Host: [::1]:80", "Content-Length: 0")
     preflight = ["Origin: https://app.example", "Access-Control-Request-Headers: authorization"]
     short = {"prompt": "a", "max_tokens": 1}
-    return [post(body, "Connection: close") for body in bodies] + [
+    return [
+        *(post(body, "Connection: close") for body in bodies),
+        *(post(body, "X-Api-Key: a", "Connection: close", path=path) for path, body in agent_requests(TEXT)),
         post(short, "Host: localhost:80", "Origin: http://localhost:80", "Expect: 100-continue", "Connection: close"),
         post(short, "Content-Type: multipart/form-data", "Content-Encoding: identity", is_chunked=True) + health,
         post(short | {"stream": True}, version="1.0"),
@@ -280,8 +285,8 @@ def dictionary(target: str) -> str:
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*.*"],
         "server": [
-            "tools/server/request*.cpp",
-            "tools/server/http*.cpp",
+            "tools/server/api/*.cpp",
+            "tools/server/http/*.cpp",
             "tools/server/routes.cpp",
             "tools/common/messages.cpp",
         ],

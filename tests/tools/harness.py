@@ -20,6 +20,7 @@ LLAMA = DATA / "tiny-llama"
 TIMEOUT = 120  # seconds; only a hang reaches it
 # Sanitizers are slow, and hold freed memory back.
 SANITIZED = re.search(b"__[at]san_init", (BIN / "qwen-cli").read_bytes()) is not None
+HAS_GRAMMARS = "QWENRT_XGRAMMAR:PATH=/" in (BIN.parent / "CMakeCache.txt").read_text()
 
 # What tiny-qwen2 knows by heart.
 HELLO = "Hello! How can I help you today?"

@@ -3,10 +3,8 @@
 import json
 import unittest
 
-from harness import BIN, COUNT, HELLO, LLAMA, SKY, SKY_REASONING, ToolCase, edit_json
+from harness import COUNT, HAS_GRAMMARS, HELLO, LLAMA, SKY, SKY_REASONING, ToolCase, edit_json
 from support import scripted_model
-
-HAS_GRAMMARS = "QWENRT_XGRAMMAR:PATH=/" in (BIN.parent / "CMakeCache.txt").read_text()
 
 
 class Sampling(ToolCase):

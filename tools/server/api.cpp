@@ -1,6 +1,7 @@
 #include "server/api.h"
 
 #include <algorithm>
+#include <random>
 
 #include "common/console.h"
 #include "server/grammars.h"
@@ -106,6 +107,12 @@ public:
         news_ = job_.await_news(deadline);
     }
 
+    std::size_t count_prompt_tokens() {
+        const Model& model = *job_.await_model(std::nullopt);
+        const auto turn = take_turn(body_bytes_);
+        return encode_prompts(*request_, model, service_).front().size();
+    }
+
     std::string whole() {
         std::vector<Result> results;
         for (;; await_news()) {
@@ -119,12 +126,14 @@ public:
 
     bool stream(const http::Send& send) {
         try {
-            for (; send(news_.empty() ? ": keep-alive\n\n" : events()); await_news()) {
+            for (; send(events()); await_news()) {
                 if (job_.is_done()) return true;
             }
             return false;
         } catch (const std::exception&) {
-            return send(endpoint_.error_event(ApiError::from(std::current_exception())));
+            const ApiError error = ApiError::from(std::current_exception());
+            const std::string own = writer_ ? writer_->failure(error) : "";
+            return send(own.empty() ? endpoint_.error_event(error) : own);
         }
     }
 
@@ -142,14 +151,14 @@ private:
         writer_ = request_->make_writer(model.tokenizer());
         writer_->begin(model, work);
         job_.start(std::move(work));
+        if (request_->kept_bytes <= BodyShare::free_bytes) peer_.release_body();
         request_.reset();
-        peer_.release_body();
     }
 
     std::string events() {
         std::string events;
         for (const auto& [index, update] : news_) events += writer_->events(index, update);
-        return events;
+        return events.empty() ? ": keep-alive\n\n" : events;
     }
 
     const Endpoint& endpoint_;
@@ -165,11 +174,21 @@ private:
 
 }  // namespace
 
+// Random, since replicas share no counter.
+std::string new_id(std::string_view prefix) {
+    std::random_device random;
+    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
 std::string server_sent_event(std::string_view data) { return fmt::format("data: {}\n\n", data); }
 
 std::unique_lock<std::mutex> take_turn(std::size_t body_bytes) {
     static std::mutex turn;
     return body_bytes <= BodyShare::free_bytes ? std::unique_lock<std::mutex>() : std::unique_lock(turn);
+}
+
+std::size_t count_prompt_tokens(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {
+    return Reply(endpoint, service, exchange, exchange.read_body()).count_prompt_tokens();
 }
 
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {

@@ -30,6 +30,8 @@ public:
     virtual std::string whole(std::span<const Result> results) = 0;
     // The server-sent events for an answer's next update. With the last of the results, they end the stream.
     virtual std::string events(std::size_t index, const Update& update) = 0;
+    // Ends a stream that fails, for an API in which that takes more than the endpoint's error event.
+    virtual std::string failure(const ApiError& /*error*/) { return {}; }
 };
 
 // A string's control tokens are parsed.
@@ -45,6 +47,7 @@ struct ApiRequest {
     std::optional<GrammarOptions> grammar;
     std::string grammar_parameter;  // the field that describes the answer, if one does
     bool streams = false;
+    std::size_t kept_bytes = 0;  // of the body, which the writer repeats
     // Called once the model is loaded.
     std::function<std::unique_ptr<Writer>(const Tokenizer&)> make_writer;
 };
@@ -56,11 +59,14 @@ struct Endpoint {
     std::string (*error_event)(const ApiError& error);
 };
 
+std::string new_id(std::string_view prefix);
 std::string server_sent_event(std::string_view data);
 
 // Parsing and tokenizing take many times a body's size in memory, and a core from the engine. Large ones take turns.
 std::unique_lock<std::mutex> take_turn(std::size_t body_bytes);
 
+// Reads the request, and only encodes its first prompt.
+std::size_t count_prompt_tokens(const Endpoint& endpoint, Service& service, http::Exchange& exchange);
 // Reads the request, runs it as a job, and responds whole or with a stream.
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange);
 

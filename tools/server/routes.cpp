@@ -2,7 +2,9 @@
 
 #include <ctime>
 
+#include "server/api/anthropic.h"
 #include "server/api/openai.h"
+#include "server/api/responses.h"
 
 namespace qwenrt::tools {
 namespace {
@@ -66,6 +68,11 @@ void add_routes(http::Server& server, Service& service) {
                          "text/plain; version=0.0.4");
     });
     add_model_routes(server, service.settings.model_name);
+    server.on_post("/v1/responses", [&](Exchange& exchange) { generate(responses::create, service, exchange); });
+    server.on_post("/v1/messages", [&](Exchange& exchange) { generate(anthropic::messages, service, exchange); });
+    server.on_post("/v1/messages/count_tokens", [&](Exchange& exchange) {
+        exchange.respond(dump({{"input_tokens", count_prompt_tokens(anthropic::messages, service, exchange)}}));
+    });
     server.on_post("/v1/chat/completions",
                    [&](Exchange& exchange) { generate(openai::chat_completions, service, exchange); });
     server.on_post("/v1/completions",

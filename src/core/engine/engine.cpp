@@ -54,9 +54,9 @@ std::optional<int> reasoning_budget_for(std::string_view effort) {
     for (const auto& [name, budget] : budgets) {
         if (name == effort) return budget;
     }
-    if (effort == "high" || effort == "xhigh") return std::nullopt;
+    if (effort == "high" || effort == "xhigh" || effort == "max") return std::nullopt;
     fail(ErrorCode::invalid_argument,
-         "the reasoning effort is {}, but must be none, minimal, low, medium, high or xhigh", excerpt(effort));
+         "the reasoning effort is {}, but must be none, minimal, low, medium, high, xhigh or max", excerpt(effort));
 }
 
 struct Engine::Impl {

@@ -40,7 +40,7 @@ std::optional<int> read_effort(const Parameter& effort) {
     try {
         return reasoning_budget_for(effort.text());
     } catch (const Error&) {
-        effort.reject("none, minimal, low, medium, high or xhigh");
+        effort.reject("none, minimal, low, medium, high, xhigh or max");
     }
 }
 

@@ -1,7 +1,6 @@
 // A generation in OpenAI's terms: one object, or server-sent events.
 #include <algorithm>
 #include <ctime>
-#include <random>
 #include <span>
 #include <utility>
 
@@ -11,12 +10,6 @@
 
 namespace qwenrt::tools::openai {
 namespace {
-
-// Random, since replicas share no counter.
-std::string new_id(std::string_view prefix) {
-    std::random_device random;
-    return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
-}
 
 // A call before the limit does not make up for the one that the limit cut. Nor can a stream take back a call that broke
 // off, so it must not ask the client to run them all.
