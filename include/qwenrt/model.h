@@ -46,8 +46,8 @@ struct ModelOptions {
 
     /// Most tokens of one request. 0 is the model's own, shrunk to fit memory.
     int context = 0;
-    /// Tokens in an engine's KV cache, which its requests share. 0 is `context`; if that is 0 too and every layer is on
-    /// a GPU, it is as many contexts as fit, up to `parallel`.
+    /// Tokens in an engine's KV cache, which its requests share. 0 is `context`. Automatic is the same, unless that is
+    /// 0 and every layer is on a GPU: it then takes the GPUs' free memory, for up to `parallel` contexts.
     int cache_tokens = 0;
     /// Most requests that an engine runs at once; the rest wait in order.
     int parallel = 16;

@@ -112,8 +112,9 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
 }
 
 void add_sharing_flags(Arguments& arguments, ModelOptions& options) {
+    options.cache_tokens = ModelOptions::automatic;
     arguments.option(
-        "-np,--parallel", "N", "Requests that run at once (default: 16; at most 256)",
+        "-np,--parallel", "N", fmt::format("Requests that run at once (default: {}; at most 256)", options.parallel),
         [&](const std::string& value) { options.parallel = parse_int(value, 1, ModelOptions::max_parallel); });
     arguments.option("--cache-tokens", "N",
                      "Size of the KV cache that they share (default: -c; without it, what a GPU holds)",

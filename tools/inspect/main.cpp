@@ -40,6 +40,7 @@ void inspect_plan(Arguments& arguments, Words words) {
     add_source_flags(arguments, flags);
     add_speed_flags(arguments, flags.options);
     add_placement_flags(arguments, flags.options, "the model's, shrunk to fit");
+    flags.options.parallel = 1;  // as qwen-cli plans
     add_sharing_flags(arguments, flags.options);
     if (!arguments.parse(words)) return;
     const Plan plan = Model::plan(find_model(flags), flags.options);

@@ -35,6 +35,7 @@ void Job::start(Work work) {
 
 std::vector<Job::News> Job::await_news(Deadline deadline) {
     std::vector<News> news;
+    news.reserve(streams_.size());  // a result that is taken must not be lost
     do {
         std::ignore = lease_->engine();  // throws once the server ends its requests
         for (auto next = streams_.begin(); next != streams_.end();) {

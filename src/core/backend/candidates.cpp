@@ -54,7 +54,7 @@ private:
 };
 
 // Whether a block is finite and everywhere below `threshold`, as nearly all are. No branches, so that it vectorizes.
-bool is_unremarkable(const float* block, float threshold) {
+bool is_finite_and_below(const float* block, float threshold) {
     int ordinary = 0;
     for (int i = 0; i < block_logits; ++i) {
         ordinary += static_cast<int>(block[i] < threshold) & static_cast<int>(block[i] > -infinity);
@@ -94,7 +94,7 @@ Candidates select_candidates(std::span<const float> logits, const RowQuery& quer
         const int end = std::min(first + block_logits, rows);
         const bool has_plain = (mask[first / 32] | mask[first / 32 + 1]) != 0;
         const float threshold = has_plain ? shortlist.threshold() : infinity;
-        if (end - first == block_logits && is_unremarkable(&logits[first], threshold)) continue;
+        if (end - first == block_logits && is_finite_and_below(&logits[first], threshold)) continue;
         for (Token token = first; token < end; ++token) {
             if (!std::isfinite(logits[token])) return {.finite = false};
             if (logits[token] >= shortlist.threshold() && has_token(mask, token)) shortlist.offer(token, logits[token]);

@@ -1,5 +1,5 @@
 target_sources(qwenrt_core PRIVATE
   async_engine.cpp cache_scope.cpp channel.cpp constraint.cpp drafter.cpp engine.cpp generation.cpp logit_adjuster.cpp logprobs.cpp
   ngram_drafter.cpp
-  page_table.cpp prompt.cpp request_table.cpp row_probabilities.cpp runner.cpp sampler.cpp scheduler.cpp scoring.cpp
+  page_table.cpp prompt.cpp request_table.cpp row_probabilities.cpp runner.cpp sampler.cpp sampling_options.cpp scheduler.cpp scoring.cpp
   task.cpp)

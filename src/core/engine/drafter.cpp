@@ -20,13 +20,13 @@ void Drafter::propose(std::span<const Scheduler::Chunk> chunks, int requests) {
     // On a GPU, a prompt's last bits depend on the steps that it falls into, which a neighbour's drafts would shift.
     if (uses_gpu_ && requests > 1) return;
 
-    int unserved = static_cast<int>(chunks.size());
-    int spare_outputs = max_outputs_ - unserved;
+    int remaining = static_cast<int>(chunks.size());
+    int spare_outputs = max_outputs_ - remaining;
     // Every request waits for every drafted row.
-    const double row_cost = fixed_cost_.value_or(measured_cost_.per_row()) * unserved;
+    const double row_cost = fixed_cost_.value_or(measured_cost_.per_row()) * remaining;
     for (const Scheduler::Chunk& chunk : chunks) {
         Task& task = task_of(chunk.sequence);
-        task.attempt([&] { task.propose(std::min(ceil_div(spare_outputs, unserved--), max_draft_tokens), row_cost); });
+        task.attempt([&] { task.propose(std::min(ceil_div(spare_outputs, remaining--), max_draft_tokens), row_cost); });
         if (!pages_.grow(task, static_cast<int>(task.draft.size()))) task.draft.clear();
         spare_outputs -= static_cast<int>(task.draft.size());
     }

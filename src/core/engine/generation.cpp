@@ -162,7 +162,7 @@ std::optional<ScoredToken> Generation::score(const RowResult& result, Token toke
 // Samples row after row for as long as each token is the one that the next row assumed, and returns how many were.
 int Generation::sample(std::span<const RowResult> results) {
     const int first_size = size();
-    const bool was_bound = is_bound();
+    const bool was_constrained = is_constrained();
     for (int row = 0; row < std::ssize(results) && !finished(); ++row) {
         if (const std::optional<Token> token = sampler_.pick(queries_[row], results[row], row)) {
             accept(logprobs_ ? *score(results[row], *token) : ScoredToken{{*token}}, /*was_speculated=*/row > 0);
@@ -172,7 +172,7 @@ int Generation::sample(std::span<const RowResult> results) {
         const bool is_as_drafted =
             row < std::ssize(draft) && size() == first_size + row + 1 && tokens.back() == draft[row];
         // Rows that were drafted during the reasoning have no masks.
-        if (finished() || !is_as_drafted || is_bound() != was_bound) return row;
+        if (finished() || !is_as_drafted || is_constrained() != was_constrained) return row;
     }
     return 0;
 }
@@ -193,7 +193,7 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
     if (output_.in_reasoning()) ++result_.reasoning_tokens;
     if (constraint_ && constraint_->take(token.token)) output_.begin_answer();
     append(std::move(token));
-    if (constraint_ && !is_bound() && !output_.in_reasoning()) constraint_->end_reasoning(/*separated=*/false);
+    if (constraint_ && !is_constrained() && !output_.in_reasoning()) constraint_->end_reasoning(/*separated=*/false);
     if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && output_.in_reasoning())
         close_reasoning();
 }

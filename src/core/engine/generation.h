@@ -39,7 +39,9 @@ private:
 
     [[nodiscard]] bool wants_tokens() const { return size() < max_size_; }
     void constrain(const GenerateOptions& options);
-    [[nodiscard]] bool is_bound() const { return constraint_ && constraint_->phase() != Constraint::Phase::reasoning; }
+    [[nodiscard]] bool is_constrained() const {
+        return constraint_ && constraint_->phase() != Constraint::Phase::reasoning;
+    }
     void score_prompt(std::span<const RowResult> results);
     [[nodiscard]] std::optional<ScoredToken> score(const RowResult& result, Token token) const;
     int sample(std::span<const RowResult> results);

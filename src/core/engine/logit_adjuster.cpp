@@ -22,7 +22,7 @@ LogitAdjuster::LogitAdjuster(const Sampling& sampling, int real_tokens, const st
             fail(ErrorCode::invalid_argument, "the logit_bias of token {} is {}, but must be finite or -inf", token,
                  value);
         }
-        tallies_[token].bias = value;
+        entries_[token].bias = value;
     }
     biases_ = {summed_biases()};
 }
@@ -65,16 +65,16 @@ void LogitAdjuster::penalize(Token token) {
 }
 
 void LogitAdjuster::count(Token token, int change) {
-    if (token < real_tokens_) tallies_[token].count += change;
+    if (token < real_tokens_) entries_[token].count += change;
 }
 
 std::vector<TokenBias> LogitAdjuster::summed_biases() const {
     std::vector<TokenBias> sums;
-    sums.reserve(tallies_.size());
-    for (const auto& [token, tally] : tallies_) {
+    sums.reserve(entries_.size());
+    for (const auto& [token, entry] : entries_) {
         const float penalty =
-            tally.count > 0 ? presence_penalty_ + frequency_penalty_ * static_cast<float>(tally.count) : 0;
-        if (tally.bias != penalty) sums.push_back({token, tally.bias - penalty});
+            entry.count > 0 ? presence_penalty_ + frequency_penalty_ * static_cast<float>(entry.count) : 0;
+        if (entry.bias != penalty) sums.push_back({token, entry.bias - penalty});
     }
     return sums;
 }

@@ -27,7 +27,7 @@ private:
     void count(Token token, int change);
     [[nodiscard]] std::vector<TokenBias> summed_biases() const;
 
-    struct Tally {
+    struct Entry {
         float bias = 0;
         int count = 0;  // in the reply
     };
@@ -40,7 +40,7 @@ private:
     std::vector<bool> is_penalized_;  // [real tokens]; empty without a repetition penalty
     std::vector<Token> penalized_;
     std::vector<std::size_t> penalized_counts_{0};  // by row
-    std::map<Token, Tally> tallies_;
+    std::map<Token, Entry> entries_;
     std::vector<std::vector<TokenBias>> biases_;  // by row; one serves all where counts do not matter
 };
 

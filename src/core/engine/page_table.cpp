@@ -11,6 +11,8 @@ namespace {
 constexpr int spare_pages = 32;
 // So many users can take turns without a miss.
 constexpr std::uint64_t kept_requests = 64;
+// Reserved pages cost no memory, but each cached prefix lengthens a search.
+constexpr std::uint64_t kept_reserved_requests = 1024;
 
 std::span<const Token> page_of(std::span<const Token> tokens, int index) {
     const auto rest = tokens.subspan(static_cast<std::size_t>(index) * page_tokens);
@@ -171,9 +173,10 @@ void PageTable::provide_free_page() {
 // mistake.
 bool PageTable::should_grow() const {
     if (touched() == pages_) return false;
-    if (reserved_ || touched() < 2 * peak_in_use_ + spare_pages + ghost_hits_) return true;
+    if (touched() < 2 * peak_in_use_ + spare_pages + ghost_hits_) return true;
     const Node& oldest = nodes_[idle_.front()];
-    return oldest.scope.salt && releases_ - oldest.released_at < kept_requests;
+    const std::uint64_t age = releases_ - oldest.released_at;
+    return reserved_ ? age < kept_reserved_requests : oldest.scope.salt && age < kept_requests;
 }
 
 void PageTable::begin_use(Page page, std::list<Page>& from) {

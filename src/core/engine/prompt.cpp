@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
+#include "core/model/loaded_model.h"
 
 namespace qwenrt {
 
@@ -29,7 +30,10 @@ void check_room_for_answer(const Model& model, std::span<const Token> prompt) {
 }
 
 std::string_view context_remedy(const Model& model) {
-    if (model.plan().context < model.info().trained_context) return "; shorten it or raise the context (-c)";
+    if (model.plan().context < model.info().trained_context) {
+        return model.impl().cache_limits_context ? "; shorten it or raise --cache-tokens and -c"
+                                                 : "; shorten it or raise the context (-c)";
+    }
     return ", all that the model was trained for; shorten it, or extend that with --rope-scaling, --rope-scale and -c";
 }
 

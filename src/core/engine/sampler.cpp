@@ -5,8 +5,6 @@
 #include <limits>
 #include <numbers>
 #include <numeric>
-#include <random>
-#include <string_view>
 #include <utility>
 
 #include "core/backend/candidates.h"
@@ -14,8 +12,6 @@
 
 namespace qwenrt {
 namespace {
-
-constexpr float largest_float = std::numeric_limits<float>::max();
 
 constexpr auto heavier = [](const Weighted& a, const Weighted& b) {
     return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
@@ -58,37 +54,7 @@ std::uint64_t scramble(std::uint64_t x) {
     return x ^ x >> 31;
 }
 
-template <class T>
-T checked(std::string_view name, T value, T lowest, T highest, std::string_view range) {
-    if (value >= lowest && value <= highest) return value;
-    fail(ErrorCode::invalid_argument, "{} is {}, but must be {}", name, value, range);
-}
-
-std::uint64_t random_seed() {
-    std::random_device device;
-    return std::uniform_int_distribution<std::uint64_t>{}(device);
-}
-
 }  // namespace
-
-Sampling resolve_sampling(const Sampling& wanted, const Sampling& recommended) {
-    const auto choose = [&](auto field) { return wanted.*field ? *(wanted.*field) : (recommended.*field).value(); };
-    const auto penalty = [&](std::string_view name, auto field) {
-        return checked(name, (wanted.*field).value_or((recommended.*field).value_or(0)), -2.0F, 2.0F, "from -2 to 2");
-    };
-    return {
-        .temperature =
-            checked("temperature", choose(&Sampling::temperature), 0.0F, largest_float, "0 (greedy) or more"),
-        .top_k = checked("top_k", choose(&Sampling::top_k), 0, std::numeric_limits<int>::max(), "0 (off) or more"),
-        .top_p = checked("top_p", choose(&Sampling::top_p), 0.0F, 1.0F, "from 0 to 1 (off)"),
-        .min_p = checked("min_p", choose(&Sampling::min_p), 0.0F, 1.0F, "from 0 (off) to 1"),
-        .repeat_penalty = checked("repeat_penalty", choose(&Sampling::repeat_penalty),
-                                  std::numeric_limits<float>::min(), largest_float, "above 0; 1 is off"),
-        .seed = wanted.seed ? *wanted.seed : random_seed(),
-        .presence_penalty = penalty("presence_penalty", &Sampling::presence_penalty),
-        .frequency_penalty = penalty("frequency_penalty", &Sampling::frequency_penalty),
-    };
-}
 
 Sampler::Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice)
     : top_k_(*sampling.top_k < real_tokens ? *sampling.top_k : 0),

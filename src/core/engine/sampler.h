@@ -9,12 +9,9 @@
 
 #include "core/engine/logit_adjuster.h"
 #include "core/engine/row_probabilities.h"
-#include "qwenrt/model.h"
+#include "core/engine/sampling_options.h"
 
 namespace qwenrt {
-
-// Fills the empty fields of `wanted` from `recommended`, and an empty seed at random. Throws invalid_argument.
-Sampling resolve_sampling(const Sampling& wanted, const Sampling& recommended);
 
 // Samples for one sequence. A draw depends only on the logits, the seed and the position.
 class Sampler {

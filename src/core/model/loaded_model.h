@@ -53,6 +53,7 @@ struct Model::Impl {
     TextModel text;
     Network network;
     int threads = 1;
+    bool cache_limits_context = false;  // by a size that was asked for
     // The share of a decode step's time that a drafted row adds. When empty, each engine measures it.
     std::optional<double> draft_row_cost;
 };

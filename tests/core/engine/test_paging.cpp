@@ -67,6 +67,19 @@ struct Cache {
     Scheduler scheduler;
 };
 
+TEST_CASE("reserved pages keep many unrelated prompts, and not all") {
+    PageTable table(
+        5000, [](Page, Page) {}, /*reserved=*/true);
+    for (int prompt = 0; prompt < 1100; ++prompt) {
+        Sequence sequence{.tokens = {prompt}};
+        table.attach(sequence, {});
+        table.commit(sequence, 1);
+        table.release(sequence);
+    }
+    CHECK(table.touched() == 1025);
+    CHECK(table.find({.tokens = {100}}, 1).tokens == 1);
+}
+
 TEST_CASE("a prefix is reused to the token") {
     Cache cache(16);
     CHECK(cache.run(counting(0, 100)) == 0);

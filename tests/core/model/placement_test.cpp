@@ -188,6 +188,10 @@ TEST_CASE("a model that does not fit is refused with what would") {
     const ModelOptions halved{.context = 131072, .key_cache = CacheType::q8_0, .value_cache = CacheType::q8_0};
     CHECK_THAT(decide(budgets(5500, {}), halved).summary, ContainsSubstring("8-bit KV cache"));
     check(budgets(4096, {}), {.cache_tokens = 131072}, {"--cache-tokens 41", "would fit"});
+    check(budgets(4096, {}), {.context = 60000, .cache_tokens = 131072}, {"-c 41", " --cache-tokens 41"});
+    // A second engine must find room, unless the caller has asked for all of it.
+    CHECK(decide(budgets(4096, {99999})).cache_tokens == 32768);
+    CHECK(decide(budgets(4096, {99999}), {.cache_tokens = ModelOptions::automatic}).cache_tokens == 16 * 32768);
     const auto limits = [&](const ModelOptions& options) {
         const Plan plan = decide(budgets(99999, {}), options);
         return std::pair(plan.context, plan.cache_tokens);

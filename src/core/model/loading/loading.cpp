@@ -46,12 +46,14 @@ public:
         refuse_blank_weights(checkpoint_);
         Network network = load_network(decision);
         log(LogLevel::info, decision.plan.summary);
+        const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
         const bool uses_gpu = network.uses_gpu();
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
                 .network = std::move(network),
                 .threads = options_.threads,
+                .cache_limits_context = cache_limits_context,
                 .draft_row_cost = uses_gpu ? std::optional(gpu_draft_row_cost) : std::nullopt};
     }
 

@@ -29,7 +29,7 @@ PlanRequest plan_request(const Checkpoint& checkpoint, const Config& config, con
             .gpu_layers = options.gpu_layers,
             .context = context,
             .parallel = options.parallel,
-            .fills_gpus = given_tokens == 0};
+            .fills_gpus = given_tokens == 0 && options.cache_tokens == ModelOptions::automatic};
 }
 
 // The least drastic change that makes the model fit.
@@ -38,16 +38,20 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
     ModelSizes sizes = sizes_of(config, weights.blocks, options);
     PlanRequest looser = request;
     looser.least_tokens = std::min(request.least_tokens, least_automatic_context);
-    const std::string_view flag = options.cache_tokens > 0 ? "--cache-tokens" : "-c";
+    const auto flags_for = [&](int tokens) {
+        if (options.cache_tokens <= 0) return fmt::format("-c {}", tokens);
+        return fmt::format("{}--cache-tokens {}", tokens < options.context ? fmt::format("-c {} ", tokens) : "",
+                           tokens);
+    };
     if (const Placement shorter = place(sizes, budgets, looser); shorter.fits()) {
         sizes.shape.key_cache = sizes.shape.value_cache = TensorType::q8_0;
-        return fmt::format("{} {} would fit{}", flag, shorter.cache_tokens,
+        return fmt::format("{} would fit{}", flags_for(shorter.cache_tokens),
                            place(sizes, budgets, request).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
     }
     looser.gpu_layers = ModelOptions::automatic;
     if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
-        return fmt::format("-ngl auto would fit, with {} layers on the GPU and {} {}", automatic.gpu_layers(), flag,
-                           automatic.cache_tokens);
+        return fmt::format("-ngl auto would fit, with {} layers on the GPU and {}", automatic.gpu_layers(),
+                           flags_for(automatic.cache_tokens));
     }
     using enum Quantize;
     for (const auto& [type, name] : std::initializer_list<std::pair<Quantize, std::string_view>>{

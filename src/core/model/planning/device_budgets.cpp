@@ -24,7 +24,7 @@ void check_range(std::string_view option, int value, int least, int most) {
 
 void check_options(const ModelOptions& options) {
     check_range("the context (-c)", options.context, 0, max_context);
-    check_range("--cache-tokens", options.cache_tokens, 0, max_context);
+    check_range("--cache-tokens", options.cache_tokens, ModelOptions::automatic, max_context);
     if (options.cache_tokens > 0 && options.cache_tokens < options.context) {
         fail(ErrorCode::invalid_argument, "--cache-tokens is {}, which cannot hold one request of -c {}",
              options.cache_tokens, options.context);
