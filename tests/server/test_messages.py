@@ -83,7 +83,8 @@ class Messages(AgentCase):
         for body in {}, {"thinking": {"type": "disabled"}}, {"output_config": {"effort": "high"}}:
             self.assert_last_prompt(prompt_tokens(self.create(**body)), messages=user("Hi"), enable_thinking=False)
         self.assertEqual(contents(self.create(thinking={"type": "enabled", "budget_tokens": 1024}))[0], "Let me see.")
-        self.assertRegex(contents(self.create(thinking={"type": "enabled", "budget_tokens": 2}))[0], r"^Let(?! me see)")
+        for body in {"thinking": {"type": "enabled", "budget_tokens": 2}}, {"extra_body": {"reasoning_budget": 2}}:
+            self.assertRegex(contents(self.create(**body))[0], r"^Let(?! me see)")
 
     def test_each_way_to_end(self):
         self.says(f"One two three {call_of()}", "-c", 512)

@@ -79,7 +79,7 @@ void read_thinking_mode(Parameter& body, const std::optional<Parameter>& effort,
                         ChatOptions& chat) {
     auto thinking = body.find("thinking");
     if (!thinking) {
-        if (!options.reasoning_budget) chat.enable_thinking = false;
+        if (!options.reasoning_budget && !body.find("reasoning_budget")) chat.enable_thinking = false;
         return read_thinking(body, std::nullopt, options, chat);
     }
     const Parameter type = thinking->at("type");
