@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "qwenrt/engine.h"
@@ -78,6 +79,15 @@ public:
     /// invalid_argument for `on_prefill`, which updates replace. Any other bad option is the result's error.
     [[nodiscard]] Stream submit(std::vector<Token> prompt, const GenerateOptions& options = {},
                                 StreamOptions stream = {});
+
+    /// As Engine's calls of these names, with the result as the only update. The checks and the tokenizer run on the
+    /// calling thread, and throw there. The options may hold no callback. Other requests take turns with the texts.
+    [[nodiscard]] Stream embed(const std::vector<std::string>& texts, const EmbedOptions& options = {},
+                               StreamOptions stream = {});
+    [[nodiscard]] Stream embed_tokens(std::vector<std::vector<Token>> texts, const EmbedOptions& options = {},
+                                      StreamOptions stream = {});
+    [[nodiscard]] Stream rerank(std::string_view query, const std::vector<std::string>& documents,
+                                const RerankOptions& options = {}, StreamOptions stream = {});
 
     /// As of the last step, with the requests submitted since then as waiting.
     [[nodiscard]] EngineStatus status() const;

@@ -1,4 +1,4 @@
-// Generating text, and scoring it.
+// Generating text, scoring it, and embedding it.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,7 @@
 
 #include "qwenrt/chat.h"
 #include "qwenrt/common.h"
+#include "qwenrt/embedding.h"
 #include "qwenrt/error.h"
 #include "qwenrt/grammar.h"
 #include "qwenrt/model.h"
@@ -125,6 +126,8 @@ struct Result {
     FinishReason finish_reason = FinishReason::stop;
     std::optional<Error> error;  ///< Set with FinishReason::error. The blocking calls throw it instead.
     Timings timings;
+    std::vector<std::vector<float>> vectors;        ///< From embed(): one of length 1 for each text.
+    std::vector<float> scores;                      ///< From rerank(): each document's relevance, from 0 to 1.
     std::vector<ScoredToken> prompt_logprobs = {};  ///< From the prompt's second token on, if asked for.
     std::string stop_string = {};                   ///< The one of `stop` that ended the answer, if one did.
 };
@@ -150,6 +153,8 @@ struct OperationTime {
 
 /// Receives the raw logits [vocabulary rows] that follow the token at `position`.
 using LogitsCallback = std::function<void(int position, std::span<const float> logits)>;
+
+class Task;
 
 /// A KV cache and the threads or stream that fill it. A prefix that is still cached is reused.
 /// Use an engine from one thread at a time; only cancel() and stop tokens may come from others.
@@ -182,6 +187,17 @@ public:
     void score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                const std::stop_token& stop = {});
 
+    /// A vector for each text: its last token's state after the final norm. Control tokens in a text stay text.
+    /// All texts are checked before any runs, and one beyond the context throws context_full. A stop throws cancelled.
+    Result embed(const std::vector<std::string>& texts, const EmbedOptions& options = {},
+                 const std::stop_token& stop = {});
+    /// The same for tokens, to which nothing is added.
+    Result embed_tokens(std::vector<std::vector<Token>> texts, const EmbedOptions& options = {},
+                        const std::stop_token& stop = {});
+    /// A score for each document, in their own order. It checks and throws as embed() does.
+    Result rerank(std::string_view query, const std::vector<std::string>& documents, const RerankOptions& options = {},
+                  const std::stop_token& stop = {});
+
     /// Measures what the engine's threads can do at best, reading the weights 12 times. Empty if a GPU takes part.
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
@@ -192,6 +208,9 @@ public:
     [[nodiscard]] std::vector<OperationTime> profile() const;
 
 private:
+    friend class AsyncEngine;
+    RequestId submit_task(std::unique_ptr<Task> task);
+
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };

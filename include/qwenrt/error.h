@@ -18,7 +18,7 @@ enum class ErrorCode {
     context_full,      ///< The prompt does not fit the context.
     out_of_memory,
     device,     ///< A GPU or instruction set that was asked for cannot be used.
-    numerical,  ///< The model produced non-finite logits.
+    numerical,  ///< The model produced non-finite logits or vectors.
     network,
     cancelled,
 };

@@ -100,6 +100,9 @@ struct TensorInfo {
     std::uint64_t bytes = 0;
 };
 
+/// What a model was made for.
+enum class Purpose { generation, embedding, reranking };
+
 struct ModelInfo {
     std::string name;
     std::string architecture;
@@ -123,6 +126,7 @@ struct ModelInfo {
     std::vector<std::string> stop;    ///< The model's own stop strings, for a request that has none.
     std::optional<int> max_tokens;    ///< Its own limit on an answer, likewise.
     std::vector<TensorInfo> tensors;
+    Purpose purpose = Purpose::generation;
 };
 
 /// Packed weights, tokenizer and template. Immutable, cheap to copy, and safe to share between threads.

@@ -5,6 +5,7 @@
 #include "qwenrt/chat.h"
 #include "qwenrt/common.h"
 #include "qwenrt/device.h"
+#include "qwenrt/embedding.h"
 #include "qwenrt/engine.h"
 #include "qwenrt/error.h"
 #include "qwenrt/grammar.h"

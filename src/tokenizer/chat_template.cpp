@@ -17,11 +17,10 @@ using jinja::Text;
 
 Text render_with(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options,
                  ArgumentForm form) {
-    if (chat.is_embedding_model) {
+    if (chat.purpose != Purpose::generation) {
         fail(ErrorCode::chat_template,
-             "{} is an embedding model: it pools a text into a vector or a score, and cannot chat; use an instruct "
-             "model",
-             chat.source);
+             "{} is {}, and cannot chat; use an instruct model, or give this one to qwen-embed", chat.source,
+             chat.purpose == Purpose::embedding ? "an embedding model" : "a reranker");
     }
     const auto& text = !options.tools.empty() && chat.text_with_tools ? chat.text_with_tools : chat.text;
     if (!text || text->empty()) {

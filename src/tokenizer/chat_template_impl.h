@@ -5,6 +5,7 @@
 #include <string>
 
 #include "qwenrt/chat.h"
+#include "qwenrt/model.h"
 #include "qwenrt/tokenizer.h"
 
 namespace qwenrt {
@@ -17,7 +18,7 @@ struct ChatTemplate::Impl {
     std::optional<std::string> text_with_tools = {};         // the variant named "tool_use"
     std::map<std::string, std::string> special_tokens = {};  // bos_token and its like
     std::optional<std::string> default_system = {};          // opens a conversation that has no system message
-    bool is_embedding_model = false;
+    Purpose purpose = Purpose::generation;
 };
 
 }  // namespace qwenrt

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/base/fail.h"
-#include "core/formats/checkpoint.h"
+#include "core/formats/pooling.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
 #include "tokenizer/chat_template_impl.h"
@@ -187,7 +187,7 @@ ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& toke
         .source = settings.folder.string(),
         .text = read_template(settings, "default", "chat_template.jinja"),
         .text_with_tools = read_template(settings, "tool_use", tool_template_file),
-        .is_embedding_model = is_present(settings.folder / pooling_file),
+        .purpose = read_folder_pooling(settings.folder).purpose(),
     };
     for (const char* name : special_token_names) {
         if (const auto text = special_token(settings, name)) chat.special_tokens[name] = *text;

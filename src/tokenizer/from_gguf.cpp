@@ -127,7 +127,7 @@ TextModel load_text_model(const GgufVocabulary& vocabulary) {
     ChatTemplate::Impl chat{.tokenizer = tokenizer, .source = vocabulary.source, .text = vocabulary.chat_template};
     chat.text_with_tools = vocabulary.tool_template;
     chat.default_system = vocabulary.default_system;
-    chat.is_embedding_model = vocabulary.is_embedding_model;
+    chat.purpose = vocabulary.purpose;
     if (bos) chat.special_tokens["bos_token"] = tokenizer.bytes(*bos);
     if (eos) chat.special_tokens["eos_token"] = tokenizer.bytes(*eos);
     return {tokenizer, ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)))};

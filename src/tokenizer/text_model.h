@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "qwenrt/chat.h"
+#include "qwenrt/model.h"
 #include "qwenrt/tokenizer.h"
 
 namespace qwenrt {
@@ -24,7 +25,7 @@ struct GgufVocabulary {
     std::optional<Token> bos, eos, eot, eom;
     std::optional<std::string> chat_template, tool_template;
     std::optional<std::string> default_system;  // not the file's own, but Ollama's
-    bool is_embedding_model = false;
+    Purpose purpose = Purpose::generation;
 };
 
 struct TextModel {

@@ -82,7 +82,15 @@ class Installed(unittest.TestCase):
             self.check_program(program, library, static=True)
 
     def test_tools_use_the_libraries_beside_them(self):
-        for name in ["qwen-cli", "qwen-bench", "qwen-inspect", "qwen-eval", "qwen-quantize", "qwen-server"]:
+        for name in [
+            "qwen-cli",
+            "qwen-bench",
+            "qwen-inspect",
+            "qwen-eval",
+            "qwen-embed",
+            "qwen-quantize",
+            "qwen-server",
+        ]:
             tool = self.prefix / "bin" / name
             run(tool, "--help")
             for path in re.findall(r"libqwenrt\S* => (\S+)", run("ldd", tool)):

@@ -51,7 +51,11 @@ void write_bundle(std::string_view bundle, const test::TempFolder& folder) {
         std::string_view text = take_until(bundle, "\n=== ");
         std::string_view size = take_until(text, "\n");
         const std::string name(take_until(size, " "));
-        if (name.find('/') != std::string::npos) continue;  // the fuzzer writes only in its own folder
+        if (name == "1_Pooling/config.json" || name == "1_LogitScore/config.json") {
+            std::filesystem::create_directory((folder.path() / name).parent_path());
+        } else if (name.find('/') != std::string::npos) {
+            continue;  // the fuzzer writes only in its own folder
+        }
         folder.write(name, size.empty() ? std::string(text)
                                         : safetensors_file(text, std::strtoul(std::string(size).c_str(), nullptr, 10)));
     }

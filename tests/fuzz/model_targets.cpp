@@ -10,6 +10,8 @@ void run_model(const std::filesystem::path& path) {
     const Model model = Model::load(path, {.context = 64, .batch = 4, .threads = 1, .device = Device::cpu});
     expect_utf8(model.info().name);
     Engine engine(model, {.parallel = 1});
+    if (model.info().purpose == Purpose::embedding) engine.embed({"ab a", "b"}, {.dimensions = 1});
+    if (model.info().purpose == Purpose::reranking) engine.rerank("a", {"b"});
     const Result result = engine.generate(model.tokenizer().encode("ab a", {.add_bos = true}),
                                           {.sampling = {.seed = 1}, .max_tokens = 1, .ignore_eos = true});
     for (const Token token : result.tokens) expect(token < model.tokenizer().size(), "padding is never sampled");

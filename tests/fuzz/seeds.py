@@ -125,6 +125,9 @@ def folder(tiny: str, is_split: bool = False) -> bytes:
     files = {"config.json": config, "generation_config.json": {"do_sample": True, "top_k": 2, "eos_token_id": [5]}}
     files |= {"vocab.json": {"a": 0, "b": 1}, "merges.txt": b""}
     files["tokenizer_config.json"] = {"tokenizer_class": "GPT2Tokenizer"}
+    if tiny == "qwen3":
+        files["modules.json"] = [{"type": "models.Transformer"}, {"type": "models.Pooling"}]
+        files["1_Pooling/config.json"] = {"pooling_mode_mean_tokens": False, "pooling_mode_lasttoken": True}
     if not is_split:
         return bundle(files | safetensors("model.safetensors", layer | rest, data))
     index = {"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}
@@ -183,7 +186,8 @@ def post(
     framing = "Transfer-Encoding: chunked" if is_chunked else f"Content-Length: {len(body) - 12}"
     if is_chunked:
         body = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:-24], b" ", b""))
-    path = path or ("/v1/completions" if "prompt" in fields else "/v1/chat/completions")
+    paths = {"prompt": "/v1/completions", "input": "/v1/embeddings", "query": "/v1/rerank"}
+    path = path or next((paths[name] for name in paths if name in fields), "/v1/chat/completions")
     return http(f"POST {path} HTTP/{version}", framing, *headers, body=body)
 
 
@@ -199,6 +203,9 @@ def server_seeds() -> list[bytes]:
         {"messages": turns, "tools": [call], "tool_choice": "auto", "parallel_tool_calls": False},
         {"prompt": "a<think>", "logprobs": 1, "ignore_eos": True} | stream,
         {"prompt": [[1, 329]], "logprobs": 0, "stop": "b"} | sampling,
+        {"input": ["a", "海"], "dimensions": 2, "encoding_format": "base64", "instruction": "b"},
+        {"input": [[1, 329], [2]], "encoding_format": "float"},
+        {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "return_documents": True},
     ]
     health = http("GET /health HTTP/1.1", "Host: [::1]:80", "Content-Length: 0")
     preflight = ["Origin: https://app.example", "Access-Control-Request-Headers: authorization"]

@@ -23,7 +23,10 @@ public:
         folder_.write("chat_template.jinja",
                       "{{ '<tool_call>' ~ tools[0].function.name if tools }}{{ [messages, tools] | tojson | length "
                       "}}{{ messages[-1].content[-3:] }}");
-        settings_.model = {.path = folder_.path(), .options = {.context = 64, .threads = 1, .device = Device::cpu}};
+        // Reranking takes these two tokens, and a prompt of about 200.
+        folder_.write("tokenizer_config.json",
+                      R"({"added_tokens_decoder": {"331": {"content": "yes"}, "332": {"content": "no"}}})");
+        settings_.model = {.path = folder_.path(), .options = {.context = 256, .threads = 1, .device = Device::cpu}};
         settings_.defaults.options = {.sampling = {.seed = 1}, .max_tokens = 3};
         tools::add_routes(server_, service_);
         worker_ = std::jthread(

@@ -74,7 +74,7 @@ def write(path, script, *, loop=False, template=TEMPLATE, added=None, architectu
         **(metadata or {}),
     }
     tensors = _tensors(chain, len(tokens), heads * HEAD_SIZE, architecture, margin)
-    Path(path).write_bytes(_gguf({key: value for key, value in keys.items() if value is not None}, tensors))
+    Path(path).write_bytes(gguf_file({key: value for key, value in keys.items() if value is not None}, tensors))
     return Path(path)
 
 
@@ -145,7 +145,7 @@ def gguf_value(value):
     return kind, struct.pack(layout, value)
 
 
-def _gguf(keys, tensors):
+def gguf_file(keys, tensors):
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(keys))
     for key, value in keys.items():
         kind, content = gguf_value(value)

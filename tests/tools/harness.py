@@ -3,6 +3,7 @@
 import array
 import ast
 import json
+import math
 import os
 import re
 import shutil
@@ -100,6 +101,10 @@ class ToolCase(unittest.TestCase):
     def assert_says(self, *texts):
         for text in texts:
             self.assertIn(str(text), self.messages)
+
+    def assert_close(self, rows, expected_rows, tolerance):
+        for row, expected in zip(rows, expected_rows, strict=True):
+            self.assertLess(math.dist(row, expected), tolerance)
 
     def write(self, content, name="input.txt"):
         path = self.folder / name

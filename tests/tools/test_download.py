@@ -10,6 +10,7 @@ import unittest
 
 from core.hub.mock_hub import REPOSITORY, MockHub
 from harness import HELLO, QWEN, QWEN_GGUF, ToolCase, read_json
+from support import pooling_models
 from terminal import Terminal
 
 ASK = ("qwen-cli", "-hf", REPOSITORY, "-t", 1, "--temp", 0, "-p", "Hello")
@@ -33,6 +34,22 @@ class Download(ToolCase):
         self.assertEqual(json.loads(self.run_tool("qwen-inspect", "model", "-hf", REPOSITORY, "--json"))["layers"], 3)
         self.assertIn("tg1", self.run_tool("qwen-bench", "-hf", REPOSITORY, "-t", 1, "-p", 0, "-n", 1))
         self.assertEqual(self.hub.requests, [])
+
+    def test_a_folder_comes_with_the_files_that_say_what_it_is_for(self):
+        for write, purpose in [
+            (pooling_models.embedding_folder, "embedding"),
+            (pooling_models.reranker_folder, "reranking"),
+        ]:
+            folder = write(self.folder / purpose)
+            files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
+            self.hub.files = files
+            self.environment["HF_HOME"] = str(self.folder / f"{purpose}-cache")
+            report = json.loads(self.run_tool("qwen-inspect", "model", "-hf", REPOSITORY, "--json"))
+            self.assertEqual(report["purpose"], purpose)
+            self.assertEqual(
+                {path.name for path in self.folder.glob(f"{purpose}-cache/**/snapshots/*/*")},
+                {path.name for path in folder.iterdir()},
+            )
 
     def test_ctrl_c_stops_a_download_that_the_next_run_resumes(self):
         def stall(request, reply):

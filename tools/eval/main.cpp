@@ -1,4 +1,6 @@
 // qwen-eval: perplexity, distance from a baseline, and raw logits.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -10,10 +12,10 @@
 #include "common/json_input.h"
 #include "common/model_flags.h"
 #include "common/model_loading.h"
+#include "common/npy.h"
 #include "common/progress_bar.h"
 #include "common/text_input.h"
 #include "common/values.h"
-#include "eval/npy.h"
 #include "eval/scores.h"
 
 namespace qwenrt::tools {
@@ -98,8 +100,14 @@ void require_same_vocabulary(const Tokenizer& model, const Tokenizer& baseline, 
     }
 }
 
+// Naming an earlier result, or an empty file such as mktemp's, asks to replace it. Any other file is likely a slip.
+bool is_meant_to_be_replaced(const std::filesystem::path& file) {
+    if (!std::filesystem::is_regular_file(file) || ::access(file.c_str(), W_OK) != 0) return false;
+    return std::filesystem::canonical(file).extension() == ".npy" || std::filesystem::is_empty(file);
+}
+
 OutputOptions output_options(const Settings& settings, const std::filesystem::path& model) {
-    OutputOptions options{model_files(model), settings.overwrite};
+    OutputOptions options{model_files(model), settings.overwrite || is_meant_to_be_replaced(settings.logits_path)};
     const std::string& input = settings.ids_path.empty() ? settings.text_path : settings.ids_path;
     options.inputs.emplace_back(input == "-" ? "/dev/stdin" : input);
     return options;

@@ -12,10 +12,16 @@
 namespace qwenrt::tools {
 namespace {
 
+const char* purpose_name(Purpose purpose) {
+    if (purpose == Purpose::generation) return "generation";
+    return purpose == Purpose::embedding ? "embedding" : "reranking";
+}
+
 Json shape_fields(const ModelInfo& model) {
     return {
         {"name", model.name},
         {"architecture", model.architecture},
+        {"purpose", purpose_name(model.purpose)},
         {"format", model.format},
         {"quantization", model.quantization},
         {"layers", model.layers},

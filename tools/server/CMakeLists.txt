@@ -10,6 +10,7 @@ add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/grammar
   server/api/fields.cpp server/api/openai_reader.cpp server/api/openai_writer.cpp
   server/api/anthropic_reader.cpp server/api/anthropic_writer.cpp server/api/blocks.cpp
   server/api/responses_reader.cpp server/api/responses_writer.cpp server/api/transcript.cpp
+  server/api/embeddings.cpp server/api/pooling.cpp server/api/rerank.cpp
   server/http/clients.cpp server/http/connection.cpp server/http/request_head.cpp server/http/server.cpp)
 target_include_directories(qwenrt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(qwenrt_server PUBLIC qwenrt_tools PRIVATE PkgConfig::httplib)

@@ -13,19 +13,6 @@ namespace {
 // Proxies and clients give up on a stream that says nothing.
 constexpr std::chrono::seconds longest_silence{3};
 
-// Every request has a salt, which marks it as one user's among others. Each part is delimited by its length.
-void read_cache(Parameter& body, const Credentials& credentials, GenerateOptions& options) {
-    constexpr std::size_t most_bytes = 1024;
-    std::string& salt = options.cache_salt.emplace();
-    for (const char* name : {"prompt_cache_key", "cache_salt"}) {
-        const auto part = body.find(name);
-        if (part && part->text().size() > most_bytes) part->reject(fmt::format("at most {} bytes", most_bytes));
-        salt += part ? fmt::format("{}:{}", part->text().size(), part->text()) : "-";
-    }
-    salt += credentials.identity();
-    if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
-}
-
 // Front ends offer their tools to every model.
 void fit_tools(Conversation& conversation, bool needs_call, const ChatTemplate& chat_template, Service& service) {
     auto& [messages, chat] = conversation;
@@ -189,6 +176,19 @@ std::unique_lock<std::mutex> take_turn(std::size_t body_bytes) {
 
 std::size_t count_prompt_tokens(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {
     return Reply(endpoint, service, exchange, exchange.read_body()).count_prompt_tokens();
+}
+
+// Each part is delimited by its length.
+void read_cache(Parameter& body, const Credentials& credentials, GenerateOptions& options) {
+    constexpr std::size_t most_bytes = 1024;
+    std::string& salt = options.cache_salt.emplace();
+    for (const char* name : {"prompt_cache_key", "cache_salt"}) {
+        const auto part = body.find(name);
+        if (part && part->text().size() > most_bytes) part->reject(fmt::format("at most {} bytes", most_bytes));
+        salt += part ? fmt::format("{}:{}", part->text().size(), part->text()) : "-";
+    }
+    salt += credentials.identity();
+    if (const auto cache = body.find("cache_prompt")) options.cache_prompt = cache->flag();
 }
 
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {

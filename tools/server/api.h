@@ -64,6 +64,8 @@ std::string server_sent_event(std::string_view data);
 
 // Parsing and tokenizing take many times a body's size in memory, and a core from the engine. Large ones take turns.
 std::unique_lock<std::mutex> take_turn(std::size_t body_bytes);
+// Every request has a salt, which marks it as one user's among others.
+void read_cache(Parameter& body, const Credentials& credentials, GenerateOptions& options);
 
 // Reads the request, and only encodes its first prompt.
 std::size_t count_prompt_tokens(const Endpoint& endpoint, Service& service, http::Exchange& exchange);

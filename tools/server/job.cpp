@@ -33,6 +33,10 @@ void Job::start(Work work) {
     submit_more();
 }
 
+void Job::start_single(const Submit& submit) {
+    streams_.emplace(0, submit(*lease_->engine(), {.result_only = true, .on_ready = [this] { wake_.set(); }}));
+}
+
 std::vector<Job::News> Job::await_news(Deadline deadline) {
     std::vector<News> news;
     news.reserve(streams_.size());  // a result that is taken must not be lost

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -37,6 +38,7 @@ public:
     using Clock = std::chrono::steady_clock;
     // Empty is none.
     using Deadline = std::optional<Clock::time_point>;
+    using Submit = std::function<Stream(AsyncEngine&, StreamOptions)>;
     struct News {
         std::size_t index;  // of the answer
         Update update;
@@ -52,6 +54,8 @@ public:
     // For a wait elsewhere: only throws, if the client has left or the server ends its requests.
     void check();
     void start(Work work);
+    // For other work than generation: one stream, whose result is the only news.
+    void start_single(const Submit& submit);
     // Waits for more text, if the request streams, or for a result. Empty if the deadline comes first.
     std::vector<News> await_news(Deadline deadline);
     // Whether every result has been returned. The places in the queue are then given up.

@@ -4,6 +4,7 @@
 
 #include "server/api/anthropic.h"
 #include "server/api/openai.h"
+#include "server/api/pooling.h"
 #include "server/api/responses.h"
 
 namespace qwenrt::tools {
@@ -73,6 +74,7 @@ void add_routes(http::Server& server, Service& service) {
     server.on_post("/v1/messages/count_tokens", [&](Exchange& exchange) {
         exchange.respond(dump({{"input_tokens", count_prompt_tokens(anthropic::messages, service, exchange)}}));
     });
+    add_pooling_routes(server, service);
     server.on_post("/v1/chat/completions",
                    [&](Exchange& exchange) { generate(openai::chat_completions, service, exchange); });
     server.on_post("/v1/completions",

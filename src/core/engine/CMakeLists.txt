@@ -3,3 +3,4 @@ target_sources(qwenrt_core PRIVATE
   ngram_drafter.cpp
   page_table.cpp prompt.cpp request_table.cpp row_probabilities.cpp runner.cpp sampler.cpp sampling_options.cpp scheduler.cpp scoring.cpp
   task.cpp)
+target_sources(qwenrt_core PRIVATE embedding.cpp pooled_inputs.cpp)

@@ -12,6 +12,7 @@
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/engine/channel.h"
+#include "core/engine/embedding.h"
 #include "core/engine/prompt.h"
 
 namespace qwenrt {
@@ -34,18 +35,35 @@ public:
           engine_(model_, options),
           thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-    void enqueue(std::shared_ptr<Channel> channel, std::vector<Token> prompt, GenerateOptions options,
-                 bool result_only) {
+    // A generation is made on the engine's thread, from `prompt` and `options`; any other task comes ready.
+    struct Work {
+        std::vector<Token> prompt = {};
+        GenerateOptions options = {};
+        std::unique_ptr<Task> task = {};
+    };
+
+    Stream enqueue(Work work, StreamOptions stream) {
+        auto reader = std::make_unique<Stream::Impl>(std::move(stream.on_ready));
         const std::scoped_lock lock(mutex_);
         // An `on_ready` may get here during the last step.
         if (thread_.get_stop_token().stop_requested()) fail(ErrorCode::cancelled, "the engine is being destroyed");
         Request& request = inbox_[inbox_.size()];
-        request.channel = std::move(channel);
-        request.prompt = std::move(prompt);
-        request.options = std::move(options);
-        request.result_only = result_only;
+        request.channel = reader->channel;
+        request.work = std::move(work);
+        request.result_only = stream.result_only;
         ++status_.waiting;
         arrived_.notify_one();
+        return Stream(std::move(reader));
+    }
+
+    Stream enqueue_pooled(const auto& make_inputs, bool has_callback, StreamOptions stream) {
+        return at_boundary(serve_streams, [&] {
+            if (has_callback) {
+                fail(ErrorCode::invalid_argument,
+                     "an AsyncEngine calls neither on_vector nor on_score; read the result");
+            }
+            return enqueue({.task = std::make_unique<Embedding>(model_, make_inputs())}, std::move(stream));
+        });
     }
 
     [[nodiscard]] EngineStatus status() const {
@@ -74,8 +92,7 @@ private:
 
     struct Request {
         std::shared_ptr<Channel> channel;
-        std::vector<Token> prompt;
-        GenerateOptions options;
+        Work work;
         bool result_only = false;
         Clock::time_point arrival = Clock::now();
         std::chrono::duration<double, std::milli> time_in_inbox{};
@@ -121,13 +138,15 @@ private:
 
     RequestId admit(Request& request) {
         Channel& channel = *request.channel;
+        auto& [prompt, options, task] = request.work;
         PieceCallback on_piece;
         if (!request.result_only) {
             on_piece = [&channel](const Piece& piece) { channel.send(piece); };
-            request.options.on_prefill = [&channel](const PrefillProgress& progress) { channel.send(progress); };
+            options.on_prefill = [&channel](const PrefillProgress& progress) { channel.send(progress); };
         }
         request.time_in_inbox = Clock::now() - request.arrival;
-        const RequestId id = engine_.submit(std::move(request.prompt), request.options, std::move(on_piece));
+        const RequestId id = task ? engine_.submit_task(std::move(task))
+                                  : engine_.submit(std::move(prompt), options, std::move(on_piece));
         request.on_cancel.emplace(channel.cancellation(), Cancel{*this, id});
         return id;
     }
@@ -211,10 +230,25 @@ Stream AsyncEngine::submit(std::vector<Token> prompt, const GenerateOptions& opt
         if (options.on_prefill) {
             fail(ErrorCode::invalid_argument, "an AsyncEngine does not call on_prefill; read Update::prefill instead");
         }
-        auto reader = std::make_unique<Stream::Impl>(std::move(stream.on_ready));
-        impl_->enqueue(reader->channel, std::move(prompt), options, stream.result_only);
-        return Stream(std::move(reader));
+        return impl_->enqueue({std::move(prompt), options}, std::move(stream));
     });
+}
+
+Stream AsyncEngine::embed(const std::vector<std::string>& texts, const EmbedOptions& options, StreamOptions stream) {
+    return impl_->enqueue_pooled([&] { return texts_to_embed(model(), texts, options); }, options.on_vector != nullptr,
+                                 std::move(stream));
+}
+
+Stream AsyncEngine::embed_tokens(std::vector<std::vector<Token>> texts, const EmbedOptions& options,
+                                 StreamOptions stream) {
+    return impl_->enqueue_pooled([&] { return tokens_to_embed(model(), std::move(texts), options); },
+                                 options.on_vector != nullptr, std::move(stream));
+}
+
+Stream AsyncEngine::rerank(std::string_view query, const std::vector<std::string>& documents,
+                           const RerankOptions& options, StreamOptions stream) {
+    return impl_->enqueue_pooled([&] { return documents_to_rerank(model(), query, documents, options); },
+                                 options.on_score != nullptr, std::move(stream));
 }
 
 EngineStatus AsyncEngine::status() const { return impl_->status(); }

@@ -6,6 +6,7 @@
 #include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
+#include "core/engine/embedding.h"
 #include "core/engine/generation.h"
 #include "core/engine/prompt.h"
 #include "core/engine/runner.h"
@@ -65,6 +66,7 @@ struct Engine::Impl {
     [[nodiscard]] std::unique_ptr<Task> generation(std::vector<Token> prompt, const GenerateOptions& options,
                                                    PieceCallback on_piece) const {
         const Model& model = runner.model();
+        require_head(model);
         return std::make_unique<Generation>(model, std::move(prompt), with_model_defaults(options, model.info()),
                                             std::move(on_piece));
     }
@@ -74,6 +76,14 @@ struct Engine::Impl {
         Result result = runner.run_to_end(std::move(task), stop);
         if (result.error) throw Error(*result.error);
         return result;
+    }
+
+    Result run_pooled(const auto& make_inputs, const std::stop_token& stop) {
+        return at_boundary(run_engine, [&] {
+            Result result = run(std::make_unique<Embedding>(runner.model(), make_inputs()), stop);
+            if (result.finish_reason == FinishReason::cancelled) fail(ErrorCode::cancelled, "the work was stopped");
+            return result;
+        });
     }
 
     Runner runner;
@@ -109,6 +119,10 @@ RequestId Engine::submit(std::vector<Token> prompt, const GenerateOptions& optio
     });
 }
 
+RequestId Engine::submit_task(std::unique_ptr<Task> task) {
+    return at_boundary(run_engine, [&] { return impl_->runner.requests().add(std::move(task)); });
+}
+
 std::vector<Finished> Engine::step(const std::stop_token& stop) {
     return at_boundary(run_engine, [&] {
         const Busy busy(impl_->busy);
@@ -128,9 +142,24 @@ EngineStatus Engine::status() const { return impl_->runner.status(); }
 void Engine::score(std::span<const Token> tokens, int first, const LogitsCallback& on_logits,
                    const std::stop_token& stop) {
     at_boundary(run_engine, [&] {
+        require_head(model());
         const Result result = impl_->run(std::make_unique<Scoring>(model(), tokens, first, on_logits), stop);
         if (result.finish_reason == FinishReason::cancelled) fail(ErrorCode::cancelled, "scoring was stopped");
     });
+}
+
+Result Engine::embed(const std::vector<std::string>& texts, const EmbedOptions& options, const std::stop_token& stop) {
+    return impl_->run_pooled([&] { return texts_to_embed(model(), texts, options); }, stop);
+}
+
+Result Engine::embed_tokens(std::vector<std::vector<Token>> texts, const EmbedOptions& options,
+                            const std::stop_token& stop) {
+    return impl_->run_pooled([&] { return tokens_to_embed(model(), std::move(texts), options); }, stop);
+}
+
+Result Engine::rerank(std::string_view query, const std::vector<std::string>& documents, const RerankOptions& options,
+                      const std::stop_token& stop) {
+    return impl_->run_pooled([&] { return documents_to_rerank(model(), query, documents, options); }, stop);
 }
 
 void Engine::clear_cache() { impl_->runner.clear_cache(); }

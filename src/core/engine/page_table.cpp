@@ -98,6 +98,7 @@ void PageTable::release(Sequence& sequence) noexcept {
     for (; !sequence.pages.empty(); sequence.pages.pop_back()) {
         const Page page = sequence.pages.back();
         if (--nodes_[page].users > 0) continue;
+        shorten(page, sequence.kept_tokens - (static_cast<int>(sequence.pages.size()) - 1) * page_tokens);
         if (!sequence.scope.is_cached || nodes_[page].tokens.empty() || merge_into_sibling(page)) {
             discard(page, used_);
         } else {
@@ -182,6 +183,15 @@ bool PageTable::should_grow() const {
 void PageTable::begin_use(Page page, std::list<Page>& from) {
     used_.splice(used_.end(), from, nodes_[page].entry);
     peak_in_use_ = std::max(peak_in_use_, in_use());
+}
+
+// Forgets all but the first `tokens` of a page, unless another continues it.
+void PageTable::shorten(Page page, int tokens) noexcept {
+    Node& node = nodes_[page];
+    while (node.children.empty() && std::ssize(node.tokens) > std::max(tokens, 0)) {
+        node.tokens.pop_back();
+        node.prompt_ends[node.tokens.size()] = node.answer_ends[node.tokens.size()] = false;
+    }
 }
 
 void PageTable::discard(Page page, std::list<Page>& from) {

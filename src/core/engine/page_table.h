@@ -71,6 +71,7 @@ private:
     void provide_free_page();
     [[nodiscard]] bool should_grow() const;
     void begin_use(Page page, std::list<Page>& from);
+    void shorten(Page page, int tokens) noexcept;
     void discard(Page page, std::list<Page>& from);
     bool merge_into_sibling(Page page);
     void count_ghost_hits(const Sequence& sequence, int first_page);

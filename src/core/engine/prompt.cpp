@@ -14,6 +14,12 @@ std::vector<Token> encode_chat(const Model& model, const std::vector<Message>& m
     return model.chat_template().encode(messages, chat_options);
 }
 
+void require_head(const Model& model) {
+    if (model.impl().readout.has_head) return;
+    fail(ErrorCode::invalid_argument, "{} has no head for logits, so it can only {}; use an instruct model",
+         model.info().name, model.info().purpose == Purpose::embedding ? "embed" : "rerank");
+}
+
 void check_tokens(const Model& model, std::span<const Token> tokens) {
     if (tokens.empty()) fail(ErrorCode::invalid_argument, "the prompt is empty; it needs at least one token");
     const int rows = model.info().vocabulary_rows;

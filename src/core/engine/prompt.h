@@ -12,6 +12,8 @@ namespace qwenrt {
 std::vector<Token> encode_chat(const Model& model, const std::vector<Message>& messages,
                                const GenerateOptions& options);
 
+// Throws invalid_argument for a model that gives no logits.
+void require_head(const Model& model);
 // Throws invalid_argument if there is no token, or one that the model has no row for.
 void check_tokens(const Model& model, std::span<const Token> tokens);
 // Throws context_full if there is none.

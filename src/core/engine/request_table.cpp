@@ -11,14 +11,14 @@ RequestId RequestTable::add(std::unique_ptr<Task> task) {
     const RequestId id = task->id = last_id_ + 1;
     // It joins the others only once nothing more can fail.
     Tasks fresh;
-    scheduler_.add(*fresh.emplace(id, std::move(task)).first->second);
+    fresh.emplace(id, std::move(task)).first->second->enter(scheduler_);
     tasks_.merge(fresh);
     return last_id_ = id;
 }
 
 void RequestTable::forget(RequestId id) noexcept {
     ended_.erase(id);
-    if (const auto entry = tasks_.extract(id)) scheduler_.remove(*entry.mapped());
+    if (const auto entry = tasks_.extract(id)) entry.mapped()->leave(scheduler_);
 }
 
 std::optional<Result> RequestTable::take_result(RequestId id) {
@@ -63,6 +63,18 @@ void RequestTable::deliver_running() {
     for (std::size_t index = 0; index < running.size();) {
         if (!deliver(task_of(running[index]))) ++index;
     }
+    // Afterwards, since one that ends takes all its parts out of the list above.
+    for (auto entry = tasks_.begin(); entry != tasks_.end();) {
+        if (Task& task = *(entry++)->second; task.has_parts()) deliver(task);
+    }
+}
+
+int RequestTable::running() const {
+    const std::vector<Sequence*>& running = scheduler_.running();
+    const auto id_of = [](Sequence* sequence) { return task_of(sequence).id; };
+    return static_cast<int>(std::ranges::count_if(running, [&](Sequence* sequence) {
+        return !sequence->is_part || *std::ranges::find(running, id_of(sequence), id_of) == sequence;
+    }));
 }
 
 void RequestTable::pass_on_thrown() {
@@ -78,8 +90,8 @@ bool RequestTable::deliver(Task& task) {
         task.finish(FinishReason::cancelled);
     }
     if (!task.finished()) return false;
-    scheduler_.remove(task);
-    ended_.insert(tasks_.extract(task.id));
+    task.leave(scheduler_);
+    if (!task.is_part) ended_.insert(tasks_.extract(task.id));
     return true;
 }
 

@@ -37,6 +37,7 @@ public:
     // Throws the first such exception since the last call, as a CallbackException.
     void pass_on_thrown();
 
+    [[nodiscard]] int running() const;
     // Running or waiting.
     [[nodiscard]] int unfinished() const { return static_cast<int>(tasks_.size()); }
     [[nodiscard]] bool empty() const { return tasks_.empty() && ended_.empty(); }

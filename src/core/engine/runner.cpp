@@ -100,7 +100,7 @@ Result Runner::run_to_end(std::unique_ptr<Task> task, const std::stop_token& sto
 }
 
 EngineStatus Runner::status() const {
-    const int running = static_cast<int>(scheduler_.running().size());
+    const int running = requests_.running();
     return {running, requests_.unfinished() - running, pages_.in_use() * page_tokens, scheduler_.preemptions()};
 }
 

@@ -35,7 +35,6 @@ void insert_by_arrival(auto& sequences, Sequence* sequence) {
 }  // namespace
 
 Scheduler::Scheduler(PageTable& pages, Limits limits) : pages_(pages), limits_(limits) {
-    limits_.sequences = std::min(limits.sequences, limits.outputs);
     if (limits.prefill_chunk == 0) limits_.prefill_chunk = limits.rows;
 }
 
@@ -89,7 +88,7 @@ void Scheduler::preempt_youngest() {
 }
 
 void Scheduler::admit() {
-    for (auto entry = waiting_.begin(); entry != waiting_.end() && std::ssize(running_) < limits_.sequences;) {
+    for (auto entry = waiting_.begin(); entry != waiting_.end() && has_place_for(**entry);) {
         Sequence& sequence = **entry;
         const PageTable::Match match = pages_.find(sequence, sequence.first_output());
         if (is_being_computed(sequence, match.tokens)) {
@@ -102,6 +101,12 @@ void Scheduler::admit() {
         entry = waiting_.erase(entry);
         pages_.attach(sequence, match);
     }
+}
+
+// Parts are bounded only by what a step can hold, so that short ones fill it.
+bool Scheduler::has_place_for(const Sequence& sequence) const {
+    return std::ssize(running_) < std::min(limits_.outputs, ModelOptions::max_parallel) &&
+           (sequence.is_part || std::ranges::count(running_, false, &Sequence::is_part) < limits_.sequences);
 }
 
 // Whether a running sequence is about to cache notably more that this one may reuse. A wait can be timed, so it follows

@@ -44,6 +44,7 @@ private:
     void grow_running();
     void preempt_youngest();
     void admit();
+    [[nodiscard]] bool has_place_for(const Sequence& sequence) const;
     [[nodiscard]] bool is_being_computed(const Sequence& sequence, int cached) const;
 
     PageTable& pages_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -24,6 +25,8 @@ struct Sequence {
     std::vector<int> boundaries;     // of the prompt's messages, if the scope has a salt
     std::optional<int> scored_from;  // the next position to score, where more than the last are outputs
     std::uint64_t arrival = 0;       // its place among all that the scheduler was given
+    bool is_part = false;            // one of a request's many prompts, which `parallel` does not count
+    int kept_tokens = std::numeric_limits<int>::max();  // the leading ones that may stay cached after it
 
     [[nodiscard]] int size() const { return static_cast<int>(tokens.size()); }
     [[nodiscard]] int pending() const { return size() - computed; }

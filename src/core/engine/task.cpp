@@ -4,6 +4,7 @@
 
 #include "core/base/fail.h"
 #include "core/engine/prompt.h"
+#include "core/engine/scheduler.h"
 
 namespace qwenrt {
 
@@ -11,6 +12,10 @@ Task::Task(const Model& model, std::vector<Token> prompt) : Sequence{.tokens = s
     prompt_size = size();
     check_tokens(model, tokens);
 }
+
+void Task::enter(Scheduler& scheduler) { scheduler.add(*this); }
+
+void Task::leave(Scheduler& scheduler) noexcept { scheduler.remove(*this); }
 
 void Task::finish(FinishReason reason) noexcept {
     if (!std::exchange(finished_, true)) result_.finish_reason = reason;

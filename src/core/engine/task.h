@@ -9,6 +9,8 @@
 
 namespace qwenrt {
 
+class Scheduler;
+
 using Clock = std::chrono::steady_clock;
 
 class Task : public Sequence {
@@ -18,6 +20,11 @@ public:
     Task(const Task&) = delete;
     Task& operator=(const Task&) = delete;
     virtual ~Task() = default;
+
+    // Puts its sequences before the scheduler, all or none, and takes them back.
+    virtual void enter(Scheduler& scheduler);
+    virtual void leave(Scheduler& scheduler) noexcept;
+    [[nodiscard]] bool has_parts() const { return tokens.empty(); }
 
     // Sets `draft` to up to `most` tokens, if each adds `row_cost` of a step's time.
     virtual void propose(int /*most*/, double /*row_cost*/) {}
@@ -44,6 +51,9 @@ public:
     RequestId id = 0;
 
 protected:
+    // One that is never scheduled itself. Its parts are tasks with its id.
+    explicit Task(const Model& model) : model_(model) {}
+
     void fail_on_non_finite(int position);
 
     const Model& model_;

@@ -22,8 +22,6 @@ struct Location {
     std::optional<OllamaModel> ollama;
 };
 
-// The file by which sentence-transformers makes a folder an embedding model.
-inline constexpr std::string_view pooling_file = "1_Pooling/config.json";
 inline constexpr std::string_view tool_template_file = "additional_chat_templates/tool_use.jinja";
 
 Location locate_model(const std::filesystem::path& path);

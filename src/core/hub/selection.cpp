@@ -6,7 +6,7 @@
 
 #include "core/base/ascii.h"
 #include "core/base/fail.h"
-#include "core/formats/checkpoint.h"
+#include "core/formats/pooling.h"
 #include "core/formats/shard_name.h"
 
 namespace qwenrt::hub {
@@ -122,7 +122,7 @@ Selection select_folder(const Listing& listing) {
     };
     add({"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
          "chat_template.jinja", tool_template_file, "tokenizer.json", "tokenizer.model", "quantize_config.json",
-         pooling_file});
+         modules_file, pooling_file, logit_score_file});
     if (!listing.contains("tokenizer.json")) add({"vocab.json", "merges.txt", "added_tokens.json"});
     add({selection.has_index ? shard_index : "model.safetensors"});
     return selection;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/backend/backend.h"
+#include "core/model/readout.h"
 #include "qwenrt/model.h"
 #include "tokenizer/text_model.h"
 
@@ -52,6 +53,7 @@ struct Model::Impl {
     Plan plan;
     TextModel text;
     Network network;
+    Readout readout;
     int threads = 1;
     bool cache_limits_context = false;  // by a size that was asked for
     // The share of a decode step's time that a drafted row adds. When empty, each engine measures it.

@@ -2,15 +2,18 @@
 
 #include <cstring>
 
+#include "core/base/fail.h"
+#include "core/model/loading/readout_loader.h"
+#include "core/model/loading/text_loader.h"
 #include "core/model/weights/tensor_table.h"
 
 namespace qwenrt {
 namespace {
 
-MatrixSource float32_vector(std::vector<float> values) {
-    const MatrixShape shape{TensorType::f32, static_cast<int>(values.size()), 1};
-    return {"", shape, [values = std::move(values)](int first_row, int count, std::byte* out) {
-                std::memcpy(out, &values[first_row], count * sizeof(float));
+MatrixSource float32_matrix(std::vector<float> values, int columns = 1) {
+    const MatrixShape shape{TensorType::f32, static_cast<int>(values.size()) / columns, columns};
+    return {"", shape, [values = std::move(values), shape](int first_row, int count, std::byte* out) {
+                std::memcpy(out, &values[std::size_t{1} * first_row * shape.columns], count * shape.row_bytes());
             }};
 }
 
@@ -29,7 +32,7 @@ MatrixSource paired(const MatrixSource& source, int head_size) {
 }
 
 MatrixSource as_stored(std::string name, Role role, MatrixSource source, const Config& config) {
-    if (source.shape.columns == 1) source = float32_vector(read_vector(source));
+    if (source.shape.columns == 1) source = float32_matrix(read_vector(source));
     if (config.architecture->gguf_pairs_rows && (role == Role::query || role == Role::key)) {
         source = paired(source, config.shape.head_size);
     }
@@ -47,7 +50,7 @@ std::vector<MatrixSource> gguf_tensors(const Config& config, const Weights& weig
         if (bias) tensors.push_back(as_stored(bias_name(Format::gguf, role, layer), role, *bias, config));
     };
     const std::optional<MatrixSource> divisors =
-        config.rope.scaling == Stretch::llama3 ? float32_vector(llama3_divisors(config.rope, config.shape.head_size))
+        config.rope.scaling == Stretch::llama3 ? float32_matrix(llama3_divisors(config.rope, config.shape.head_size))
                                                : weights.rope_divisors;
     if (divisors) add({Role::rope_divisors, *divisors}, 0);
     for (const BlockSpec& block : weights.blocks) {
@@ -56,6 +59,17 @@ std::vector<MatrixSource> gguf_tensors(const Config& config, const Weights& weig
         }
     }
     return tensors;
+}
+
+MatrixSource gguf_classifier(const Checkpoint& checkpoint, const Config& config, const Weights& weights) {
+    Checkpoint spare = checkpoint;  // the tokenizer takes its vocabulary away
+    std::vector<float> labels = load_readout(config, weights, take_text_model(spare).tokenizer).labels;
+    if (labels.empty()) {
+        fail(ErrorCode::bad_file, R"({} is a reranker, but has no logits for "yes" and "no")", checkpoint.name());
+    }
+    MatrixSource classifier = float32_matrix(std::move(labels), config.shape.width);
+    classifier.name = classifier_name(Format::gguf);
+    return classifier;
 }
 
 }  // namespace qwenrt

@@ -82,14 +82,22 @@ void add_answer_ends(GgufHeader& header, const ModelInfo& info) {
     if (info.max_tokens) header.add<std::int32_t>(gguf_max_tokens_key, *info.max_tokens);
 }
 
-void add_pooling(GgufHeader& header, const std::string& prefix, const std::filesystem::path& file) {
-    if (!std::filesystem::exists(file)) return;
-    const Settings pooling = Settings::from_json_file(file);
-    constexpr std::uint32_t mean = 1, first = 2, last = 3;
-    const auto is_on = [&](const char* key) { return pooling.flag(key) == true; };
-    header.add<std::uint32_t>(prefix + "pooling_type", is_on("pooling_mode_mean_tokens") ? mean
-                                                       : is_on("pooling_mode_cls_token") ? first
-                                                                                         : last);
+// What llama.cpp needs too. A GGUF input keeps the keys that it has.
+void add_pooling(GgufHeader& header, const Checkpoint& checkpoint, const Config& config) {
+    const auto& [type, objection, labels] = config.pooling;
+    const bool is_gguf = checkpoint.location.format == Format::gguf;
+    const std::string prefix = fmt::format("{}.", config.architecture->name);
+    if (type == PoolingType::none || (is_gguf && checkpoint.settings.has(prefix + "pooling_type"))) return;
+    if (type == PoolingType::other)
+        fail(ErrorCode::unsupported, "GGUF cannot hold this model's pooling: {}", objection);
+    header.add<std::uint32_t>(prefix + "pooling_type", static_cast<std::uint32_t>(type));
+    if (type != PoolingType::rank) return;
+    if (const std::string key = prefix + "classifier.output_labels"; !checkpoint.settings.has(key))
+        header.add<std::vector<std::string>>(key, {"yes", "no"});
+    if (!checkpoint.settings.has(rerank_template_key)) {
+        header.add<std::string>(rerank_template_key, fmt::format("{}{} {{document}}{}", rerank_opening,
+                                                                 rerank_question({}, "{query}"), rerank_closing));
+    }
 }
 
 }  // namespace
@@ -110,11 +118,11 @@ void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config
         header.add<std::string>("general.name", info.name);
         add_sampling(header, info.sampling);
         add_answer_ends(header, info);
-        add_pooling(header, info.architecture + ".", checkpoint.location.folder / pooling_file);
         add_shape(header, info.architecture + ".", config);
         add_rope(header, info.architecture + ".", checkpoint, config);
         add_vocabulary(header, checkpoint.location.folder, config.shape.vocabulary_rows, on_log);
     }
+    add_pooling(header, checkpoint, config);
     header.add<std::uint32_t>("general.file_type", gguf_file_type(type));
     header.add<std::uint32_t>("general.quantization_version", block_layout_version);
 }

@@ -4,6 +4,7 @@
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
 #include "core/base/platform/new_file.h"
+#include "core/formats/pooling.h"
 #include "core/quantize/output_rules.h"
 
 namespace qwenrt {
@@ -18,7 +19,7 @@ std::vector<std::filesystem::path> checkpoint_files(const Checkpoint& checkpoint
         }
     }
     if (location.format == Format::safetensors) {
-        for (const std::string_view nested : {pooling_file, tool_template_file}) {
+        for (const std::string_view nested : {pooling_file, logit_score_file, tool_template_file}) {
             if (std::filesystem::exists(location.folder / nested)) names.insert((location.folder / nested).string());
         }
         // Any file of the folder may be read, except the kinds that the tools write.

@@ -108,7 +108,8 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
 
         GgufHeader header;
         add_metadata(header, checkpoint, config, weights, type, options.on_log);
-        const std::vector<MatrixSource> tensors = gguf_tensors(config, weights);
+        std::vector<MatrixSource> tensors = gguf_tensors(config, weights);
+        if (config.pooling.type == PoolingType::rank) tensors.push_back(gguf_classifier(checkpoint, config, weights));
         const std::vector<Slice> slices = lay_out(header, tensors, config.shape.head_size);
         const std::uint64_t bytes = write_file(output, header, slices, threads, options);
         if (options.on_log) {

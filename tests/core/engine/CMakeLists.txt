@@ -1,7 +1,7 @@
 qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling.cpp test_streaming.cpp
             test_tool_calls.cpp ARGUMENTS "~[.]~[slow]")
 qwenrt_slow_cases(engine_parts)
-qwenrt_test(engine SOURCES test_async_engine.cpp test_engine.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp
+qwenrt_test(engine SOURCES test_async_engine.cpp test_embedding.cpp test_engine.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp
             test_whole_model.cpp)
 if(QWENRT_XGRAMMAR)
   target_sources(test_engine PRIVATE test_constraints.cpp)
@@ -18,12 +18,15 @@ if(QWENRT_BUILD_TOOLS AND QWENRT_BUILD_HUB)
 endif()
 
 # The manual's examples must compile: all else on the page becomes a comment.
-set(manual ${PROJECT_SOURCE_DIR}/docs/api.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
-file(READ ${manual} page)
-string(REPLACE "```cpp" "*/" page "${page}")
-string(REPLACE "```" "/*" page "${page}")
-file(CONFIGURE OUTPUT api_examples.cpp CONTENT "/*@page@*/\n" @ONLY)
-add_library(qwenrt_api_examples OBJECT ${CMAKE_CURRENT_BINARY_DIR}/api_examples.cpp)
+add_library(qwenrt_api_examples OBJECT)
+foreach(name api embeddings)
+  set(manual ${PROJECT_SOURCE_DIR}/docs/${name}.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+  file(READ ${manual} page)
+  string(REPLACE "```cpp" "*/" page "${page}")
+  string(REGEX REPLACE "\n}\n```" "\n}\n/*" page "${page}")
+  file(CONFIGURE OUTPUT ${name}_examples.cpp CONTENT "/*@page@*/\n" @ONLY)
+  target_sources(qwenrt_api_examples PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}_examples.cpp)
+endforeach()
 target_include_directories(qwenrt_api_examples PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(qwenrt_api_examples PRIVATE -O0)

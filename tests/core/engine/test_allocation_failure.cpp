@@ -59,6 +59,20 @@ TEST_CASE("a sentencepiece tokenizer that runs out of memory is an error, and le
     }
 }
 
+TEST_CASE("embedding that runs out of memory is an error, after which the engine gives the right vectors") {
+    const Model model = Model::load("data/tiny-qwen3", small);
+    const std::vector<std::string> texts{"Hello", std::string(50, 'Z'), "Why?"};
+    const EmbedOptions options{.instruction = "Find", .cache_salt = "salt"};
+    const auto expected = Engine(model).embed(texts, options).vectors;
+    std::optional<Engine> engine;
+    run_short_of_memory({.attempt = [&] { engine.emplace(model).embed(texts, options); },
+                         .verify =
+                             [&](bool /*completed*/) {
+                                 std::optional<Engine> used = std::exchange(engine, {});
+                                 return !used || (used->idle() && used->embed(texts, options).vectors == expected);
+                             }});
+}
+
 TEST_CASE("a chat that runs out of memory is an error, after which the engine gives the right answer") {
     const Model model = Model::load("data/tiny-qwen2", small);
     const std::vector<Message> sky{{"user", "Why is the sky blue?"}};

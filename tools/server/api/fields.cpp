@@ -56,6 +56,12 @@ std::optional<int> read_limit(const Parameter& limit) {
     return value < 0 ? std::nullopt : std::optional(value);
 }
 
+std::vector<Token> read_tokens(const Parameter& array) {
+    std::vector<Token> tokens;
+    for (const Parameter& token : array.items()) tokens.push_back(token.integer(0, any_count));
+    return tokens;
+}
+
 std::vector<std::string> read_stops(const Parameter& given) {
     std::vector<std::string> stops;
     for (const Parameter& stop : given.is_text() ? std::vector{given} : given.items()) {

@@ -15,6 +15,8 @@ inline constexpr int most_logprobs = 20;
 
 // A number of tokens. As on the command line, -1 is no limit.
 std::optional<int> read_limit(const Parameter& limit);
+// An array of ids.
+std::vector<Token> read_tokens(const Parameter& array);
 // A string, or a list of them.
 std::vector<std::string> read_stops(const Parameter& given);
 // temperature, top_k, top_p, min_p, the three penalties, seed, logit_bias and ignore_eos.

@@ -147,6 +147,18 @@ Config read_gguf_config(const Checkpoint& checkpoint) {
     return config;
 }
 
+// A model that pools needs no head for logits, and the larger ones are saved without.
+void read_pooling(const Checkpoint& checkpoint, Config& config) {
+    const Format format = checkpoint.location.format;
+    config.pooling = format == Format::gguf ? read_gguf_pooling(checkpoint.settings)
+                                            : read_folder_pooling(checkpoint.location.folder);
+    const bool stores_head = checkpoint.tensors.contains(weight_name(format, Role::head)) ||
+                             checkpoint.tensors.contains(name_stem(format, Role::head, 0) + ".qweight");
+    if (config.pooling.type == PoolingType::none || stores_head) return;
+    config.has_head = config.tied_head && !checkpoint.tensors.contains(classifier_name(format));
+    config.tied_head = true;
+}
+
 int stretched_context(const RopeConfig& rope) {
     return static_cast<int>(std::clamp<double>(rope.factor * rope.original_context, 1, max_context));
 }
@@ -169,6 +181,7 @@ void apply_rope_options(const Checkpoint& checkpoint, const RopeOptions& options
 Config read_config(const Checkpoint& checkpoint) {
     Config config =
         checkpoint.location.format == Format::gguf ? read_gguf_config(checkpoint) : read_json_config(checkpoint);
+    read_pooling(checkpoint, config);
     // Qwen's instructions for YaRN leave max_position_embeddings as it was.
     if (config.rope.scaling == Stretch::yarn) {
         config.trained_context = std::max(config.trained_context, stretched_context(config.rope));

@@ -8,6 +8,7 @@
 #include "core/backend/backend.h"
 #include "core/formats/checkpoint.h"
 #include "core/formats/packed_weights.h"
+#include "core/formats/pooling.h"
 #include "core/model/config/architecture.h"
 #include "core/model/config/rope.h"
 
@@ -35,6 +36,8 @@ struct Config {
     bool qkv_bias = false;
     bool output_bias = false;
     bool tied_head = false;
+    bool has_head = true;  // if not, the embedding stands in as a tied one, and never runs
+    Pooling pooling;
     std::optional<Packing> packing;
     std::vector<std::string> warnings;
 };

@@ -8,6 +8,7 @@
 #include "core/devices/devices.h"
 #include "core/model/loading/block_loader.h"
 #include "core/model/loading/model_info.h"
+#include "core/model/loading/readout_loader.h"
 #include "core/model/loading/self_check.h"
 #include "core/model/loading/text_loader.h"
 #include "core/model/planning/decision.h"
@@ -44,6 +45,7 @@ public:
         warn_of_oddities();
         TextModel text = load_text();
         refuse_blank_weights(checkpoint_);
+        Readout readout = load_readout(config_, weights_, text.tokenizer);
         Network network = load_network(decision);
         log(LogLevel::info, decision.plan.summary);
         const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
@@ -52,6 +54,7 @@ public:
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
                 .network = std::move(network),
+                .readout = std::move(readout),
                 .threads = options_.threads,
                 .cache_limits_context = cache_limits_context,
                 .draft_row_cost = uses_gpu ? std::optional(gpu_draft_row_cost) : std::nullopt};

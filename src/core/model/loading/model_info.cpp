@@ -83,11 +83,12 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .vocabulary_rows = config.shape.vocabulary_rows,
         .trained_context = config.trained_context,
         .rope_base = static_cast<float>(config.rope.base),
-        .tied_head = config.tied_head,
+        .tied_head = config.tied_head && config.has_head,
         .sampling = recommended_sampling(checkpoint, config),
         .no_think_sampling = no_think_sampling(checkpoint, config),
         .stop = std::move(defaults.stop),
         .max_tokens = defaults.max_tokens,
+        .purpose = config.pooling.purpose(),
     };
     for (const BlockSpec& block : weights.blocks) {
         for (const Weight* weight : block.weights()) {
@@ -97,6 +98,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         }
     }
     info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : info.tensors.front().bytes);
+    if (weights.classifier) add_tensor(info, *weights.classifier);
     if (weights.rope_divisors) add_tensor(info, *weights.rope_divisors);
     return info;
 }

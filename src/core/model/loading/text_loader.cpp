@@ -5,6 +5,7 @@
 #include "core/base/fail.h"
 #include "core/formats/gguf.h"
 #include "core/formats/go_template.h"
+#include "core/formats/pooling.h"
 #include "core/formats/text_file.h"
 
 namespace qwenrt {
@@ -22,11 +23,6 @@ std::optional<Token> read_token(const Settings& metadata, const std::string& nam
 std::string read_pre(const Settings& metadata, const std::string& architecture) {
     const std::string pre = metadata.word("tokenizer.ggml.pre").value_or("");
     return (pre.empty() || pre == "default") && architecture.starts_with("qwen") ? "qwen2" : pre;
-}
-
-bool has_pooling(const Settings& metadata, const std::string& architecture) {
-    const double type = metadata.number(architecture + ".pooling_type", -1, UINT32_MAX).value_or(0);
-    return type > 0 && type != UINT32_MAX;
 }
 
 // Returns warnings.
@@ -64,7 +60,7 @@ TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& o
         .eom = read_token(metadata, "eom"),
         .chat_template = metadata.text("tokenizer.chat_template"),
         .tool_template = metadata.text("tokenizer.chat_template.tool_use"),
-        .is_embedding_model = has_pooling(metadata, architecture),
+        .purpose = read_gguf_pooling(metadata).purpose(),
     };
     const auto warnings = ollama ? apply_ollama_layers(*ollama, vocabulary) : std::vector<std::string>();
     TextModel text = load_text_model(vocabulary);

@@ -75,6 +75,12 @@ public:
         if (format_ == Format::gguf && checkpoint_.tensors.contains(weight_name(format_, Role::rope_divisors))) {
             weights.rope_divisors = weight(Role::rope_divisors, 0);
         }
+        const std::string classifier(classifier_name(format_));
+        if (config_.pooling.type == PoolingType::rank && checkpoint_.tensors.contains(classifier)) {
+            weights.classifier = take(Role::head, classifier,
+                                      {format_ == Format::gguf ? 2U : 1U, static_cast<unsigned>(config_.shape.width)});
+        }
+        weights.stored_head = weights.blocks.back().linears().front()->parts.front().source;
         reject_unused();
         return weights;
     }

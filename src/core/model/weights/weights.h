@@ -14,6 +14,9 @@ namespace qwenrt {
 struct Weights {
     std::vector<BlockSpec> blocks;
     std::optional<MatrixSource> rope_divisors;
+    // A reranker reads two rows: its classifier's, or else the head's before any quantizing.
+    std::optional<MatrixSource> classifier;
+    MatrixSource stored_head;
 };
 
 // Throws for a tensor that is missing, misshapen, of a type that qwenrt lacks, or left over.

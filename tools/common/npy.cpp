@@ -1,6 +1,4 @@
-#include "eval/npy.h"
-
-#include <unistd.h>
+#include "common/npy.h"
 
 #include <bit>
 #include <cerrno>
@@ -22,14 +20,9 @@ std::string npy_header(std::size_t rows, std::size_t columns) {
            fmt::format("{:<{}}\n", dictionary, dictionary_bytes - 1);
 }
 
-// Naming an earlier result, or an empty file such as mktemp's, asks to replace it. Any other file is likely a slip.
-bool is_meant_to_be_replaced(const std::filesystem::path& file) {
-    return ::access(file.c_str(), W_OK) == 0 && (file.extension() == ".npy" || std::filesystem::is_empty(file));
-}
-
 }  // namespace
 
-NpyWriter::NpyWriter(std::string path, std::size_t rows, std::size_t columns, OutputOptions options)
+NpyWriter::NpyWriter(std::string path, std::size_t rows, std::size_t columns, const OutputOptions& options)
     : path_(std::move(path)) {
     const std::string header = npy_header(rows, columns);
     std::filesystem::path target = path_;
@@ -38,7 +31,6 @@ NpyWriter::NpyWriter(std::string path, std::size_t rows, std::size_t columns, Ou
     } else {
         // A link may lead to a larger disk.
         if (std::filesystem::is_symlink(target)) target = std::filesystem::weakly_canonical(target);
-        options.overwrite = options.overwrite || is_meant_to_be_replaced(target);
         file_.emplace(target, header.size() + rows * columns * sizeof(float), options);
     }
     write(std::as_bytes(std::span(header)));

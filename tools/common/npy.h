@@ -10,10 +10,10 @@
 
 namespace qwenrt::tools {
 
-// Streams a float32 matrix into a NumPy file, which appears only at close(). It may replace an earlier .npy file.
+// Streams a float32 matrix into a NumPy file, which appears only at close().
 class NpyWriter {
 public:
-    NpyWriter(std::string path, std::size_t rows, std::size_t columns, OutputOptions options);
+    NpyWriter(std::string path, std::size_t rows, std::size_t columns, const OutputOptions& options);
 
     void write_row(std::span<const float> row) { write(std::as_bytes(row)); }
     void close();
