@@ -10,6 +10,7 @@ The passages are common words, each one of Qwen's tokens, and their lengths are 
 
 import argparse
 import json
+import math
 import random
 import shlex
 import statistics
@@ -54,7 +55,7 @@ def make_passages(count: int, least: int, most: int) -> list[str]:
 def make_commands(arguments: argparse.Namespace) -> dict[str, list[str]]:
     shared = ["-m", arguments.model, "-t", str(arguments.threads)]
     commands = {OURS: [arguments.ours, *shared]}
-    commands |= {name: [path, *shared, "--embd-output-format", "array"] for name, path in arguments.peer}
+    commands |= {name: [path, *shared, "--embd-output-format", "raw"] for name, path in arguments.peer}
     for name, flags in arguments.flags:
         commands[name] += shlex.split(flags)
     return commands
@@ -67,12 +68,13 @@ def embed(name: str, command: list[str], texts: list[str]) -> tuple[float, Vecto
         start = time.perf_counter()
         output = run([*command, "-f", file.name]).stdout
         seconds = time.perf_counter() - start
-    vectors = [json.loads(line)["embedding"] for line in output.splitlines()] if name == OURS else json.loads(output)
-    return seconds, vectors
+    lines = output.split("\n")[:-1]  # llama-embedding may exit before its logger has written everything
+    return seconds, [json.loads(line)["embedding"] if name == OURS else [*map(float, line.split())] for line in lines]
 
 
 def least_cosine(ours: Vectors, theirs: Vectors) -> float:
-    return min(sum(x * y for x, y in zip(a, b, strict=True)) for a, b in zip(ours, theirs, strict=True))
+    pairs = zip(ours, theirs, strict=False)
+    return min((sum(x * y for x, y in zip(a, b, strict=True)) for a, b in pairs), default=math.nan)
 
 
 def main() -> None:
