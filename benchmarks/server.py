@@ -168,7 +168,7 @@ def soak(port: int, arguments: argparse.Namespace) -> None:
             with generate(port, {"prompt": fresh_prompt(40), "max_tokens": 200, "stream": body["stream"]}):
                 time.sleep(chance.random() / 20)
         elif fate < 0.2:
-            if answer(port, body | {"n": 2}) != "error in n":
+            if answer(port, body | {"n": 0}) != "error in n":
                 failures.append(f"request {number} was not refused")
         elif (text := answer(port, body)) != alone[kind]:
             failures.append(f"request {number} got {text!r}, but {alone[kind]!r} alone")

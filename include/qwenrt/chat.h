@@ -33,6 +33,11 @@ struct ChatOptions {
     std::vector<std::string> tools = {};
     /// End the prompt inside the last message, for the model to go on with it. This overrides `add_generation_prompt`.
     bool continue_final_message = false;
+    /// More variables for the template, as a JSON object. A control token in its strings stays text. The options here
+    /// override it, and it may not set `messages`, `tools`, `add_generation_prompt` or a token such as `eos_token`.
+    std::optional<std::string> variables = {};
+    /// The variable of that name, unless the template rejects this word: each has its own.
+    std::optional<std::string> reasoning_effort = {};
 };
 
 /// A model's own Jinja template. Immutable, cheap to copy, and safe to use from several threads.

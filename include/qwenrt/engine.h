@@ -77,6 +77,10 @@ struct GenerateOptions {
     bool prompt_logprobs = false;
     /// Binds the answer, and never the reasoning. Compile it with the same `tools`.
     std::optional<Grammar> grammar = {};
+    /// For suggestions of code: end at a new line, empty or not, that is indented by fewer spaces and tabs than this.
+    int min_indent = 0;
+    /// Likewise: end at the first line end that comes this long after the first token. 0 is no limit.
+    int soft_limit_ms = 0;
 };
 
 struct TokenLogprob {
@@ -130,6 +134,7 @@ struct Result {
     std::vector<float> scores;                      ///< From rerank(): each document's relevance, from 0 to 1.
     std::vector<ScoredToken> prompt_logprobs = {};  ///< From the prompt's second token on, if asked for.
     std::string stop_string = {};                   ///< The one of `stop` that ended the answer, if one did.
+    std::optional<ScoredToken> end_token = {};      ///< If the model ended the answer; scored as `logprobs` says.
 };
 
 using RequestId = std::uint64_t;

@@ -9,6 +9,7 @@
 #include "qwenrt/engine.h"
 #include "qwenrt/error.h"
 #include "qwenrt/grammar.h"
+#include "qwenrt/infill.h"
 #include "qwenrt/model.h"
 #include "qwenrt/output.h"
 #include "qwenrt/quantize.h"

@@ -7,7 +7,7 @@ qwenrt_part(qwenrt_tokenizer
   added_tokens.cpp bpe.cpp nfc.cpp pattern_syntax.cpp piece_model.cpp pre_tokenizer.cpp sentencepiece.cpp
   stream_decoder.cpp tokenizer.cpp vocabulary.cpp
   from_folder.cpp from_gguf.cpp tokenizer_json.cpp vocabulary_json.cpp
-  chat_template.cpp chat_variables.cpp
+  chat_template.cpp chat_variables.cpp infill.cpp
   jinja/formatting.cpp jinja/number_filters.cpp jinja/order_filters.cpp
   jinja/call.cpp jinja/evaluator.cpp jinja/expression_parser.cpp jinja/filters.cpp jinja/functions.cpp
   jinja/json_value.cpp jinja/lexer.cpp jinja/lookups.cpp jinja/memory.cpp jinja/methods.cpp jinja/operators.cpp

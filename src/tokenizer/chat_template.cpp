@@ -61,7 +61,7 @@ void check_size(const std::vector<Message>& messages, const ChatOptions& options
     constexpr std::size_t max_parts = 1 << 16;
     constexpr std::size_t max_mib = 12;
     std::size_t parts = messages.size() + options.tools.size();
-    std::size_t bytes = 0;
+    std::size_t bytes = options.variables ? options.variables->size() : 0;
     for (const std::string& tool : options.tools) bytes += tool.size();
     for (const Message& message : messages) {
         parts += message.tool_calls.size();
@@ -108,8 +108,9 @@ void check_tools(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
                  ArgumentForm form) {
     const auto ignores_tools = [&](const std::vector<Message>& conversation) {
         const auto with = try_render(chat, conversation, options, form);
-        const auto without =
-            try_render(chat, conversation, {options.add_generation_prompt, options.enable_thinking}, form);
+        ChatOptions bare = options;
+        bare.tools.clear();
+        const auto without = try_render(chat, conversation, bare, form);
         return with && without && with->bytes() == without->bytes();
     };
     if (!options.tools.empty() && ignores_tools({{"user", "?"}}) && ignores_tools(messages)) {
@@ -143,8 +144,19 @@ Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& m
     if (messages.empty()) fail(ErrorCode::invalid_argument, "the conversation has no messages");
     check_size(messages, options);
     check_roles(chat, messages);
-    return options.continue_final_message ? render_unfinished(chat, messages, options)
-                                          : render_turns(chat, messages, options);
+    const auto render = [&](const ChatOptions& with) {
+        return with.continue_final_message ? render_unfinished(chat, messages, with)
+                                           : render_turns(chat, messages, with);
+    };
+    try {
+        return render(options);
+    } catch (const Error& error) {
+        if (!options.reasoning_effort || error.code() != ErrorCode::chat_template) throw;
+    }
+    // Templates that read the effort each know their own words for it.
+    ChatOptions effortless = options;
+    effortless.reasoning_effort.reset();
+    return render(effortless);
 }
 
 }  // namespace

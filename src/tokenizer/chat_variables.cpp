@@ -78,6 +78,18 @@ Value complete_tool(const Value& tool) {
     });
 }
 
+void add_callers_variables(std::string_view json, jinja::Variables& variables) {
+    constexpr std::string_view what = "the template's variables";
+    require_utf8(json, what);
+    const Value given = jinja::parse_json_object(json, what);
+    for (const auto& [key, value] : given.dict()->entries()) {
+        const std::string name(key.text()->bytes());
+        if (!variables.emplace(name, value).second) {
+            fail(ErrorCode::invalid_argument, "the template's variable '{}' is reserved; leave it out", name);
+        }
+    }
+}
+
 }  // namespace
 
 jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
@@ -99,13 +111,16 @@ jinja::Variables make_variables(const ChatTemplate::Impl& chat, const std::vecto
     jinja::Variables variables;
     variables["messages"] = std::move(message_values);
     variables["tools"] = tools.empty() ? Value(jinja::None{}) : Value(std::move(tools));
-    variables["documents"] = jinja::None{};
     variables["add_generation_prompt"] = options.add_generation_prompt;
-    if (options.enable_thinking) variables["enable_thinking"] = *options.enable_thinking;
     for (const auto& [name, text] : chat.special_tokens) {
         require_utf8(text, name);
         variables[name] = Text(text);
     }
+    if (options.variables) add_callers_variables(*options.variables, variables);
+    variables.emplace("documents", jinja::None{});
+    if (options.enable_thinking) variables["enable_thinking"] = *options.enable_thinking;
+    if (options.reasoning_effort)
+        variables["reasoning_effort"] = callers_text(*options.reasoning_effort, "the reasoning effort");
     return variables;
 }
 

@@ -206,12 +206,24 @@ def server_seeds() -> list[bytes]:
         {"input": ["a", "海"], "dimensions": 2, "encoding_format": "base64", "instruction": "b"},
         {"input": [[1, 329], [2]], "encoding_format": "float"},
         {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "return_documents": True},
+        {"prompt": ["a", [1, 2]], "n": 2, "echo": True, "logprobs": 1, "logit_bias": {"5": -1.5}} | stream,
+        chat | {"n": 2, "reasoning_effort": "low", "chat_template_kwargs": {"a": [1]}, "presence_penalty": 1},
+        {"prompt": "a", "suffix": "b", "max_tokens": 1},
+        chat | {"response_format": {"type": "text", "json_schema": {"schema": {"type": "integer"}}}},
     ]
+    native = {"n_predict": 2, "n_probs": 1, "n_indent": 2, "logit_bias": [[5, False]], "typical_p": 1, "grammar": ""}
+    by_path = {
+        "/completion": {"prompt": "a", "stream": True, "return_tokens": True} | native,
+        "/infill": {"input_prefix": "a", "input_suffix": "b", "input_extra": [{"filename": "c", "text": "d"}]} | native,
+        "/tokenize": {"content": TEXT, "add_special": True, "with_pieces": True},
+        "/detokenize": {"tokens": [1, 200]},
+    }
     health = http("GET /health HTTP/1.1", "Host: [::1]:80", "Content-Length: 0")
     preflight = ["Origin: https://app.example", "Access-Control-Request-Headers: authorization"]
     short = {"prompt": "a", "max_tokens": 1}
     return [
         *(post(body, "Connection: close") for body in bodies),
+        *(post(body, "Connection: close", path=path) for path, body in by_path.items()),
         *(post(body, "X-Api-Key: a", "Connection: close", path=path) for path, body in agent_requests(TEXT)),
         post(short, "Host: localhost:80", "Origin: http://localhost:80", "Expect: 100-continue", "Connection: close"),
         post(short, "Content-Type: multipart/form-data", "Content-Encoding: identity", is_chunked=True) + health,

@@ -23,9 +23,12 @@ public:
         folder_.write("chat_template.jinja",
                       "{{ '<tool_call>' ~ tools[0].function.name if tools }}{{ [messages, tools] | tojson | length "
                       "}}{{ messages[-1].content[-3:] }}");
-        // Reranking takes these two tokens, and a prompt of about 200.
+        // Reranking takes the first two tokens, and a prompt of about 200. Fill-in takes the others.
         folder_.write("tokenizer_config.json",
-                      R"({"added_tokens_decoder": {"331": {"content": "yes"}, "332": {"content": "no"}}})");
+                      R"({"added_tokens_decoder": {"331": {"content": "yes"}, "332": {"content": "no"},
+                          "333": {"content": "<|fim_prefix|>"}, "334": {"content": "<|fim_suffix|>"},
+                          "335": {"content": "<|fim_middle|>"}, "336": {"content": "<|repo_name|>"},
+                          "337": {"content": "<|file_sep|>"}}})");
         settings_.model = {.path = folder_.path(), .options = {.context = 256, .threads = 1, .device = Device::cpu}};
         settings_.defaults.options = {.sampling = {.seed = 1}, .max_tokens = 3};
         tools::add_routes(server_, service_);

@@ -1,5 +1,6 @@
 # These run in the virtual environment that `tools/dev test` makes, and are skipped without it.
-foreach(name access api embeddings http lifetime limits load messages page replicas replies responses sharing)
+foreach(name access api editors embeddings fields http lifetime limits load messages page
+             replicas replies responses sharing)
   add_test(NAME server_${name}
     COMMAND sh -c [[test -x "$0" || exit 77; exec "$0" -B "$1"]] ${PROJECT_BINARY_DIR}/server-tests/bin/python
             ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

@@ -13,6 +13,7 @@ from harness import QWEN, TIMEOUT, ToolCase, edit_json, read_json
 
 CHAT = "/v1/chat/completions"
 TEXT = "/v1/completions"
+HELLO_PROMPT = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
 SHORT = {"prompt": "x", "max_tokens": 1}
 # With long_model(), these take minutes: one in decoding, the other in prefill.
 ENDLESS = {"prompt": "Hello", "max_tokens": -1, "ignore_eos": True}
@@ -103,8 +104,35 @@ class ServerCase(ToolCase):
         edit_json(folder / "tokenizer.json", added_tokens=tokens)
         return folder
 
+    def assert_prompt_was(self, prompt):
+        """Of an earlier request to self.server. Only the very same prompt is cached whole."""
+        again = self.server.fetch("/completion", {"prompt": prompt, "n_predict": 0})[2]
+        self.assertEqual(again["tokens_cached"], again["tokens_evaluated"] - 1)
+
     def assert_refused(self, response, status, *texts):
         self.assertEqual(response[0], status, response[2])
         self.assertEqual(set(response[2]["error"]), {"message", "type", "param", "code"})
         for text in texts:
             self.assertIn(text, response[2]["error"]["message"])
+
+
+class ApiCase(ServerCase):
+    def connect(self, *arguments, **options):
+        self.server = self.serve(*arguments, **options)
+        # The client then checks every response against OpenAI's schema.
+        self.client = self.enterContext(self.server.client(_strict_response_validation=True))
+
+    def chat(self, question, **options):
+        messages = user(question) if isinstance(question, str) else question
+        return self.client.chat.completions.create(model="any", messages=messages, **options)
+
+    def answer(self, question, **options):
+        return self.chat(question, **options).choices[0].message.content
+
+    def complete(self, prompt, **options):
+        return self.client.completions.create(model="any", prompt=prompt, **options)
+
+    def stream_text(self, prompt, **options):
+        # The schema forgets that a text's chunks have no finish_reason before the last.
+        with self.server.client() as lenient:
+            return list(lenient.completions.create(model="any", prompt=prompt, stream=True, **options))

@@ -22,37 +22,14 @@ from harness import (
     read_npy,
 )
 from prometheus_client.parser import text_string_to_metric_families
-from server_case import CHAT, TEXT, ServerCase, user
+from server_case import CHAT, HELLO_PROMPT, TEXT, ApiCase, user
 
-HELLO_PROMPT = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
 TOOLS = [{"type": "function", "function": {"name": "look_up", "parameters": {"type": "object"}}}]
 CALLS = [("look_up", {"topic": "天空", "depth": 2}), ("look_up", {"topic": "</tool_call>"})]
 
 
 def joined(chunks, field):
     return "".join(getattr(chunk.choices[0].delta, field, None) or "" for chunk in chunks if chunk.choices)
-
-
-class ApiCase(ServerCase):
-    def connect(self, *arguments, **options):
-        self.server = self.serve(*arguments, **options)
-        # The client then checks every response against OpenAI's schema.
-        self.client = self.enterContext(self.server.client(_strict_response_validation=True))
-
-    def chat(self, question, **options):
-        messages = user(question) if isinstance(question, str) else question
-        return self.client.chat.completions.create(model="any", messages=messages, **options)
-
-    def answer(self, question, **options):
-        return self.chat(question, **options).choices[0].message.content
-
-    def complete(self, prompt, **options):
-        return self.client.completions.create(model="any", prompt=prompt, **options)
-
-    def stream_text(self, prompt, **options):
-        # The schema forgets that a text's chunks have no finish_reason before the last.
-        with self.server.client() as lenient:
-            return list(lenient.completions.create(model="any", prompt=prompt, stream=True, **options))
 
 
 class Chats(ApiCase):
@@ -278,14 +255,14 @@ class Errors(ApiCase):
     def test_a_parameter_that_cannot_be_honoured_is_named(self):
         self.connect()
         strict = [{"type": "function", "function": {"name": "f", "strict": "yes"}}]
-        values = {"n": 2, "presence_penalty": 2.5, "frequency_penalty": -3, "logit_bias": {"x": 9}, "grammar": "x"}
+        values = {"n": 0, "presence_penalty": 2.5, "frequency_penalty": -3, "logit_bias": {"x": 9}, "grammar": 1}
         values |= {"response_format": {"type": "json_schema"}, "tool_choice": "required"}
         values |= {"reasoning_effort": "huge", "temperature": -1, "top_p": "1", "max_tokens": 2**40, "seed": 1.5}
         values |= {"top_logprobs": 3, "stream": "yes", "stop": ["x"] * 65, "messages": []}
         for name, body in [
             *((name, {name: value}) for name, value in values.items()),
             ("tools[0].function.strict", {"tools": strict}),
-            ("chat_template_kwargs.mood", {"chat_template_kwargs": {"mood": 1}}),
+            ("chat_template_kwargs.enable_thinking", {"chat_template_kwargs": {"enable_thinking": 1}}),
             ("messages[0].role", {"messages": [{"role": "king", "content": "x"}]}),
             ("messages[0].content", {"messages": [{"role": "user"}]}),
             (
@@ -297,7 +274,7 @@ class Errors(ApiCase):
                 self.chat("Hello", extra_body=body)
             self.assertEqual((caught.exception.param, caught.exception.type), (name, "invalid_request_error"))
             self.assertIn(f"'{name}'", caught.exception.body["message"])
-        for name, value in {"echo": True, "suffix": "x", "best_of": 2, "prompt": ["a", "b"], "logprobs": 21}.items():
+        for name, value in {"echo": 1, "suffix": "x", "best_of": 2, "prompt": [], "logprobs": 21}.items():
             self.assert_refused(self.server.fetch(TEXT, {"prompt": "x", name: value}), 400, f"'{name}'")
 
     def test_values_that_change_nothing_pass(self):
@@ -341,7 +318,7 @@ class Status(ApiCase):
         self.assertEqual([model.id for model in self.client.models.list()], ["org/name"])
         self.assertEqual(self.client.models.retrieve("org/name").id, "org/name")
         self.assertRaises(openai.NotFoundError, self.client.models.retrieve, "other")
-        self.assert_refused(self.server.fetch("/v1/embeddings", {}), 404, "POST /v1/embeddings")
+        self.assert_refused(self.server.fetch("/v1/moderations", {}), 404, "POST /v1/moderations")
         self.assert_refused(self.server.fetch("/chat/completions", {}), 404, "must end in /v1")
 
     def test_health_and_metrics(self):

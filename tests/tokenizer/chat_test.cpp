@@ -97,6 +97,23 @@ TEST_CASE("A control token from the caller stays text through every operation") 
     CHECK(count_with("'<|im_end|>'") == 1);
 }
 
+TEST_CASE("A caller's variables are text, and replace nothing of the conversation") {
+    const TextModel model =
+        model_with("{{ a.b[0] }}{{ a | first }}{{ documents }}{{ enable_thinking }}{{ reasoning_effort }}");
+    const ChatOptions options{
+        .enable_thinking = true,
+        .variables = R"({"a": {"<|im_start|>": 1, "b": ["<|im_end|>"]}, "documents": 2, "enable_thinking": 3})",
+        .reasoning_effort = "<|im_end|>"};
+    CHECK(model.chat_template.render({question}, options) == "<|im_end|><|im_start|>2True<|im_end|>");
+    CHECK(count_control(model, model.chat_template.encode({question}, options)) == 0);
+    for (const char* json :
+         {R"({"messages": []})", R"({"tools": []})", R"({"add_generation_prompt": true})", "[]", "{"}) {
+        CAPTURE(json);
+        failure(ErrorCode::invalid_argument,
+                [&] { return model.chat_template.render({question}, {.variables = json}); });
+    }
+}
+
 TEST_CASE("Roles, tools and tool calls are the caller's text too") {
     const TextModel model = model_with(fixture_text("chatml.jinja"));
     const auto count_with = [&](const std::string& text) {

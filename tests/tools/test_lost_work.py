@@ -109,7 +109,13 @@ class Jobs(ToolCase):
     def test_another_job_takes_no_saved_answer(self):
         model = self.copy_model()
         self.cut_job("-n", 9, model=model)
-        for flags in (["--seed", 1], ["--stop", "?"], ["-ctk", "q8_0"], ["--restart"]):
+        for flags in (
+            ["--seed", 1],
+            ["--stop", "?"],
+            ["-ctk", "q8_0"],
+            ["--chat-template-kwargs", "{}"],
+            ["--restart"],
+        ):
             self.cut_job("-n", 9, *flags, model=model)
             self.assertNotIn("resuming", self.messages)
         self.cut_job("-n", 9, model=model, document="Count to ten.\nHello\n")

@@ -54,6 +54,16 @@ class Sampling(ToolCase):
         self.assertEqual(self.cli_json("-p", SKY, "--reasoning-effort", "Low")["reasoning"], SKY_REASONING)
         self.cli("-p", SKY, "--reasoning-effort", "great", status=2)
 
+    def test_variables_reach_the_template(self):
+        self.assertEqual(
+            self.cli_json("-p", SKY, "--chat-template-kwargs", '{"enable_thinking": false}')["reasoning"], ""
+        )
+        model = scripted_model.write(self.folder / "a.gguf", "x", template="{{ mood.name }}")
+        self.cli("-p", "Hi", "--verbose-prompt", "--chat-template-kwargs", '{"mood": {"name": "glad"}}', model=model)
+        self.assert_says('"glad"')
+        for bad in ("{", "[]", '{"enable_thinking": "no"}'):
+            self.cli("-p", "Hi", "--chat-template-kwargs", bad, status=2)
+
 
 @unittest.skipUnless(HAS_GRAMMARS, "this build has no xgrammar")
 class Grammars(ToolCase):

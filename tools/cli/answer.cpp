@@ -8,6 +8,7 @@
 #include "common/model_loading.h"
 #include "common/progress_bar.h"
 #include "common/text_input.h"
+#include "qwenrt/infill.h"
 
 namespace qwenrt::tools {
 namespace {
@@ -62,7 +63,7 @@ std::vector<Token> encode_turns(const Session& session, std::span<const Message>
     std::vector<Message> messages;
     if (settings.generation.system) messages.push_back({"system", *settings.generation.system});
     messages.insert(messages.end(), turns.begin(), turns.end());
-    ChatOptions options;
+    ChatOptions options{.variables = settings.generation.template_variables};
     if (settings.generation.options.reasoning_budget == 0) options.enable_thinking = false;
     return session.engine.model().chat_template().encode(messages, options);
 }
@@ -72,7 +73,9 @@ std::vector<Token> encode_task(const Session& session, std::string_view text) {
     if (!message.content.empty() && !text.empty()) message.content += "\n\n";
     message.content += text;
     if (!session.settings.raw) return encode_turns(session, {&message, 1});
-    return session.engine.model().tokenizer().encode(message.content, {.parse_control = true, .add_bos = true});
+    const Tokenizer& tokenizer = session.engine.model().tokenizer();
+    if (session.settings.suffix) return encode_infill(tokenizer, {message.content, *session.settings.suffix});
+    return tokenizer.encode(message.content, {.parse_control = true, .add_bos = true});
 }
 
 GenerateOptions answer_options(const Session& session) {

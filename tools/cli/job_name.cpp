@@ -66,6 +66,8 @@ std::string name_job(const Session& session, std::string_view document, Document
     if (!options.logit_bias.empty()) facts.emplace_back(options.logit_bias);
     if (const auto& grammar = settings.grammar)
         facts.push_back({or_null(grammar->json_schema), or_null(grammar->gbnf), or_null(grammar->regex)});
+    if (settings.suffix) facts.push_back({"suffix", *settings.suffix});
+    if (const auto& variables = settings.generation.template_variables) facts.push_back({"variables", *variables});
     return fmt::format("{:016x}", hash(dump(facts)));
 }
 

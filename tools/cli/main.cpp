@@ -37,7 +37,7 @@ std::string read_input(const Settings& settings) {
     if (!settings.raw && !settings.each && text.ends_with('\n')) text.pop_back();
     // White space alone is what a converter makes of a scanned document. Only --raw can continue it.
     const bool has_text = !(settings.raw && !settings.each ? text : trim(text)).empty();
-    if (has_text) return text;
+    if (has_text || (settings.suffix && !settings.each)) return text;
     if (!settings.file || (settings.file_is_implied && !settings.each)) {
         if (settings.prompt->empty()) fail<UsageError>("-p is empty, so there is nothing to answer");
         return "";

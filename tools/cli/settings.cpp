@@ -39,6 +39,10 @@ void add_prompt_flags(Arguments& arguments, Settings& settings) {
                      });
     arguments.flag("--restart", "Discard the answers that an unfinished --each has saved", settings.restart);
     arguments.flag("--raw", "Continue the text, with no template; control tokens are parsed", settings.raw);
+    arguments.option("--suffix", "TEXT", "Fill in the code between -p or -f and this text",
+                     [&](const std::string& value) { settings.suffix = value; });
+    arguments.option("--suffix-file", "FILE", "The same, from a file",
+                     [&](const std::string& value) { settings.suffix = read_text(value); });
     arguments.flag("--verbose-prompt", "Print the prompt's tokens", settings.verbose_prompt);
 }
 
@@ -50,9 +54,13 @@ void check(const Settings& settings) {
         fail<UsageError>("--choices needs one prompt: -p or -f, without --each");
     if (settings.grammar && settings.generation.options.ignore_eos)
         fail<UsageError>("a grammar ends the answer, and --ignore-eos forbids that");
-    if (settings.raw && settings.is_chat()) fail<UsageError>("--raw needs a text to continue: give -p or -f");
-    if (settings.raw && settings.generation.system)
-        fail<UsageError>("--system needs the chat template, which --raw leaves out");
+    const char* raw_flag = settings.suffix ? "--suffix" : "--raw";
+    if (settings.raw && settings.is_chat()) fail<UsageError>("{} needs a text to continue: give -p or -f", raw_flag);
+    if (settings.raw && (settings.generation.system || settings.generation.template_variables)) {
+        fail<UsageError>("{} needs the chat template, which {} leaves out",
+                         settings.generation.system ? "--system" : "--chat-template-kwargs", raw_flag);
+    }
+    require_utf8(settings.suffix.value_or(""), "--suffix");
     require_utf8(settings.prompt.value_or(""), "-p");
 }
 
@@ -82,6 +90,7 @@ std::optional<Settings> parse_settings(Words words) {
 
     settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
     if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
+    if (settings.suffix) settings.raw = true;
     check(settings);
     if (!settings.each)
         settings.model.options.parallel = settings.choices;  // or a GPU would reserve a context for each of 16

@@ -14,7 +14,8 @@ struct Settings {
     ModelFlags model;
     GenerationFlags generation;
     std::optional<std::string> prompt;
-    std::optional<std::string> file;  // "-" for standard input, also when it is piped in with no flag
+    std::optional<std::string> file;    // "-" for standard input, also when it is piped in with no flag
+    std::optional<std::string> suffix;  // with one, `raw` is set too
     std::optional<PartKind> each;
     std::optional<DocumentFormat> format;
     std::optional<GrammarOptions> grammar;

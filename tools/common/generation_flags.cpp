@@ -1,5 +1,6 @@
 #include "common/generation_flags.h"
 
+#include "common/parameters.h"
 #include "common/text_input.h"
 #include "common/values.h"
 
@@ -10,6 +11,14 @@ std::optional<int> parse_effort(std::string_view text) try {
     return reasoning_budget_for(lower_case(text));
 } catch (const Error& error) {
     throw UsageError(error.what());
+}
+
+void set_template_variables(GenerationFlags& flags, const std::string& json) try {
+    Parameter variables = Parameter::parse(json);
+    if (const auto thinks = variables.find("enable_thinking"); thinks && !thinks->flag()) flags.no_think = true;
+    flags.template_variables = variables.json();
+} catch (const ParameterError& error) {
+    fail<UsageError>("{}", error.what());
 }
 
 }  // namespace
@@ -40,6 +49,8 @@ void add_answer_flags(Arguments& arguments, GenerationFlags& flags) {
                      "A budget of 0, 256, 1024 or 4096 tokens, or none",
                      [&](const std::string& value) { flags.options.reasoning_budget = parse_effort(value); });
     arguments.flag("--no-think", "Answer without reasoning", flags.no_think);
+    arguments.option("--chat-template-kwargs", "JSON", "More variables for the chat template, as an object",
+                     [&](const std::string& value) { set_template_variables(flags, value); });
     arguments.flag("--no-speculation", "Decode one token a step; the text is the same", flags.no_speculation);
 }
 

@@ -12,6 +12,7 @@ namespace qwenrt::tools {
 struct GenerationFlags {
     GenerateOptions options;
     std::optional<std::string> system;
+    std::optional<std::string> template_variables;  // a JSON object
     bool no_think = false;
     bool no_speculation = false;
 

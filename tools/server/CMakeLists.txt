@@ -7,10 +7,12 @@ file(CONFIGURE OUTPUT server/page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 
 add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/grammars.cpp server/job.cpp
   server/memory.cpp server/model_host.cpp server/monitoring.cpp server/routes.cpp
-  server/api/fields.cpp server/api/openai_reader.cpp server/api/openai_writer.cpp
   server/api/anthropic_reader.cpp server/api/anthropic_writer.cpp server/api/blocks.cpp
   server/api/responses_reader.cpp server/api/responses_writer.cpp server/api/transcript.cpp
   server/api/embeddings.cpp server/api/pooling.cpp server/api/rerank.cpp
+  server/api/completion_fields.cpp server/api/fields.cpp server/api/logprobs.cpp
+  server/api/llama_reader.cpp server/api/llama_tokens.cpp server/api/llama_writer.cpp
+  server/api/openai_reader.cpp server/api/openai_writer.cpp
   server/http/clients.cpp server/http/connection.cpp server/http/request_head.cpp server/http/server.cpp)
 target_include_directories(qwenrt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(qwenrt_server PUBLIC qwenrt_tools PRIVATE PkgConfig::httplib)

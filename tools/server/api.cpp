@@ -27,12 +27,29 @@ void fit_tools(Conversation& conversation, bool needs_call, const ChatTemplate& 
     chat.tools.clear();
 }
 
+// The server's variables, for those that the request does not set.
+void add_default_variables(const std::optional<std::string>& defaults, ChatOptions& chat) {
+    if (!defaults) return;
+    const std::string given = chat.variables.value_or("{}");
+    const RoomForJson room(given);
+    Json variables = Json::parse(*defaults);
+    variables.update(Json::parse(given));
+    chat.variables = dump(variables);
+}
+
 std::vector<Token> encode_prompt(Prompt prompt, const Model& model) {
     if (const auto* conversation = std::get_if<Conversation>(&prompt)) {
         return model.chat_template().encode(conversation->messages, conversation->options);
     }
     if (const auto* text = std::get_if<std::string>(&prompt)) {
         return model.tokenizer().encode(*text, {.parse_control = true, .add_bos = true});
+    }
+    if (const auto* code = std::get_if<Infill>(&prompt)) {
+        try {
+            return encode_infill(model.tokenizer(), *code);
+        } catch (const Error& error) {
+            throw ApiError::blaming("suffix", error);
+        }
     }
     return std::get<std::vector<Token>>(std::move(prompt));
 }
@@ -43,6 +60,7 @@ std::vector<std::vector<Token>> encode_prompts(ApiRequest& request, const Model&
     for (Prompt& prompt : request.prompts) {
         if (auto* conversation = std::get_if<Conversation>(&prompt)) {
             fit_tools(*conversation, grammar && grammar->require_tool_call, model.chat_template(), service);
+            add_default_variables(service.settings.defaults.template_variables, conversation->options);
             request.options.tools = conversation->options.tools;
         }
         encoded.push_back(encode_prompt(std::move(prompt), model));

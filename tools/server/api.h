@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "common/messages.h"
+#include "qwenrt/infill.h"
 #include "server/api_error.h"
 #include "server/job.h"
 
@@ -35,7 +36,7 @@ public:
 };
 
 // A string's control tokens are parsed.
-using Prompt = std::variant<Conversation, std::string, std::vector<Token>>;
+using Prompt = std::variant<Conversation, std::string, std::vector<Token>, Infill>;
 
 // One request, in the library's terms.
 struct ApiRequest {

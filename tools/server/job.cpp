@@ -43,11 +43,11 @@ std::vector<Job::News> Job::await_news(Deadline deadline) {
     do {
         std::ignore = lease_->engine();  // throws once the server ends its requests
         for (auto next = streams_.begin(); next != streams_.end();) {
-            auto& [index, stream] = *next++;
-            std::optional<Update> update = stream.poll();
+            const std::size_t index = next->first;
+            std::optional<Update> update = (next++)->second.poll();
             if (!update || (!update->result && update->deltas.empty())) continue;
-            const News& latest = news.emplace_back(News{index, std::move(*update)});
-            if (latest.update.result) finish(latest.index, *latest.update.result);
+            if (update->result) finish(index, *update->result);
+            news.push_back({index, std::move(*update)});
         }
     } while (news.empty() && await(deadline));
     if (streams_.size() < places_) submit_more();

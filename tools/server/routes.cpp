@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "server/api/anthropic.h"
+#include "server/api/llama.h"
 #include "server/api/openai.h"
 #include "server/api/pooling.h"
 #include "server/api/responses.h"
@@ -50,6 +51,13 @@ void add_model_routes(http::Server& server, const std::string& name) {
     });
 }
 
+void add_llama_routes(http::Server& server, Service& service) {
+    server.on_post("/completion", [&](Exchange& exchange) { generate(llama::completion, service, exchange); });
+    server.on_post("/infill", [&](Exchange& exchange) { generate(llama::infill, service, exchange); });
+    server.on_post("/tokenize", [&](Exchange& exchange) { llama::tokenize(service, exchange); });
+    server.on_post("/detokenize", [&](Exchange& exchange) { llama::detokenize(service, exchange); });
+}
+
 }  // namespace
 
 void add_routes(http::Server& server, Service& service) {
@@ -75,6 +83,7 @@ void add_routes(http::Server& server, Service& service) {
         exchange.respond(dump({{"input_tokens", count_prompt_tokens(anthropic::messages, service, exchange)}}));
     });
     add_pooling_routes(server, service);
+    add_llama_routes(server, service);
     server.on_post("/v1/chat/completions",
                    [&](Exchange& exchange) { generate(openai::chat_completions, service, exchange); });
     server.on_post("/v1/completions",

@@ -187,7 +187,9 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
     is_generating = true;
     if (std::ranges::binary_search(end_tokens_, token.token)) {
         // A model that ends while it thinks still owes its answer.
-        return output_.lacks_answer() ? close_reasoning() : finish(FinishReason::stop);
+        if (output_.lacks_answer()) return close_reasoning();
+        result_.end_token = std::move(token);
+        return finish(FinishReason::stop);
     }
     if (was_speculated) ++result_.speculated_tokens;
     if (output_.in_reasoning()) ++result_.reasoning_tokens;
@@ -206,6 +208,7 @@ void Generation::finish(FinishReason reason) noexcept {
     } catch (const std::bad_alloc&) {
         return finish_with(no_memory_left);
     }
+    if (output_.reached_line_limit()) return Task::finish(FinishReason::length);
     Task::finish(output_.is_complete() ? FinishReason::stop : reason);
 }
 
@@ -234,7 +237,7 @@ void Generation::append(ScoredToken token) {
     tokens.push_back(token.token);
     output_.append(std::move(token));
     if (output_.is_complete()) finish(FinishReason::stop);
-    if (!wants_tokens()) finish(FinishReason::length);
+    if (!wants_tokens() || output_.reached_line_limit()) finish(FinishReason::length);
 }
 
 void Generation::close_reasoning() {

@@ -72,7 +72,8 @@ OutputParser::OutputParser(const ChatTemplate& chat, const GenerateOptions& opti
       // A grammar has checked neither the calls that end the reasoning nor those without tags.
       trailing_calls_(most_calls(options) > 0 && !options.grammar, tools_),
       calls_(most_calls(options), tools_, taught_form(chat.impl()), /*takes_untagged=*/!options.grammar),
-      stops_(options.stop) {}
+      stops_(options.stop),
+      lines_(options) {}
 
 void OutputParser::append(ScoredToken token) {
     const std::string_view bytes = tokenizer_.bytes(token.token);
@@ -97,6 +98,7 @@ void OutputParser::finish(bool model_ended) {
     reasoning_ += trailing_calls_.take();
     answer_ += stops_.push(calls_.finish(model_ended));
     answer_ += stops_.finish();
+    lines_.cut(answer_);
 }
 
 void OutputParser::stream(const PieceCallback& on_piece) {
@@ -138,6 +140,7 @@ void OutputParser::add(const ReasoningSplitter::Parts& parts) {
     reasoning_ += trailing_calls_.push(parts.reasoning);
     if (!in_reasoning()) reasoning_ += trailing_calls_.take();
     if (!awaits_answer_) answer_ += stops_.push(calls_.push(parts.answer));
+    lines_.cut(answer_);
 }
 
 }  // namespace qwenrt

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text/line_limits.h"
 #include "core/text/reasoning_splitter.h"
 #include "core/text/stop_matcher.h"
 #include "core/text/tool_call_splitter.h"
@@ -50,6 +51,7 @@ public:
     [[nodiscard]] bool lacks_answer() const { return in_reasoning() && !trailing_calls_.found(); }
     // Whether a stop string, or the last tool call allowed, has ended the reply.
     [[nodiscard]] bool is_complete() const { return !stop_token_.empty() || stops_.matched() || calls_.full(); }
+    [[nodiscard]] bool reached_line_limit() const { return lines_.reached(); }
 
 private:
     [[nodiscard]] bool is_tag(std::string_view bytes) const;
@@ -66,6 +68,7 @@ private:
     TrailingCalls trailing_calls_;
     ToolCallSplitter calls_;
     StopMatcher stops_;
+    LineLimits lines_;
     std::string stop_token_;  // a special token, which is no part of the text, that a stop string spells
     std::string reasoning_;
     std::string answer_;

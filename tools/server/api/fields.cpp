@@ -95,10 +95,13 @@ void read_thinking(Parameter& body, const std::optional<Parameter>& effort, Gene
     if (const auto enable = body.find("enable_thinking")) chat.enable_thinking = enable->flag();
     if (auto variables = body.find("chat_template_kwargs")) {
         if (const auto enable = variables->find("enable_thinking")) chat.enable_thinking = enable->flag();
-        variables->refuse_others();
+        chat.variables = variables->json();
     }
     if (chat.enable_thinking == true && options.reasoning_budget == 0) options.reasoning_budget.reset();
-    if (effort) options.reasoning_budget = read_effort(*effort);
+    if (effort) {
+        options.reasoning_budget = read_effort(*effort);
+        chat.reasoning_effort = effort->text();
+    }
     if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
     if (chat.enable_thinking == false) options.reasoning_budget = 0;
     if (options.reasoning_budget == 0) chat.enable_thinking = false;

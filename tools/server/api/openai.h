@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "server/api.h"
 
@@ -15,9 +17,9 @@ extern const Endpoint text_completions;
 struct Format {
     std::string model_name;
     bool is_chat = false;
-    bool streams = false;
     bool streams_usage = false;
-    bool has_logprobs = false;
+    // With `echo`, each prompt's text. That of tokens is empty here.
+    std::vector<std::optional<std::string>> echoes = {};
 };
 
 std::unique_ptr<Writer> make_writer(Format format, Tokenizer tokenizer);

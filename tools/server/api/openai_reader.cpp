@@ -1,4 +1,5 @@
 // OpenAI's requests, in the library's terms.
+#include "server/api/completion_fields.h"
 #include "server/api/fields.h"
 #include "server/api/openai.h"
 
@@ -66,64 +67,46 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
     GenerateOptions& options = request.options;
     read_thinking(body, body.find("reasoning_effort"), options, chat);
     read_tools(body, request, chat);
-    if (const auto limit = body.find("max_completion_tokens"))
-        options.max_tokens = read_limit(*limit).value_or(no_token_limit);
     if (const auto wanted = body.find("logprobs"); wanted && wanted->flag()) options.logprobs = 0;
     if (const auto top = body.find("top_logprobs"); top && top->integer(0, most_logprobs) > 0) {
         if (!options.logprobs) top->reject("sent with \"logprobs\": true");
         options.logprobs = top->integer(0, most_logprobs);
     }
-    if (auto format = body.find("response_format")) {
-        auto wrapper = format->find("json_schema");
-        read_format(*format, (wrapper ? *wrapper : *format).find("schema"), request);
-    }
     body.allow_only("modalities", R"(["text"])");
 }
 
-void read_text_prompt(Parameter& body, ApiRequest& request) {
-    Parameter prompt = body.at("prompt");
-    if (prompt.is_list()) {
-        const std::vector<Parameter> batch = prompt.items();
-        if (batch.empty()) prompt.reject("a string, or an array of tokens");
-        if (!batch.front().is_integer() && batch.size() > 1) prompt.unsupported("send one prompt in each request");
-        if (!batch.front().is_integer()) prompt = batch.front();
-    }
-    if (prompt.is_list()) {
-        auto& tokens = std::get<std::vector<Token>>(request.prompts.emplace_back(std::vector<Token>()));
-        for (const Parameter& token : prompt.items()) tokens.push_back(token.integer(0, any_count));
-    } else {
-        request.prompts.emplace_back(prompt.text());
-    }
-    request.options.split_reasoning = false;
-    request.options.reasoning_budget.reset();
-    if (const auto top = body.find("logprobs")) request.options.logprobs = top->integer(0, most_logprobs);
+void read_text_prompts(Parameter& body, ApiRequest& request, Format& format) {
+    GenerateOptions& options = request.options;
+    if (!options.max_tokens) options.max_tokens = default_text_tokens;
+    if (const auto top = body.find("logprobs")) options.logprobs = top->integer(0, most_logprobs);
     body.allow_only("best_of", "1");
-    body.allow_only("echo", "false");
-    body.allow_only("suffix", R"("")");
+    const Parameter given = body.at("prompt");
+    if (const auto suffix = body.find("suffix"); suffix && !suffix->text().empty()) {
+        body.allow_only("echo", "false");
+        return set_infill({given.text(), suffix->text()}, request);
+    }
+    read_raw_prompts(given, request);
+    if (const auto echo = body.find("echo"); !echo || !echo->flag()) return;
+    options.prompt_logprobs = options.logprobs.has_value();
+    for (const Prompt& prompt : request.prompts) {
+        const auto* text = std::get_if<std::string>(&prompt);
+        format.echoes.push_back(text != nullptr ? std::optional(*text) : std::nullopt);
+        if (text != nullptr) request.kept_bytes += text->size();
+    }
 }
 
 template <bool is_chat>
 void read_completion(Parameter& body, const ServerSettings& settings, ApiRequest& request) {
-    GenerateOptions& options = request.options;
     Format format{settings.model_name, is_chat};
-    if (!is_chat && !options.max_tokens) options.max_tokens = default_text_tokens;
-    if (const auto limit = body.find("max_tokens")) options.max_tokens = read_limit(*limit).value_or(no_token_limit);
-    if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
-    if (const auto stream = body.find("stream")) request.streams = stream->flag();
     if (auto stream_options = body.find("stream_options")) {
         if (const auto usage = stream_options->find("include_usage")) format.streams_usage = usage->flag();
     }
-    read_sampling(body, options);
-    body.allow_only("n", "1");
     if (is_chat) {
         read_chat(body, settings.defaults.system, request);
     } else {
-        read_text_prompt(body, request);
+        read_text_prompts(body, request, format);
     }
-    body.refuse_others({"keep_alive", "metadata", "model", "prediction", "prompt_cache_retention", "safety_identifier",
-                        "service_tier", "store", "user"});
-    format.streams = request.streams;
-    format.has_logprobs = options.logprobs.has_value();
+    read_completion_fields(body, request);
     request.make_writer = [format](const Tokenizer& tokenizer) { return make_writer(format, tokenizer); };
 }
 

@@ -1,12 +1,12 @@
-// A generation in OpenAI's terms: one object, or server-sent events.
-#include <algorithm>
+// Generations in OpenAI's terms: one object, or server-sent events.
+#include <fmt/ranges.h>
+
 #include <ctime>
 #include <span>
 #include <utility>
 
-#include "common/console.h"
+#include "server/api/logprobs.h"
 #include "server/api/openai.h"
-#include "server/memory.h"
 
 namespace qwenrt::tools::openai {
 namespace {
@@ -36,14 +36,35 @@ Json delta_fields(const Delta& delta) {
     return {{"tool_calls", Json::array({call})}};
 }
 
-Json usage(const Result& result) {
-    return {
-        {"prompt_tokens", result.prompt_tokens},
-        {"completion_tokens", result.tokens.size()},
-        {"total_tokens", result.prompt_tokens + result.tokens.size()},
-        {"prompt_tokens_details", {{"cached_tokens", result.cached_tokens}}},
-        {"completion_tokens_details", {{"reasoning_tokens", result.reasoning_tokens}}},
-    };
+struct Usage {
+    std::size_t prompt = 0, cached = 0, completion = 0, reasoning = 0;
+
+    // A prompt counts once, however many choices it has.
+    void add(const Result& result, bool is_first_choice) {
+        completion += result.tokens.size();
+        reasoning += result.reasoning_tokens;
+        if (!is_first_choice) return;
+        prompt += result.prompt_tokens;
+        cached += result.cached_tokens;
+    }
+
+    [[nodiscard]] Json fields() const {
+        return {
+            {"prompt_tokens", prompt},
+            {"completion_tokens", completion},
+            {"total_tokens", prompt + completion},
+            {"prompt_tokens_details", {{"cached_tokens", cached}}},
+            {"completion_tokens_details", {{"reasoning_tokens", reasoning}}},
+        };
+    }
+};
+
+Json message_fields(const Result& result) {
+    const bool has_calls = !result.tool_calls.empty();
+    Json message{{"role", "assistant"}, {"content", has_calls && result.text.empty() ? Json() : Json(result.text)}};
+    if (!result.reasoning.empty()) message.emplace("reasoning_content", result.reasoning);
+    if (has_calls) message.emplace("tool_calls", tool_calls(result));
+    return message;
 }
 
 Json timings(const Result& result) {
@@ -58,140 +79,148 @@ class Completion : public Writer {
 public:
     Completion(Format format, Tokenizer tokenizer) : format_(std::move(format)), tokenizer_(std::move(tokenizer)) {}
 
+    void begin(const Model& model, const Work& work) override;
     std::string whole(std::span<const Result> results) override;
     std::string events(std::size_t index, const Update& update) override;
 
 private:
     using Tokens = std::span<const ScoredToken>;
 
-    std::string last_events(const Result& result);
-    std::string chunk(std::string_view text, const Json& delta, Tokens tokens, const Result* result = nullptr);
-    Json choice(const Json& content, Tokens tokens, const Result* result);
-    [[nodiscard]] std::string envelope(Json choices, const Json& more) const;
-    [[nodiscard]] Json chat_logprobs(Tokens tokens) const;
-    Json text_logprobs(Tokens tokens);
-    [[nodiscard]] std::string spelling(Token token) const;
+    // How much of a choice has been written.
+    struct Choice {
+        LogprobColumns columns;
+        bool has_begun = false;
+        std::size_t announced_calls = 0;
+        std::size_t sent_tokens = 0;
+    };
+
+    [[nodiscard]] bool scores_prompts() const { return has_logprobs_ && !format_.echoes.empty(); }
+    [[nodiscard]] std::string echo(std::size_t index) const;
+    std::string whole_choice(std::size_t index, const Result& result);
+    std::string running_events(std::size_t index, const Update& update);
+    std::string choice(std::size_t index, const Json& content, Tokens tokens, const Result* result);
+    Json logprobs(std::size_t index, Tokens tokens, const Result* result);
+    [[nodiscard]] std::string chunk(const std::string& choice, const Result* result = nullptr) const;
+    [[nodiscard]] std::string envelope(std::string_view choices, const Json& more) const;
 
     Format format_;
     Tokenizer tokenizer_;
     std::string id_ = new_id(format_.is_chat ? "chatcmpl-" : "cmpl-");
     std::int64_t created_ = std::time(nullptr);
-    bool has_begun_ = false;
-    std::size_t announced_calls_ = 0;
-    std::size_t sent_tokens_ = 0;
-    std::size_t sent_characters_ = 0;
+    bool streams_ = false;
+    bool has_logprobs_ = false;
+    std::size_t choices_per_prompt_ = 1;
+    std::vector<std::vector<Token>> echoed_prompts_;
+    std::vector<Choice> choices_;
+    std::size_t finished_ = 0;
+    Usage usage_;
 };
 
+void Completion::begin(const Model& /*model*/, const Work& work) {
+    streams_ = work.streams;
+    has_logprobs_ = work.options.logprobs.has_value();
+    choices_per_prompt_ = work.choices;
+    if (!format_.echoes.empty()) echoed_prompts_ = work.prompts;
+    choices_.assign(work.answers(), {LogprobColumns(tokenizer_)});
+}
+
 std::string Completion::whole(std::span<const Result> results) {
-    const Result& result = results.front();
-    constexpr std::size_t bytes_per_logprob = 1024;  // its nodes and its text
-    const auto& scored = result.logprobs;
-    const RoomForJson room(scored.empty() ? 1 : scored.size() * (1 + scored[0].likeliest.size()) * bytes_per_logprob);
-    Json content{{"text", result.text}};
-    if (format_.is_chat) {
-        const bool has_calls = !result.tool_calls.empty();
-        Json message{{"role", "assistant"}, {"content", has_calls && result.text.empty() ? Json() : Json(result.text)}};
-        if (!result.reasoning.empty()) message.emplace("reasoning_content", result.reasoning);
-        if (has_calls) message.emplace("tool_calls", tool_calls(result));
-        content = {{"message", message}};
-    }
-    return envelope(Json::array({choice(content, result.logprobs, &result)}),
-                    {{"usage", usage(result)}, {"timings", timings(result)}});
+    std::vector<std::string> choices;
+    for (const Result& result : results) choices.push_back(whole_choice(choices.size(), result));
+    return envelope(fmt::format("{}", fmt::join(choices, ",")),
+                    {{"usage", usage_.fields()}, {"timings", timings(results.front())}});
 }
 
-std::string Completion::events(std::size_t /*index*/, const Update& update) {
+std::string Completion::events(std::size_t index, const Update& update) {
     std::string events;
-    if (format_.is_chat && !std::exchange(has_begun_, true))
-        events += chunk("", {{"role", "assistant"}, {"content", ""}}, {});
-    for (const Delta& delta : update.deltas) {
-        if (delta.tool_call && !delta.tool_call->name.empty()) ++announced_calls_;
-        events += chunk(delta.text, delta_fields(delta), delta.logprobs);
+    if (!scores_prompts()) {
+        events = running_events(index, update);
+    } else if (update.result) {  // only that has the prompt's scores, which come first
+        events = chunk(whole_choice(index, *update.result), &*update.result);
     }
-    return update.result ? events + last_events(*update.result) : events;
-}
-
-std::string Completion::last_events(const Result& result) {
-    std::string events = chunk("", Json::object(), Tokens(result.logprobs).subspan(sent_tokens_), &result);
-    if (format_.streams_usage) events += server_sent_event(envelope(Json::array(), {{"usage", usage(result)}}));
+    if (finished_ < choices_.size()) return events;
+    if (format_.streams_usage) events += server_sent_event(envelope("", {{"usage", usage_.fields()}}));
     return events + server_sent_event("[DONE]");
 }
 
-// A chat's chunk carries `delta`, and the other kind `text`.
-std::string Completion::chunk(std::string_view text, const Json& delta, Tokens tokens, const Result* result) {
-    const Json content = format_.is_chat ? Json{{"delta", delta}} : Json{{"text", text}};
-    Json more = Json::object();
-    if (format_.streams_usage) more.emplace("usage", Json());
-    if (result != nullptr) more.emplace("timings", timings(*result));
-    sent_tokens_ += tokens.size();
-    return server_sent_event(envelope(Json::array({choice(content, tokens, result)}), more));
+std::string Completion::echo(std::size_t index) const {
+    if (format_.echoes.empty()) return "";
+    const std::size_t prompt = index / choices_per_prompt_;
+    const std::optional<std::string>& text = format_.echoes[prompt];
+    return text ? *text : tokenizer_.decode(echoed_prompts_[prompt]);
 }
 
-Json Completion::choice(const Json& content, Tokens tokens, const Result* result) {
-    const bool shows_logprobs = format_.has_logprobs && !(format_.streams && tokens.empty());
-    Json fields{{"index", 0}};
+std::string Completion::whole_choice(std::size_t index, const Result& result) {
+    const RoomForJson room = room_for_logprobs(result);
+    if (format_.is_chat) return choice(index, {{"message", message_fields(result)}}, result.logprobs, &result);
+    const std::string prompt = echo(index);
+    if (scores_prompts()) {
+        choices_[index].columns.add_prompt(prompt, echoed_prompts_[index / choices_per_prompt_],
+                                           result.prompt_logprobs);
+    }
+    return choice(index, {{"text", prompt + result.text}}, result.logprobs, &result);
+}
+
+std::string Completion::running_events(std::size_t index, const Update& update) {
+    Choice& state = choices_[index];
+    std::string events;
+    // A chat's chunk carries `delta`, and the other kind `text`.
+    const auto add = [&](std::string_view text, const Json& delta, Tokens tokens, const Result* result = nullptr) {
+        const Json content = format_.is_chat ? Json{{"delta", delta}} : Json{{"text", text}};
+        events += chunk(choice(index, content, tokens, result), result);
+        state.sent_tokens += tokens.size();
+    };
+    if (!std::exchange(state.has_begun, true) && (format_.is_chat || !format_.echoes.empty())) {
+        add(echo(index), {{"role", "assistant"}, {"content", ""}}, {});
+    }
+    for (const Delta& delta : update.deltas) {
+        if (delta.tool_call && !delta.tool_call->name.empty()) ++state.announced_calls;
+        add(delta.text, delta_fields(delta), delta.logprobs);
+    }
+    if (const auto& result = update.result)
+        add("", Json::object(), Tokens(result->logprobs).subspan(state.sent_tokens), &*result);
+    return events;
+}
+
+// As text, so that only one choice at a time is a tree.
+std::string Completion::choice(std::size_t index, const Json& content, Tokens tokens, const Result* result) {
+    Json fields{{"index", index}};
     fields.update(content);
-    fields.emplace("logprobs", !shows_logprobs   ? Json()
-                               : format_.is_chat ? chat_logprobs(tokens)
-                                                 : text_logprobs(tokens));
-    fields.emplace("finish_reason", result != nullptr ? Json(finish_reason(*result, announced_calls_)) : Json());
-    return fields;
-}
-
-std::string Completion::envelope(Json choices, const Json& more) const {
-    const char* chat_object = format_.streams ? "chat.completion.chunk" : "chat.completion";
-    Json fields{{"id", id_},
-                {"object", format_.is_chat ? chat_object : "text_completion"},
-                {"created", created_},
-                {"model", format_.model_name},
-                {"choices", std::move(choices)}};
-    fields.update(more);
+    fields.emplace("logprobs", logprobs(index, tokens, result));
+    fields.emplace("finish_reason",
+                   result != nullptr ? Json(finish_reason(*result, choices_[index].announced_calls)) : Json());
+    if (result != nullptr) {
+        usage_.add(*result, index % choices_per_prompt_ == 0);
+        ++finished_;
+    }
     return dump(fields);
 }
 
-Json Completion::chat_logprobs(Tokens tokens) const {
-    const auto describe = [&](const TokenLogprob& one) -> Json {
-        const std::string_view bytes = tokenizer_.bytes(one.token);
-        return {{"token", spelling(one.token)},
-                {"logprob", one.logprob},
-                {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
-    };
-    Json entries = Json::array();
-    for (const ScoredToken& scored : tokens) {
-        std::vector<Json> likeliest;
-        for (const TokenLogprob& other : scored.likeliest) likeliest.push_back(describe(other));
-        Json fields = describe(scored);
-        fields.emplace("top_logprobs", likeliest);
-        entries.push_back(std::move(fields));
-    }
-    return {{"content", std::move(entries)}, {"refusal", Json()}};
+Json Completion::logprobs(std::size_t index, Tokens tokens, const Result* result) {
+    if (!has_logprobs_ || (streams_ && tokens.empty() && !scores_prompts())) return {};
+    if (format_.is_chat) return {{"content", logprob_entries(tokenizer_, tokens)}, {"refusal", Json()}};
+    LogprobColumns& columns = choices_[index].columns;
+    columns.add(tokens);
+    // lm-evaluation-harness asks for one token and drops the last entry, which must then not be the prompt's.
+    if (scores_prompts() && result != nullptr && result->end_token) columns.add({&*result->end_token, 1});
+    return columns.take();
 }
 
-Json Completion::text_logprobs(Tokens tokens) {
-    std::vector<std::string> spellings;
-    std::vector<float> logprobs;
-    std::vector<Json> likeliest;
-    std::vector<std::size_t> offsets;
-    for (const ScoredToken& scored : tokens) {
-        spellings.push_back(spelling(scored.token));
-        logprobs.push_back(scored.logprob);
-        Json others = Json::object();
-        for (const TokenLogprob& other : scored.likeliest) others.emplace(spelling(other.token), other.logprob);
-        likeliest.push_back(others);
-        offsets.push_back(sent_characters_);
-        if (tokenizer_.is_special(scored.token)) continue;
-        sent_characters_ +=
-            std::ranges::count_if(tokenizer_.bytes(scored.token), [](char byte) { return (byte & 0xC0) != 0x80; });
-    }
-    return {{"tokens", spellings}, {"token_logprobs", logprobs}, {"top_logprobs", likeliest}, {"text_offset", offsets}};
+std::string Completion::chunk(const std::string& choice, const Result* result) const {
+    Json more = Json::object();
+    if (format_.streams_usage) more.emplace("usage", Json());
+    if (result != nullptr) more.emplace("timings", timings(*result));
+    return server_sent_event(envelope(choice, more));
 }
 
-// A token that is part of a character is written as OpenAI does: bytes:\xe4\xbd
-std::string Completion::spelling(Token token) const {
-    const std::string_view bytes = tokenizer_.bytes(token);
-    if (plain_text(bytes) == bytes) return std::string(bytes);
-    std::string escaped = "bytes:";
-    for (const char byte : bytes) escaped += fmt::format("\\x{:02x}", static_cast<std::uint8_t>(byte));
-    return escaped;
+std::string Completion::envelope(std::string_view choices, const Json& more) const {
+    const char* chat_object = streams_ ? "chat.completion.chunk" : "chat.completion";
+    Json fields{{"id", id_},
+                {"object", format_.is_chat ? chat_object : "text_completion"},
+                {"created", created_},
+                {"model", format_.model_name}};
+    fields.update(more);
+    return fmt::format(R"({{"choices":[{}],{})", choices, dump(fields).substr(1));
 }
 
 }  // namespace

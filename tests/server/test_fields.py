@@ -1,0 +1,246 @@
+"""Choices, prompts' scores, template variables and structured answers, as OpenAI's own client sees them."""
+
+import json
+import math
+import unittest
+from typing import Literal
+
+import openai
+import pydantic
+from harness import DATA, HAS_GRAMMARS, HELLO, LLAMA, PASSAGE, SKY, SKY_REASONING, read_json, read_npy
+from server_case import CHAT, ENDLESS, HELLO_PROMPT, SHORT, TEXT, ApiCase, read_response, user
+from support import scripted_model
+
+RANDOM = {"temperature": 2, "seed": 5, "max_tokens": 12, "extra_body": {"ignore_eos": True}}
+
+
+def texts(completion):
+    return [choice.text for choice in completion.choices]
+
+
+def contents(completion):
+    return [choice.message.content for choice in completion.choices]
+
+
+def function(name, strict=False):
+    schema = {"type": "object", "properties": {"n": {"enum": [7]}}, "required": ["n"]}
+    return {"type": "function", "function": {"name": name, "parameters": schema, "strict": strict}}
+
+
+class Sampling(ApiCase):
+    def test_penalties_and_biases(self):
+        # The script's next piece leads by 3.
+        self.connect("-n", 4, model=scripted_model.write(self.folder / "loop.gguf", ["ab"], loop=True, margin=3))
+        self.assertEqual(self.answer("ab", presence_penalty=2), "abababab")
+        self.assertRegex(self.answer("ab", frequency_penalty=2), "^abab(?!ab)")
+        self.assertRegex(self.answer("ab", presence_penalty=2, frequency_penalty=2), "^ab(?!ab)")
+        [letter] = self.server.fetch("/tokenize", {"content": "z"})[2]["tokens"]
+        piece = len(scripted_model.QWEN_TOKENS)
+        self.assertEqual(self.answer("ab", logit_bias={str(letter): 4}), "zzzz")
+        self.assertEqual(self.answer("ab", extra_body={"logit_bias": [[letter, 1], [piece, False]]}), "zzzz")
+        self.assert_refused(self.server.fetch(TEXT, SHORT | {"logit_bias": {"9999": 1}}), 400, "9999")
+
+    def test_an_effort_is_a_budget(self):
+        self.connect(
+            "-n", 300, model=scripted_model.write(self.folder / "a.gguf", ["<think>"] + ["a"] * 270 + ["</think>", "b"])
+        )
+        details = [
+            self.chat("Hi", reasoning_effort=word).usage.completion_tokens_details for word in ("minimal", "low")
+        ]
+        self.assertEqual([one.reasoning_tokens for one in details], [256, 271])
+
+
+class Choices(ApiCase):
+    def test_they_differ_repeat_and_share_a_prefill(self):
+        self.connect(model=LLAMA)
+        whole = self.chat(PASSAGE, n=3, **RANDOM)
+        self.assertEqual(([one.index for one in whole.choices], len(set(contents(whole)))), ([0, 1, 2], 3))
+        self.assertEqual(self.server.metric("qwenrt_cached_tokens_total"), 2 * (whole.usage.prompt_tokens - 1))
+        alone = self.chat(PASSAGE, **RANDOM)
+        self.assertEqual(contents(alone), contents(whole)[:1])
+        self.assertEqual((whole.usage.prompt_tokens, whole.usage.completion_tokens), (alone.usage.prompt_tokens, 36))
+
+        options = {"n": 3, "stream_options": {"include_usage": True}, **RANDOM}
+        with self.client.chat.completions.stream(model="any", messages=user(PASSAGE), **options) as stream:
+            streamed = stream.until_done().current_completion_snapshot
+        self.assertEqual((contents(streamed), streamed.usage.completion_tokens), (contents(whole), 36))
+
+    def test_each_of_several_prompts_gets_what_it_gets_alone(self):
+        self.connect("--parallel", 4, model=LLAMA)
+        prompts = ["a", [5, 6, 7], PASSAGE]
+        alone = [self.complete([prompt], n=2, **RANDOM) for prompt in prompts]
+        together = self.complete(prompts, n=2, **RANDOM)
+        self.assertEqual(texts(together), [text for one in alone for text in texts(one)])
+        self.assertEqual(together.usage.total_tokens, sum(one.usage.total_tokens for one in alone))
+        streamed = [""] * 6
+        for chunk in self.stream_text(prompts, n=2, **RANDOM):
+            streamed[chunk.choices[0].index] += chunk.choices[0].text
+        self.assertEqual(streamed, texts(together))
+
+    def test_one_request_leaves_room_for_others(self):
+        server = self.serve("--parallel", 4, "--max-queue", 0, model=self.long_model())
+        with server.send(TEXT, ENDLESS | {"n": 128}):
+            server.await_queue(running=2)
+            self.assertEqual(server.hello(), HELLO)
+            with server.send(TEXT, ENDLESS | {"n": 2}), server.send(TEXT, ENDLESS):
+                server.await_queue(running=4)
+                self.assert_refused(server.fetch(TEXT, SHORT), 503, "queue")
+        server.await_queue(running=0)
+        self.assert_refused(server.fetch(TEXT, {"prompt": ["a", "b"], "n": 65}), 400, "'n'", "64")
+        self.assert_refused(server.fetch(TEXT, {"prompt": ["a"] * 129}), 400, "'prompt'", "128")
+        with server.send(TEXT, ENDLESS | {"prompt": ["a", ""]}) as connection:
+            self.assert_refused(read_response(connection), 400, "empty")
+        server.await_queue(running=0)
+
+
+class Echoes(ApiCase):
+    def score(self, prompt, **options):
+        # The schema forgets that the first token has no log-probability.
+        with self.server.client() as lenient:
+            return lenient.completions.create(model="any", prompt=prompt, echo=True, **options)
+
+    def test_scores_match_transformers(self):
+        self.connect(model=LLAMA)
+        ids, rows = read_json(DATA / "tiny-llama.ids.json"), read_npy(DATA / "tiny-llama.logits.npy")
+        tokenizer = read_json(LLAMA / "tokenizer.json")
+        size = len(tokenizer["model"]["vocab"]) + len(tokenizer["added_tokens"])
+        self.complete(ids, max_tokens=1)  # a cached prompt is scored too
+        first, short = (one.logprobs for one in self.score([ids, ids[:1]], max_tokens=0, logprobs=1).choices)
+        self.assertEqual((first.token_logprobs[0], first.top_logprobs[0], short.token_logprobs), (None, None, [None]))
+        self.assertEqual((len(first.tokens), len(rows)), (len(ids), len(ids)))
+        for position, row in enumerate(rows[:-1], 1):
+            log_total = math.log(sum(map(math.exp, row[:size])))
+            self.assertAlmostEqual(first.token_logprobs[position], row[ids[position]] - log_total, delta=0.01)
+            self.assertAlmostEqual(*first.top_logprobs[position].values(), max(row[:size]) - log_total, delta=0.01)
+
+    def test_one_entry_follows_the_prompt_even_if_the_model_ends_there(self):
+        # lm-evaluation-harness drops that entry, and calls a token greedy if its value is the highest.
+        self.connect()
+        start = self.complete(HELLO_PROMPT, max_tokens=0).usage.prompt_tokens
+        for answer, is_greedy in [(HELLO, True), ("Hello!", True), ("Hello! one", False)]:
+            result = self.score(HELLO_PROMPT + answer, max_tokens=1, logprobs=1, temperature=0)
+            scores = result.choices[0].logprobs
+            self.assertEqual("".join(scores.tokens[start:-1]), answer)
+            self.assertEqual(scores.tokens[-1] == "<|im_end|>", answer == HELLO)
+            best = [max(top.values()) for top in scores.top_logprobs[start:-1]]
+            self.assertEqual(scores.token_logprobs[start:-1] == best, is_greedy)
+
+    def test_the_text_and_its_offsets(self):
+        self.connect()
+        whole = self.score(HELLO_PROMPT, max_tokens=99, logprobs=0).choices[0]
+        self.assertEqual(whole.text, HELLO_PROMPT + HELLO)
+        tokens = whole.logprobs.tokens
+        self.assertEqual(whole.logprobs.text_offset, [len("".join(tokens[:count])) for count in range(len(tokens))])
+        [chunk] = self.stream_text(HELLO_PROMPT, echo=True, max_tokens=99, logprobs=0)
+        self.assertEqual(chunk.choices[0], whole)
+        ids = self.server.fetch("/tokenize", {"content": HELLO_PROMPT})[2]["tokens"]
+        self.assertEqual(
+            "".join(one.choices[0].text for one in self.stream_text(ids, echo=True, max_tokens=99)), whole.text
+        )
+
+
+class Templates(ApiCase):
+    def test_variables_reach_the_template(self):
+        template = "{{ raise_exception('no') if reasoning_effort == 'medium' }}[{{ a }},{{ b }},{{ reasoning_effort }}]"
+        model = scripted_model.write(self.folder / "a.gguf", "x", template=template)
+        self.server = self.serve("--chat-template-kwargs", '{"a": 1, "b": 2}', model=model)
+        for prompt, body in [
+            ("[1,2,]", {}),
+            ("[1,['x'],low]", {"chat_template_kwargs": {"b": ["x"]}, "reasoning_effort": "low"}),
+            ("[3,2,]", {"chat_template_kwargs": {"a": 3}, "reasoning_effort": "medium"}),
+        ]:
+            self.server.fetch(CHAT, {"messages": user("Hi")} | body)
+            self.assert_prompt_was(prompt)
+        body = {"messages": user("Hi"), "chat_template_kwargs": {"messages": []}}
+        self.assert_refused(self.server.fetch(CHAT, body), 400, "'messages' is reserved")
+
+    def test_tools_are_left_out_where_the_template_has_none(self):
+        self.connect()
+        for strict in (False, True):
+            self.assertEqual(self.answer("Hello", tools=[function("f", strict)], parallel_tool_calls=False), HELLO)
+        self.assertEqual(self.server.log.read_text().count("tools are left out"), 1)
+        body = {"messages": user("Hello"), "tools": [function("f")], "tool_choice": "required"}
+        self.assert_refused(self.server.fetch(CHAT, body), 400, "'tool_choice'", "no tools")
+
+
+class Sky(pydantic.BaseModel):
+    颜色: Literal["蓝", "红"]
+    clouds: list[bool] = pydantic.Field(min_length=1, max_length=2)
+
+
+@unittest.skipUnless(HAS_GRAMMARS, "this build has no xgrammar")
+class Structured(ApiCase):
+    def calls(self, **options):
+        message = self.chat("Hi", max_tokens=200, **options).choices[0].message
+        return message.content, [
+            (one.function.name, json.loads(one.function.arguments)) for one in message.tool_calls or []
+        ]
+
+    def test_a_schema_binds_each_answer_and_not_the_reasoning(self):
+        self.connect()
+        for choice in self.client.chat.completions.parse(
+            model="any", messages=user(SKY), response_format=Sky, n=2
+        ).choices:
+            self.assertEqual((choice.message.reasoning_content, type(choice.message.parsed)), (SKY_REASONING, Sky))
+        options = {"model": "any", "messages": user(SKY), "response_format": Sky, "reasoning_effort": "none"}
+        with self.client.chat.completions.stream(**options) as stream:
+            self.assertIsInstance(stream.get_final_completion().choices[0].message.parsed, Sky)
+        self.assertEqual(self.answer("Hello", response_format={"type": "json_object"}, max_tokens=1), "{")
+
+    def test_other_spellings_on_every_path(self):
+        self.connect()
+        schema = {"const": 42}
+        older = {"type": "json_object", "schema": schema}
+        for field in [
+            {"json_schema": schema},
+            {"response_format": older},
+            {"grammar": 'root ::= "42"'},
+            {"regex": "42"},
+        ]:
+            self.assertEqual(self.answer("Hello", extra_body=field), "42")
+            self.assertEqual(texts(self.complete("Hello", extra_body=field)), ["42"])
+            self.assertEqual(self.server.fetch("/completion", {"prompt": "Hello"} | field)[2]["content"], "42")
+
+    def test_a_call_may_be_required_or_named(self):
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", "No call."))
+        tools = [function("f", strict=True), function("g")]
+        self.assertEqual(self.calls(tools=tools), ("No call.", []))
+        one = {"parallel_tool_calls": False}
+        self.assertEqual(self.calls(tools=tools[:1], tool_choice="required", **one), (None, [("f", {"n": 7})]))
+        for name in "fg":
+            named = {"type": "function", "function": {"name": name}}
+            self.assertEqual(self.calls(tools=tools, tool_choice=named, **one), (None, [(name, {"n": 7})]))
+
+    def test_a_strict_call_is_valid(self):
+        script = ["Look.", "<tool_call>", *'\n{"name": "f", "arguments": {"n": 8}}\n', "</tool_call>"]
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", script))
+        for strict, value in [(False, 8), (True, 7)]:
+            calls = self.calls(tools=[function("f", strict)], parallel_tool_calls=False)
+            self.assertEqual(calls, ("Look.", [("f", {"n": value})]))
+
+    def test_a_refusal_names_the_parameter_and_the_keyword(self):
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", "x"))
+        schema = {"type": "object", "properties": {"a": {"type": "array", "uniqueItems": True}}}
+        tool = {"type": "function", "function": {"name": "f", "parameters": schema, "strict": True}}
+        for name, reason, body in [
+            (
+                "response_format",
+                "uniqueItems",
+                {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
+            ),
+            ("tools", "uniqueItems", {"tools": [tool]}),
+            ("grammar", "missing", {"grammar": "root ::= missing"}),
+            ("regex", "'json_schema'", {"regex": "a", "json_schema": {}}),
+            (
+                "tool_choice",
+                "not among",
+                {"tools": [tool], "tool_choice": {"type": "function", "function": {"name": "g"}}},
+            ),
+        ]:
+            with self.subTest(name), self.assertRaisesRegex(openai.BadRequestError, reason) as caught:
+                self.chat("Hi", stream=True, extra_body=body)
+            self.assertEqual(caught.exception.param, name)
+
+
+if __name__ == "__main__":
+    unittest.main()

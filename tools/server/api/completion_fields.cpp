@@ -1,0 +1,89 @@
+#include "server/api/completion_fields.h"
+
+#include <fmt/core.h>
+
+#include "server/api/fields.h"
+
+namespace qwenrt::tools {
+namespace {
+
+void keep_raw(GenerateOptions& options) {
+    options.split_reasoning = false;
+    options.reasoning_budget.reset();
+}
+
+void read_answer_limits(Parameter& body, GenerateOptions& options) {
+    for (const char* name : {"n_predict", "max_tokens", "max_completion_tokens"}) {
+        if (const auto limit = body.find(name)) options.max_tokens = read_limit(*limit).value_or(no_token_limit);
+    }
+    if (const auto stop = body.find("stop")) options.stop = read_stops(*stop);
+    if (const auto indent = body.find("n_indent")) options.min_indent = indent->integer(0, any_count);
+    if (const auto time = body.find("t_max_predict_ms")) options.soft_limit_ms = read_limit(*time).value_or(0);
+}
+
+void read_choices(Parameter& body, ApiRequest& request) {
+    for (const char* name : {"n_cmpl", "n"}) {
+        const int most = most_answers / static_cast<int>(request.prompts.size());
+        if (const auto count = body.find(name)) request.choices = count->integer(1, most);
+    }
+}
+
+// llama.cpp's clients send an empty grammar for none.
+void read_grammar(Parameter& body, ApiRequest& request) {
+    if (auto format = body.find("response_format")) {
+        auto wrapper = format->find("json_schema");
+        read_format(*format, (wrapper ? *wrapper : *format).find("schema"), request);
+    }
+    if (const auto schema = body.find("json_schema")) constrain_answer(request, *schema).json_schema = schema->json();
+    if (const auto gbnf = body.find("grammar"); gbnf && !gbnf->text().empty()) {
+        constrain_answer(request, *gbnf).gbnf = gbnf->text();
+    }
+    if (const auto regex = body.find("regex")) constrain_answer(request, *regex).regex = regex->text();
+}
+
+// llama.cpp's further samplers must be off, and their settings then mean nothing.
+void read_other_samplers(Parameter& body, const Sampling& sampling) {
+    for (const char* name : {"dry_multiplier", "dynatemp_range", "min_keep", "mirostat", "xtc_probability"}) {
+        body.allow_only(name, "0");
+    }
+    body.allow_only("typical_p", "1");
+    body.allow_only("top_n_sigma", "-1");
+    body.allow_only("lora", "[]");
+    for (const char* name : {"dry_allowed_length", "dry_base", "dry_penalty_last_n", "dry_sequence_breakers",
+                             "dynatemp_exponent", "mirostat_eta", "mirostat_tau", "xtc_threshold"}) {
+        body.find(name);
+    }
+    if (body.find("repeat_last_n") && sampling.repeat_penalty != 1.0F) body.allow_only("repeat_last_n", "-1");
+}
+
+}  // namespace
+
+void read_raw_prompts(const Parameter& given, ApiRequest& request) {
+    std::vector<Parameter> prompts = given.is_list() ? given.items() : std::vector{given};
+    if (prompts.empty()) given.reject("a string, an array of tokens, or a list of those");
+    if (given.is_list() && prompts.front().is_integer()) prompts = {given};
+    if (prompts.size() > most_answers) given.reject(fmt::format("at most {} prompts", most_answers));
+    for (const Parameter& prompt : prompts) {
+        request.prompts.push_back(prompt.is_list() ? Prompt(read_tokens(prompt)) : Prompt(prompt.text()));
+    }
+    keep_raw(request.options);
+}
+
+void set_infill(Infill infill, ApiRequest& request) {
+    request.prompts.emplace_back(std::move(infill));
+    keep_raw(request.options);
+}
+
+void read_completion_fields(Parameter& body, ApiRequest& request) {
+    if (const auto stream = body.find("stream")) request.streams = stream->flag();
+    read_answer_limits(body, request.options);
+    read_sampling(body, request.options);
+    read_other_samplers(body, request.options.sampling);
+    read_choices(body, request);
+    read_grammar(body, request);
+    body.refuse_others({"id_slot", "keep_alive", "metadata", "model", "n_cache_reuse", "n_keep", "prediction",
+                        "prompt_cache_retention", "response_fields", "return_progress", "safety_identifier", "samplers",
+                        "service_tier", "store", "t_max_prompt_ms", "timings_per_token", "user"});
+}
+
+}  // namespace qwenrt::tools
