@@ -63,7 +63,8 @@ std::vector<Token> encode_turns(const Session& session, std::span<const Message>
     std::vector<Message> messages;
     if (settings.generation.system) messages.push_back({"system", *settings.generation.system});
     messages.insert(messages.end(), turns.begin(), turns.end());
-    ChatOptions options{.variables = settings.generation.template_variables};
+    ChatOptions options{.variables = settings.generation.template_variables,
+                        .reasoning_effort = settings.generation.reasoning_effort};
     if (settings.generation.options.reasoning_budget == 0) options.enable_thinking = false;
     return session.engine.model().chat_template().encode(messages, options);
 }

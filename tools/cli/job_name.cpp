@@ -68,6 +68,7 @@ std::string name_job(const Session& session, std::string_view document, Document
         facts.push_back({or_null(grammar->json_schema), or_null(grammar->gbnf), or_null(grammar->regex)});
     if (settings.suffix) facts.push_back({"suffix", *settings.suffix});
     if (const auto& variables = settings.generation.template_variables) facts.push_back({"variables", *variables});
+    if (const auto& effort = settings.generation.reasoning_effort) facts.push_back({"effort", *effort});
     return fmt::format("{:016x}", hash(dump(facts)));
 }
 

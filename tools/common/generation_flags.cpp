@@ -46,8 +46,10 @@ void add_answer_flags(Arguments& arguments, GenerationFlags& flags) {
     arguments.option("--reasoning-budget", "N", "Close the think block after N tokens (default: -1, never)",
                      [&](const std::string& value) { flags.options.reasoning_budget = parse_limit(value); });
     arguments.option("--reasoning-effort", "none|minimal|low|medium|high",
-                     "A budget of 0, 256, 1024 or 4096 tokens, or none",
-                     [&](const std::string& value) { flags.options.reasoning_budget = parse_effort(value); });
+                     "A budget of 0, 256, 1024 or 4096 tokens, or none", [&](const std::string& value) {
+                         flags.options.reasoning_budget = parse_effort(value);
+                         flags.reasoning_effort = lower_case(value);
+                     });
     arguments.flag("--no-think", "Answer without reasoning", flags.no_think);
     arguments.option("--chat-template-kwargs", "JSON", "More variables for the chat template, as an object",
                      [&](const std::string& value) { set_template_variables(flags, value); });

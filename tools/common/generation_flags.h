@@ -13,6 +13,7 @@ struct GenerationFlags {
     GenerateOptions options;
     std::optional<std::string> system;
     std::optional<std::string> template_variables;  // a JSON object
+    std::optional<std::string> reasoning_effort;
     bool no_think = false;
     bool no_speculation = false;
 

@@ -13,8 +13,8 @@
 namespace qwenrt {
 namespace {
 
-constexpr int width = 256;              // one block of a K type
-constexpr int long_width = 37 * width;  // enough for each warp to fill its buffers again
+constexpr int check_width = 256;              // one block of a K type
+constexpr int long_width = 37 * check_width;  // enough for each warp to fill its buffers again
 constexpr int vocabulary_rows = 40;
 constexpr int candidates = 8;
 constexpr int attention_rows = page_tokens + 2;
@@ -29,7 +29,7 @@ constexpr double tolerance = 0.06;
 // As GPTQ's desc_act leaves a matrix. Backends gather its inputs by code of their own.
 MatrixSource reordered(MatrixSource matrix) {
     if (!traits(matrix.shape.type).has_zero_point()) return matrix;
-    for (int column = 0; column < width; ++column) matrix.column_order.push_back((37 * column + 5) % width);
+    for (int column = 0; column < check_width; ++column) matrix.column_order.push_back((37 * column + 5) % check_width);
     return matrix;
 }
 
@@ -116,17 +116,17 @@ private:
 
     Products load_products(TensorType type) {
         constexpr float epsilon = 1e-6F;
-        const std::vector<float> norm = noise_vector(width, 1, 1, 0.5F);
-        const std::vector qkv{noise_matrix({type, shape_.query_width(), width}, 1),
-                              noise_matrix({type, shape_.kv_width(), width}, 2),
-                              noise_matrix({type, shape_.kv_width(), width}, 3)};
-        const std::vector gate_up{reordered(noise_matrix({type, width, width}, 4)),
-                                  reordered(noise_matrix({type, width, width}, 5))};
+        const std::vector<float> norm = noise_vector(check_width, 1, 1, 0.5F);
+        const std::vector qkv{noise_matrix({type, shape_.query_width(), check_width}, 1),
+                              noise_matrix({type, shape_.kv_width(), check_width}, 2),
+                              noise_matrix({type, shape_.kv_width(), check_width}, 3)};
+        const std::vector gate_up{reordered(noise_matrix({type, check_width, check_width}, 4)),
+                                  reordered(noise_matrix({type, check_width, check_width}, 5))};
         return {traits(type).name,
                 load({qkv, Epilogue::store, norm, epsilon, noise_vector(shape_.qkv_width(), 2, 0, 0.5F)}),
                 load({gate_up, Epilogue::swiglu, norm, epsilon}),
-                load({{noise_matrix({type, width, width}, 6)}, Epilogue::add}),
-                load({{noise_matrix({type, vocabulary_rows, width}, 7)}, Epilogue::store, norm, epsilon},
+                load({{noise_matrix({type, check_width, check_width}, 6)}, Epilogue::add}),
+                load({{noise_matrix({type, vocabulary_rows, check_width}, 7)}, Epilogue::store, norm, epsilon},
                      /*may_borrow=*/false)};
     }
 
@@ -214,8 +214,8 @@ void compare(const Reading& actual, const Reading& expected) {
 
 void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                 std::span<const TensorType> types) {
-    DeviceShape shape{.width = width,
-                      .feed_forward = width,
+    DeviceShape shape{.width = check_width,
+                      .feed_forward = check_width,
                       .heads = model.heads / model.kv_heads,
                       .kv_heads = 1,
                       .head_size = model.head_size,
@@ -236,7 +236,8 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const D
     long_rows.max_rows = 1;
     compare_all(Trial(tested, long_rows).run_long_rows(types), Trial(trusted, long_rows).run_long_rows(types));
     if (model.borrowed_bytes == 0) return;
-    shape.borrowed_bytes = MatrixShape{TensorType::f32, std::max(shape.qkv_width(), 2 * width), width}.bytes();
+    shape.borrowed_bytes =
+        MatrixShape{TensorType::f32, std::max(shape.qkv_width(), 2 * check_width), check_width}.bytes();
     compare_all(Trial(tested, shape, trusted).run_prompts(types), Trial(trusted, shape).run_prompts(types));
 }
 
