@@ -6,14 +6,15 @@
 #include <vector>
 
 #include "core/text/grammar/store.h"
+#include "core/text/grammar/time_limit.h"
 #include "qwenrt/grammar.h"
 
 namespace qwenrt {
 
 // Follows one request's answer through a grammar. Not thread-safe.
 //
-// All but rollback() throw invalid_argument if the grammar is so ambiguous that they take half a second. That concerns
-// this request alone, and its matcher is then of no more use.
+// All but rollback() throw invalid_argument if the grammar takes too much time or memory. That concerns this request
+// alone, and its matcher is then of no more use.
 class GrammarMatcher {
 public:
     // `rows` of logits may be more or fewer than the tokens. Throws invalid_argument if the grammar is another
@@ -32,7 +33,7 @@ public:
     void rollback(int tokens);
     // The whole characters that every allowed text goes on with.
     std::string forced_text();
-    [[nodiscard]] bool may_end() const;
+    [[nodiscard]] bool may_end();
 
 private:
     [[nodiscard]] bool is_end(Token token) const;
@@ -42,6 +43,7 @@ private:
     int rows_;
     std::vector<Token> end_tokens_;
     std::vector<Token> no_text_;  // the end tokens, and tags that the grammar does not name
+    grammar::TimeBudget budget_;
     grammar::Parser parser_;
     std::vector<grammar::Utf8State> states_{grammar::Utf8State::whole};  // at first, and after each token of text
     int accepted_ends_ = 0;

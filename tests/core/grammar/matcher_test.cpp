@@ -3,6 +3,7 @@
 #include <future>
 
 #include "core/grammar/walk.h"
+#include "core/text/grammar/gbnf_rules.h"
 #include "core/text/grammar/time_limit.h"
 #include "support/catch.h"
 #include "tokenizer/tokenizer_impl.h"
@@ -47,7 +48,10 @@ std::vector<Token> allowed(GrammarMatcher& matcher) {
 bool allows(GrammarMatcher& matcher, Token token) { return std::ranges::count(allowed(matcher), token) == 1; }
 
 void accept_all(GrammarMatcher& matcher, std::string_view bytes) {
-    for (const unsigned char byte : bytes) REQUIRE(matcher.accept(byte));
+    for (const unsigned char byte : bytes) {
+        const bool is_accepted = matcher.accept(byte);  // outside REQUIRE, which would catch an error
+        REQUIRE(is_accepted);
+    }
 }
 
 using Tokens = std::vector<Token>;
@@ -143,8 +147,31 @@ TEST_CASE("a time limit interrupts xgrammar") {
     const grammar::PreparedVocabulary vocabulary(byte_tokenizer());
     const std::string rules = "root ::= [^a]{1,100} [^b]{1,100}";
     CHECK_NOTHROW(vocabulary.compile(rules));
-    const grammar::TimeLimit limit(/*seconds=*/-1, "this");
-    CHECK_THROWS_WITH(vocabulary.compile(rules), ContainsSubstring("this takes more than the limit"));
+    grammar::TimeBudget spent{/*seconds=*/-1, "too slow"};
+    const grammar::TimeLimit limit(spent);
+    CHECK_THROWS_WITH(vocabulary.compile(rules), ContainsSubstring("too slow"));
+}
+
+TEST_CASE("a string of llama.cpp's converter is counted, and has no rule for each length") {
+    const std::string_view gbnf = R"(root ::= "\"" char{1,100} "\"" " "?
+                                     char ::= [^"\\] | [\\] (["n] | "u" [0-9a-f]{4}))";
+    grammar::Rules rules;
+    const std::string ebnf = rules.finish(grammar::gbnf_rules(rules, gbnf));
+    CHECK_THAT(ebnf, ContainsSubstring(grammar::stand_in_prefix));
+    CHECK(std::ranges::count(ebnf, '\n') < 10);
+}
+
+TEST_CASE("the time of slow tokens adds up") {
+    GrammarMatcher matcher = matcher_for({.gbnf = R"(root ::= root root | "a")"});
+    CHECK_THROWS_WITH(accept_all(matcher, std::string(100'000, 'a')), ContainsSubstring("limit of 20 ms a token"));
+}
+
+TEST_CASE("the mark that ends a counted answer is never written or forced") {
+    GrammarMatcher matcher = matcher_for({.regex = "[^a]{1,3}a|b"});
+    CHECK_FALSE(allows(matcher, 0));
+    CHECK_FALSE(matcher.accept(0));
+    accept_all(matcher, "xyz");
+    CHECK(matcher.forced_text() == "a");
 }
 
 }  // namespace qwenrt::test

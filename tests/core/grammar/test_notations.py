@@ -16,6 +16,8 @@ REGEXES = [
     r"(?P<x>[\d-]\x61)*",
     r"(a*b*)*1",
     r"[^a]{0,40}",
+    r".{2,3}",
+    r"1?[^b!]{1,20}(!a)?",
 ]
 
 # As an editor on Windows saves it.
@@ -78,6 +80,27 @@ class Notations(WalkCase):
         for walk in self.walks(gbnf=GBNF):
             self.assertTrue(re.fullmatch(GBNF_AS_REGEX, walk["raw"]), walk)
         self.assert_writes({"(()())": True, "(()": False}, gbnf='root ::= root "(" root ")" | ""')
+        self.assert_writes({"(a)": True, "": False}, gbnf='root ::= "(" root ")" | [^()]')
+
+    def test_counts_are_exact(self):
+        char = r'char ::= [^"\\] | [\\] (["n] | "u" [0-9a-f]{4})'
+        for rule, least, most, before, unit, after in [
+            (rf'"\"" char{{2,900}} "\"" " "? {char}', 2, 900, '"', "\\u00e9", '" '),
+            (rf'"\"" rest rest ::= char rest | char "\"" {char}', 1, None, '"', "\\n", '"'),
+            (r"[^\n]{3,500}", 3, 500, "", "中", ""),
+            ('("a" | "(" root ")"){65,200}', 65, 200, "", "a", ""),
+            ('"a"{0,4200}', 0, 4200, "", "a", ""),
+            ('"a"{130,}', 130, None, "", "a", ""),
+        ]:
+            counts = {max(least - 1, 0), least, 64, 127, 128, 129, *((most - 64, most, most + 1) if most else ())}
+            expected = {before + unit * n + after: least <= n <= (most or n) for n in counts}
+            with self.subTest(rule=rule):
+                self.assert_writes(expected, gbnf=f"root ::= {rule}")
+
+    def test_the_parse_has_bounded_memory(self):
+        names = [f"r{i}" for i in range(1000)]
+        rules = "".join(f'{name} ::= "中" {name} "!" | "?"\n' for name in names)
+        self.assert_refused("takes 128 MiB", gbnf=f"root ::= {' | '.join(names)}\n{rules}", texts=["中" * 2000])
 
     def test_faults_are_located(self):
         for gbnf, message in [
@@ -88,7 +111,8 @@ class Notations(WalkCase):
             ("root ::= <think>", "tokens are not supported"),
             ('root ::= Regex("a")', "no rule named Regex"),
             ("root ::= " + "(" * 100, "deeper than 64"),
-            ("root ::= " + '"a"{0,128}' * 2000, "limit of 500000 states"),
+            ("root ::= " + '"a"{0,64}' * 4000, "limit of 500000 states"),
+            ("root ::= " + "root? " * 5000, "limit of 500000 states"),
             ('root ::= "a"{99999999999}', "limit of 1000000"),
         ]:
             self.assert_refused(message, gbnf=gbnf)
@@ -111,7 +135,9 @@ class Tools(WalkCase):
 
     def test_a_call_that_begins_is_valid(self):
         for xml in (False, True):
-            walks = self.walks(tools=[STRICT, LOOSE], xml=xml, lures=["<tool_call>"] * 20 + TAGS)
+            walks = self.walks(
+                tools=[STRICT, LOOSE], xml=xml, lures=["<tool_call>", call(xml, "f", count=3)[:30]] * 10 + TAGS
+            )
             self.assertIn("f", [name for walk in walks for name in self.calls_of(walk)])
             self.assertEqual([walk for walk in walks if "<tool_call>" in walk["text"]], [])
 
@@ -135,8 +161,8 @@ class Tools(WalkCase):
         self.assert_refused("no tool is named h", tools=[STRICT], name="h")
         self.assert_refused("two tools are named f", tools=[STRICT, STRICT])
         self.assert_refused("there are no tools", required=True)
-        unusual = {"name": "u", "parameters": {"properties": {"a>": {"not": {}}}}}
-        self.assert_refused("the parameters of u: #/properties/a>/not cannot", tools=[unusual], required=True)
+        unusual = {"name": "u", "parameters": {"properties": {"a>": {"if": {}}}}}
+        self.assert_refused("the parameters of u: #/properties/a>/if cannot", tools=[unusual], required=True)
         self.assert_refused("no XML tag can name", tools=[unusual], required=True, xml=True)
         self.assertNotIn("error", self.ask(tools=[unusual, STRICT]))
 

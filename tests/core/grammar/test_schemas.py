@@ -50,6 +50,7 @@ class Order(BaseModel):
     even: int = Field(multiple_of=2, gt=-7, le=120)
     counts: dict[Colour, pydantic.PositiveInt]
     by_code: dict[Annotated[str, Field(pattern="^[A-Z]{2}$")], int | None]
+    shades: set[Colour]
     note: str | None = None
     extra: Any = None
 
@@ -98,7 +99,23 @@ CASES = [
     (string(pattern=r"^(?!^[-+.]*$)[+-]?0*(?:\d{0,2}|(?=[\d.]{1,4}0*$)\d{0,2}\.\d?0*$)$"), ["-1.50", ".", "1.25"]),
     (string(pattern="^.{1,300}$", maxLength=4), ['a"\\b', "abcde", "a\nb"]),
     (string(format="date"), ["2024-02-29", "2023-02-29", "1900-02-29", "2000-02-29", "2021-04-31", "2021-12-31"]),
-    (string(format="email", maxLength=255), ["a.b+c@example.org", "nobody"]),
+    (string(format="email", maxLength=255), ["Firstname.lastname+tag@mail.a-longer-name.co.uk", "nobody"]),
+    (string(format="email", maxLength=20), ["abcdefgh@example.org", "abcdefghi@example.org"]),
+    (string(format="uri", maxLength=64), ["https://www.163.com/a#b", "https://a.org/" + "b" * 51]),
+    (string(pattern=r"\S", maxLength=500), ["  a" * 166, " ", "a" * 501]),
+    (string(pattern=r"^\D+$"), ["中é😀", "a1", "٣"]),
+    (string(pattern=".{1,500}"), ["a" * 600, "\n"]),
+    (string(format="nanoid", pattern="^[a-z]{3}$"), ["abc", "ab"]),
+    (
+        {"items": {"enum": [1, 1.0, "a", 12]}, "uniqueItems": True, "minItems": 1},
+        [[], [12, "a", 1], [1, 12, 1], [1, 1.0]],
+    ),
+    ({"items": {"enum": list(range(40))}, "uniqueItems": True, "maxItems": 2}, [[39, 3], [3, 3], [1, 2, 3]]),
+    (
+        record(["ab"], ab=string()) | {"additionalProperties": INTEGER},
+        [{"ab": "", "a": 1, "abc": 2, "中 文": 3}, {"ab": 1}],
+    ),
+    (record(a={"anyOf": [{"not": {}}, INTEGER]}) | {"propertyNames": {"enum": ["a"]}}, [{"a": 1}, {"a": None}]),
     (string(format="ipv6"), ["::", "::1", "fe80::1:2", "1::2::3", "1:2:3:4:5:6:7:8", "1:2:3:4:5:6:7"]),
     ({"type": "number", "exclusiveMinimum": 0.1, "exclusiveMaximum": 0.10000000000000003}, [0.1, 0.10000000000000002]),
     ({"type": "number", "exclusiveMaximum": 0}, [0, -0.0, -0.001, 1]),
@@ -132,7 +149,13 @@ CASES = [
 
 REFUSALS = [
     (record(a={"type": "array", "uniqueItems": True}), "#/properties/a/uniqueItems cannot be enforced"),
-    *(({key: {}}, f"#/{key} cannot") for key in ("not", "if", "contains", "dependentRequired", "unevaluatedItems")),
+    ({"items": {"enum": list(range(11))}, "uniqueItems": True}, "at most 1024 sets"),
+    (record(a={}) | {"propertyNames": {"const": "b"}}, "#/propertyNames cannot"),
+    (string(pattern=r"^\S.*\S$", maxLength=500), "drop its lengths"),
+    *(
+        ({key: INTEGER}, f"#/{key} cannot")
+        for key in ("not", "if", "contains", "dependentRequired", "unevaluatedItems")
+    ),
     ({"oneOf": [INTEGER, {"type": "number"}]}, "#/oneOf cannot"),
     ({"oneOf": [{"const": [1]}, {"const": [1.0]}]}, "#/oneOf cannot"),
     ({"oneOf": [record(k={"const": 1}), record(k={"const": 2})]}, "#/oneOf cannot"),
@@ -194,9 +217,16 @@ class Schemas(WalkCase):
                     self.assert_valid(walk["text"], schema)
                     model.model_validate_json(walk["text"])
 
-    def test_a_url_may_be_long(self):
+    def test_urls(self):
         texts = {"https://example.org:80/a?b=" + "c" * 1900: True, "https://example.org/" + "c" * 2070: False}
+        texts |= {"http://host1:44300?Caf%C3%A9#Top": True, "http://a/%zz": False, "http://a/#b#c": False}
         self.assert_writes({json.dumps({"url": url}): ok for url, ok in texts.items()}, schema=Link.model_json_schema())
+        others = ["s3://Bucket/key", "file:///tmp/a%20b", "mailto:a@example.org"]
+        self.assert_writes({json.dumps(uri): True for uri in others}, schema=string(format="uri"))
+
+    def test_another_property_never_repeats_a_listed_key(self):
+        schema = record(ab=INTEGER) | {"additionalProperties": True}
+        self.assert_writes({'{"ab": 1, "ab": ""}': False, '{"ab": 1, "b": ""}': True}, schema=schema)
 
     def test_spacing_is_fixed(self):
         texts = {'{"a": [1, 2]}': True, '{"a":[1,2]}': False, '{ "a": [1, 2]}': False, '{"a": [1, 2]}\n': False}

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "core/base/fail.h"
-#include "core/base/utf8.h"
 #include "core/text/grammar/gbnf_reader.h"
 #include "core/text/grammar/time_limit.h"
 
@@ -14,21 +13,41 @@ namespace {
 // Of a part that becomes an automaton, with the rules that it refers to. This also bounds the depth of its terms.
 constexpr std::size_t max_regular_size = 512;
 
+// Writes `name ::= a name | b` as `a* b`, and `name ::= (a name)?` as `a*`, which may become automata.
+void remove_tail_recursion(const std::string& name, GbnfNode& body) {
+    using enum GbnfNode::Kind;
+    const bool is_optional = body.kind == repeat && body.count == Count{0, 1};
+    if (body.kind != choice && !is_optional) return;
+    GbnfNode loops{.kind = choice}, exits{.kind = choice};
+    if (is_optional) exits.parts.emplace_back();
+    for (GbnfNode part : body.parts) {
+        const bool recurs = part.kind == sequence && !part.parts.empty() && part.parts.back().kind == reference &&
+                            part.parts.back().text == name;
+        if (recurs) part.parts.pop_back();
+        (recurs ? loops : exits).parts.push_back(std::move(part));
+    }
+    if (loops.parts.empty() || exits.parts.empty()) return;
+    body = {.kind = sequence, .parts = {{.kind = repeat, .parts = {std::move(loops)}}, std::move(exits)}};
+}
+
 // Where a rule may end within a token, each mask must try that token anew. A rule for one character of a string makes
 // that the whole vocabulary, at 50 ms a mask. So each part that has a wide class and no recursion becomes an automaton.
 class GbnfWriter {
 public:
     GbnfWriter(Rules& rules, std::string_view text)
-        : rules_(rules), languages_(rules.languages), source_(read_gbnf(text)) {}
+        : rules_(rules), languages_(rules.languages), source_(read_gbnf(text)) {
+        for (auto& [name, body] : source_) remove_tail_recursion(name, body);
+    }
 
     Expression write() {
-        Expression root = name_of("root");
+        if (const auto whole = automaton({&body_of("root"), 1}, end_of_answer); whole && !whole->empty()) return *whole;
+        const Expression root = name_of("root");
         while (!unwritten_.empty()) {
             const std::string name = std::move(unwritten_.back());
             unwritten_.pop_back();
             rules_.define(names_[name], expression(body_of(name)));
         }
-        return root;
+        return in_sequence({root, literal(end_of_answer)});
     }
 
 private:
@@ -77,31 +96,29 @@ private:
         if (node.kind == Kind::reference) return language_of(body_of(node.text));
         if (node.kind == Kind::sequence) return language_of(node.parts);
         if (node.kind == Kind::repeat) return languages_.repeat(language_of(node.parts), node.count);
-        if (node.kind == Kind::text) return language_of_text(node.text);
+        if (node.kind == Kind::text) return languages_.text(node.text);
         std::vector<Language> choices;
         for (const GbnfNode& part : node.parts) choices.push_back(language_of(part));
         return languages_.any_of(choices);
     }
 
-    Language language_of_text(std::string_view text) {
-        if (text.empty()) return Language::empty;
-        const Character first = first_character(text);
-        return languages_.concatenation(languages_.character(first.code), language_of_text(text.substr(first.size)));
+    std::optional<Expression> automaton(Nodes sequence, std::string_view ending = {}) {
+        Survey total;
+        for (const GbnfNode& node : sequence) survey(node, total);
+        if (!total.is_regular() || !total.has_wide_class) return std::nullopt;
+        return rules_.automaton(language_of(sequence), {.ending = ending}, {.is_great = false});
     }
 
     // Takes the longest regular start of `nodes`, or else the first one.
     Expression take_start(Nodes& nodes) {
-        Survey taken;
         std::size_t count = 0;
-        for (Survey more; count < nodes.size(); ++count, taken = more) {
+        for (Survey more; count < nodes.size(); ++count) {
             survey(nodes[count], more);
             if (!more.is_regular()) break;
         }
         const Nodes start = nodes.first(std::max<std::size_t>(count, 1));
         nodes = nodes.subspan(start.size());
-        if (const auto automaton = taken.has_wide_class ? rules_.automaton(language_of(start)) : std::nullopt)
-            return *automaton;
-        // xgrammar counts a long repeat of a class quickly, if it stays next to the text that ends it.
+        if (const auto whole = automaton(start)) return *whole;
         std::vector<Expression> parts;
         for (const GbnfNode& node : start) parts.push_back(as_written(node));
         return in_sequence(parts);
@@ -122,7 +139,7 @@ private:
         if (node.kind == Kind::sequence) return sequence(node.parts);
         if (node.kind == Kind::repeat) {
             const GbnfNode& body = node.parts.front();
-            return repeated(body.kind == Kind::characters ? as_written(body) : expression(body), node.count);
+            return rules_.repeated(body.kind == Kind::characters ? as_written(body) : expression(body), node.count);
         }
         std::vector<Expression> choices;
         for (const GbnfNode& part : node.parts) choices.push_back(expression(part));

@@ -15,7 +15,6 @@ namespace grammar {
 namespace {
 
 constexpr std::size_t max_source_bytes = 1 << 20;
-constexpr double max_compile_seconds = 5;
 
 void check_options(const GrammarOptions& options) {
     std::size_t bytes = 0;
@@ -43,7 +42,8 @@ std::optional<Expression> answer_rules(Rules& rules, const GrammarOptions& optio
     if (options.json_schema) return schema_rules(rules, *options.json_schema);
     if (options.gbnf) return gbnf_rules(rules, *options.gbnf);
     if (!options.regex) return std::nullopt;
-    auto texts = rules.automaton(read_regex(rules.languages, *options.regex, Match::whole_text), {}, Effort::great);
+    auto texts =
+        rules.automaton(read_regex(rules.languages, *options.regex, Match::whole_text), {.ending = end_of_answer});
     if (!texts) fail(ErrorCode::invalid_argument, "the regex has too many states; simplify it");
     if (texts->empty()) fail(ErrorCode::invalid_argument, "the regex matches no text");
     return texts;
@@ -59,7 +59,8 @@ Grammar compile_for(const Tokenizer& tokenizer, const GrammarOptions& options, C
     check_options(options);
     Store& store = Store::of(tokenizer);
     const auto vocabulary = store.vocabulary(tokenizer);
-    const TimeLimit limit(max_compile_seconds, "compiling the grammar");
+    TimeBudget budget{5, "compiling the grammar takes more than the limit of 5 s"};
+    const TimeLimit limit(budget);
     const std::string ebnf = translate(options, form);
     const bool has_calls = !options.tools.empty();
     const std::string salt =

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
+#include <set>
 
 #include "core/text/grammar/value_languages.h"
 
@@ -10,7 +12,7 @@ namespace qwenrt::grammar {
 namespace {
 
 constexpr int max_value_depth = 100;
-constexpr int shortest_cut = 32;  // characters
+constexpr std::size_t max_item_sets = 1024;
 
 // Without a type, a schema that describes properties or items allows any other value too, but means none.
 unsigned intended_types(const Alternative& alternative) {
@@ -109,38 +111,69 @@ Expression JsonRules::unlisted_value(const Alternative& alternative, unsigned ty
 }
 
 Expression JsonRules::number(const Alternative& alternative, bool has_fractions) {
-    const auto numbers =
-        rules_.automaton(number_language(schema_, languages_, alternative, has_fractions), {}, Effort::great);
+    const auto numbers = rules_.automaton(number_language(schema_, languages_, alternative, has_fractions));
     if (!numbers) reject(alternative, "has a multipleOf and bounds that together have too many states");
     return *numbers;
 }
 
 Expression JsonRules::string(const Alternative& alternative, Language also) {
     const Language language = languages_.all_of({string_language(schema_, languages_, alternative), also});
-    const Spelling spelling{.has_json_escapes = true, .ending = "\""};
     return in_sequence({literal("\""), language == Language::all ? any_string_rest(rules_)
-                                                                 : strings(alternative, language, spelling)});
+                                                                 : strings(alternative, language, json_spelling)});
 }
 
-// A pattern's states are multiplied by the lengths.
+// A pattern's states are multiplied by the lengths. What has a format, such as an address, is short.
 Expression JsonRules::strings(const Alternative& alternative, Language language, Spelling spelling) {
-    const bool has_max_length = !keywords(alternative, "maxLength").empty();
-    for (const Effort effort : {Effort::usual, Effort::great}) {
-        if (const auto whole = rules_.automaton(language, spelling, effort)) return *whole;
-        for (int cut = 256; has_max_length && cut >= shortest_cut; cut /= 2) {
-            const Language shorter = languages_.all_of({language, languages_.run(CharacterSet::all(), {0, cut})});
-            if (const auto part = rules_.automaton(shorter, spelling, effort); part && !part->empty()) return *part;
-        }
+    Effort effort;
+    if (!keywords(alternative, "maxLength").empty()) {
+        const bool has_format = !keywords(alternative, "format").empty();
+        effort = {.kept_length = has_format ? 64 : 256, .kept_before_count = has_format ? 64 : 32};
     }
-    reject(alternative, "has a pattern or format with too many states, at least at these lengths; simplify it");
+    if (const auto texts = rules_.automaton(language, spelling, effort)) return *texts;
+    reject(alternative, "has a pattern or format with too many states; simplify it, or drop its lengths");
+}
+
+// With a rule for each set of items that may have been written.
+Expression JsonRules::unique_items(const Alternative& array, Count count, const Json& keyword) {
+    const auto require = [&](bool holds) {
+        if (holds) return;
+        schema_.reject(
+            keyword,
+            fmt::format("cannot be enforced unless the items are of an enum, and make at most {} sets", max_item_sets));
+    };
+    for (const Json* schema : array.schemas) require(prefix_items(schema).empty());
+    std::map<std::string, std::string> texts;
+    for (const Alternative& item : schema_.alternatives(item_schemas(array, 0))) {
+        const auto listed = valid_listed_values(item);
+        require(listed.has_value());
+        for (const Json* one : listed.value_or(Schemas())) texts.emplace(identity_of(*one), json_text(*one));
+    }
+    require(texts.size() <= max_item_sets);
+    if (std::ssize(texts) < count.min) return {};
+
+    std::map<std::set<std::string_view>, Expression> rests;
+    const auto rest_after = [&](const auto& self, const std::set<std::string_view>& written) -> Expression {
+        if (std::ssize(written) == count.max) return literal("]");
+        if (const auto known = rests.find(written); known != rests.end()) return known->second;
+        require(written.size() < static_cast<std::size_t>(std::bit_width(max_item_sets)));
+        std::vector<Expression> choices{std::ssize(written) >= count.min ? literal("]") : ""};
+        for (const auto& [identity, text] : texts) {
+            auto more = written;
+            if (!more.insert(text).second) continue;
+            choices.push_back(in_sequence({literal(written.empty() ? "" : ", "), literal(text), self(self, more)}));
+        }
+        require(rests.size() < max_item_sets);
+        return rests[written] = rules_.add(any_one_of(choices));
+    };
+    return in_sequence({literal("["), rest_after(rest_after, {})});
 }
 
 Expression JsonRules::array(const Alternative& alternative) {
     const Count count = count_of(alternative, "minItems", "maxItems");
-    for (const Json* unique : keywords(alternative, "uniqueItems")) {
-        if (unique->truthy() && count.max > 1) schema_.reject(*unique, "cannot be enforced");
-    }
     if (count.min > count.max) return {};
+    for (const Json* unique : keywords(alternative, "uniqueItems")) {
+        if (unique->truthy() && count.max > 1) return unique_items(alternative, count, *unique);
+    }
     int listed = 1;
     for (const Json* schema : alternative.schemas)
         listed = std::max(listed, static_cast<int>(prefix_items(schema).size()));
@@ -151,7 +184,8 @@ Expression JsonRules::array(const Alternative& alternative) {
         return index == 0 ? one : in_sequence({literal(", "), one});
     };
     const Count others{std::max(count.min - listed, 0), count.max == unbounded ? unbounded : count.max - listed};
-    Expression rest = in_sequence({repeated(others.max > 0 ? rules_.add(item(listed)) : "", others), literal("]")});
+    Expression rest =
+        in_sequence({rules_.repeated(others.max > 0 ? rules_.add(item(listed)) : "", others), literal("]")});
     for (int index = listed - 1; index >= 0; --index) {
         rest = rules_.add(any_one_of({in_sequence({item(index), rest}), index >= count.min ? literal("]") : ""}));
     }

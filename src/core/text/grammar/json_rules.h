@@ -11,9 +11,12 @@
 
 namespace qwenrt::grammar {
 
+// Of a string, after its opening quotation mark.
+inline constexpr Spelling json_spelling{.has_json_escapes = true, .ending = "\""};
+
 struct Property {
-    std::string_view key;
-    Schemas schemas;
+    std::string_view key = {};
+    Schemas schemas = {};
     bool is_required = false;
     Expression text = {};  // with its key; for the caller to set
 };
@@ -40,8 +43,10 @@ private:
     Expression number(const Alternative& alternative, bool has_fractions);
     Expression string(const Alternative& alternative, Language also = Language::all);
     Expression array(const Alternative& alternative);
+    Expression unique_items(const Alternative& array, Count count, const Json& keyword);
     Expression object(const Alternative& alternative);
-    Expression map_entry(const Alternative& alternative);
+    Expression other_entries(const Alternative& object, const std::vector<Property>& listed);
+    Expression map_entry(const Alternative& alternative, const std::vector<Property>& listed);
     Expression keys(const Alternative& object, Language pattern);
     [[noreturn]] void reject(const Alternative& alternative, std::string_view reason) const;
 

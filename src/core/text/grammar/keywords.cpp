@@ -69,7 +69,8 @@ constexpr std::string_view refused_keywords =
     " not if contains dependencies dependentRequired dependentSchemas unevaluatedItems unevaluatedProperties"
     " $dynamicRef $recursiveRef ";
 
-// The same for values that JSON Schema takes for equal, such as 1 and 1.0.
+}  // namespace
+
 std::string identity_of(const Json& value) {
     check_time_limit();
     if (const auto* real = value.get<double>(); real != nullptr && type_of(value) == Type::integer) {
@@ -84,8 +85,6 @@ std::string identity_of(const Json& value) {
     for (const std::string& part : parts) identity.append(part).append(",");
     return identity + ')';
 }
-
-}  // namespace
 
 Type type_of(const Json& value) {
     if (value.text() != nullptr) return Type::string;

@@ -45,11 +45,23 @@ Language Languages::run(const CharacterSet& characters, Count count) {
     return intern({.characters = characters, .count = count, .takes_empty_text = count.min == 0});
 }
 
+Language Languages::text(std::string_view utf8) {
+    std::u32string codes;
+    for (; !utf8.empty(); utf8.remove_prefix(first_character(utf8).size)) codes += first_character(utf8).code;
+    Language rest = Language::empty;
+    for (auto code = codes.rbegin(); code != codes.rend(); ++code) rest = concatenation(character(*code), rest);
+    return rest;
+}
+
 Language Languages::concatenation(Language first, Language second) {
     if (first == Language::none || second == Language::none) return Language::none;
     if (first == Language::empty) return second;
     if (second == Language::empty) return first;
     const Term& head = (*this)[first];
+    // Before any text at all, more repeats than the least change nothing.
+    if (second == Language::all && head.count.min < head.count.max && head.kind == TermKind::run) {
+        return concatenation(run(head.characters, {head.count.min, head.count.min}), second);
+    }
     if (head.kind == TermKind::concatenation) return concatenation(head.parts[0], concatenation(head.parts[1], second));
     return intern({.kind = TermKind::concatenation,
                    .parts = {first, second},
@@ -169,6 +181,12 @@ std::map<Language, CharacterSet> Languages::transitions(Language language) {
     std::map<Language, CharacterSet> sets;
     for (auto& [next, its_ranges] : ranges) sets.emplace(next, std::move(its_ranges));
     return sets;
+}
+
+CharacterSet Languages::first_characters(Language language) {
+    CharacterSet first;
+    for (const auto& [next, characters] : transitions(language)) first = first | characters;
+    return first;
 }
 
 bool Languages::matches(Language language, std::string_view text) {

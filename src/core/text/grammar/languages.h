@@ -41,6 +41,7 @@ public:
 
     Language run(const CharacterSet& characters, Count count = {1, 1});
     Language character(char32_t code) { return run({code, code}); }
+    Language text(std::string_view utf8);
     Language concatenation(Language first, Language second);
     Language repeat(Language body, Count count);
     Language any_of(const std::vector<Language>& choices);
@@ -53,6 +54,7 @@ public:
     Language after(Language language, char32_t code);
     // The same for every character.
     std::map<Language, CharacterSet> transitions(Language language);
+    CharacterSet first_characters(Language language);
     // `text` is UTF-8.
     bool matches(Language language, std::string_view text);
 

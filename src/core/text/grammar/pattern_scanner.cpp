@@ -79,8 +79,13 @@ std::optional<PatternScanner::Class> PatternScanner::named_class() {
     if (!sees("\\") || rest().size() < 2 || !is_one_of(rest()[1], "dDwWsS")) return std::nullopt;
     const char letter = rest()[1];
     offset_ += 2;
-    Class named{{'0', '9'}, {0x80, CharacterSet::last_code}};
-    if (is_one_of(letter, "wW")) named.surely = CharacterSet({{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}});
+    // These blocks hold the digits of all other scripts.
+    Class named{
+        {'0', '9'},
+        CharacterSet({{0x660, 0x1C59}, {0xA620, 0xABF9}, {0xFF10, 0xFF19}, {0x104A0, 0x1E959}, {0x1FBF0, 0x1FBF9}})};
+    if (is_one_of(letter, "wW")) {
+        named = {CharacterSet({{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}}), {0x80, CharacterSet::last_code}};
+    }
     if (is_one_of(letter, "sS")) {
         named.surely = CharacterSet::of(U" \t\n\v\f\r");
         named.possibly = CharacterSet::of(U"\x1C\x1D\x1E\x1F\x85\xA0\x1680\x2028\x2029\x202F\x205F\x3000\xFEFF") |

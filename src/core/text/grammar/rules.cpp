@@ -69,15 +69,6 @@ Expression any_one_of(const std::vector<Expression>& choices) {
     return count > 1 ? fmt::format("({})", choice) : choice;
 }
 
-Expression repeated(const Expression& body, Count count) {
-    if (count.min > count.max) return {};
-    if (body.empty() || count.max == 0) return count.min == 0 ? literal("") : "";
-    if (count == Count{1, 1}) return body;
-    if (count == Count{0, 1}) return any_one_of({body, literal("")});
-    if (count.max != unbounded) return fmt::format("({}){{{},{}}}", body, count.min, count.max);
-    return count.min <= 1 ? fmt::format("({}){}", body, "*+"[count.min]) : fmt::format("({}){{{},}}", body, count.min);
-}
-
 Expression Rules::add(const Expression& body) {
     if (body.empty() || (body.front() == 'r' && body.find(' ') == Expression::npos)) return body;
     const auto [entry, is_new] = names_.try_emplace(body);
@@ -102,6 +93,30 @@ void Rules::define(const Expression& name, const Expression& body) {
     check_rule_bytes(text_.size());
 }
 
+// xgrammar follows a long count with 128 parses at once, and so those are counted in blocks.
+Expression Rules::repeated(const Expression& body, Count count) {
+    constexpr int block_size = 64;
+    const auto [min, max] = count;
+    if (min > max) return {};
+    if (body.empty() || max == 0) return min == 0 ? literal("") : "";
+    if (count == Count{1, 1}) return body;
+    if (count == Count{0, 1}) return any_one_of({body, literal("")});
+    if (max == unbounded && min <= block_size) return fmt::format("({}){{{},}}", body, min);
+    if (max <= block_size) return fmt::format("({}){{{},{}}}", body, min, max);
+
+    const Expression one = add(body);
+    const Expression block = add(repeated(one, {block_size, block_size}));
+    const auto exactly = [&](int times) {
+        const int blocks = times / block_size, rest = times % block_size;
+        return in_sequence({repeated(block, {blocks, blocks}), repeated(one, {rest, rest})});
+    };
+    if (min == max) return exactly(min);
+    if (min > 0) return in_sequence({exactly(min), repeated(one, {0, max == unbounded ? max : max - min})});
+    const int blocks = max / block_size;
+    return any_one_of({in_sequence({repeated(block, {0, blocks - 1}), repeated(one, {0, block_size - 1})}),
+                       in_sequence({exactly(blocks * block_size), repeated(one, {0, max % block_size})})});
+}
+
 Expression Rules::free_text(const std::vector<std::string_view>& excluded, std::string_view tag,
                             const Expression& tagged, bool resumes) {
     Expression body = "TagDispatch(";
@@ -112,7 +127,7 @@ Expression Rules::free_text(const std::vector<std::string_view>& excluded, std::
 }
 
 Expression Rules::countable(const CharacterSet& plain, const Expression& escape) {
-    if (escape.empty()) return one_character_of(plain);
+    if (escape.empty()) return negated_class(plain);
     const auto [entry, is_new] = countables_.try_emplace(negated_class(plain) + escape);
     if (!is_new) return entry->second;
     const auto mark = static_cast<char32_t>(first_surrogate + countables_.size());

@@ -102,7 +102,11 @@ const std::vector<Alternative>& Schema::expand(const Json& schema, int depth) {
     if (schema.dict() == nullptr && !schema.is<bool>()) {
         reject(schema, "must be a schema: an object, true or false", ErrorCode::invalid_argument);
     }
-    std::vector<Alternative> found(schema.is<bool>() && !schema.truthy() ? 0 : 1);
+    // zod writes false as {"not": {}}.
+    const Json* negated = member_of(&schema, "not");
+    const bool negates_all = negated != nullptr && negated->dict() != nullptr && entries_of(negated).empty();
+    if (negates_all || (schema.is<bool>() && !schema.truthy())) return expanded_[&schema];
+    std::vector<Alternative> found(1);
     if (check_keywords(schema)) found.front().schemas = {&schema};
     if (const Json* reference = member_of(&schema, "$ref")) {
         found = product(found, expand(resolve(*reference), depth + 1), *reference);

@@ -37,6 +37,8 @@ std::span<const Json> items_of(const Json* list);
 // Empty for anything but an object.
 std::span<const jinja::Dict::Entry> entries_of(const Json* object);
 std::string json_text(const Json& value);
+// The same for values that JSON Schema takes for equal, such as 1 and 1.0.
+std::string identity_of(const Json& value);
 std::string json_string(std::string_view text);
 
 // The values of the keyword in those subschemas that have it.

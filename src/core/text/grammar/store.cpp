@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text/call_reader.h"
+#include "core/text/grammar/rules.h"
 #include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt::grammar {
@@ -24,6 +25,7 @@ Utf8State state_after_lead(unsigned char byte) {
 std::string_view text_of(const Tokenizer& tokenizer, Token token) {
     const TokenKind kind = tokenizer.impl().vocabulary.kind(token);
     const std::string_view bytes = tokenizer.bytes(token);
+    if (bytes.find(end_of_answer) != std::string_view::npos) return {};
     const bool is_tag = bytes == call_open || bytes == call_close;
     return kind == TokenKind::unused || (kind == TokenKind::control && !is_tag) ? "" : bytes;
 }
@@ -54,7 +56,7 @@ Utf8State utf8_state_after(Utf8State state, std::string_view bytes) {
 
 PreparedVocabulary::PreparedVocabulary(const Tokenizer& tokenizer) {
     const auto size = static_cast<std::size_t>(tokenizer.size());
-    well_formed.fill(std::vector<std::uint32_t>((size + 31) / 32));
+    well_formed.fill(std::vector<std::uint32_t>(size / 32 + 1));
     std::vector<std::string> texts;
     for (std::size_t index = 0; index < size; ++index) {
         const auto token = static_cast<Token>(index);
@@ -66,6 +68,7 @@ PreparedVocabulary::PreparedVocabulary(const Tokenizer& tokenizer) {
             well_formed[state][index / 32] |= 1U << index % 32;
         }
     }
+    texts.emplace_back(end_of_answer);
     compile = make_rule_compiler(texts);
 }
 

@@ -33,7 +33,7 @@ Utf8State utf8_state_after(Utf8State state, std::string_view bytes);
 struct PreparedVocabulary {
     explicit PreparedVocabulary(const Tokenizer& tokenizer);
 
-    RuleCompiler compile;
+    RuleCompiler compile;  // with end_of_answer as one more token
     // For each state, a bit for each token that keeps text valid. Free text is parsed as mere bytes.
     std::array<std::vector<std::uint32_t>, static_cast<std::size_t>(Utf8State::broken)> well_formed;
     std::vector<Token> control_tags;  // <tool_call> and its partner, if they are control tokens

@@ -13,19 +13,17 @@ thread_local TimeLimit* current_limit = nullptr;
 
 }  // namespace
 
-TimeLimit::TimeLimit(double seconds, std::string_view action) : seconds_(seconds), action_(action) {
-    current_limit = this;
-}
+TimeLimit::TimeLimit(TimeBudget& budget) : budget_(budget) { current_limit = this; }
 
 TimeLimit::~TimeLimit() { current_limit = nullptr; }
 
 void TimeLimit::check() {
     if (++checks_ % checks_per_reading != 0) return;
     const double now = thread_cpu_seconds();
-    if (!started_) started_ = now;
-    if (now - *started_ <= seconds_) return;
-    fail(ErrorCode::invalid_argument, "{} takes more than the limit of {} s; make it smaller or less ambiguous",
-         action_, seconds_);
+    budget_.seconds -= now - last_reading_.value_or(now);
+    last_reading_ = now;
+    if (budget_.seconds < 0)
+        fail(ErrorCode::invalid_argument, "{}; make it smaller or less ambiguous", budget_.complaint);
 }
 
 void check_time_limit() {

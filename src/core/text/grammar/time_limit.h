@@ -7,11 +7,17 @@
 
 namespace qwenrt::grammar {
 
-// While one lives, check_time_limit() throws on its thread once the time is spent. That is processor time, so that a
-// busy machine refuses no more than an idle one.
+// Processor time, so that a busy machine refuses no more than an idle one.
+struct TimeBudget {
+    double seconds;
+    std::string_view complaint;
+};
+
+// While one lives, its thread's work is taken from the budget, and check_time_limit() throws once that is spent. Work
+// of a few thousand checks is free.
 class TimeLimit {
 public:
-    TimeLimit(double seconds, std::string_view action);
+    explicit TimeLimit(TimeBudget& budget);
     ~TimeLimit();
     TimeLimit(const TimeLimit&) = delete;
     TimeLimit& operator=(const TimeLimit&) = delete;
@@ -19,10 +25,9 @@ public:
     void check();
 
 private:
-    double seconds_;
-    std::string_view action_;
+    TimeBudget& budget_;
     unsigned checks_ = 0;
-    std::optional<double> started_;
+    std::optional<double> last_reading_;
 };
 
 }  // namespace qwenrt::grammar

@@ -101,7 +101,7 @@ Expression tool_rules(Rules& rules, const GrammarOptions& options, CallForm form
     }
     const Expression call = rules.add(in_sequence({literal(call_open), rest}));
     const Count more{0, options.parallel_tool_calls ? unbounded : 0};
-    const Expression calls = in_sequence({call, repeated(in_sequence({literal("\n"), call}), more)});
+    const Expression calls = in_sequence({call, rules.repeated(in_sequence({literal("\n"), call}), more)});
     return requires_call(options) ? calls : any_one_of({calls, answer.value_or("")});
 }
 

@@ -112,9 +112,13 @@ Language string_language(Schema& schema, Languages& languages, const Alternative
     }
     for (const Json* format : keywords(alternative, "format")) {
         const std::string_view name = format->text()->bytes();
-        const auto bounded = name == "uri" ? bounded_uri_regex(length) : std::nullopt;
+        const auto bounded = name == "uri" || keywords(alternative, "pattern").empty()
+                                 ? bounded_format_regex(name, length)
+                                 : std::nullopt;
         if (bounded) conditions.front() = Language::all;
-        const auto regex = bounded ? bounded : format_regex(name);
+        const auto regex = bounded ? bounded : format_regex(name, length);
+        // zod names its own formats, and spells them out as patterns.
+        if (!regex && !keywords(alternative, "pattern").empty()) continue;
         if (!regex) schema.reject(*format, fmt::format("cannot be enforced for {:.100}", json_text(*format)));
         conditions.push_back(read_regex(languages, *regex, Match::whole_text));
     }

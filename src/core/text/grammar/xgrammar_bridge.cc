@@ -47,15 +47,17 @@ using Kind = Rules::GrammarExprType;
 
 constexpr std::size_t max_states = 500'000;
 constexpr std::size_t max_mask_mib = 256;
+constexpr std::size_t max_history_mib = 128;
 
 // About how many states xgrammar makes of a rule. It copies a rule that begins a choice, with the rest of that choice,
-// and up to 128 repeats twice.
+// and up to 128 repeats twice. Each part of a sequence may also get a copy of the rest, which is smaller than states.
 std::size_t state_count(const Rules& rules, int expression_id, bool follows_references) {
     const auto expression = rules.GetGrammarExpr(expression_id);
     if (expression.type == Kind::kByteString) return expression.size();
     if (expression.type == Kind::kRepeat) return 2 * std::min(std::max(expression[1], expression[2]), 128);
     if (expression.type != Kind::kChoices && expression.type != Kind::kSequence) return 1;
-    std::size_t count = 0;
+    const std::size_t parts = expression.size();
+    std::size_t count = expression.type == Kind::kSequence ? parts * parts / 32 : 0;
     for (const int part : expression) count += state_count(rules, part, follows_references);
     if (!follows_references || expression.type != Kind::kSequence || expression.size() == 0) return count;
     const auto first = rules.GetGrammarExpr(expression[0]);
@@ -140,6 +142,16 @@ void make_masks(xgrammar::CompiledGrammar::Impl& compiled) {
     compiled.enable_dynamic_compilation = false;
 }
 
+// The parser keeps its states after every byte, and an ambiguous grammar has more of them each time.
+struct History : xgrammar::EarleyParser {
+    static void require_bounded(const EarleyParser& parser) {
+        const std::size_t bytes = MemorySize(parser.*&History::scanable_state_history_) +
+                                  MemorySize(parser.*&History::rule_id_to_completable_states_);
+        if (bytes >> 20 < max_history_mib) return;
+        reject_rules("it is so ambiguous that parsing the answer takes " + std::to_string(max_history_mib) + " MiB");
+    }
+};
+
 Parser start(const xgrammar::CompiledGrammar& compiled) {
     const auto matcher = std::make_shared<xgrammar::GrammarMatcher>(compiled);
     std::int64_t words = xgrammar::GetBitmaskSize(compiled.GetTokenizerInfo().GetVocabSize());
@@ -147,9 +159,12 @@ Parser start(const xgrammar::CompiledGrammar& compiled) {
         DLTensor mask{bits, {kDLCPU, 0}, 1, xgrammar::GetBitmaskDLType(), &words, nullptr, 0};
         matcher->FillNextTokenBitmask(&mask);
     };
-    return {fill, [matcher](int token) { return matcher->AcceptToken(token); },
-            [matcher](int tokens) { matcher->Rollback(tokens); }, [matcher] { return matcher->IsCompleted(); },
-            [matcher] { return matcher->FindJumpForwardString(); }};
+    const auto accept = [matcher](int token) {
+        History::require_bounded(*matcher->ImplPtr());
+        return matcher->AcceptToken(token);
+    };
+    return {fill, accept, [matcher](int tokens) { matcher->Rollback(tokens); },
+            [matcher] { return matcher->IsCompleted(); }, [matcher] { return matcher->FindJumpForwardString(); }};
 }
 
 }  // namespace

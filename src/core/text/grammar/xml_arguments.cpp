@@ -134,10 +134,10 @@ Expression xml_arguments(Rules& rules, Schema& schema, const ToolSchemas& tools,
 }
 
 Expression any_xml_arguments(Rules& rules) {
-    const Expression key = repeated(one_character_of(~CharacterSet::of(U"<>\n")), {1});
+    const Expression key = rules.repeated(one_character_of(~CharacterSet::of(U"<>\n")), {1});
     const Expression parameter =
         in_sequence({literal(parameter_open), key, literal(">\n"), any_raw_value(rules), literal("\n")});
-    return rules.add(in_sequence({repeated(parameter, {}), literal(function_close)}));
+    return rules.add(in_sequence({rules.repeated(parameter, {}), literal(function_close)}));
 }
 
 }  // namespace qwenrt::grammar
