@@ -78,10 +78,10 @@ Value complete_tool(const Value& tool) {
     });
 }
 
-void add_callers_variables(std::string_view json, jinja::Variables& variables) {
+void add_callers_variables(std::string_view object, jinja::Variables& variables) {
     constexpr std::string_view what = "the template's variables";
-    require_utf8(json, what);
-    const Value given = jinja::parse_json_object(json, what);
+    require_utf8(object, what);
+    const Value given = jinja::parse_json_object(object, what);
     for (const auto& [key, value] : given.dict()->entries()) {
         const std::string name(key.text()->bytes());
         if (!variables.emplace(name, value).second) {
