@@ -168,6 +168,8 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
     constexpr Coding expanded{dot_bits(type), 8, false, type.group, type.has_minimum};
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
     const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), int8_tile_tokens);
+    constexpr int slab_lines = strip_bytes(Type, slab_columns) / 64;
+    const int tile_lines = slab_lines / std::max(1, (tokens - first_tile) / int8_tile_tokens);
     SlabScales scales;
     alignas(64) std::byte bytes[slab_chunks * chunk_bytes(8)];
 
@@ -183,7 +185,10 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
             expand_codes<type.bits, type.has_levels()>(codes, chunks, bytes);
             codes = bytes;
         }
+        // Memory would idle during these tiles, so they take turns to request what the next first tile would wait for.
+        const std::byte* upcoming = strip + 2 * prefetch_distance;
         for (int token = first_tile; token < tokens; token += int8_tile_tokens) {
+            for (int line = 0; line < tile_lines; ++line, upcoming += 64) prefetch<64, Cache::l2>(upcoming);
             int8_tile<expanded, int8_tile_tokens, false>(
                 {codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
         }
