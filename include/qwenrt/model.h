@@ -110,7 +110,7 @@ struct ModelInfo {
     std::string quantization;  ///< "Q4_K_M", "BF16", ...
     int layers = 0;
     int width = 0;
-    int feed_forward = 0;
+    int feed_forward = 0;  ///< With experts, the sum over those that one token uses.
     int heads = 0;
     int kv_heads = 0;
     int head_size = 0;
@@ -120,13 +120,16 @@ struct ModelInfo {
     bool tied_head = false;
     std::uint64_t parameters = 0;
     std::uint64_t weight_bytes = 0;
-    std::uint64_t decode_bytes = 0;   ///< Weight bytes that one decode step reads.
+    std::uint64_t decode_bytes = 0;   ///< Weight bytes that a decode step of one token reads.
     Sampling sampling;                ///< The recommended values: the first five fields are always set.
     Sampling no_think_sampling = {};  ///< Likewise, with thinking off.
     std::vector<std::string> stop;    ///< The model's own stop strings, for a request that has none.
     std::optional<int> max_tokens;    ///< Its own limit on an answer, likewise.
     std::vector<TensorInfo> tensors;
     Purpose purpose = Purpose::generation;
+    int experts = 0;                 ///< That each layer's router chooses from; 0 in a dense model.
+    int experts_used = 0;            ///< Of those, by one token.
+    std::uint64_t expert_bytes = 0;  ///< Of all those, in all layers.
 };
 
 /// Packed weights, tokenizer and template. Immutable, cheap to copy, and safe to share between threads.

@@ -7,12 +7,15 @@
 #include "core/backend/buffer_sizes.h"
 #include "core/backend/candidates.h"
 #include "cpu/attention_runner.h"
+#include "cpu/experts_runner.h"
 #include "cpu/linear_runner.h"
 
 namespace qwenrt::cpu {
 namespace {
 
-bool only_embeds(const DeviceShape& shape) { return shape.layers + shape.feed_forward + shape.max_outputs == 0; }
+bool only_embeds(const DeviceShape& shape) {
+    return shape.layers + shape.feed_forward + shape.experts.count + shape.max_outputs == 0;
+}
 
 class CpuExecutor final : public Executor {
 public:
@@ -22,7 +25,8 @@ public:
           widths_(shape),
           pool_(threads),
           linear_(shape, kernels, pool_),
-          attention_(shape, rope, kernels, pool_) {
+          attention_(shape, rope, kernels, pool_),
+          experts_(shape, kernels, pool_, linear_) {
         for (const Buffer buffer : all_buffers) {
             buffers_[static_cast<std::size_t>(buffer)] = Pages(buffer_bytes(shape, buffer));
         }
@@ -86,6 +90,8 @@ private:
         attention_.run({op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
     }
 
+    void apply(const ExpertsOp& op) { experts_.run(op, rows_, row(Buffer::residual, 0), row(Buffer::intermediate, 0)); }
+
     void apply(KeepOutputRowsOp /*op*/) {
         rows_ = static_cast<int>(batch_->outputs.size());
         for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
@@ -107,6 +113,7 @@ private:
     ThreadPool pool_;
     LinearRunner linear_;
     AttentionRunner attention_;
+    ExpertsRunner experts_;
     std::array<Pages, all_buffers.size()> buffers_;
     const Batch* batch_ = nullptr;
     int rows_ = 0;
@@ -123,7 +130,8 @@ std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& ro
 
 std::uint64_t executor_scratch_bytes(const DeviceShape& shape) {
     if (only_embeds(shape)) return buffer_bytes(shape, Buffer::residual);
-    std::uint64_t bytes = LinearRunner::scratch_bytes(shape) + AttentionRunner::scratch_bytes(shape);
+    std::uint64_t bytes = LinearRunner::scratch_bytes(shape) + AttentionRunner::scratch_bytes(shape) +
+                          ExpertsRunner::scratch_bytes(shape);
     for (const Buffer buffer : all_buffers) bytes += buffer_bytes(shape, buffer);
     return bytes;
 }

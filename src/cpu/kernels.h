@@ -21,6 +21,8 @@ struct ProductKernels {
     void (*read_row)(const std::byte* strip, int columns, int row, float* values);
     // Runs about a millisecond of the product's multiply-add instructions, and returns their operations.
     double (*peak)();
+    // What `prepare` stores for one token's slab.
+    std::size_t slab_input_bytes;
 };
 
 struct Kernels {

@@ -6,17 +6,37 @@
 namespace qwenrt::cpu {
 namespace {
 
-// Most tokens in one task. More would push the inputs out of L2; fewer would unpack the weights more often.
-constexpr int task_tokens = 256;
-
 // At worst, each part wants its own. Room for a form is committed only if a model uses it.
 constexpr int input_forms = max_parts;
-
-std::size_t form_bytes(int tokens, int columns) { return sizeof(float) * tokens * round_up(columns, slab_columns); }
 
 int most_columns(const DeviceShape& shape) { return std::max({shape.width, shape.feed_forward, shape.query_width()}); }
 
 }  // namespace
+
+float norm_factor(const Kernels& kernels, const HostLinear& weights, const float* row) {
+    if (weights.norm.empty()) return 1;
+    const int columns = weights.columns();
+    return 1 / std::sqrt(kernels.sum_of_squares(row, columns) / static_cast<float>(columns) + weights.norm_epsilon);
+}
+
+void multiply_strip(const Kernels& kernels, const HostLinear& weights, int strip, std::span<const Inputs> inputs,
+                    int first_token, int tokens, float* out, std::size_t out_stride) {
+    const float* bias = weights.bias.empty() ? nullptr : &weights.bias[strip * strip_rows];
+    int part = 0;
+    while (strip >= weights.parts[part].strip_count()) strip -= weights.parts[part++].strip_count();
+
+    // With SwiGLU, a task takes the same strip of both parts.
+    const int joined = weights.epilogue == Epilogue::swiglu ? 2 : 1;
+    alignas(64) float sums[2 * task_tokens * strip_rows];
+    std::fill_n(sums, joined * tokens * strip_rows, 0.0F);
+    for (int i = 0; i < joined; ++i) {
+        const StripMatrix& matrix = weights.parts[part + i];
+        kernels.product(matrix.shape.type)
+            .multiply(matrix.strip(strip), inputs[part + i], first_token, tokens, sums + i * tokens * strip_rows);
+    }
+    kernels.finish_strip(weights.epilogue, sums, bias, tokens,
+                         std::min(strip_rows, weights.parts[part].shape.rows - strip * strip_rows), out, out_stride);
+}
 
 LinearRunner::LinearRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool)
     : kernels_(kernels),
@@ -46,11 +66,7 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const HostLinear&
     const float* norm = weights.norm.empty() ? nullptr : weights.norm.data();
     pool_.run(tokens, [&](int token, int thread) {
         const float* row = in + static_cast<std::size_t>(token) * columns;
-        float factor = 1;
-        if (norm != nullptr) {
-            factor /=
-                std::sqrt(kernels_.sum_of_squares(row, columns) / static_cast<float>(columns) + weights.norm_epsilon);
-        }
+        const float factor = norm_factor(kernels_, weights, row);
         if (!weights.column_order.empty()) {
             float* gathered = gathered_.as<float>() + static_cast<std::size_t>(thread) * columns;
             std::ranges::transform(weights.column_order, gathered, [row](int input) { return row[input]; });
@@ -65,32 +81,16 @@ void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, f
     const std::size_t out_stride = weights.outputs;
     prepare_inputs(in, tokens, weights);
 
-    // With SwiGLU, a task takes the same strip of both parts.
-    const int joined = weights.epilogue == Epilogue::swiglu ? 2 : 1;
-    int strips = 0;
-    for (const StripMatrix& part : weights.parts) strips += part.strip_count();
-    strips /= joined;
+    const int strips = ceil_div(weights.outputs, strip_rows);
     const int token_blocks = ceil_div(tokens, task_tokens);
     const int block_tokens = ceil_div(tokens, token_blocks);
 
     pool_.run(token_blocks * strips, [&](int task, int /*thread*/) {
         const int first_token = task / strips * block_tokens;
         const int count = std::min(block_tokens, tokens - first_token);
-        const int first_output = task % strips * strip_rows;
-        int part = 0;
-        int strip = task % strips;
-        while (strip >= weights.parts[part].strip_count()) strip -= weights.parts[part++].strip_count();
-
-        alignas(64) float sums[2 * task_tokens * strip_rows];
-        std::fill_n(sums, joined * count * strip_rows, 0.0F);
-        for (int i = 0; i < joined; ++i) {
-            const StripMatrix& matrix = weights.parts[part + i];
-            kernels_.product(matrix.shape.type)
-                .multiply(matrix.strip(strip), inputs_[part + i], first_token, count, sums + i * count * strip_rows);
-        }
-        kernels_.finish_strip(weights.epilogue, sums, weights.bias.empty() ? nullptr : &weights.bias[first_output],
-                              count, std::min(strip_rows, weights.parts[part].shape.rows - strip * strip_rows),
-                              out + first_token * out_stride + first_output, out_stride);
+        const int strip = task % strips;
+        multiply_strip(kernels_, weights, strip, inputs_, first_token, count,
+                       out + first_token * out_stride + strip * strip_rows, out_stride);
     });
 }
 

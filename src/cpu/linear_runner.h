@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/backend/host_weights.h"
@@ -9,6 +10,22 @@
 #include "cpu/thread_pool.h"
 
 namespace qwenrt::cpu {
+
+// Most tokens in one task. More would push the inputs out of L2; fewer would unpack the weights more often.
+inline constexpr int task_tokens = 256;
+
+// Enough for a product's inputs in any form.
+inline std::size_t form_bytes(int tokens, int columns) {
+    return sizeof(float) * tokens * round_up(columns, slab_columns);
+}
+
+// What the weights' RMSNorm multiplies the row by; 1 without one.
+float norm_factor(const Kernels& kernels, const HostLinear& weights, const float* row);
+
+// One task: the strip_rows outputs at `strip`, of up to task_tokens tokens. `inputs` are by part, and `out` is the
+// place of the first token's first output.
+void multiply_strip(const Kernels& kernels, const HostLinear& weights, int strip, std::span<const Inputs> inputs,
+                    int first_token, int tokens, float* out, std::size_t out_stride);
 
 // Spreads a fused product over the threads: first the tokens' inputs, then the strips.
 class LinearRunner {

@@ -1,4 +1,4 @@
-// A step of decode rows alone is one graph, from the upload of its tables to its candidates: the graph that was
+// In a step of decode rows alone, each list of ops is one graph, from the uploads to the candidates: the graph that was
 // recorded when the same list first came up. A step with prompt rows launches op by op, a layer ahead of the GPU.
 #include "cuda/executor.h"
 
@@ -42,7 +42,8 @@ public:
           queue_{hardware, stream_.get()},
           step_(shape, hardware, sizes),
           residual_(sizes.residual),
-          lowering_(shape, rope, sizes, options, queue_, stream_, step_) {}
+          lowering_(shape, rope, sizes, options, queue_, stream_, step_),
+          graphs_(shape.stages) {}
 
     // An abandoned step may still be running.
     ~CudaExecutor() override {

@@ -31,17 +31,18 @@ Graph::~Graph() {
 
 void Graph::launch() const { check(cudaGraphLaunch(executable_, queue_.stream), "launch a graph"); }
 
+// Each stage needs about one for each number of requests that run together.
+Graphs::Graphs(int stages) : most_(std::size_t{80} * stages) {}
+
 void Graphs::launch(const Queue& queue, const Key& key, const std::function<void()>& enqueue) {
-    // An engine needs about one for each number of requests that run together.
-    constexpr std::size_t most = 80;
     try {
-        if (const auto found = std::ranges::find(entries_, key, &Entry::key); found != entries_.end()) {
-            entries_.splice(entries_.begin(), entries_, found);
-        } else {
-            if (entries_.size() == most) entries_.pop_back();
-            entries_.emplace_front(key, queue, enqueue);
+        if (entries_.size() == most_ && !entries_.contains(key)) {
+            entries_.erase(
+                std::ranges::min_element(entries_, {}, [](const auto& one) { return one.second.last_launch; }));
         }
-        entries_.front().graph.launch();
+        Entry& entry = entries_.try_emplace(key, queue, enqueue).first->second;
+        entry.last_launch = ++launches_;
+        entry.graph.launch();
     } catch (const Error& error) {
         if (error.code() != ErrorCode::out_of_memory) throw;
         entries_.clear();  // which makes room for the next

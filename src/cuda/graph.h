@@ -4,7 +4,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
+#include <map>
 #include <vector>
 
 #include "cuda/queue.h"
@@ -33,20 +33,24 @@ public:
     // All that a graph's launches depend on.
     using Key = std::vector<std::uint64_t>;
 
+    // For so many lists of ops in each step.
+    explicit Graphs(int stages);
+
     // Records a graph if the key is new. If the driver has no memory for one, which must not end a request that was
     // planned to fit, `enqueue` launches its work directly.
     void launch(const Queue& queue, const Key& key, const std::function<void()>& enqueue);
 
 private:
     struct Entry {
-        Entry(Key own_key, const Queue& queue, const std::function<void()>& enqueue)
-            : key(std::move(own_key)), graph(queue, enqueue) {}
+        Entry(const Queue& queue, const std::function<void()>& enqueue) : graph(queue, enqueue) {}
 
-        Key key;
         Graph graph;
+        std::uint64_t last_launch = 0;
     };
 
-    std::list<Entry> entries_;  // the last used first
+    std::size_t most_;
+    std::map<Key, Entry> entries_;
+    std::uint64_t launches_ = 0;
 };
 
 }  // namespace qwenrt::cuda

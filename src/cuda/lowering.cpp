@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/backend/buffer_sizes.h"
+#include "core/base/fail.h"
 
 namespace qwenrt::cuda {
 namespace {
@@ -160,6 +161,10 @@ void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
     attention_.attend_prompt_rows(writing_for(second.rows > 0 ? second : first), weights, data(Buffer::qkv),
                                   std::exchange(missing_bias_, nullptr), rows);
     if (borrows) borrowed_cache_->give_back(plain, op);
+}
+
+void Lowering::launch(const ExpertsOp& /*op*/, std::span<const RowOp> /*ops*/) {
+    fail(ErrorCode::unsupported, "experts do not run on a GPU");
 }
 
 void Lowering::launch(KeepOutputRowsOp /*op*/, std::span<const RowOp> ops) {

@@ -56,6 +56,8 @@ TEST_CASE("products and embeddings match the reference in every type") {
     CHECK_NOTHROW(reference::check_mixed_linear(device()));
 }
 
+TEST_CASE("experts match the reference") { CHECK_NOTHROW(reference::check_experts(device())); }
+
 TEST_CASE("attention matches the reference") {
     CHECK_NOTHROW(reference::check_attention(device()));
     CHECK_NOTHROW(reference::check_copy_page(device()));

@@ -95,6 +95,29 @@ HUNYUAN = {
     "use_qk_norm": True,
     "use_rotary_pos_emb": True,
 }
+QWEN3_MOE = {
+    **QWEN3,
+    "architectures": ["Qwen3MoeForCausalLM"],
+    "model_type": "qwen3_moe",
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 32,
+    "num_experts": 5,
+    "num_experts_per_tok": 3,
+    "moe_intermediate_size": 32,
+    "norm_topk_prob": True,
+    "decoder_sparse_step": 1,
+    "mlp_only_layers": [],
+}
+QWEN2_MOE = {
+    **{key: value for key, value in QWEN3_MOE.items() if key != "attention_bias"},
+    "architectures": ["Qwen2MoeForCausalLM"],
+    "model_type": "qwen2_moe",
+    "num_experts": 3,
+    "num_experts_per_tok": 2,
+    "shared_expert_intermediate_size": 96,
+    "norm_topk_prob": False,
+}
 PACKED = {**QWEN2, "hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2, "head_dim": 32}
 RECIPES = {
     "tiny-gptq4": Recipe("gptq", bits=4, group=32, desc_act=True),
@@ -130,7 +153,7 @@ def random_model(settings: dict[str, Any]) -> Any:
         if "norm" in name:
             parameter.data.uniform_(0.5, 1.5)
         else:
-            parameter.data.normal_(0, 0.3 if "bias" in name else parameter.shape[1] ** -0.5)
+            parameter.data.normal_(0, 0.3 if "bias" in name else parameter.shape[-1] ** -0.5)
     if config.model_type == "qwen2":
         # As in Qwen2.5: huge, in the first and last layer, and in the pair that RoPE turns slowest.
         for layer in (model.model.layers[0], model.model.layers[-1]):
@@ -156,7 +179,7 @@ def store(model: Any, matrix_types: Iterable[Type]) -> Stored:
     """Encodes every tensor, and leaves the model with exactly the values that the encoded ones stand for."""
     rng, kinds, stored = np.random.default_rng(0), iter(matrix_types), {}
     for name, parameter in model.named_parameters():
-        kind = next(kinds) if parameter.ndim == 2 else Type.F32
+        kind = next(kinds) if parameter.ndim > 1 and not name.endswith("gate.weight") else Type.F32
         data = encode(parameter.detach().numpy().copy(), kind, rng)
         parameter.data = torch.from_numpy(gguf.dequantize(data, kind).copy())
         stored[name] = (kind, data)
@@ -184,13 +207,25 @@ def write_folder(folder: Path, settings: dict[str, Any], tensors: dict[str, Any]
     (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n")
 
 
+def expert_by_expert(tensors: dict[str, Any]) -> dict[str, Any]:
+    """As Qwen's own folders have them. transformers stacks the experts, and joins each one's gate and up."""
+    apart = {key: tensor for key, tensor in tensors.items() if ".experts." not in key}
+    for key in tensors.keys() - apart.keys():
+        stem, last = key.rsplit(".", 1)
+        parts = last.split("_")[:-1]
+        for index, matrix in enumerate(tensors[key]):
+            for part, rows in zip(parts, matrix.chunk(len(parts)), strict=True):
+                apart[f"{stem}.{index}.{part}_proj.weight"] = rows.clone()
+    return apart
+
+
 def write_both_formats(name: str, settings: dict[str, Any], model: Any, spec: TokenizerSpec, kind: Type) -> None:
     tokenizer, folder = make_tokenizer(spec), HERE / name
     dtype = {Type.BF16: torch.bfloat16, Type.F16: torch.float16}[kind]
     tensors = {key: parameter.detach().to(dtype) for key, parameter in model.named_parameters()}
     for key, parameter in model.named_parameters():
         parameter.data = tensors[key].float()
-    write_folder(folder, settings, tensors)
+    write_folder(folder, settings, expert_by_expert(tensors) if settings is QWEN3_MOE else tensors)
     write_text_files(spec, tokenizer, folder)
     write_gguf(HERE / f"{name}.gguf", model, store(model, itertools.repeat(kind)), spec, tokenizer)
     write_expected(name, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenizer)
@@ -232,6 +267,8 @@ def main() -> None:
     plain = {
         "tiny-llama": (LLAMA, LLAMA_TEXT),
         "tiny-qwen3": (QWEN3, QWEN_TEXT),
+        "tiny-qwen2moe": (QWEN2_MOE, QWEN_TEXT),
+        "tiny-qwen3moe": (QWEN3_MOE, QWEN_TEXT),
         "tiny-hunyuan": (HUNYUAN, HUNYUAN_TEXT),
     }
     for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *RECIPES]:

@@ -48,6 +48,12 @@ def add_shape(writer: gguf.GGUFWriter, model: Any) -> None:
     writer.add_value_length(config.head_dim)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(rope["rope_theta"] * rope.get("alpha", 1) ** (config.head_dim / (config.head_dim - 2)))
+    if config.model_type.endswith("moe"):
+        writer.add_expert_count(config.num_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
+    if config.model_type == "qwen2_moe":
+        writer.add_expert_shared_feed_forward_length(config.shared_expert_intermediate_size)
     if "alpha" in rope:
         writer.add_rope_scaling_type(gguf.RopeScalingType.NONE)
         writer.add_rope_scaling_factor(1)
@@ -78,16 +84,34 @@ def add_text(writer: gguf.GGUFWriter, spec: TokenizerSpec, tokenizer: Tokenizer,
     writer.add_chat_template(spec.template)
 
 
+def with_gguf_experts(stored: Stored, fused: bool) -> Stored:
+    """Under names that the gguf package maps, and with the shared expert's gate as a vector."""
+    result: Stored = {}
+    for name, (kind, data) in stored.items():
+        if name.endswith("gate_up_proj") and not fused:
+            for part, half in zip(("gate", "up"), np.split(data, 2, axis=1), strict=True):
+                result[name.replace("gate_up", part) + ".weight"] = (kind, half.copy())
+        elif ".experts." in name:
+            result[name + ".weight"] = (kind, data)
+        else:
+            result[name] = (kind, data[0] if "shared_expert_gate" in name else data)
+    return result
+
+
 def write_gguf(path: Path, model: Any, stored: Stored, spec: TokenizerSpec, tokenizer: Tokenizer) -> None:
     config = model.config
     is_llama = config.model_type == "llama"
-    architecture = gguf.MODEL_ARCH[config.model_type.replace("_v1", "").upper()]
+    architecture = gguf.MODEL_ARCH[config.model_type.replace("_v1", "").replace("_moe", "moe").upper()]
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(path.stem)
     add_shape(writer, model)
     add_text(writer, spec, tokenizer, config.vocab_size)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
-    for name, (kind, data) in stored.items():
+    fused = config.model_type == "qwen2_moe"
+    if fused:  # the package knows that name only for later architectures
+        later = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN35MOE, config.num_hidden_layers)
+        names.mapping = later.mapping | names.mapping
+    for name, (kind, data) in with_gguf_experts(stored, fused).items():
         reordered = is_llama and name.endswith(("q_proj.weight", "k_proj.weight"))
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
         assert gguf_name is not None

@@ -47,11 +47,16 @@ def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any]
     keys |= {f"tokenizer.ggml.{key}": value for key, value in text.items()} | {"tokenizer.chat_template": TEMPLATE}
 
     vectors = ["output_norm.weight"] + [f"blk.0.{name}.weight" for name in NORMS]
-    vectors += [f"blk.0.{name}.bias" for name in QKV if architecture == "qwen2"]
+    vectors += [f"blk.0.{name}.bias" for name in QKV if architecture.startswith("qwen2")]
     vectors += [f"blk.0.{name}.weight" for name in QK_NORMS if architecture in ("qwen3", "hunyuan-dense")]
     tensors = {name: ([32], 0) for name in vectors} | {"token_embd.weight": ([32, ROWS], 8)}
     tensors |= {f"blk.0.{name}.weight": ([32, feed_forward if name[0] == "f" else 32], 1) for name in MATRICES}
     tensors["blk.0.ffn_down.weight"] = ([feed_forward, 32], kind)
+    if experts := own.get("expert_count"):
+        tensors |= {f"blk.0.ffn_{x}_shexp.weight": tensors.pop(f"blk.0.ffn_{x}.weight") for x in ("gate", "up", "down")}
+        added = {"gate_inp": [32, experts], "gate_inp_shexp": [32], "gate_up_exps": [32, 64, experts]}
+        added["down_exps"] = [32, 32, experts]
+        tensors |= {f"blk.0.ffn_{name}.weight": (shape, 1) for name, shape in added.items()}
     if architecture == "llama":
         tensors |= {"rope_freqs.weight": ([16], 0), "output.weight": ([32, ROWS], 30)}
 
@@ -73,6 +78,7 @@ def gguf_seeds() -> list[bytes]:
     yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 64}
     return [
         gguf("qwen2", 2, yarn | {"rope.freq_base": 1e6}, bpe),
+        gguf("qwen2moe", 8, {"expert_count": 3, "expert_used_count": 2, "expert_feed_forward_length": 32}, bpe),
         gguf("qwen3", 12, {"attention.key_length": 32, "attention.value_length": 32}, bpe, 256),
         gguf("hunyuan-dense", 20, {"attention.sliding_window": 256}, bpe | {"pre": "hunyuan-dense"}),
         gguf("llama", 14, {"rope.dimension_count": 32}, pieces, 256),

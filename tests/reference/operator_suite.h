@@ -61,6 +61,8 @@ public:
 void check_linear(const DeviceUnderTest& device, TensorType type);
 // Joined parts of different types.
 void check_mixed_linear(const DeviceUnderTest& device);
+// Against the reference, and bit for bit across batches and threads. For a backend that runs ExpertsOp.
+void check_experts(const DeviceUnderTest& device);
 void check_embed(const DeviceUnderTest& device, TensorType type);
 void check_keep_output_rows(const DeviceUnderTest& device);
 void check_candidates(const DeviceUnderTest& device);

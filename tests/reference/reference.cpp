@@ -5,6 +5,8 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <stdexcept>
 
 #include "core/base/numbers.h"
 #include "core/tensor/quant_blocks.h"
@@ -309,6 +311,66 @@ Bounded attend_group(const Bounded& queries, const Bounded& keys, const Bounded&
     return result;
 }
 
+using ArithmeticOf = std::function<Arithmetic(TensorType)>;
+
+// Of every expert in the part, for every row.
+Bounded normed_product(const Array& x, const LinearSource& source, int part, const ArithmeticOf& arithmetic_of) {
+    const Arithmetic arithmetic = arithmetic_of(source.parts[part].shape.type);
+    return product(prepare(x, source, arithmetic.inputs), source.parts[part], arithmetic);
+}
+
+// Each row's p for each expert, which is 0 for those that it does not choose.
+Bounded expert_weights(const Bounded& scores, int used, bool normalizes) {
+    const Index count = scores.value.cols();
+    Bounded weights{Array::Zero(scores.value.rows(), count), scores.doubt};
+    for (Index row = 0; row < scores.value.rows(); ++row) {
+        const Row score = scores.value.row(row);
+        const double doubt = 2 * scores.doubt.row(row).maxCoeff();  // of a difference
+        std::vector<Index> order(count);
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::stable_sort(order, std::greater{}, [&](Index expert) { return score[expert]; });
+        const double margin = used < count ? score[order[used - 1]] - score[order[used]] : 0;
+        if (margin > 0 && margin < doubt) throw std::logic_error("a near tie among experts: choose other inputs");
+
+        const Row powers = (score - score.maxCoeff()).exp();
+        auto weight = weights.value.row(row);
+        for (const Index expert : std::span(order).first(used)) weight[expert] = powers[expert] / powers.sum();
+        if (normalizes) weight /= weight.sum();
+        weights.doubt.row(row) = weight * (2 * doubt + 2 * sum_error(count) + epsilon * (score.maxCoeff() - score));
+    }
+    return weights;
+}
+
+// The plain way: every expert runs on every row.
+void add_experts(Bounded& sum, const Array& x, const NetworksSource& networks, const Bounded& weights,
+                 const ArithmeticOf& arithmetic_of) {
+    const MatrixSource& downs = networks.down.parts[0];
+    const Arithmetic arithmetic = arithmetic_of(downs.shape.type);
+    const Bounded all = swiglu(normed_product(x, networks.gate_up, 0, arithmetic_of),
+                               normed_product(x, networks.gate_up, 1, arithmetic_of));
+    const int size = downs.shape.columns;
+    const int width = static_cast<int>(x.cols());
+    for (int expert = 0; expert < weights.value.cols(); ++expert) {
+        Bounded gated{all.value.middleCols(Index{expert} * size, size),
+                      all.doubt.middleCols(Index{expert} * size, size)};
+        if (arithmetic.inputs == Rounding::bf16) round_all(gated, nearest_bf16);
+        if (arithmetic.inputs == Rounding::int8) {
+            // An array that keeps its number of elements keeps them.
+            for (Array* array : {&gated.value, &gated.doubt}) array->resize(array->size() / 32, 32);
+            round_to_codes(gated);
+            for (Array* array : {&gated.value, &gated.doubt}) array->resize(x.rows(), size);
+        }
+        const MatrixSource down{"", {downs.shape.type, width, size}, [&](int first_row, int count, std::byte* out) {
+                                    downs.read_rows(expert * width + first_row, count, out);
+                                }};
+        Bounded out = product(gated, down, arithmetic);
+        sum.doubt += (out.value.abs() + out.doubt).colwise() * weights.doubt.col(expert);
+        scale_rows(out, weights.value.col(expert));
+        sum.value += out.value;
+        sum.doubt += out.doubt + (x.abs() + out.value.abs()) * sum_error(weights.value.cols());
+    }
+}
+
 }  // namespace
 
 Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmetic, std::span<const float> in,
@@ -326,6 +388,19 @@ Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmet
     if (!source.bias.empty()) add(out, from_floats(source.bias, outputs).replicate(x.rows(), 1), columns);
     if (source.epilogue == Epilogue::add) add(out, from_floats(before, outputs), columns);
     return to_expected(out);
+}
+
+Expected experts(const ExpertsSource& source, const ArithmeticOf& arithmetic, std::span<const float> residual) {
+    Bounded sum = exact(residual, source.routed.router.parts[0].shape.columns);
+    const Array x = sum.value;
+    const Bounded scores = normed_product(x, source.routed.router, 0, arithmetic);
+    add_experts(sum, x, source.routed, expert_weights(scores, source.used, source.normalizes), arithmetic);
+    if (source.shared) {
+        const Bounded score = normed_product(x, source.shared->router, 0, arithmetic);
+        const Array sigmoid = (1 + (-score.value).exp()).inverse();
+        add_experts(sum, x, *source.shared, {sigmoid, sigmoid * (score.doubt + 4 * epsilon)}, arithmetic);
+    }
+    return to_expected(sum);
 }
 
 Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<const Token> tokens) {

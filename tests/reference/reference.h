@@ -1,6 +1,8 @@
 // What each operation of core/backend/backend.h means, in float64, with how far float32 kernels may be from it.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,6 +21,22 @@ struct Expected {
 // `before` is what the output held, for Epilogue::add. `arithmetic` has one entry for each part.
 Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmetic, std::span<const float> in,
                 std::span<const float> before);
+
+// What an ExpertsOp::Networks is loaded from.
+struct NetworksSource {
+    LinearSource router, gate_up, down;
+};
+
+struct ExpertsSource {
+    NetworksSource routed;
+    std::optional<NetworksSource> shared;
+    int used = 0;
+    bool normalizes = false;
+};
+
+// The residual after the op. Throws if a row's choice hangs on float32's rounding, since no result would be wrong then.
+Expected experts(const ExpertsSource& source, const std::function<Arithmetic(TensorType)>& arithmetic,
+                 std::span<const float> residual);
 
 Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<const Token> tokens);
 

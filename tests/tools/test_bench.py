@@ -59,6 +59,15 @@ class Bench(ToolCase):
         self.assertAlmostEqual(gops * ms * 1e6, 2 * (weights + 3 * 100 * 2 * 256), delta=1)
         self.assertAlmostEqual(gb_per_s * ms * 1e6, size + 3 * 100 * 2 * 128 * 2, delta=1)
 
+    def test_a_step_reads_only_the_experts_that_its_rows_choose(self):
+        model, expert = str(QWEN_GGUF.with_name("tiny-qwen3moe.gguf")), 3 * 32 * 64 * 2
+        # Of 5 experts, one row chooses 3, and two choose 4.2 on average.
+        for sequences, unread in ((1, 2), (2, 0.8)):
+            (row,) = json.loads(self.bench(f"-p 0 -n 1 -np {sequences} --cpu-moe --profile -o json", model=model))
+            weights, cache = row["model_size"] - 2 * unread * expert, sequences * 2 * 2 * 32 * 2
+            self.assertAlmostEqual(row["gb_per_s"] * row["avg_ms"] * 1e6, weights + cache, delta=1)
+            self.assertGreater(row["experts_ms"], 0)
+
     def test_the_share_follows_from_the_ceilings(self):
         (row,) = json.loads(self.bench("-p 64 -n 0 -o json"))
         attention = 4 * 64 * 3 * 256 * 32.5  # it has a ceiling of its own

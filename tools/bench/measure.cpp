@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <random>
 #include <utility>
 
@@ -153,6 +154,16 @@ private:
     std::vector<OperationTime> profile_;
 };
 
+// The weights that a step reads. Its rows are taken to choose their experts independently and evenly.
+double step_bytes(const ModelInfo& model, int rows, int outputs) {
+    const auto one_row = static_cast<double>(model.decode_bytes);
+    if (model.experts == 0) return one_row;
+    const double chance = 1.0 * model.experts_used / model.experts;
+    const auto further_share = [&](int count) { return 1 - std::pow(1 - chance, count) - chance; };
+    const double layer_bytes = static_cast<double>(model.expert_bytes) / model.layers;
+    return one_row + layer_bytes * ((model.layers - 1) * further_share(rows) + further_share(outputs));
+}
+
 }  // namespace
 
 // The token that the last step samples needs room too, as does the one that a test without a prompt starts from.
@@ -192,20 +203,22 @@ Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& op
     Work work;
     // A step reads the weights once, whatever the number of sequences in it.
     struct Step {
-        int rows = 0;
+        int rows = 0, outputs = 0;
         double cache_bytes = 0, products = 0, attention = 0;
     } step;
     const int prompt_end = test.depth + test.prompt;
     const auto add_rows = [&](int position, int rows) {
+        const int outputs = position + rows >= prompt_end ? 1 : 0;
         step.rows += rows;
+        step.outputs += outputs;
         step.cache_bytes += (position + rows) * position_bytes;
-        step.products += 2 * (rows * row_weights + (position + rows >= prompt_end ? output_weights : 0));
+        step.products += 2 * (rows * row_weights + outputs * output_weights);
         step.attention += 4.0 * rows * model.layers * query_width * (position + (rows + 1) / 2.0);
     };
     const auto end_step = [&] {
-        const auto [rows, cache_bytes, products, attention] = std::exchange(step, {});
+        const auto [rows, outputs, cache_bytes, products, attention] = std::exchange(step, {});
         if (rows == 0) return;
-        const double bytes = static_cast<double>(model.decode_bytes) + cache_bytes;
+        const double bytes = step_bytes(model, rows, outputs) + cache_bytes;
         work.bytes += bytes;
         work.operations += products + attention;
         if (!ceilings) return;

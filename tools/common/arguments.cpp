@@ -103,6 +103,13 @@ void Arguments::flag(std::string_view names, const std::string& help, bool& give
         ->group(impl_->group);
 }
 
+void Arguments::flag(std::string_view names, const std::string& help) {
+    impl_->app
+        .add_flag_callback(
+            impl_->declare(names, false), [] {}, help)
+        ->group(impl_->group);
+}
+
 void Arguments::option(std::string_view names, const std::string& value_name, const std::string& help,
                        const ValueCallback& on_value) {
     const std::string name = impl_->declare(names, true);

@@ -104,6 +104,7 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
                      [&](const std::string& value) { options.tensor_split = parse_tensor_split(value); });
     arguments.option("-mg,--main-gpu", "N", "The GPU to fill first (default: the emptiest)",
                      [&](const std::string& value) { options.main_gpu = parse_int(value, 0); });
+    arguments.flag("-cmoe,--cpu-moe", "Keep experts on the CPU (always so, for now)");
     arguments.option("-ctk,--cache-type-k", "f16|q8_0", "The type of cached keys (default: f16)",
                      [&](const std::string& value) { options.key_cache = parse_cache_type(value); });
     arguments.option("-ctv,--cache-type-v", "f16|q8_0", "The type of cached values (default: f16)",

@@ -27,6 +27,8 @@ Json shape_fields(const ModelInfo& model) {
         {"layers", model.layers},
         {"width", model.width},
         {"feed_forward", model.feed_forward},
+        {"experts", model.experts},
+        {"experts_used", model.experts_used},
         {"heads", model.heads},
         {"kv_heads", model.kv_heads},
         {"head_size", model.head_size},

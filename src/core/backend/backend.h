@@ -24,6 +24,13 @@ inline constexpr int max_parts = 3;  // of a LinearSource
 // Where each head's query and key pass through an RMSNorm.
 enum class QkNorm { none, before_rope, after_rope };
 
+struct ExpertShape {
+    int count = 0;                // in a layer; 0 without experts
+    int used = 0;                 // by one row
+    int feed_forward = 0;         // of each; a multiple of 32
+    int shared_feed_forward = 0;  // likewise; 0 without a shared expert
+};
+
 // Everything that sizes a device's memory, or that all its blocks share.
 struct DeviceShape {
     int width = 0;         // a multiple of 32
@@ -42,6 +49,8 @@ struct DeviceShape {
     // Of the largest Linear that a GPU borrows, in either layout; 0 if it borrows none.
     std::uint64_t borrowed_bytes = 0;
     int context = std::numeric_limits<int>::max();  // most positions of one sequence
+    ExpertShape experts = {};
+    int stages = 1;  // runs of adjacent blocks: the lists of ops that a step has for the device
 
     [[nodiscard]] int sequence_pages() const { return std::min(pages, (context - 1) / page_tokens + 1); }
     [[nodiscard]] int query_width() const { return heads * head_size; }

@@ -39,10 +39,27 @@ struct AttentionOp {
     HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's; prompt rows only
 };
 
+// Adds to each row of the residual the feed-forward networks that a router picks for it:
+//   p = softmax(router * norm(row)), of which the ExpertShape::used largest are kept; in a tie, that of the lower index
+//   row += the sum of p[e] * down[e] * swiglu(gate_up[e] * norm(row)), from the largest p down
+// Only the CPU runs it.
+struct ExpertsOp {
+    // `gate_up` has the norm, as `router` has. `down` stores.
+    struct Networks {
+        const Linear* router = nullptr;
+        const Linear* gate_up = nullptr;
+        const Linear* down = nullptr;
+    };
+
+    Networks routed;          // the experts' matrices are stacked, and have no column order
+    Networks shared = {};     // optional: one more expert for every row, whose p is the sigmoid of a router of one row
+    bool normalizes = false;  // whether the kept p are divided by their sum
+};
+
 // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
 struct KeepOutputRowsOp {};
 
-using Op = std::variant<EmbedOp, LinearOp, AttentionOp, KeepOutputRowsOp>;
+using Op = std::variant<EmbedOp, LinearOp, AttentionOp, ExpertsOp, KeepOutputRowsOp>;
 
 inline bool starts_layer(const Op& op) {
     const auto* linear = std::get_if<LinearOp>(&op);

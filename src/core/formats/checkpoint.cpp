@@ -148,7 +148,8 @@ void refuse_blank_weights(const Checkpoint& checkpoint) {
     for (const bool vectors : {true, false}) {
         for (const auto& [name, tensor] : checkpoint.tensors) {
             // Biases, zero points and group indices may well be zeros.
-            const bool is_weight = name.ends_with(".weight") || name.ends_with(".qweight") || name.ends_with(".scales");
+            const bool is_weight = name.ends_with(".weight") || name.ends_with(".qweight") ||
+                                   name.ends_with(".scales") || name.ends_with("_proj");
             if (!is_weight || vectors != (tensor.shape.size() == 1) || !is_blank(tensor)) continue;
             fail(ErrorCode::bad_file, "{}: tensor {} is all zeros, as in an unfinished download; download it again",
                  tensor.file->name(), excerpt(tensor.name));

@@ -234,14 +234,15 @@ PackedMatrix find_packed_matrix(const Checkpoint& checkpoint, Packing packing, c
     Layout layout{packing, {.rows = rows, .columns = columns}, codes, zeros, scales};
     arrange_blocks(read_groups(stated_groups, scales, columns), bits, layout);
     const auto reader = std::make_shared<PackedReader>(layout);
-    return {{codes.name, layout.shape,
-             [reader](int first_row, int count, std::byte* out) { reader->read_rows(first_row, count, out); },
-             layout.column_order},
-            {&codes, &zeros, &scales, stated_groups}};
+    // Built in place, GCC 12 would destroy its members twice if the list below ran out of memory.
+    MatrixSource source{
+        codes.name, layout.shape,
+        [reader](int first_row, int count, std::byte* out) { reader->read_rows(first_row, count, out); },
+        layout.column_order};
+    return {std::move(source), {&codes, &zeros, &scales, stated_groups}};
 }
 
-MatrixSource in_input_order(const MatrixSource& source) {
-    if (source.column_order.empty()) return source;
+MatrixSource as_float32(const MatrixSource& source) {
     const MatrixShape shape{TensorType::f32, source.shape.rows, source.shape.columns};
     return {source.name, shape, [source](int first_row, int count, std::byte* out) {
                 std::vector<std::byte> stored(count * source.shape.row_bytes());
@@ -250,7 +251,8 @@ MatrixSource in_input_order(const MatrixSource& source) {
                 for (int row = 0; row < count; ++row, out += values.size() * sizeof(float)) {
                     decode_values(source.shape.type, &stored[row * source.shape.row_bytes()], values);
                     for (std::size_t column = 0; column < values.size(); ++column) {
-                        std::memcpy(out + source.column_order[column] * sizeof(float), &values[column], sizeof(float));
+                        const std::size_t input = source.column_order.empty() ? column : source.column_order[column];
+                        std::memcpy(out + input * sizeof(float), &values[column], sizeof(float));
                     }
                 }
             }};

@@ -25,6 +25,6 @@ PackedMatrix find_packed_matrix(const Checkpoint& checkpoint, Packing packing, c
                                 int columns);
 
 // The same weights as float32, with no column order.
-MatrixSource in_input_order(const MatrixSource& source);
+MatrixSource as_float32(const MatrixSource& source);
 
 }  // namespace qwenrt

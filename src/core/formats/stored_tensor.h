@@ -25,7 +25,7 @@ struct StoredTensor {
 // No size or offset that is accepted exceeds this, so that their sums cannot overflow.
 inline constexpr std::uint64_t max_file_bytes = std::uint64_t{1} << 48;
 
-inline constexpr std::size_t max_tensors = 1 << 16;  // in all of a model's files
+inline constexpr std::size_t max_tensors = 1 << 18;  // in all of a model's files
 inline constexpr std::size_t max_rank = 8;
 inline constexpr std::size_t max_name_length = 256;  // of a tensor, a key or a shard, in bytes
 

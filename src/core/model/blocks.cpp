@@ -1,5 +1,8 @@
 #include "core/model/blocks.h"
 
+#include <algorithm>
+#include <span>
+
 namespace qwenrt {
 namespace {
 
@@ -38,17 +41,38 @@ BlockSpec feed_forward_block(const Layer& layer) {
              LinearSpec{intermediate, {}, {layer(Role::down)}, Epilogue::add, residual}}};
 }
 
+BlockSpec experts_block(const Config& config, const Layer& layer) {
+    const Weight norm = layer(Role::feed_forward_norm);
+    const auto networks = [&](Role router, Role gate, Role up, Role down) {
+        return ExpertsSpec::Networks{{.norm = norm, .parts = {layer(router)}},
+                                     {.norm = norm, .parts = {layer(gate), layer(up)}, .epilogue = Epilogue::swiglu},
+                                     {.parts = {layer(down)}}};
+    };
+    ExpertsSpec experts{networks(Role::router, Role::expert_gate, Role::expert_up, Role::expert_down)};
+    if (config.shape.experts.shared_feed_forward > 0)
+        experts.shared = networks(Role::shared_router, Role::shared_gate, Role::shared_up, Role::shared_down);
+    return {BlockKind::feed_forward, layer.index, {std::move(experts)}};
+}
+
 BlockSpec head_block(const Config& config, const Layer& last, const Weight& embedding) {
     const Weight head = config.tied_head ? Weight{Role::head, embedding.source} : last(Role::head);
     return {
         BlockKind::head, last.index, {LinearSpec{residual, last(Role::final_norm), {head}, Epilogue::store, logits}}};
 }
 
-template <class Spec>
-std::vector<Spec*> specs_among(auto& ops) {
-    std::vector<Spec*> found;
+// `Linear` is as const as the ops are.
+template <class Linear>
+std::vector<Linear*> linears_among(auto&& ops) {
+    std::vector<Linear*> found;
+    const auto add = [&](auto& each) {
+        for (Linear* linear : {&each.router, &each.gate_up, &each.down}) found.push_back(linear);
+    };
     for (auto& op : ops) {
-        if (Spec* spec = std::get_if<std::remove_const_t<Spec>>(&op)) found.push_back(spec);
+        if (Linear* linear = std::get_if<LinearSpec>(&op)) found.push_back(linear);
+        if (auto* experts = std::get_if<ExpertsSpec>(&op)) {
+            add(experts->routed);
+            if (experts->shared) add(*experts->shared);
+        }
     }
     return found;
 }
@@ -59,25 +83,31 @@ std::vector<BlockSpec> list_blocks(const Config& config, const FindWeight& find)
     const Weight embedding = find(Role::embedding, 0, false);
     std::vector<BlockSpec> blocks{{BlockKind::embedding, 0, {LinearSpec{.parts = {embedding}}}}};
     for (int index = 0; index < config.shape.layers; ++index) {
-        blocks.push_back(attention_block(config, {find, index}));
-        blocks.push_back(feed_forward_block({find, index}));
+        const Layer layer{find, index};
+        blocks.push_back(attention_block(config, layer));
+        blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer) : feed_forward_block(layer));
     }
     blocks.push_back(head_block(config, {find, config.shape.layers - 1}, embedding));
     return blocks;
 }
 
-std::vector<LinearSpec*> BlockSpec::linears() { return specs_among<LinearSpec>(ops); }
+std::vector<LinearSpec*> BlockSpec::linears() { return linears_among<LinearSpec>(ops); }
 
-std::vector<const LinearSpec*> BlockSpec::linears() const { return specs_among<const LinearSpec>(ops); }
+std::vector<const LinearSpec*> BlockSpec::linears() const { return linears_among<const LinearSpec>(ops); }
 
 std::vector<const Weight*> BlockSpec::weights() const {
     std::vector<const Weight*> all;
+    const auto add = [&](const Weight& weight) {
+        if (std::ranges::count(all, weight.role, &Weight::role) == 0) all.push_back(&weight);
+    };
     for (const OpSpec& op : ops) {
-        if (const auto* linear = std::get_if<LinearSpec>(&op)) {
-            if (linear->norm) all.push_back(&*linear->norm);
-            for (const Weight& part : linear->parts) all.push_back(&part);
-        } else if (const auto* attention = std::get_if<AttentionSpec>(&op); attention && attention->query_norm) {
-            all.insert(all.end(), {&*attention->query_norm, &*attention->key_norm});
+        for (const LinearSpec* linear : linears_among<const LinearSpec>(std::span(&op, 1))) {
+            if (linear->norm) add(*linear->norm);
+            std::ranges::for_each(linear->parts, add);
+        }
+        if (const auto* attention = std::get_if<AttentionSpec>(&op); attention && attention->query_norm) {
+            add(*attention->query_norm);
+            add(*attention->key_norm);
         }
     }
     return all;

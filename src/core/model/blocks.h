@@ -34,7 +34,17 @@ struct AttentionSpec {
     std::optional<MatrixSource> key_bias;
 };
 
-using OpSpec = std::variant<LinearSpec, AttentionSpec, KeepOutputRowsOp>;
+// What becomes an ExpertsOp. The op has buffers of its own, so its products name none.
+struct ExpertsSpec {
+    struct Networks {
+        LinearSpec router, gate_up, down;
+    };
+
+    Networks routed;
+    std::optional<Networks> shared = {};
+};
+
+using OpSpec = std::variant<LinearSpec, AttentionSpec, ExpertsSpec, KeepOutputRowsOp>;
 
 // A layer is a mixer, which carries information between positions, and a feed-forward block.
 enum class BlockKind { embedding, mixer, feed_forward, head };
@@ -44,9 +54,11 @@ struct BlockSpec {
     int layer;  // the embedding counts to the first, and the head to the last
     std::vector<OpSpec> ops;
 
+    [[nodiscard]] bool has_experts() const { return std::holds_alternative<ExpertsSpec>(ops.front()); }
+    // All products, of whichever op.
     [[nodiscard]] std::vector<LinearSpec*> linears();
     [[nodiscard]] std::vector<const LinearSpec*> linears() const;
-    // In the order of their use.
+    // Each once, in the order of their first use.
     [[nodiscard]] std::vector<const Weight*> weights() const;
 };
 

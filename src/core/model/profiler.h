@@ -12,9 +12,10 @@
 
 namespace qwenrt {
 
-enum class Activity { embedding, qkv, attention, output, gate_up, down, head, gpu, sampling };
+enum class Activity { embedding, qkv, attention, output, gate_up, down, experts, head, gpu, sampling };
 
 inline Activity activity_of(const Op& op) {
+    if (std::holds_alternative<ExpertsOp>(op)) return Activity::experts;
     const auto* linear = std::get_if<LinearOp>(&op);
     if (linear == nullptr) return std::holds_alternative<EmbedOp>(op) ? Activity::embedding : Activity::attention;
     if (linear->out == Buffer::residual) return linear->in == Buffer::heads ? Activity::output : Activity::down;
@@ -36,8 +37,16 @@ public:
     [[nodiscard]] std::vector<OperationTime> totals() const { return {totals_.begin(), totals_.end()}; }
 
 private:
-    std::array<OperationTime, 9> totals_{
-        {{"embedding"}, {"qkv"}, {"attention"}, {"output"}, {"gate_up"}, {"down"}, {"head"}, {"gpu"}, {"sampling"}}};
+    std::array<OperationTime, 10> totals_{{{"embedding"},
+                                           {"qkv"},
+                                           {"attention"},
+                                           {"output"},
+                                           {"gate_up"},
+                                           {"down"},
+                                           {"experts"},
+                                           {"head"},
+                                           {"gpu"},
+                                           {"sampling"}}};
     std::chrono::steady_clock::time_point last_;
 };
 

@@ -85,6 +85,8 @@ std::optional<Ceilings> Transformer::measure_ceilings() const {
     std::vector<const Linear*> weights;
     for (const Op& op : stages_.front().ops) {
         if (const auto* linear = std::get_if<LinearOp>(&op)) weights.push_back(linear->weights);
+        if (const auto* experts = std::get_if<ExpertsOp>(&op))
+            weights.insert(weights.end(), {experts->routed.gate_up, experts->routed.down});
     }
     return network_.devices.front().backend->measure_ceilings(weights, threads_);
 }

@@ -1,5 +1,7 @@
 #include "core/quantize/gguf_header.h"
 
+#include <algorithm>
+
 #include "core/base/numbers.h"
 
 namespace qwenrt {
@@ -15,17 +17,16 @@ void GgufHeader::add_record(std::string_view bytes) {
     ++key_count_;
 }
 
-std::uint64_t GgufHeader::add_tensor(std::string_view name, const MatrixShape& shape) {
+std::uint64_t GgufHeader::add_tensor(const MatrixSource& tensor) {
     const std::uint64_t offset = data_bytes_;
-    const bool is_vector = shape.columns == 1;
-    put(tensors_, name);
-    put<std::uint32_t>(tensors_, is_vector ? 1 : 2);
-    if (!is_vector) put<std::uint64_t>(tensors_, shape.columns);
-    put<std::uint64_t>(tensors_, shape.rows);
-    put(tensors_, gguf_type_id(shape.type));
+    const std::vector<std::uint64_t> dimensions = tensor.dimensions();
+    put(tensors_, tensor.name);
+    put<std::uint32_t>(tensors_, dimensions.size());
+    std::for_each(dimensions.rbegin(), dimensions.rend(), [&](std::uint64_t length) { put(tensors_, length); });
+    put(tensors_, gguf_type_id(tensor.shape.type));
     put(tensors_, offset);
     ++tensor_count_;
-    data_bytes_ += round_up<std::uint64_t>(shape.bytes(), alignment);
+    data_bytes_ += round_up<std::uint64_t>(tensor.shape.bytes(), alignment);
     return offset;
 }
 

@@ -25,8 +25,8 @@ public:
     // A key and its value, as another file holds them.
     void add_record(std::string_view bytes);
 
-    // Returns its offset from the header's end. A matrix of one column is a vector.
-    std::uint64_t add_tensor(std::string_view name, const MatrixShape& shape);
+    // Returns its offset from the header's end.
+    std::uint64_t add_tensor(const MatrixSource& tensor);
 
     [[nodiscard]] std::string bytes() const;
     [[nodiscard]] std::uint64_t data_bytes() const { return data_bytes_; }

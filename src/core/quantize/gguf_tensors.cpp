@@ -53,9 +53,10 @@ std::vector<MatrixSource> gguf_tensors(const Config& config, const Weights& weig
         config.rope.scaling == Stretch::llama3 ? float32_matrix(llama3_divisors(config.rope, config.shape.head_size))
                                                : weights.rope_divisors;
     if (divisors) add({Role::rope_divisors, *divisors}, 0);
+    const bool has_head = !config.tied_head || config.architecture->gguf_repeats_head;
     for (const BlockSpec& block : weights.blocks) {
         for (const Weight* weight : block.weights()) {
-            if (!config.tied_head || weight->role != Role::head) add(*weight, block.layer);
+            if (has_head || weight->role != Role::head) add(*weight, block.layer);
         }
     }
     return tensors;

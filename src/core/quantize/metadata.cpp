@@ -22,6 +22,11 @@ void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
     }
 }
 
+[[noreturn]] void refuse_setting(const Checkpoint& checkpoint, std::string_view setting) {
+    fail(ErrorCode::unsupported, "{}: GGUF cannot hold {}; load the folder with --quantize instead",
+         checkpoint.settings.source(), setting);
+}
+
 void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {
     const DeviceShape& shape = config.shape;
     for (const auto& [key, value] : std::initializer_list<std::pair<const char*, int>>{
@@ -42,16 +47,26 @@ void add_shape(GgufHeader& header, const std::string& prefix, const Config& conf
     if (config.window) header.add<std::uint32_t>(prefix + "attention.sliding_window", config.window->tokens);
 }
 
+void add_experts(GgufHeader& header, const std::string& prefix, const Checkpoint& checkpoint, const Config& config) {
+    const ExpertShape& experts = config.shape.experts;
+    if (experts.count == 0) return;
+    if (config.normalizes_experts != config.architecture->gguf_normalizes_experts) {
+        refuse_setting(checkpoint, fmt::format("\"norm_topk_prob\": {} for {}", config.normalizes_experts,
+                                               config.architecture->name));
+    }
+    header.add<std::uint32_t>(prefix + "expert_count", experts.count);
+    header.add<std::uint32_t>(prefix + "expert_used_count", experts.used);
+    header.add<std::uint32_t>(prefix + "expert_feed_forward_length", experts.feed_forward);
+    if (experts.shared_feed_forward > 0)
+        header.add<std::uint32_t>(prefix + "expert_shared_feed_forward_length", experts.shared_feed_forward);
+}
+
 // llama3 scaling becomes a tensor.
 void add_rope(GgufHeader& header, const std::string& prefix, const Checkpoint& checkpoint, const Config& config) {
     const RopeConfig& rope = config.rope;
-    const auto refuse = [&](std::string_view setting) {
-        fail(ErrorCode::unsupported, "{}: GGUF cannot hold {}; load the folder with --quantize instead",
-             checkpoint.settings.source(), setting);
-    };
-    if (!rope.round_ramp) refuse("YaRN with \"truncate\": false");
+    if (!rope.round_ramp) refuse_setting(checkpoint, "YaRN with \"truncate\": false");
     if (rope.scaling == Stretch::llama3 && config.architecture->name != "llama") {
-        refuse(fmt::format("llama3 RoPE scaling for {}", config.architecture->name));
+        refuse_setting(checkpoint, fmt::format("llama3 RoPE scaling for {}", config.architecture->name));
     }
     header.add<float>(prefix + "rope.freq_base", static_cast<float>(rope.base));
     if (rope.scaling != Stretch::linear && rope.scaling != Stretch::yarn) return;
@@ -119,6 +134,7 @@ void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config
         add_sampling(header, info.sampling);
         add_answer_ends(header, info);
         add_shape(header, info.architecture + ".", config);
+        add_experts(header, info.architecture + ".", checkpoint, config);
         add_rope(header, info.architecture + ".", checkpoint, config);
         add_vocabulary(header, checkpoint.location.folder, config.shape.vocabulary_rows, on_log);
     }

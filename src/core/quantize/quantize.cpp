@@ -51,7 +51,7 @@ std::vector<Slice> lay_out(GgufHeader& header, const std::vector<MatrixSource>& 
     std::vector<Slice> slices;
     for (const MatrixSource& tensor : tensors) {
         const MatrixShape& shape = tensor.shape;
-        const std::uint64_t offset = header.add_tensor(tensor.name, shape);
+        const std::uint64_t offset = header.add_tensor(tensor);
         const int most_rows = round_up(static_cast<int>(ceil_div(slice_bytes, shape.row_bytes())), head_size);
         for (int row = 0; row < shape.rows; row += most_rows) {
             slices.push_back({&tensor, row, std::min(most_rows, shape.rows - row), offset + row * shape.row_bytes()});

@@ -82,7 +82,7 @@ struct Encoder {
 
 MatrixSource encoded(const MatrixSource& source, TensorType type, const Importance& importance, Search search) {
     const MatrixShape shape{type, source.shape.rows, source.shape.columns};
-    return {source.name, shape, Encoder{source, shape, importance, search}};
+    return {source.name, shape, Encoder{source, shape, importance, search}, {}, source.experts};
 }
 
 }  // namespace qwenrt

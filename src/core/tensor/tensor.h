@@ -99,6 +99,15 @@ struct MatrixSource {
     std::function<void(int first_row, int count, std::byte* out)> read_rows;
     // Stored column i multiplies input column_order[i]; empty if that is i. Not for float types or embedding tables.
     std::vector<int> column_order = {};
+    // Above 0, the rows are those of so many experts' matrices, one after another.
+    int experts = 0;
+
+    // As a file has them, the slowest first. A matrix of one column is a vector.
+    [[nodiscard]] std::vector<std::uint64_t> dimensions() const {
+        const std::uint64_t rows = shape.rows, columns = shape.columns;
+        if (experts > 0) return {static_cast<std::uint64_t>(experts), rows / experts, columns};
+        return columns > 1 ? std::vector{rows, columns} : std::vector{rows};
+    }
 };
 
 }  // namespace qwenrt

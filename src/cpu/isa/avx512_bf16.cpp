@@ -37,5 +37,6 @@ void prepare_bf16(const float* row, const float* norm, float factor, const Input
 QWENRT_END_TARGET
 
 qwenrt::cpu::ProductKernels qwenrt::cpu::avx512_bf16_product() {
-    return {prepare_bf16, multiply_floats<Bf16Pairs>, read_float_row<Bf16Columns>, peak_floats<Bf16Pairs>};
+    return {prepare_bf16, multiply_floats<Bf16Pairs>, read_float_row<Bf16Columns>, peak_floats<Bf16Pairs>,
+            slab_columns * sizeof(std::uint16_t)};
 }

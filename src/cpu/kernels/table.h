@@ -12,12 +12,12 @@ namespace {
 
 template <class Format>
 constexpr ProductKernels float_kernels{prepare_floats, multiply_floats<Format>, read_float_row<Format>,
-                                       peak_floats<Format>};
+                                       peak_floats<Format>, slab_columns * sizeof(float)};
 
 template <TensorType Type>
 constexpr ProductKernels product_kernels{prepare_int8<traits(Type).group, start_offset(traits(Type))>,
                                          multiply_quantized<Type>, read_quantized_row<Type>,
-                                         peak_int8<dot_bits(traits(Type))>};
+                                         peak_int8<dot_bits(traits(Type))>, slab_chunks * sizeof(Int8Chunk)};
 template <>
 constexpr ProductKernels product_kernels<TensorType::f32> = float_kernels<F32Columns>;
 template <>

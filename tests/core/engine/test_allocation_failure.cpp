@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 const ModelOptions small{.context = 128, .batch = 48, .threads = 2, .device = Device::cpu};
 
 TEST_CASE("a load that runs out of memory is an error, and leaks nothing") {
-    const fs::path path = GENERATE("data/tiny-llama.gguf", "data/tiny-gptq4/");
+    const fs::path path = GENERATE("data/tiny-llama.gguf", "data/tiny-gptq4/", "data/tiny-qwen2moe.gguf");
     const std::vector<Message> hello{{"user", "Hello"}};
     const auto logits_of = [&](const Model& model) {
         Engine engine(model, {.threads = 1});

@@ -46,6 +46,7 @@ TEST_CASE("logits are identical across threads, batch sizes and cache hits") {
     const auto [path, cache] = GENERATE(table<std::string, CacheType>({{"data/tiny-qwen2", CacheType::f16},
                                                                        {"data/tiny-llama.gguf", CacheType::f16},
                                                                        {"data/tiny-mixed.gguf", CacheType::f16},
+                                                                       {"data/tiny-qwen2moe", CacheType::f16},
                                                                        {"data/tiny-qwen2", CacheType::q8_0},
                                                                        {"data/tiny-qwen3", CacheType::q8_0}}));
     const Isa isa = GENERATE(from_range(tiers()));

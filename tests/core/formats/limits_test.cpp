@@ -37,7 +37,7 @@ TEST_CASE("the limit on tensors holds over all shards") {
     const StoredTensor tensor{.name = "last", .file = std::make_shared<const File>(folder.write("shard", ""))};
     std::vector<StoredTensor> tensors(65'535);
     append_tensors({tensor}, tensors);
-    check_error([&] { append_tensors({tensor}, tensors); }, ErrorCode::bad_file, {"last", "65536 tensors"});
+    check_error([&] { append_tensors({tensor}, tensors); }, ErrorCode::bad_file, {"last", "262144 tensors"});
 }
 
 TEST_CASE("a safetensors name or rank has a limit") {

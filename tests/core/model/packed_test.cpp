@@ -23,7 +23,7 @@ MatrixSource weight_of(const fs::path& path, Role role, int layer) {
 }
 
 std::vector<float> decoded_rows(const MatrixSource& packed, int first_row, int count) {
-    const MatrixSource matrix = in_input_order(packed);
+    const MatrixSource matrix = as_float32(packed);
     std::vector<std::byte> stored(count * matrix.shape.row_bytes());
     matrix.read_rows(first_row, count, stored.data());
     std::vector<float> values(static_cast<std::size_t>(count) * matrix.shape.columns);

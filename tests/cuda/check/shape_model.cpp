@@ -98,7 +98,7 @@ GgufHeader describe(const Shape& model) {
 void write_model(const Shape& model, Quantize type, const char* path) {
     const std::vector<MatrixSource> tensors = list_tensors(model, type);
     GgufHeader header = describe(model);
-    for (const MatrixSource& tensor : tensors) header.add_tensor(tensor.name, tensor.shape);
+    for (const MatrixSource& tensor : tensors) header.add_tensor(tensor);
 
     std::ofstream file;
     file.exceptions(std::ios::failbit | std::ios::badbit);

@@ -55,6 +55,30 @@ TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") 
     CHECK(after.pageable_copies == before.pageable_copies);
 }
 
+TEST_CASE("between experts, each stage of a decode step is a graph, and all keep theirs for many row counts") {
+    const CheckedMachine machine({.gpus = {small_h100()}});
+    constexpr int stages = 3;
+    constexpr int most_rows = 28;  // together, more than one stage may keep
+    const Model model =
+        Model::load("data/tiny-qwen3moe.gguf", {.context = page_tokens, .threads = 1, .device = Device::cuda});
+    Transformer transformer(model.impl().network, 1);
+    const std::array<Page, 1> pages{0};
+    const auto decode = [&](int rows) {
+        const Batch batch{
+            some_tokens(rows), {{RowKind::decode, 0, rows, 0, pages}}, {{0, {.top_k = 1, .real_tokens = 9}}}};
+        REQUIRE(transformer.forward(batch, [] { return false; }));
+    };
+    for (int rows = 1; rows <= most_rows; ++rows) decode(rows);
+
+    const Counters before = machine.counters();
+    decode(1);
+    const Counters after = machine.counters();
+    CHECK(after.graph_launches - before.graph_launches == stages);
+    CHECK(after.waits - before.waits == stages);
+    CHECK(after.kernels_launched == before.kernels_launched);
+    CHECK(after.pageable_copies == before.pageable_copies);
+}
+
 TEST_CASE("in a prompt, the host is one layer ahead of the GPU and no more") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     const Model model = load_quantized(qwen2);

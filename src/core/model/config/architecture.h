@@ -14,31 +14,69 @@ enum class AttentionBias {
     optional,  // on those and on the output, where the model says so
 };
 
+// The layers that "use_sliding_window" in config.json applies to.
+enum class SlidingLayers {
+    none,
+    late,  // those that "layer_types" marks, or else those from "max_window_layers" on
+    any,   // the first already, so it always matters
+};
+
+enum class Experts {
+    none,
+    routed,
+    routed_and_shared,
+};
+
+inline constexpr Sampling qwen2_sampling{
+    .temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .min_p = 0, .repeat_penalty = 1.05F};
+inline constexpr Sampling qwen3_sampling{
+    .temperature = 0.6F, .top_k = 20, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
+
 struct Architecture {
     std::string_view name;        // GGUF's general.architecture
     std::string_view model_type;  // config.json's
     AttentionBias attention_bias = AttentionBias::optional;
     QkNorm qk_norm = QkNorm::none;
-    bool gguf_pairs_rows = false;     // GGUF files put the two rows that RoPE rotates together side by side
-    bool has_sliding_window = false;  // config.json may turn one on
-    bool has_rope_alpha = false;      // "dynamic" RoPE scaling with an alpha stands for a larger base
-    double norm_epsilon = 1e-6;       // where config.json has none
-    int head_size = 0;                // likewise; 0 is the width over the heads
-    Sampling sampling;                // the makers' advice, for a model that carries none
+    bool gguf_pairs_rows = false;    // GGUF files put the two rows that RoPE rotates together side by side
+    bool gguf_repeats_head = false;  // llama.cpp wants a tied head as a tensor of its own
+    SlidingLayers sliding_layers = SlidingLayers::none;
+    Experts experts = Experts::none;
+    bool gguf_normalizes_experts = false;  // what GGUF files, which lack the key, mean for "norm_topk_prob"
+    bool has_rope_alpha = false;           // "dynamic" RoPE scaling with an alpha stands for a larger base
+    double norm_epsilon = 1e-6;            // where config.json has none
+    int head_size = 0;                     // likewise; 0 is the width over the heads
+    Sampling sampling;                     // the makers' advice, for a model that carries none
+    bool has_no_think_sampling = false;    // Qwen3's other advice, for answers without reasoning
 };
 
 inline constexpr auto architectures = std::to_array<Architecture>({
     {.name = "qwen2",
      .model_type = "qwen2",
      .attention_bias = AttentionBias::qkv,
-     .has_sliding_window = true,
-     .sampling = {.temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .min_p = 0, .repeat_penalty = 1.05F}},
+     .sliding_layers = SlidingLayers::late,
+     .sampling = qwen2_sampling},
+    {.name = "qwen2moe",
+     .model_type = "qwen2_moe",
+     .attention_bias = AttentionBias::qkv,
+     .gguf_repeats_head = true,
+     .sliding_layers = SlidingLayers::any,
+     .experts = Experts::routed_and_shared,
+     .sampling = qwen2_sampling},
     {.name = "qwen3",
      .model_type = "qwen3",
      .qk_norm = QkNorm::before_rope,
-     .has_sliding_window = true,
+     .sliding_layers = SlidingLayers::late,
      .head_size = 128,
-     .sampling = {.temperature = 0.6F, .top_k = 20, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1}},
+     .sampling = qwen3_sampling,
+     .has_no_think_sampling = true},
+    {.name = "qwen3moe",
+     .model_type = "qwen3_moe",
+     .qk_norm = QkNorm::before_rope,
+     .sliding_layers = SlidingLayers::any,
+     .experts = Experts::routed,
+     .gguf_normalizes_experts = true,
+     .sampling = qwen3_sampling,
+     .has_no_think_sampling = true},
     {.name = "hunyuan-dense",
      .model_type = "hunyuan_v1_dense",
      .qk_norm = QkNorm::after_rope,

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/base/fail.h"
+#include "core/model/config/experts.h"
 #include "core/model/config/unimplemented.h"
 #include "core/model/weights/tensor_table.h"
 #include "tokenizer/vocabulary.h"
@@ -28,12 +29,6 @@ const Architecture* find_architecture(const Settings& settings, std::string_view
     for (const Architecture& known : architectures)
         names += fmt::format("{}{}", names.empty() ? "" : ", ", known.*name);
     settings.reject(ErrorCode::unsupported, key, "qwenrt runs only these architectures: " + names);
-}
-
-int read_width(const Settings& settings, const std::string& key) {
-    const int width = settings.required_integer(key, 1, max_width);
-    if (width % 32 != 0) settings.reject(ErrorCode::unsupported, key, "qwenrt needs a multiple of 32");
-    return width;
 }
 
 void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config, int default_head_size = 0) {
@@ -63,13 +58,15 @@ std::optional<AttentionWindow> read_window(const Settings& settings, const std::
     return tokens > 0 ? std::optional(AttentionWindow{tokens, key, kind}) : std::nullopt;
 }
 
-bool has_sliding_layer(const Settings& settings, int layers) {
+bool has_sliding_layer(const Settings& settings, SlidingLayers which, int layers) {
+    if (which == SlidingLayers::none) return false;
     const std::vector<std::string>& types = settings.texts("layer_types");
     const auto sliding = std::ranges::count(types, "sliding_attention");
     if (sliding + std::ranges::count(types, "full_attention") != std::ssize(types)) {
         settings.reject(ErrorCode::unsupported, "layer_types", "it may hold only full_attention and sliding_attention");
     }
     if (!settings.flag("use_sliding_window").value_or(false) || settings.is_null("sliding_window")) return false;
+    if (which == SlidingLayers::any) return true;
     return types.empty() ? settings.integer("max_window_layers", 0, 1 << 30).value_or(28) < layers : sliding > 0;
 }
 
@@ -92,12 +89,13 @@ Config read_json_config(const Checkpoint& checkpoint) {
                {"num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads",
                 "head_dim", "max_position_embeddings"},
                config, config.architecture->head_size);
+    read_json_experts(settings, config);
     config.shape.vocabulary_rows = settings.required_integer("vocab_size", 1, max_vocabulary_rows);
     config.norm_epsilon =
         static_cast<float>(settings.number("rms_norm_eps", 0, 1).value_or(config.architecture->norm_epsilon));
     config.rope = read_json_rope(settings, config.trained_context,
                                  config.architecture->has_rope_alpha ? config.shape.head_size : 0, config.warnings);
-    config.window = config.architecture->has_sliding_window && has_sliding_layer(settings, config.shape.layers)
+    config.window = has_sliding_layer(settings, config.architecture->sliding_layers, config.shape.layers)
                         ? read_window(settings, "sliding_window", WindowKind::sliding, 4096)
                         : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings",
                                       WindowKind::dual_chunk);
@@ -136,6 +134,7 @@ Config read_gguf_config(const Checkpoint& checkpoint) {
         {prefix + "block_count", prefix + "embedding_length", prefix + "feed_forward_length", attention + "head_count",
          attention + "head_count_kv", attention + "key_length", prefix + "context_length"},
         config);
+    read_gguf_experts(settings, prefix, config);
     check_gguf_keys(settings, prefix, config);
     config.norm_epsilon = static_cast<float>(settings.required_number(attention + "layer_norm_rms_epsilon", 0, 1));
     config.rope = read_gguf_rope(settings, prefix, config.trained_context);
@@ -177,6 +176,12 @@ void apply_rope_options(const Checkpoint& checkpoint, const RopeOptions& options
 }
 
 }  // namespace
+
+int read_width(const Settings& settings, const std::string& key) {
+    const int width = settings.required_integer(key, 1, max_width);
+    if (width % 32 != 0) settings.reject(ErrorCode::unsupported, key, "qwenrt needs a multiple of 32");
+    return width;
+}
 
 Config read_config(const Checkpoint& checkpoint) {
     Config config =

@@ -38,9 +38,13 @@ struct Config {
     bool tied_head = false;
     bool has_head = true;  // if not, the embedding stands in as a tied one, and never runs
     Pooling pooling;
+    bool normalizes_experts = false;  // as in ExpertsOp
     std::optional<Packing> packing;
     std::vector<std::string> warnings;
 };
+
+// A required length of rows, which must be whole chunks.
+int read_width(const Settings& settings, const std::string& key);
 
 // Throws unsupported for a setting that would change the arithmetic in a way that qwenrt lacks.
 Config read_config(const Checkpoint& checkpoint);

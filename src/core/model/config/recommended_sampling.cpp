@@ -39,13 +39,28 @@ bool is_r1_distill(const Checkpoint& checkpoint) {
     return tokenizer.text(tokenizer.has("bos_token.content") ? "bos_token.content" : "bos_token") == deepseek_bos;
 }
 
+// Qwen3's files can hold only the advice for thinking. A value that differs from it is someone's choice, and stays.
+Sampling without_thinking(Sampling sampling) {
+    if (sampling.temperature == qwen3_sampling.temperature) sampling.temperature = 0.7F;
+    if (sampling.top_p == qwen3_sampling.top_p) sampling.top_p = 0.8F;
+    return sampling;
+}
+
+// In a GGUF file only the template tells of Qwen3's Instruct models, which never think, and of the Coders among them.
+Sampling by_template(Sampling sampling, const std::optional<std::string>& chat_template) {
+    if (!chat_template || chat_template->find("<think>") != std::string::npos) return sampling;
+    if (chat_template->find("<function=") != std::string::npos) sampling.repeat_penalty = 1.05F;
+    return without_thinking(sampling);
+}
+
 Sampling family_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (is_r1_distill(checkpoint))
         return {.temperature = 0.6F, .top_k = 50, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
     Sampling sampling = config.architecture->sampling;
     // Qwen2.5-0.5B and 1.5B ship a higher penalty than their larger siblings.
     if (config.architecture->name == "qwen2" && config.shape.width <= 1536) sampling.repeat_penalty = 1.1F;
-    return sampling;
+    if (!config.architecture->has_no_think_sampling) return sampling;
+    return by_template(sampling, checkpoint.settings.text("tokenizer.chat_template"));
 }
 
 }  // namespace
@@ -70,14 +85,10 @@ Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config
     return sampling;
 }
 
-// Qwen3's files can hold only the advice for thinking. A value that differs from it is someone's choice, and stays.
 Sampling no_think_sampling(const Checkpoint& checkpoint, const Config& config) {
-    Sampling sampling = recommended_sampling(checkpoint, config);
-    if (config.architecture->name != "qwen3" || is_r1_distill(checkpoint)) return sampling;
-    const Sampling& thinking = config.architecture->sampling;
-    if (sampling.temperature == thinking.temperature) sampling.temperature = 0.7F;
-    if (sampling.top_p == thinking.top_p) sampling.top_p = 0.8F;
-    return sampling;
+    const Sampling sampling = recommended_sampling(checkpoint, config);
+    const bool differs = config.architecture->has_no_think_sampling && !is_r1_distill(checkpoint);
+    return differs ? without_thinking(sampling) : sampling;
 }
 
 }  // namespace qwenrt

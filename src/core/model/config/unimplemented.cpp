@@ -17,6 +17,13 @@ constexpr auto known_gguf_keys = std::to_array<std::string_view>({"block_count",
                                                                   "vocab_size",
                                                                   "expert_count",
                                                                   "expert_used_count",
+                                                                  "expert_feed_forward_length",
+                                                                  "expert_shared_feed_forward_length",
+                                                                  "expert_gating_func",
+                                                                  "expert_weights_norm",
+                                                                  "expert_weights_scale",
+                                                                  "expert_group_count",
+                                                                  "expert_group_used_count",
                                                                   "pooling_type",
                                                                   "classifier.output_labels",
                                                                   "tensor_data_layout",
@@ -65,6 +72,7 @@ constexpr auto unimplemented_gguf_keys = std::to_array<std::string_view>({
     "swiglu_clamp_exp",
     "swin_norm",
     "full_attention_interval",
+    "leading_dense_block_count",
     "rope.scaling.alpha",
     "rope.dimension_sections",
 });
@@ -94,13 +102,13 @@ void require_neutral(const Settings& settings, const NeutralSetting& setting) {
         settings.reject(ErrorCode::unsupported, setting.key, "qwenrt does not implement it");
 }
 
+}  // namespace
+
 void require_flag(const Settings& settings, const std::string& key, bool implemented) {
     if (settings.flag(key).value_or(implemented) != implemented) {
         settings.reject(ErrorCode::unsupported, key, fmt::format("qwenrt implements only {}", implemented));
     }
 }
-
-}  // namespace
 
 void require_number(const Settings& settings, const std::string& key, double implemented) {
     constexpr double any = std::numeric_limits<double>::infinity();
@@ -127,7 +135,6 @@ void reject_unimplemented_json(const Settings& settings, const Architecture& arc
 void check_gguf_keys(const Settings& settings, const std::string& prefix, Config& config) {
     require_number(settings, prefix + "attention.value_length", config.shape.head_size);
     require_number(settings, prefix + "rope.dimension_count", config.shape.head_size);
-    require_number(settings, prefix + "expert_count", 0);
     require_flag(settings, prefix + "attention.causal", true);
     for (const std::string& key : settings.keys_after(prefix)) {
         if (std::ranges::count(unimplemented_gguf_keys, key) > 0) {

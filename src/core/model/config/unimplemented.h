@@ -7,6 +7,7 @@ namespace qwenrt {
 
 // Throws if `key` is there with another value.
 void require_number(const Settings& settings, const std::string& key, double implemented);
+void require_flag(const Settings& settings, const std::string& key, bool implemented);
 
 void reject_unimplemented_json(const Settings& settings, const Architecture& architecture);
 

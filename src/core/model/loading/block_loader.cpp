@@ -98,6 +98,15 @@ Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const Attentio
     return AttentionOp{static_cast<int>(attentions.size()) - 1, attentions.back().get()};
 }
 
+Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const ExpertsSpec& spec) {
+    const auto load = [&](const ExpertsSpec::Networks& networks) {
+        return ExpertsOp::Networks{load_linear(device, networks.router), load_linear(device, networks.gate_up),
+                                   load_linear(device, networks.down)};
+    };
+    return ExpertsOp{load(spec.routed), spec.shared ? load(*spec.shared) : ExpertsOp::Networks{},
+                     config_.normalizes_experts};
+}
+
 const Linear* BlockLoader::load_linear(LoadedDevice& device, const LinearSpec& spec) {
     LinearSource source{.epilogue = spec.epilogue, .norm_epsilon = config_.norm_epsilon};
     if (spec.norm) source.norm = read_vector(spec.norm->source);

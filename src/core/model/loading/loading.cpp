@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
@@ -18,16 +19,19 @@ namespace {
 
 // Not measured, since a run on a GPU repeats exactly only if the clock has no say in its steps.
 constexpr double gpu_draft_row_cost = 0.15;
+// Most of such a step is the CPU's reading of experts, and a further row chooses mostly others.
+constexpr double experts_draft_row_cost = 0.7;
 
-std::vector<TensorType> matrix_types(const ModelInfo& info) {
-    std::vector<TensorType> types;
-    for (const TypeTraits& type : tensor_types) {
-        const auto is_one = [&](const TensorInfo& tensor) {
-            return tensor.shape.size() == 2 && tensor.type == type.name;
-        };
-        if (std::ranges::any_of(info.tensors, is_one)) types.push_back(type.type);
+// Of the blocks that a GPU can run.
+std::vector<TensorType> matrix_types(const Weights& weights) {
+    std::set<TensorType> types;
+    for (const BlockSpec& block : weights.blocks) {
+        if (block.has_experts()) continue;
+        for (const LinearSpec* linear : block.linears()) {
+            for (const Weight& part : linear->parts) types.insert(part.source.shape.type);
+        }
     }
-    return types;
+    return {types.begin(), types.end()};
 }
 
 class Loading {
@@ -50,6 +54,7 @@ public:
         log(LogLevel::info, decision.plan.summary);
         const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
         const bool uses_gpu = network.uses_gpu();
+        const double row_cost = config_.shape.experts.count > 0 ? experts_draft_row_cost : gpu_draft_row_cost;
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
@@ -57,7 +62,7 @@ public:
                 .readout = std::move(readout),
                 .threads = options_.threads,
                 .cache_limits_context = cache_limits_context,
-                .draft_row_cost = uses_gpu ? std::optional(gpu_draft_row_cost) : std::nullopt};
+                .draft_row_cost = uses_gpu ? std::optional(row_cost) : std::nullopt};
     }
 
 private:
@@ -121,7 +126,7 @@ private:
 
     void check_gpu(const PlacedDevice& plan) const {
         const GpuHardware& gpu = plan.budget.gpu;
-        const std::vector<TensorType> types = matrix_types(info_);
+        const std::vector<TensorType> types = matrix_types(weights_);
         if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(gpu, type); })) {
             log(LogLevel::warning,
                 fmt::format("cuBLAS was not found, so {} will be slower on long prompts; put the CUDA "

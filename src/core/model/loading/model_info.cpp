@@ -53,11 +53,10 @@ std::string quantization_name(const Checkpoint& checkpoint, const Config& config
 
 void add_tensor(ModelInfo& info, const MatrixSource& source) {
     const MatrixShape& shape = source.shape;
-    TensorInfo tensor{source.name, std::string(traits(shape.type).name), {}, shape.bytes()};
-    tensor.shape.push_back(shape.rows);
-    if (shape.columns > 1) tensor.shape.push_back(shape.columns);
+    TensorInfo tensor{source.name, std::string(traits(shape.type).name), source.dimensions(), shape.bytes()};
     info.parameters += static_cast<std::uint64_t>(shape.rows) * shape.columns;
     info.weight_bytes += tensor.bytes;
+    if (source.experts > 0) info.expert_bytes += tensor.bytes;
     info.tensors.push_back(std::move(tensor));
 }
 
@@ -69,6 +68,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
     for (const std::string& warning : defaults.warnings) {
         if (on_log) on_log(LogLevel::warning, warning);
     }
+    const ExpertShape& experts = config.shape.experts;
     ModelInfo info{
         .name = model_name(checkpoint),
         .architecture = std::string(config.architecture->name),
@@ -76,7 +76,8 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .quantization = quantization_name(checkpoint, config, weights),
         .layers = config.shape.layers,
         .width = config.shape.width,
-        .feed_forward = config.shape.feed_forward,
+        .feed_forward = experts.count > 0 ? experts.used * experts.feed_forward + experts.shared_feed_forward
+                                          : config.shape.feed_forward,
         .heads = config.shape.heads,
         .kv_heads = config.shape.kv_heads,
         .head_size = config.shape.head_size,
@@ -89,6 +90,8 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .stop = std::move(defaults.stop),
         .max_tokens = defaults.max_tokens,
         .purpose = config.pooling.purpose(),
+        .experts = experts.count,
+        .experts_used = experts.used,
     };
     for (const BlockSpec& block : weights.blocks) {
         for (const Weight* weight : block.weights()) {
@@ -99,6 +102,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
     }
     info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : info.tensors.front().bytes);
     if (weights.classifier) add_tensor(info, *weights.classifier);
+    if (experts.count > 0) info.decode_bytes -= info.expert_bytes / experts.count * (experts.count - experts.used);
     if (weights.rope_divisors) add_tensor(info, *weights.rope_divisors);
     return info;
 }

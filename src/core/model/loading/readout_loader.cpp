@@ -8,7 +8,7 @@ namespace qwenrt {
 namespace {
 
 void read_float_row(const MatrixSource& matrix, int row, std::span<float> values) {
-    const MatrixSource source = in_input_order(matrix);
+    const MatrixSource source = as_float32(matrix);
     std::vector<std::byte> stored(source.shape.row_bytes());
     source.read_rows(row, 1, stored.data());
     decode_values(source.shape.type, stored.data(), values);

@@ -72,11 +72,17 @@ std::string shortage(const Placement& placement) {
                        size_text(device.budget.bytes), device.budget.is_gpu() ? "" : " to this process");
 }
 
+std::string work_text(const DeviceShape& device, const DeviceShape& model) {
+    std::string layers = fmt::format("{} of {} layers", device.layers, model.layers);
+    if (model.experts.count == 0 || (device.layers == model.layers && device.experts.count > 0))
+        return device.layers > 0 ? layers : "the embedding";
+    if (device.experts.count == 0) return fmt::format("the attention of {}", layers);
+    return device.layers > 0 ? fmt::format("all experts and the attention of {}", layers) : "all experts";
+}
+
 std::string device_text(const PlacedDevice& device, const Config& config, const ModelOptions& options) {
     const std::string threads = fmt::format(", {} thread{}", options.threads, options.threads == 1 ? "" : "s");
-    const std::string work = device.shape.layers > 0
-                                 ? fmt::format("{} of {} layers", device.shape.layers, config.shape.layers)
-                                 : "the embedding";
+    const std::string work = work_text(device.shape, config.shape);
     return fmt::format("{} on {} ({}{}) in up to {}", work, device.budget.name, device.plan.description,
                        device.budget.is_gpu() ? "" : threads, size_text(device.plan.bytes()));
 }
@@ -94,9 +100,11 @@ std::string context_text(const Plan& plan, const Config& config, const PlanReque
 }
 
 // Nothing unless the CPU and a GPU share the layers.
-std::string prompt_text(const Placement& placement) {
-    if (placement.devices.size() == 1 || placement.devices[0].shape.layers == 0 || placement.devices[0].budget.is_gpu())
-        return "";
+std::string sharing_text(const Placement& placement) {
+    const PlacedDevice& first = placement.devices[0];
+    if (placement.devices.size() == 1 || first.budget.is_gpu()) return "";
+    if (first.shape.experts.count > 0) return "experts do not run on a GPU yet";
+    if (first.shape.layers == 0) return "";
     const std::string& gpu = placement.devices[1].budget.name;
     return placement.lends() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
                              : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
@@ -153,7 +161,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         plan.devices.push_back(device.plan);
         append(plan.summary, device_text(device, config, options));
     }
-    append(plan.summary, prompt_text(placement));
+    append(plan.summary, sharing_text(placement));
     append(plan.summary, context_text(plan, config, request));
     if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
         append(plan.summary, fmt::format("steps of {}", plan.batch));

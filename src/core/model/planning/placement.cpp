@@ -36,7 +36,8 @@ std::uint64_t largest_lent_linear(const ModelSizes& model, const Budget& cpu, co
 // Of a device that has no block yet.
 DeviceShape empty_shape(const ModelSizes& model, const PlanRequest& request, const Assignment& assignment) {
     DeviceShape shape = model.shape;
-    shape.layers = shape.feed_forward = 0;
+    shape.layers = shape.feed_forward = shape.stages = 0;
+    shape.experts = {};
     shape.pages = ceil_div(assignment.cache_tokens, page_tokens);
     shape.max_rows = std::min(assignment.batch, assignment.cache_tokens);
     shape.context = std::min(request.context, assignment.cache_tokens);
@@ -55,6 +56,10 @@ ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, con
             std::vector<MatrixShape>& parts = block.linears.emplace_back();
             for (const Weight& part : linear->parts) parts.push_back(part.source.shape);
             if (linear->out == Buffer::intermediate) block.feed_forward = output_width(parts, linear->epilogue);
+        }
+        if (spec.has_experts()) {
+            block.experts = config.shape.experts;
+            block.feed_forward = block.experts.shared_feed_forward;
         }
         sizes.blocks.push_back(std::move(block));
     }
@@ -77,7 +82,9 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
         placement.device_of_block.push_back(static_cast<int>(device - devices.begin()));
 
         DeviceShape& shape = device->shape;
+        if (index == 0 || assignment.devices[index - 1]->ordinal != budget.ordinal) ++shape.stages;
         shape.feed_forward = std::max(shape.feed_forward, block.feed_forward);
+        if (block.experts.count > 0) shape.experts = block.experts;
         if (block.kind == BlockKind::mixer) device->plan.layers = ++shape.layers;
         if (block.kind == BlockKind::head) {
             shape.max_outputs = std::min(shape.max_rows, std::max(least_outputs, request.parallel + max_draft_tokens));

@@ -21,6 +21,7 @@ struct BlockSizes {
     int layer;
     std::vector<std::vector<MatrixShape>> linears;  // the parts of each
     int feed_forward = 0;
+    ExpertShape experts = {};
 };
 
 struct ModelSizes {

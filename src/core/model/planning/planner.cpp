@@ -51,6 +51,7 @@ public:
 
 private:
     [[nodiscard]] bool is_automatic() const { return request_.gpu_layers == ModelOptions::automatic; }
+    [[nodiscard]] bool has_experts() const { return model_.shape.experts.count > 0; }
 
     [[nodiscard]] Choice least_with(Counts counts) const {
         return {std::move(counts), request_.least_tokens,
@@ -59,6 +60,7 @@ private:
 
     // Fast prompts are worth the layer or two that their room costs, but not the GPUs' last one.
     [[nodiscard]] Choice with_lending(const Choice& plain) const {
+        if (has_experts()) return plain;
         Choice choice = plain;
         choice.lends = true;
         while (sum(choice.counts) > 0 && sum(plain.counts) < layers_) {
@@ -128,10 +130,11 @@ private:
         return choice.batch;
     }
 
-    // The GPUs take the layers from the model's end.
+    // The GPUs take the layers from the model's end, but no experts. A CPU that has any blocks has the first.
     [[nodiscard]] const Budget& device_of(const BlockSizes& block, const Choice& choice) const {
-        const bool gpu_embeds =
-            (model_.tied_head || choice.untied_embedding_on_gpu) && std::ranges::count(choice.counts, layers_) == 1;
+        if (block.experts.count > 0) return budgets_.cpu;
+        const bool gpu_embeds = !has_experts() && (model_.tied_head || choice.untied_embedding_on_gpu) &&
+                                std::ranges::count(choice.counts, layers_) == 1;
         if (block.kind == BlockKind::embedding && !gpu_embeds) return budgets_.cpu;
         int first = layers_;
         for (std::size_t gpu = 0; gpu < choice.counts.size(); ++gpu) {

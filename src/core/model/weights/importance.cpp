@@ -21,7 +21,7 @@ std::vector<double> relative_squares(const MatrixSource& source) {
     std::vector<float> values(rows_at_once * shape.columns);
     std::vector<double> squares(values.size());
     for (int sample = 0; sample < samples; ++sample) {
-        source.read_rows(sample * shape.rows / samples, rows_at_once, stored.data());
+        source.read_rows(static_cast<int>(std::int64_t{sample} * shape.rows / samples), rows_at_once, stored.data());
         decode_values(shape.type, stored.data(), values);
         for (std::size_t i = 0; i < values.size(); ++i) squares[i] += double{values[i]} * values[i];
     }

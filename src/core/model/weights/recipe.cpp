@@ -45,7 +45,8 @@ TensorType fitting(TensorType type, int columns) {
 
 TensorType type_for(Role role, const Recipe& recipe, bool in_sensitive_layer) {
     if (role == Role::head) return recipe.head;
-    return in_sensitive_layer && (role == Role::value || role == Role::down) ? recipe.sensitive : recipe.usual;
+    const bool is_down = role == Role::down || role == Role::expert_down || role == Role::shared_down;
+    return in_sensitive_layer && (role == Role::value || is_down) ? recipe.sensitive : recipe.usual;
 }
 
 Importance input_importance(const LinearSpec& linear) {
@@ -55,6 +56,8 @@ Importance input_importance(const LinearSpec& linear) {
             return estimate_importance({.norm = linear.norm->source, .reader = last.source});
         case Role::output:
         case Role::up:
+        case Role::expert_up:
+        case Role::shared_up:
             return estimate_importance({.reader = last.source});
         case Role::head:
             return estimate_importance({.norm = linear.norm->source, .head = last.source});
@@ -72,7 +75,7 @@ void apply_recipe(Quantize name, const Config& config, std::vector<BlockSpec>& b
         for (LinearSpec* linear : block.linears()) {
             const Importance importance = input_importance(*linear);
             for (auto& [role, source, bias] : linear->parts) {
-                if (traits(source.shape.type).quantized()) continue;
+                if (traits(source.shape.type).quantized() || is_router(role)) continue;
                 const TensorType type = type_for(role, recipe, is_sensitive(block.layer, config.shape.layers));
                 source = encoded(source, fitting(type, source.shape.columns), importance);
             }

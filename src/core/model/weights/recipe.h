@@ -5,8 +5,8 @@
 
 namespace qwenrt {
 
-// Replaces each float matrix by one that is quantized as it is read. The types are those of llama.cpp's file of the
-// same name.
+// Replaces each float matrix but the routers by one that is quantized as it is read. The types are those of llama.cpp's
+// file of the same name.
 void apply_recipe(Quantize name, const Config& config, std::vector<BlockSpec>& blocks);
 
 // GGUF's general.file_type.

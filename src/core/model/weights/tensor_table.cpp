@@ -8,7 +8,8 @@
 namespace qwenrt {
 namespace {
 
-enum Extent { none, hidden, feed_forward, queries, keys, vocabulary, head, pairs };
+// A tensor that has the length of an `expert`, or twice that if `fused`, holds a matrix for each of the `experts`.
+enum Extent { none, one, hidden, feed_forward, queries, keys, vocabulary, head, pairs, experts, expert, fused, shared };
 
 struct Entry {
     Role role;
@@ -38,6 +39,16 @@ constexpr auto table = std::to_array<Entry>({
     {Role::final_norm,        "output_norm",        "model.norm",                               hidden,       none},
     {Role::head,              "output",             "lm_head",                                  vocabulary,   hidden},
     {Role::rope_divisors,     "rope_freqs",         "rope_freqs",                               pairs,        none},
+
+    {Role::router,         "blk.{}.ffn_gate_inp",       "model.layers.{}.mlp.gate",                    experts, hidden},
+    {Role::expert_gate,    "blk.{}.ffn_gate_exps",      "model.layers.{}.mlp.experts.gate_proj",       expert,  hidden},
+    {Role::expert_up,      "blk.{}.ffn_up_exps",        "model.layers.{}.mlp.experts.up_proj",         expert,  hidden},
+    {Role::expert_gate_up, "blk.{}.ffn_gate_up_exps",   "model.layers.{}.mlp.experts.gate_up_proj",    fused,   hidden},
+    {Role::expert_down,    "blk.{}.ffn_down_exps",      "model.layers.{}.mlp.experts.down_proj",       hidden,  expert},
+    {Role::shared_router,  "blk.{}.ffn_gate_inp_shexp", "model.layers.{}.mlp.shared_expert_gate",      one,     hidden},
+    {Role::shared_gate,    "blk.{}.ffn_gate_shexp",     "model.layers.{}.mlp.shared_expert.gate_proj", shared,  hidden},
+    {Role::shared_up,      "blk.{}.ffn_up_shexp",       "model.layers.{}.mlp.shared_expert.up_proj",   shared,  hidden},
+    {Role::shared_down,    "blk.{}.ffn_down_shexp",     "model.layers.{}.mlp.shared_expert.down_proj", hidden,  shared},
 });
 // clang-format on
 
@@ -45,13 +56,18 @@ const Entry& entry(Role role) { return *std::ranges::find(table, role, &Entry::r
 
 std::uint64_t length(Extent extent, const DeviceShape& shape) {
     const std::array lengths{0,
+                             1,
                              shape.width,
                              shape.feed_forward,
                              shape.query_width(),
                              shape.kv_width(),
                              shape.vocabulary_rows,
                              shape.head_size,
-                             shape.head_size / 2};
+                             shape.head_size / 2,
+                             shape.experts.count,
+                             shape.experts.feed_forward,
+                             2 * shape.experts.feed_forward,
+                             shape.experts.shared_feed_forward};
     return lengths.at(extent);
 }
 
@@ -70,10 +86,18 @@ std::string weight_name(const Checkpoint& checkpoint, Role role, int layer) {
 
 std::string bias_name(Format format, Role role, int layer) { return name_stem(format, role, layer) + ".bias"; }
 
+std::string expert_stem(Role role, int layer, int index) {
+    std::string stem = name_stem(Format::safetensors, role, layer);
+    return stem.insert(stem.rfind('.'), fmt::format(".{}", index));
+}
+
 std::vector<std::uint64_t> weight_shape(Role role, const DeviceShape& shape) {
     const Entry& tensor = entry(role);
     if (tensor.columns == none) return {length(tensor.rows, shape)};
-    return {length(tensor.rows, shape), length(tensor.columns, shape)};
+    std::vector lengths{length(tensor.rows, shape), length(tensor.columns, shape)};
+    const bool is_stack = tensor.rows == expert || tensor.rows == fused || tensor.columns == expert;
+    if (is_stack) lengths.insert(lengths.begin(), shape.experts.count);
+    return lengths;
 }
 
 }  // namespace qwenrt

@@ -23,10 +23,22 @@ enum class Role {
     gate,
     up,
     down,
+    router,
+    expert_gate,
+    expert_up,
+    expert_gate_up,  // both in one tensor
+    expert_down,
+    shared_router,
+    shared_gate,
+    shared_up,
+    shared_down,
     final_norm,
     head,
     rope_divisors,
 };
+
+// Rounding could change a row's experts, so these run in float32.
+inline bool is_router(Role role) { return role == Role::router || role == Role::shared_router; }
 
 // What the names of a weight, its bias and its packed parts begin with.
 std::string name_stem(Format format, Role role, int layer);
@@ -35,7 +47,10 @@ std::string weight_name(Format format, Role role, int layer = 0);
 std::string weight_name(const Checkpoint& checkpoint, Role role, int layer = 0);
 std::string bias_name(Format format, Role role, int layer);
 
-// [rows, columns], or [length]. A bias is as long as its matrix has rows.
+// In a folder that has a tensor for each expert. One that stacks them calls the tensor by name_stem().
+std::string expert_stem(Role role, int layer, int index);
+
+// [length], [rows, columns] or [experts, rows, columns]. A bias is as long as its matrix has rows.
 std::vector<std::uint64_t> weight_shape(Role role, const DeviceShape& shape);
 
 }  // namespace qwenrt

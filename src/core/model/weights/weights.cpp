@@ -7,6 +7,7 @@
 
 #include "core/base/fail.h"
 #include "core/model/weights/recipe.h"
+#include "core/model/weights/stacking.h"
 #include "core/model/weights/tensor_table.h"
 #include "core/tensor/quant_blocks.h"
 
@@ -24,14 +25,19 @@ namespace {
          format == Format::gguf ? "Q4_K_M or Q8_0 file" : "BF16 original or a GGUF file");
 }
 
-MatrixSource stored_source(const StoredTensor& tensor) {
-    const MatrixShape shape{*tensor.type, static_cast<int>(tensor.shape.front()),
-                            tensor.shape.size() > 1 ? static_cast<int>(tensor.shape.back()) : 1};
-    return {tensor.name, shape,
+// `lengths` are as weight_shape() gives them.
+MatrixSource stored_source(const StoredTensor& tensor, const std::vector<std::uint64_t>& lengths) {
+    const int experts = lengths.size() == 3 ? static_cast<int>(lengths[0]) : 0;
+    const MatrixShape shape{*tensor.type, static_cast<int>(experts > 0 ? experts * lengths[1] : lengths[0]),
+                            lengths.size() > 1 ? static_cast<int>(lengths.back()) : 1};
+    return {tensor.name,
+            shape,
             [file = tensor.file, offset = tensor.offset, row_bytes = shape.row_bytes()](int first_row, int count,
                                                                                         std::byte* out) {
                 file->read(offset + first_row * row_bytes, {out, count * row_bytes});
-            }};
+            },
+            {},
+            experts};
 }
 
 // Within each head, stored rows 2i and 2i + 1 become rows i and i + head_size / 2.
@@ -62,7 +68,9 @@ bool is_zero_bias(const StoredTensor& tensor) {
 void agree_on_column_order(std::vector<Weight>& parts) {
     const auto differs = [&](const Weight& part) { return part.source.column_order != parts[0].source.column_order; };
     if (std::ranges::none_of(parts, differs)) return;
-    for (Weight& part : parts) part.source = in_input_order(part.source);
+    for (Weight& part : parts) {
+        if (!part.source.column_order.empty()) part.source = as_float32(part.source);
+    }
 }
 
 class Finder {
@@ -91,15 +99,39 @@ private:
         const bool is_named_head = role == Role::embedding && config_.tied_head &&
                                    checkpoint_.tensors.contains(weight_name(format_, Role::head));
         Weight found{role, weight(is_named_head ? Role::head : role, index)};
+        if (is_router(role)) found.source = as_float32(found.source);
         if (has_bias)
             found.bias = take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()});
         return found;
     }
 
     MatrixSource weight(Role role, int index) {
-        const std::string name = weight_name(checkpoint_, role, index);
         const std::vector<std::uint64_t> shape = weight_shape(role, config_.shape);
-        const std::string stem = name_stem(format_, role, index);
+        if (shape.size() == 3) return stack(role, index, shape);
+        return matrix(role, name_stem(format_, role, index), weight_name(checkpoint_, role, index), shape);
+    }
+
+    MatrixSource stack(Role role, int index, const std::vector<std::uint64_t>& shape) {
+        const auto name_of = [&](Role whole) {
+            return format_ == Format::gguf ? weight_name(format_, whole, index) : name_stem(format_, whole, index);
+        };
+        if (const std::string fused = name_of(Role::expert_gate_up);
+            role != Role::expert_down && checkpoint_.tensors.contains(fused)) {
+            return unfused(take(role, fused, weight_shape(Role::expert_gate_up, config_.shape)),
+                           role == Role::expert_gate ? 0 : 1);
+        }
+        if (format_ == Format::gguf || checkpoint_.tensors.contains(name_of(role)))
+            return take(role, name_of(role), shape);
+        std::vector<MatrixSource> matrices;
+        for (int expert = 0; expert < config_.shape.experts.count; ++expert) {
+            const std::string stem = expert_stem(role, index, expert);
+            matrices.push_back(matrix(role, stem, stem + ".weight", {shape[1], shape[2]}));
+        }
+        return stacked(name_of(role), std::move(matrices));
+    }
+
+    MatrixSource matrix(Role role, const std::string& stem, const std::string& name,
+                        const std::vector<std::uint64_t>& shape) {
         const bool may_be_packed = config_.packing && shape.size() == 2 && role != Role::embedding;
         if (!may_be_packed || !checkpoint_.tensors.contains(stem + ".qweight")) return take(role, name, shape);
         PackedMatrix packed = find_packed_matrix(checkpoint_, *config_.packing, stem, static_cast<int>(shape.front()),
@@ -112,13 +144,16 @@ private:
         const StoredTensor& tensor = find_tensor(checkpoint_, name);
         used_.insert(&tensor);
         if (!tensor.type) reject_type(tensor, format_);
-        require_shape(tensor, shape);
+        // GGUF may drop a leading length of 1.
+        const bool is_bare_row = role == Role::shared_router && tensor.shape.size() == 1;
+        require_shape(tensor, is_bare_row ? std::vector{shape.back()} : shape);
         if (shape.size() == 1 && traits(*tensor.type).quantized()) {
             reject_tensor(tensor, fmt::format("is {}, but a vector must be F32, F16 or BF16", tensor.type_name));
         }
         const bool is_paired = format_ == Format::gguf && config_.architecture->gguf_pairs_rows &&
                                (role == Role::query || role == Role::key);
-        return is_paired ? unpaired(stored_source(tensor), config_.shape.head_size) : stored_source(tensor);
+        const MatrixSource source = stored_source(tensor, shape);
+        return is_paired ? unpaired(source, config_.shape.head_size) : source;
     }
 
     void reject_unused() const {

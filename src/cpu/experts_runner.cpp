@@ -1,0 +1,146 @@
+#include "cpu/experts_runner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace qwenrt::cpu {
+namespace {
+
+const HostLinear& on_host(const Linear* weights) { return static_cast<const HostLinear&>(*weights); }
+
+int most_slots(const DeviceShape& shape) { return shape.max_rows * shape.experts.used; }
+int most_shared_rows(const DeviceShape& shape) { return shape.experts.shared_feed_forward > 0 ? shape.max_rows : 0; }
+std::size_t float_bytes(int rows, int columns) { return sizeof(float) * rows * columns; }
+
+void add_scaled(float* __restrict sums, float weight, const float* __restrict values, int count) {
+    for (int i = 0; i < count; ++i) sums[i] += weight * values[i];
+}
+
+}  // namespace
+
+Inputs ExpertsRunner::SlotInputs::of(const Routing::Group& group) const {
+    return {memory + form->slab_input_bytes * ceil_div(columns, slab_columns) * group.first_slot, group.slots, columns};
+}
+
+std::byte* ExpertsRunner::SlotInputs::at(const Routing::Group& group, int place, int column) const {
+    const std::size_t slab = column / slab_columns * group.slots + place;
+    return of(group).data + form->slab_input_bytes * (slab * slab_columns + column % slab_columns) / slab_columns;
+}
+
+ExpertsRunner::ExpertsRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool, LinearRunner& linear)
+    : shape_(shape),
+      kernels_(kernels),
+      pool_(pool),
+      linear_(linear),
+      routing_(shape),
+      scores_(float_bytes(shape.max_rows, shape.experts.count)),
+      gate_inputs_(form_bytes(most_slots(shape), shape.width)),
+      up_inputs_(form_bytes(most_slots(shape), shape.width)),
+      down_inputs_(form_bytes(most_slots(shape), shape.experts.feed_forward)),
+      outputs_(float_bytes(most_slots(shape), shape.width)),
+      shared_scores_(float_bytes(most_shared_rows(shape), 1)),
+      shared_outputs_(float_bytes(most_shared_rows(shape), shape.width)) {}
+
+std::uint64_t ExpertsRunner::scratch_bytes(const DeviceShape& shape) {
+    const int slots = most_slots(shape);
+    return Routing::bytes(shape) + float_bytes(shape.max_rows, shape.experts.count) + form_bytes(slots, shape.width) +
+           form_bytes(slots, shape.experts.feed_forward) + float_bytes(slots, shape.width) +
+           float_bytes(most_shared_rows(shape), 1 + shape.width);
+}
+
+void ExpertsRunner::run(const ExpertsOp& op, int rows, float* residual, float* intermediate) {
+    if (rows == 0) return;
+    const auto row_of = [&](int row) { return residual + static_cast<std::size_t>(row) * shape_.width; };
+    const std::size_t experts = shape_.experts.count;
+    linear_.run(residual, rows, on_host(op.routed.router), scores_.as<float>());
+    routing_.begin(rows);
+    pool_.run(rows, [&](int row, int /*thread*/) {
+        routing_.choose(row, {scores_.as<float>() + row * experts, experts}, op.normalizes);
+    });
+    routing_.sort();
+
+    const HostLinear& gate_up = on_host(op.routed.gate_up);
+    const HostLinear& down = on_host(op.routed.down);
+    const SlotInputs gates = inputs_for(gate_up.parts[0], gate_inputs_);
+    const SlotInputs ups = inputs_for(gate_up.parts[1], up_inputs_);
+    const SlotInputs downs = inputs_for(down.parts[0], down_inputs_);
+    const bool share_form = gates.form->prepare == ups.form->prepare;
+    pool_.run(rows, [&](int row, int /*thread*/) {
+        scatter_row(row, row_of(row), gate_up, gates);
+        if (!share_form) scatter_row(row, row_of(row), gate_up, ups);
+    });
+    multiply_gates(gate_up, {gates, share_form ? gates : ups}, downs);
+    multiply_downs(down, downs);
+
+    const bool has_shared = op.shared.router != nullptr;
+    if (has_shared) {
+        linear_.run(residual, rows, on_host(op.shared.router), shared_scores_.as<float>());
+        linear_.run(residual, rows, on_host(op.shared.gate_up), intermediate);
+        linear_.run(intermediate, rows, on_host(op.shared.down), shared_outputs_.as<float>());
+    }
+    pool_.run(rows, [&](int row, int /*thread*/) { gather_row(row, row_of(row), has_shared); });
+}
+
+ExpertsRunner::SlotInputs ExpertsRunner::inputs_for(const StripMatrix& matrix, const Pages& memory) const {
+    return {&kernels_.product(matrix.shape.type), memory.as(), matrix.shape.columns};
+}
+
+// The row is normed and rounded into its first slot, and copied to the others.
+void ExpertsRunner::scatter_row(int row, const float* values, const HostLinear& gate_up,
+                                const SlotInputs& inputs) const {
+    const std::span<const Routing::Choice> choices = routing_.choices(row);
+    const std::span<const Routing::Group> groups = routing_.groups();
+    const Routing::Choice& first = choices.front();
+    inputs.form->prepare(values, gate_up.norm.data(), norm_factor(kernels_, gate_up, values),
+                         inputs.of(groups[first.group]), first.place);
+    for (const Routing::Choice& other : choices.subspan(1)) {
+        for (int column = 0; column < inputs.columns; column += slab_columns) {
+            std::memcpy(inputs.at(groups[other.group], other.place, column),
+                        inputs.at(groups[first.group], first.place, column), inputs.form->slab_input_bytes);
+        }
+    }
+}
+
+// A strip's outputs are one chunk of the downs' inputs, so the task rounds them while they are in L1.
+void ExpertsRunner::multiply_gates(const HostLinear& gate_up, const std::array<SlotInputs, 2>& inputs,
+                                   const SlotInputs& next) {
+    static_assert(strip_rows == chunk_columns);
+    const std::span<const Routing::Group> groups = routing_.groups();
+    const int strips = next.columns / strip_rows;
+    pool_.run(static_cast<int>(groups.size()) * strips, [&](int task, int /*thread*/) {
+        const Routing::Group& group = groups[task / strips];
+        const int strip = task % strips;
+        alignas(64) float gated[task_tokens][strip_rows];
+        multiply_strip(kernels_, gate_up, group.expert * strips + strip,
+                       std::array{inputs[0].of(group), inputs[1].of(group)}, 0, group.slots, gated[0], strip_rows);
+        const Inputs chunk{next.at(group, 0, strip * strip_rows), group.slots, chunk_columns};
+        for (int place = 0; place < group.slots; ++place) next.form->prepare(gated[place], nullptr, 1, chunk, place);
+    });
+}
+
+void ExpertsRunner::multiply_downs(const HostLinear& down, const SlotInputs& inputs) {
+    const std::span<const Routing::Group> groups = routing_.groups();
+    const std::size_t width = shape_.width;
+    const int strips = shape_.width / strip_rows;
+    pool_.run(static_cast<int>(groups.size()) * strips, [&](int task, int /*thread*/) {
+        const Routing::Group& group = groups[task / strips];
+        const int strip = task % strips;
+        multiply_strip(kernels_, down, group.expert * strips + strip, std::array{inputs.of(group)}, 0, group.slots,
+                       outputs_.as<float>() + group.first_slot * width + strip * strip_rows, width);
+    });
+}
+
+// In the row's own order, so that its sum owes nothing to its neighbours or to the threads.
+void ExpertsRunner::gather_row(int row, float* values, bool has_shared) const {
+    const std::size_t width = shape_.width;
+    for (const Routing::Choice& choice : routing_.choices(row)) {
+        const int slot = routing_.groups()[choice.group].first_slot + choice.place;
+        add_scaled(values, choice.weight, outputs_.as<float>() + slot * width, shape_.width);
+    }
+    if (!has_shared) return;
+    const float weight = 1 / (1 + std::exp(-shared_scores_.as<float>()[row]));
+    add_scaled(values, weight, shared_outputs_.as<float>() + row * width, shape_.width);
+}
+
+}  // namespace qwenrt::cpu

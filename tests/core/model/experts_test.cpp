@@ -1,0 +1,157 @@
+// Mixtures of experts: their settings, files and plans. The engine's tests compare their logits with transformers'.
+#include <fmt/core.h>
+
+#include "core/engine/helpers.h"
+#include "core/model/models.h"
+#include "core/model/planning/planner.h"
+#include "core/model/weights/stacking.h"
+#include "core/model/weights/weights.h"
+#include "qwenrt/quantize.h"
+#include "support/tiny_models.h"
+
+namespace qwenrt::test {
+namespace {
+
+// Qwen3-30B-A3B's shapes, in Q4_K.
+GgufWriter qwen3_30b(std::uint64_t layers = 48) {
+    constexpr int q4_k = 12;
+    GgufWriter model = gguf_model("qwen3moe", {layers, 2048, 6144, 32, 4, 151936});
+    for (const auto& [key, value] : {std::pair("expert_count", 128),
+                                     {"expert_used_count", 8},
+                                     {"expert_feed_forward_length", 768},
+                                     {"attention.key_length", 128}}) {
+        model.keys[std::string("qwen3moe.") + key] = gguf_value(value);
+    }
+    model.tensors["output.weight"] = model.tensors["token_embd.weight"] = {{151936, 2048}, q4_k};
+    for (std::uint64_t layer = 0; layer < layers; ++layer) {
+        const auto name = [&](const char* part) { return fmt::format("blk.{}.{}.weight", layer, part); };
+        for (const char* dense : {"ffn_gate", "ffn_up", "ffn_down"}) model.tensors.erase(name(dense));
+        model.tensors[name("attn_q")] = {{4096, 2048}, q4_k};
+        model.tensors[name("attn_k")] = model.tensors[name("attn_v")] = {{512, 2048}, q4_k};
+        model.tensors[name("attn_output")] = {{2048, 4096}, q4_k};
+        model.tensors[name("attn_q_norm")] = model.tensors[name("attn_k_norm")] = {{128}};
+        model.tensors[name("ffn_gate_inp")] = {{128, 2048}};
+        model.tensors[name("ffn_gate_exps")] = model.tensors[name("ffn_up_exps")] = {{128, 768, 2048}, q4_k};
+        model.tensors[name("ffn_down_exps")] = {{128, 2048, 768}, q4_k};
+    }
+    return model;
+}
+
+TEST_CASE("Qwen3-30B-A3B's shapes give its published counts, and a step reads only the experts that it uses") {
+    const TempFolder folder;
+    GgufWriter gguf = qwen3_30b();
+    const ModelInfo info = Model::inspect(gguf.write(folder.path() / "model.gguf"));
+    CHECK(info.parameters == 30'532'122'624);
+    CHECK(std::tuple(info.experts, info.experts_used, info.feed_forward) == std::tuple(128, 8, 8 * 768));
+    const std::uint64_t one_expert = 3 * 768 * 2048 * 144 / 256;
+    CHECK(info.expert_bytes == one_expert * 128 * 48);
+    CHECK(info.decode_bytes == info.weight_bytes - info.tensors.front().bytes - one_expert * 120 * 48);
+
+    gguf.keys.erase("qwen3moe.expert_feed_forward_length");
+    CHECK(Model::inspect(gguf.write(folder.path() / "early.gguf")).parameters == info.parameters);
+}
+
+TEST_CASE("experts stay on the CPU, and a GPU takes as much of the rest as fits") {
+    const TempFolder folder;
+    const std::filesystem::path path = qwen3_30b().write(folder.path() / "model.gguf");
+    const Checkpoint checkpoint = open_checkpoint(path);
+    const Config config = read_config(checkpoint);
+    const ModelSizes sizes = sizes_of(config, find_weights(checkpoint, config, Quantize::none).blocks, {});
+    const Footprint footprint{[](const MatrixShape& matrix) { return matrix.bytes(); },
+                              [](const DeviceShape&) { return 0; }};
+    const auto plan = [&](std::uint64_t ram_mib, std::uint64_t gpu_mib) {
+        return place(sizes, {{"cpu", "", footprint, ram_mib << 20}, {{"gpu", "", footprint, gpu_mib << 20, 0}}},
+                     {4096, 4096});
+    };
+    // A layer's attention takes 10.125 MiB and its cache 8, and its experts 325. The head and the embedding take 167.
+    const auto [gpu_mib, layers] = GENERATE(table<int, int>({{80'000, 48}, {167 + 182, 10}}));
+    const Placement placement = plan(32'000, gpu_mib);
+    REQUIRE(placement.fits());
+    CHECK(placement.gpu_layers() == layers);
+    CHECK(!placement.lends());
+    CHECK(placement.devices.at(1).shape.experts.count == 0);
+    CHECK(placement.devices[1].shape.stages == layers + 1);
+    CHECK((placement.devices[0].plan.bytes() >> 20) == (167 * 8 + 48 * 325 * 8 + (48 - layers) * 145 - 1) / 8);
+    CHECK(!plan(15'000, gpu_mib).fits());
+}
+
+TEST_CASE("ways of routing that qwenrt lacks are named") {
+    const ModelCopy copy("data/tiny-qwen2moe");
+    const auto check = [&](const std::string& key, const std::string& value, ErrorCode code = ErrorCode::unsupported) {
+        check_error([&] { Model::plan(copy.with_config(fmt::format(R"("{}": {})", key, value))); }, code, {key});
+    };
+    check("mlp_only_layers", "[1]");
+    check("decoder_sparse_step", "2");
+    check("qkv_bias", "false");
+    check("moe_intermediate_size", "48");
+    check("num_experts_per_tok", "4", ErrorCode::bad_file);
+    check("num_experts", "0", ErrorCode::bad_file);
+    check_error([&] { Model::plan(copy.with_config(R"("use_sliding_window": true, "sliding_window": 64)")); },
+                ErrorCode::unsupported, {"sliding_window"});
+    check_error(
+        [&] { quantize(copy.with_config(R"("norm_topk_prob": true)"), copy.path() / "out.gguf", Quantize::q8_0); },
+        ErrorCode::unsupported, {"norm_topk_prob"});
+    CHECK(Model::inspect(copy.with_config(R"("num_experts": null, "num_local_experts": 3)")).experts == 3);
+
+    for (const auto& [key, value] : {std::pair("expert_gating_func", gguf_value(2)),
+                                     {"expert_weights_scale", gguf_value(2.5)},
+                                     {"expert_weights_norm", gguf_value(false)},
+                                     {"expert_group_count", gguf_value(8)},
+                                     {"leading_dense_block_count", gguf_value(1)}}) {
+        GgufWriter gguf = qwen3_30b(1);
+        gguf.keys[std::string("qwen3moe.") + key] = value;
+        check_error([&] { Model::inspect(gguf.write(copy.path() / "model.gguf")); }, ErrorCode::unsupported, {key});
+    }
+}
+
+TEST_CASE("experts that cannot be stacked are named") {
+    const ModelCopy copy("data/tiny-qwen3moe");
+    check_error([&] { Model::inspect(copy.with_config(R"("num_experts": 4)")); }, ErrorCode::bad_file, {"mlp.gate"});
+    const MatrixSource plain{"plain", {TensorType::u4_g32, 32, 32}};
+    const MatrixSource wider{"wider", {TensorType::u8_g32, 32, 32}};
+    const MatrixSource sorted{"sorted", plain.shape, nullptr, {1, 0}};
+    check_error([&] { stacked("", {plain, wider}); }, ErrorCode::unsupported, {"wider", "U8_G32"});
+    check_error([&] { stacked("", {plain, sorted}); }, ErrorCode::unsupported, {"sorted", "desc_act"});
+}
+
+TEST_CASE("quantized experts give the same logits from a written file, and their routers stay float32") {
+    const TempFolder folder;
+    const std::string path = GENERATE("data/tiny-qwen2moe", "data/tiny-qwen2moe.gguf", "data/tiny-qwen3moe");
+    CAPTURE(path);
+    quantize(path, folder.path() / "out.gguf", Quantize::q8_0);
+    Engine from_file(load(folder.path() / "out.gguf"));
+    Engine at_load(load(path, {.quantize = Quantize::q8_0}));
+    const ExpectedLogits expected = expected_logits(path);
+    const std::vector<float> logits = all_logits(from_file, expected.tokens);
+    CHECK((logits == all_logits(at_load, expected.tokens)));
+    // Rounding sends a few rows to other experts, so the median judges.
+    std::vector<double> errors;
+    for (int position = 0; position < std::ssize(expected.tokens); ++position) {
+        const std::span<const float> row = expected.row(position);
+        errors.push_back(relative_error(std::span(logits).subspan(position * row.size(), row.size()), row));
+    }
+    std::ranges::sort(errors);
+    CHECK(errors[errors.size() / 2] < 0.05);
+    CHECK(from_file.model().info().tied_head == (path == "data/tiny-qwen3moe"));  // as llama.cpp allows
+    for (const TensorInfo& tensor : from_file.model().info().tensors) {
+        const bool is_exact = tensor.shape.size() == 1 || tensor.name.find("ffn_gate_inp") != std::string::npos;
+        CHECK(tensor.type == (is_exact ? "F32" : "Q8_0"));
+    }
+}
+
+TEST_CASE("the template tells which advice a Qwen3 file without its own gets") {
+    const TempFolder folder;
+    const auto advice = [&](const char* chat_template) {
+        GgufWriter gguf = qwen3_30b(1);
+        gguf.keys["tokenizer.chat_template"] = gguf_value(chat_template);
+        const ModelInfo info = Model::inspect(gguf.write(folder.path() / "model.gguf"));
+        CHECK(info.no_think_sampling.temperature == 0.7F);
+        return std::tuple(*info.sampling.temperature, *info.sampling.top_p, *info.sampling.repeat_penalty);
+    };
+    CHECK(advice("<think>") == std::tuple(0.6F, 0.95F, 1.0F));
+    CHECK(advice("<tool_call>") == std::tuple(0.7F, 0.8F, 1.0F));
+    CHECK(advice("<tool_call><function=") == std::tuple(0.7F, 0.8F, 1.05F));
+}
+
+}  // namespace
+}  // namespace qwenrt::test

@@ -1,0 +1,103 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "reference/harness.h"
+#include "reference/random_data.h"
+
+namespace qwenrt::reference {
+namespace {
+
+struct ExpertsCase {
+    std::string_view name;
+    int rows;
+    int width;
+    ExpertShape shape;
+    TensorType gate, up, down;
+    bool normalizes = false;
+    bool has_ties = false;
+};
+
+// All experts but the last two score exactly 0.
+MatrixSource with_ties(const MatrixSource& router) {
+    return {"", router.shape, [router](int first_row, int count, std::byte* out) {
+                router.read_rows(first_row, count, out);
+                const int zero_rows = std::clamp(router.shape.rows - 2 - first_row, 0, count);
+                std::fill_n(out, zero_rows * router.shape.row_bytes(), std::byte{0});
+            }};
+}
+
+ExpertsSource experts_source(Random& random, const ExpertsCase& test) {
+    const std::vector<float> norm = random_floats(random, test.width, 0.7F, 1);
+    const auto networks = [&](int count, int size) {
+        const auto matrix = [&](TensorType type, int rows, int columns) {
+            return random_matrix(random, {type, count * rows, columns});
+        };
+        return NetworksSource{
+            {{matrix(TensorType::f32, 1, test.width)}, Epilogue::store, norm, 1e-6F},
+            {{matrix(test.gate, size, test.width), matrix(test.up, size, test.width)}, Epilogue::swiglu, norm, 1e-6F},
+            {{matrix(test.down, test.width, size)}}};
+    };
+    ExpertsSource source{networks(test.shape.count, test.shape.feed_forward), {}, test.shape.used, test.normalizes};
+    if (test.shape.shared_feed_forward > 0) source.shared = networks(1, test.shape.shared_feed_forward);
+    if (test.has_ties) source.routed.router.parts[0] = with_ties(source.routed.router.parts[0]);
+    return source;
+}
+
+void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) {
+    Random random(test.rows);
+    const ExpertsSource source = experts_source(random, test);
+    std::vector<float> in = random_floats(random, std::size_t{1} * test.rows * test.width);
+    DeviceShape shape = smallest_shape(test.rows);
+    shape.width = test.width;
+    shape.feed_forward = test.shape.shared_feed_forward;
+    shape.experts = test.shape;
+    Rig rig(device, shape);
+    const auto load = [&](const NetworksSource& each) {
+        return ExpertsOp::Networks{&rig.load(each.router), &rig.load(each.gate_up), &rig.load(each.down)};
+    };
+    const ExpertsOp op{load(source.routed), source.shared ? load(*source.shared) : ExpertsOp::Networks{},
+                       test.normalizes};
+    const auto rows_of = [&](const std::vector<float>& all, int first, int rows) {
+        return std::span(all).subspan(first * test.width, rows * test.width);
+    };
+    const auto run = [&](Executor& executor, int first, int rows) {
+        const Batch batch = rows == 1 ? plain_batch(1, 0) : plain_batch(0, rows);
+        executor.begin_step(batch);
+        executor.write(Buffer::residual, rows_of(in, first, rows));
+        run_ops(executor, {op});
+        const std::span<const float> out = executor.read(Buffer::residual);
+        return std::vector(out.begin(), out.end());
+    };
+
+    const std::vector<float> whole = run(*rig.executor, 0, test.rows);
+    const auto arithmetic = [&](TensorType type) { return device.arithmetic({}, type); };
+    expect_close(device, test.name, whole, experts(source, arithmetic, in), 0, test.rows);
+    for (const int threads : device.thread_counts) {
+        const std::unique_ptr<Executor> executor = rig.backend->make_executor(threads);
+        for (const auto& [first, rows] : {std::pair(test.rows - 1, 1), {2, 7}}) {
+            expect_same_bits(device, fmt::format("{}, {} rows on {} threads", test.name, rows, threads),
+                             run(*executor, first, rows), rows_of(whole, first, rows));
+        }
+    }
+    in[test.width + 5] = NAN;
+    expect_nan_rows(device, test.name, run(*rig.executor, 0, 3), 3, {1});
+}
+
+}  // namespace
+
+void check_experts(const DeviceUnderTest& device) {
+    using enum TensorType;
+    for (const ExpertsCase& test : std::initializer_list<ExpertsCase>{
+             {"Q4_K_M experts", 12, 512, {4, 2, 256}, q4_k, q4_k, q6_k, true},
+             {"experts in three forms, with short slabs", 11, 288, {3, 2, 288, 64}, q4_0, bf16, q5_1},
+             {"more experts than a strip has rows", 20, 64, {60, 8, 32, 96}, f16, f16, bf16},
+             {"experts that tie", 10, 32, {7, 3, 32}, f32, f32, f32, true, true},
+             {"experts with more rows than a task takes", 400, 32, {3, 2, 64}, q8_0, q8_0, q4_0},
+         }) {
+        check_experts_case(device, test);
+    }
+}
+
+}  // namespace qwenrt::reference
