@@ -26,11 +26,11 @@ std::vector<int> label_rows(const Config& config, const Weights& weights, const 
 // A lone row is the difference of the two, so the second stays zero.
 std::vector<float> read_labels(const Config& config, const Weights& weights, const Tokenizer& tokenizer) {
     const std::vector<int> rows = label_rows(config, weights, tokenizer);
-    const std::size_t width = config.shape.width;
-    std::vector<float> labels(rows.empty() ? 0 : 2 * width);
+    const std::size_t columns = config.shape.width;
+    std::vector<float> labels(rows.empty() ? 0 : 2 * columns);
     for (std::size_t index = 0; index < rows.size(); ++index) {
         read_float_row(weights.classifier.value_or(weights.stored_head), rows[index],
-                       std::span(labels).subspan(index * width, width));
+                       std::span(labels).subspan(index * columns, columns));
     }
     return labels;
 }
