@@ -181,5 +181,33 @@ TEST_CASE("logits match transformers with blocks on the CPU and the GPU in turn"
     check_logits(network, path, 0.03, 13, 10, /*outputs_from=*/7);
 }
 
+TEST_CASE("a mask that is filled after a step was launched binds its candidates") {
+    const Testbed testbed(best_gpu());
+    const Model model = load_on_gpu("data/tiny-llama.gguf");
+    Transformer transformer(model.impl().network, 1);
+    const std::array<Page, 1> pages{0};
+    std::vector<std::uint32_t> mask(mask_words(model.info().vocabulary_rows));
+    // The second step replays the first one's graph.
+    for (const Token token : {41, 300}) {
+        const Batch batch{.tokens = {7},
+                          .segments = {{RowKind::decode, 0, 1, 0, pages}},
+                          .outputs = {{0, {.top_k = 5, .real_tokens = 320, .allowed = mask}}}};
+        REQUIRE(transformer.forward(batch, [] { return false; }));
+        add_token(mask, token);
+        const std::vector<Candidate> best = transformer.results().front().candidates.best;
+        REQUIRE(best.size() == 1);
+        CHECK(best.front().token == token);
+        remove_token(mask, token);
+    }
+}
+
+TEST_CASE("vectors match the CPU's") {
+    const Testbed testbed(best_gpu());
+    const std::vector texts{some_tokens(3), some_tokens(9, 1)};
+    const Result on_gpu = Engine(load_on_gpu("data/tiny-qwen3")).embed_tokens(texts);
+    const Result on_cpu = Engine(load("data/tiny-qwen3")).embed_tokens(texts);
+    for (const int text : {0, 1}) CHECK(relative_error(on_gpu.vectors.at(text), on_cpu.vectors.at(text)) < 0.03);
+}
+
 }  // namespace
 }  // namespace qwenrt::test

@@ -83,7 +83,7 @@ class Grammars(ToolCase):
         self.assertRegex(self.cli("--each", "line", "--regex", "yes|no", piped=b"Hello\nHi\n"), r"^((yes|no)\n){2}$")
 
     def test_what_cannot_be_enforced_is_named(self):
-        self.cli("-p", "Hello", "-j", '{"not": {}}', status=1)
+        self.cli("-p", "Hello", "-j", '{"not": {"type": "null"}}', status=1)
         self.assert_says("#/not")
         self.cli("-p", "Hello", "--regex", "a", "--grammar", 'root ::= "a"', status=2)
 

@@ -35,7 +35,7 @@ TEST_CASE("a GGUF length is held against the limit and the file before anything 
 TEST_CASE("the limit on tensors holds over all shards") {
     const TempFolder folder;
     const StoredTensor tensor{.name = "last", .file = std::make_shared<const File>(folder.write("shard", ""))};
-    std::vector<StoredTensor> tensors(65'535);
+    std::vector<StoredTensor> tensors(max_tensors - 1);
     append_tensors({tensor}, tensors);
     check_error([&] { append_tensors({tensor}, tensors); }, ErrorCode::bad_file, {"last", "262144 tensors"});
 }
