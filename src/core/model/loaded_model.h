@@ -33,7 +33,7 @@ struct Block {
 };
 
 // The CPU's leading layers as the second device, a GPU, borrows them for steps with at least `least_rows` prompt rows.
-struct Loan {
+struct StreamedLayers {
     OpWeights weights;
     std::vector<Op> ops;
     int least_rows = 0;
@@ -42,7 +42,7 @@ struct Loan {
 struct Network {
     std::vector<LoadedDevice> devices;  // all with the same `pages` and `max_rows`
     std::vector<Block> blocks;
-    std::optional<Loan> loan;
+    std::optional<StreamedLayers> streamed_layers;
 
     [[nodiscard]] const DeviceShape& head_shape() const { return devices[blocks.back().device].shape; }
     [[nodiscard]] bool uses_gpu() const { return std::ranges::any_of(devices, &LoadedDevice::is_gpu); }

@@ -37,7 +37,8 @@ Transformer::Transformer(const Network& network, int threads) : network_(network
         if (stages_.empty() || stages_.back().device != block.device) stages_.push_back({block.device});
         stages_.back().ops.insert(stages_.back().ops.end(), block.ops.begin(), block.ops.end());
     }
-    if (network.loan) lent_stage_.emplace(*network.loan, stages_.front().ops, *executors_[0], *executors_[1]);
+    if (network.streamed_layers)
+        streamed_stage_.emplace(*network.streamed_layers, stages_.front().ops, *executors_[0], *executors_[1]);
 }
 
 bool Transformer::forward(const Batch& batch, const std::function<bool()>& interrupted) {
@@ -45,8 +46,8 @@ bool Transformer::forward(const Batch& batch, const std::function<bool()>& inter
     std::span<const Block> stages = stages_;
     std::optional<std::span<const float>> residual;
     profiler_.start();
-    if (lent_stage_ && lent_stage_->pays_for(batch)) {
-        residual = lent_stage_->run(batch, monitor);
+    if (streamed_stage_ && streamed_stage_->pays_for(batch)) {
+        residual = streamed_stage_->run(batch, monitor);
         if (!residual) return false;
         stages = stages.subspan(1);
     }

@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "core/model/lending.h"
 #include "core/model/loaded_model.h"
 #include "core/model/profiler.h"
+#include "core/model/prompt_streaming.h"
 
 namespace qwenrt {
 
@@ -36,7 +36,7 @@ private:
     Profiler profiler_;
     std::vector<std::unique_ptr<Executor>> executors_;  // by device
     std::vector<Block> stages_;                         // adjacent blocks on one device, joined
-    std::optional<LentStage> lent_stage_;
+    std::optional<StreamedStage> streamed_stage_;
     Executor* last_ = nullptr;  // that ran
     bool on_gpu_ = false;
 };

@@ -68,7 +68,7 @@ TEST_CASE("experts stay on the CPU, and a GPU takes as much of the rest as fits"
     const Placement placement = plan(32'000, gpu_mib);
     REQUIRE(placement.fits());
     CHECK(placement.gpu_layers() == layers);
-    CHECK(!placement.lends());
+    CHECK(!placement.streams_prompts());
     CHECK(placement.devices.at(1).shape.experts.count == 0);
     CHECK(placement.devices[1].shape.stages == layers + 1);
     CHECK((placement.devices[0].plan.bytes() >> 20) == (167 * 8 + 48 * 325 * 8 + (48 - layers) * 145 - 1) / 8);

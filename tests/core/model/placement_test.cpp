@@ -3,9 +3,9 @@
 
 #include "core/base/platform/host.h"
 #include "core/devices/devices.h"
-#include "core/model/lending.h"
 #include "core/model/models.h"
 #include "core/model/planning/decision.h"
+#include "core/model/prompt_streaming.h"
 
 namespace qwenrt::test {
 namespace {
@@ -71,7 +71,8 @@ TEST_CASE("a GPU keeps room for the CPU's weights, and then takes longer steps")
         }
         const Placement placement = place(model, given, {4096, 4096, batch, gpu_layers});
         REQUIRE(placement.fits());
-        return std::tuple(placement.gpu_layers(), placement.lends(), placement.devices.front().shape.max_rows);
+        return std::tuple(placement.gpu_layers(), placement.streams_prompts(),
+                          placement.devices.front().shape.max_rows);
     };
     CHECK(plan(0) == std::tuple(0, false, 512));
     CHECK(plan(1130) == std::tuple(10, false, 2048));
@@ -99,10 +100,10 @@ TEST_CASE("a slower bus, or more threads, leave longer prompts to the CPU") {
     CHECK(pci_bytes_per_s("0000:01:00.0", root.path()) == 4e9);
     CHECK_FALSE(pci_bytes_per_s("0000:02:00.0", root.path()));
 
-    CHECK(least_lent_rows(TensorType::q4_k, 4, 64e9) == 16);
-    CHECK(least_lent_rows(TensorType::q4_k, 4, std::nullopt) == 21);
-    CHECK(least_lent_rows(TensorType::q4_k, 4, 4e9) == 81);
-    CHECK(least_lent_rows(TensorType::q4_k, 16, 4e9) == 322);
+    CHECK(least_streamed_rows(TensorType::q4_k, 4, 64e9) == 16);
+    CHECK(least_streamed_rows(TensorType::q4_k, 4, std::nullopt) == 21);
+    CHECK(least_streamed_rows(TensorType::q4_k, 4, 4e9) == 81);
+    CHECK(least_streamed_rows(TensorType::q4_k, 16, 4e9) == 322);
 }
 
 TEST_CASE("the context shrinks to 4,096 before a layer leaves the GPU") {

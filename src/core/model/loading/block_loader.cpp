@@ -5,7 +5,7 @@
 
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
-#include "core/model/lending.h"
+#include "core/model/prompt_streaming.h"
 #include "core/model/weights/key_outliers.h"
 
 namespace qwenrt {
@@ -75,11 +75,11 @@ void BlockLoader::load_device(int index) {
     if (head_embeds_ && index == 0) network_.blocks.front().ops = {EmbedOp{device.weights.linears.back().get()}};
 }
 
-void BlockLoader::lend() {
+void BlockLoader::set_up_streaming() {
     const MatrixShape& typical = weights_.blocks[1].linears().front()->parts.front().source.shape;
     const int least_rows =
-        least_lent_rows(typical.type, options_.threads, bus_bytes_per_s(placement_.devices[1].budget.gpu));
-    network_.loan = lend_blocks(network_, least_rows);
+        least_streamed_rows(typical.type, options_.threads, bus_bytes_per_s(placement_.devices[1].budget.gpu));
+    network_.streamed_layers = stream_layers(network_, least_rows);
 }
 
 Op BlockLoader::load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& spec) {

@@ -19,8 +19,8 @@ public:
 
     // Each device once, in any order.
     void load_device(int index);
-    // After them, for a placement that lends.
-    void lend();
+    // After them, for a placement that streams prompts.
+    void set_up_streaming();
     Network finish() { return std::move(network_); }
 
 private:

@@ -108,7 +108,7 @@ private:
             if (plan.budget.is_gpu() && !attempt(plan, true, [&] { check_gpu(plan); })) return false;
             if (!attempt(plan, false, [&] { loader.load_device(index); })) return false;
         }
-        return !placement.lends() || attempt(placement.devices[1], false, [&] { loader.lend(); });
+        return !placement.streams_prompts() || attempt(placement.devices[1], false, [&] { loader.set_up_streaming(); });
     }
 
     // False if a GPU failed. Its budget has then changed.

@@ -106,8 +106,8 @@ std::string sharing_text(const Placement& placement) {
     if (first.shape.experts.count > 0) return "experts do not run on a GPU yet";
     if (first.shape.layers == 0) return "";
     const std::string& gpu = placement.devices[1].budget.name;
-    return placement.lends() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
-                             : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
+    return placement.streams_prompts() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
+                                       : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
 }
 
 // Nothing for the default.
@@ -156,7 +156,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     plan.cache_tokens = placement.cache_tokens;
     plan.batch = placement.devices.front().shape.max_rows;
     plan.parallel = std::min(options.parallel, plan.batch);
-    plan.streams_prompts = placement.lends();
+    plan.streams_prompts = placement.streams_prompts();
     for (const PlacedDevice& device : placement.devices) {
         plan.devices.push_back(device.plan);
         append(plan.summary, device_text(device, config, options));

@@ -20,7 +20,7 @@ std::uint64_t weight_bytes(const BlockSizes& block, const Budget& device) {
     return bytes;
 }
 
-std::uint64_t largest_lent_linear(const ModelSizes& model, const Budget& cpu, const Budget& gpu) {
+std::uint64_t largest_streamed_linear(const ModelSizes& model, const Budget& cpu, const Budget& gpu) {
     std::uint64_t largest = 0;
     for (const BlockSizes& block : std::span(model.blocks).subspan(1, model.blocks.size() - 2)) {
         for (const std::vector<MatrixShape>& parts : block.linears) {
@@ -92,7 +92,8 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
         }
         device->plan.weight_bytes += weight_bytes(block, budget);
     }
-    if (assignment.lends) devices[1].shape.borrowed_bytes = largest_lent_linear(model, cpu, devices[1].budget);
+    if (assignment.streams_prompts)
+        devices[1].shape.borrowed_bytes = largest_streamed_linear(model, cpu, devices[1].budget);
 
     std::uint64_t pinned_bytes = 0;
     for (auto& [budget, shape, plan] : devices) {

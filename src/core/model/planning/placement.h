@@ -68,7 +68,7 @@ struct Assignment {
     std::vector<const Budget*> devices;  // by block
     int cache_tokens = 0;
     int batch = 0;
-    bool lends = false;
+    bool streams_prompts = false;
 };
 
 struct PlacedDevice {
@@ -88,7 +88,7 @@ struct Placement {
     [[nodiscard]] bool fits() const;
     [[nodiscard]] int gpu_layers() const;
     // Whether the second device, a GPU, has room to run prompts through the CPU's leading blocks.
-    [[nodiscard]] bool lends() const { return devices.size() > 1 && devices[1].shape.borrowed_bytes > 0; }
+    [[nodiscard]] bool streams_prompts() const { return devices.size() > 1 && devices[1].shape.borrowed_bytes > 0; }
 };
 
 // Counts each device's bytes.

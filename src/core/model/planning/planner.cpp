@@ -22,7 +22,7 @@ struct Choice {
     Counts counts;
     int cache_tokens;
     int batch;
-    bool lends = false;
+    bool streams_prompts = false;
     bool untied_embedding_on_gpu = false;
 };
 
@@ -32,12 +32,12 @@ public:
         : model_(model), budgets_(budgets), request_(request), layers_(model.shape.layers) {}
 
     [[nodiscard]] Placement place() const {
-        Choice choice = with_lending(least_with(choose_counts()));
+        Choice choice = with_streaming(least_with(choose_counts()));
         const int gpu_layers = sum(choice.counts);
         if (!lay_out(choice).fits()) return lay_out(choice);
         const bool gpus_are_full = is_automatic() && gpu_layers > 0 && gpu_layers < layers_;
         if (!gpus_are_full) choice.cache_tokens = largest_cache(choice, request_.most_tokens);
-        if (request_.batch == ModelOptions::automatic && (gpu_layers == layers_ || choice.lends))
+        if (request_.batch == ModelOptions::automatic && (gpu_layers == layers_ || choice.streams_prompts))
             choice.batch = largest_batch(choice);
         // A step reads one row of it, so it comes last. On the GPU, it spares each step a turn of the CPU.
         choice.untied_embedding_on_gpu = true;
@@ -59,10 +59,10 @@ private:
     }
 
     // Fast prompts are worth the layer or two that their room costs, but not the GPUs' last one.
-    [[nodiscard]] Choice with_lending(const Choice& plain) const {
+    [[nodiscard]] Choice with_streaming(const Choice& plain) const {
         if (has_experts()) return plain;
         Choice choice = plain;
-        choice.lends = true;
+        choice.streams_prompts = true;
         while (sum(choice.counts) > 0 && sum(plain.counts) < layers_) {
             if (lay_out(choice).fits()) return choice;
             if (!is_automatic()) break;
@@ -145,7 +145,8 @@ private:
     }
 
     [[nodiscard]] Placement lay_out(const Choice& choice) const {
-        Assignment assignment{.cache_tokens = choice.cache_tokens, .batch = choice.batch, .lends = choice.lends};
+        Assignment assignment{
+            .cache_tokens = choice.cache_tokens, .batch = choice.batch, .streams_prompts = choice.streams_prompts};
         for (const BlockSizes& block : model_.blocks) assignment.devices.push_back(&device_of(block, choice));
         return qwenrt::lay_out(model_, budgets_.cpu, request_, assignment);
     }

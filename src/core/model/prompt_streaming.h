@@ -11,16 +11,16 @@ namespace qwenrt {
 
 // The prompt rows from which the CPU takes longer to multiply by a weight than the bus takes to carry it. It goes by
 // what both are rated for: were it timed, a run on a GPU would not repeat exactly.
-int least_lent_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s);
+int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s);
 
-// Lends the first device's layers to the second.
-Loan lend_blocks(const Network& network, int least_rows);
+// The second device borrows the first one's layers.
+StreamedLayers stream_layers(const Network& network, int least_rows);
 
 // Takes the place of a step's first stage.
-class LentStage {
+class StreamedStage {
 public:
     // `own_ops` are that stage's: the embedding, then the layers.
-    LentStage(const Loan& loan, std::span<const Op> own_ops, Executor& cpu, Executor& gpu);
+    StreamedStage(const StreamedLayers& layers, std::span<const Op> own_ops, Executor& cpu, Executor& gpu);
 
     [[nodiscard]] bool pays_for(const Batch& batch) const;
     // The residual of all rows, or nothing if the monitor stopped the work. Both executors need a new begin_step().
@@ -30,7 +30,7 @@ private:
     bool run_and_keep(Executor& executor, std::span<const Op> ops, StepMonitor& monitor);
 
     std::span<const Op> own_ops_;
-    std::vector<Op> lent_ops_;
+    std::vector<Op> streamed_ops_;
     int least_rows_;
     Executor& cpu_;
     Executor& gpu_;

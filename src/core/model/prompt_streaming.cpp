@@ -1,4 +1,4 @@
-#include "core/model/lending.h"
+#include "core/model/prompt_streaming.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,7 +23,7 @@ Batch rows_of_kind(const Batch& batch, RowKind kind) {
 
 }  // namespace
 
-int least_lent_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s) {
+int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s) {
     constexpr double usual_bus = 16e9;  // a laptop's: eight lanes of PCI Express 4
     constexpr double bus_efficiency = 0.7;
     // Fewer take the CPU little longer than reading the weights, which no bus beats.
@@ -35,10 +35,10 @@ int least_lent_rows(TensorType type, int threads, std::optional<double> bus_byte
     return std::max(fewest, static_cast<int>(std::ceil(weights_per_s / carried_per_s)));
 }
 
-Loan lend_blocks(const Network& network, int least_rows) {
+StreamedLayers stream_layers(const Network& network, int least_rows) {
     Backend& gpu = *network.devices[1].backend;
-    Loan loan{.least_rows = least_rows};
-    auto& [linears, attentions] = loan.weights;
+    StreamedLayers layers{.least_rows = least_rows};
+    auto& [linears, attentions] = layers.weights;
     for (auto block = network.blocks.begin() + 1; block->device == 0; ++block) {
         for (Op op : block->ops) {
             if (auto* linear = std::get_if<LinearOp>(&op)) {
@@ -48,26 +48,26 @@ Loan lend_blocks(const Network& network, int least_rows) {
                 const AttentionSource& source = static_cast<const HostAttention&>(*attention->weights).source;
                 attention->weights = attentions.emplace_back(gpu.load_attention(source)).get();
             }
-            loan.ops.push_back(op);
+            layers.ops.push_back(op);
         }
     }
-    return loan;
+    return layers;
 }
 
-LentStage::LentStage(const Loan& loan, std::span<const Op> own_ops, Executor& cpu, Executor& gpu)
-    : own_ops_(own_ops), lent_ops_(loan.ops), least_rows_(loan.least_rows), cpu_(cpu), gpu_(gpu) {
-    for (Op& op : lent_ops_) {
+StreamedStage::StreamedStage(const StreamedLayers& layers, std::span<const Op> own_ops, Executor& cpu, Executor& gpu)
+    : own_ops_(own_ops), streamed_ops_(layers.ops), least_rows_(layers.least_rows), cpu_(cpu), gpu_(gpu) {
+    for (Op& op : streamed_ops_) {
         if (auto* attention = std::get_if<AttentionOp>(&op)) attention->borrowed_cache = cpu.host_cache();
     }
 }
 
-bool LentStage::pays_for(const Batch& batch) const {
+bool StreamedStage::pays_for(const Batch& batch) const {
     const auto prompt = std::ranges::find(batch.segments, RowKind::prompt, &Segment::kind);
     return prompt != batch.segments.end() && batch.rows() - prompt->first_row >= least_rows_;
 }
 
 // Decode rows stay on the CPU, or a neighbour's prompt would change their bits.
-std::optional<std::span<const float>> LentStage::run(const Batch& batch, StepMonitor& monitor) {
+std::optional<std::span<const float>> StreamedStage::run(const Batch& batch, StepMonitor& monitor) {
     residual_.clear();
     const Batch decoding = rows_of_kind(batch, RowKind::decode);
     if (decoding.rows() > 0) {
@@ -79,11 +79,11 @@ std::optional<std::span<const float>> LentStage::run(const Batch& batch, StepMon
     cpu_.run(own_ops_.first(1), monitor);
     gpu_.begin_step(prompts);
     gpu_.write(Buffer::residual, cpu_.read(Buffer::residual));
-    if (!run_and_keep(gpu_, lent_ops_, monitor)) return std::nullopt;
+    if (!run_and_keep(gpu_, streamed_ops_, monitor)) return std::nullopt;
     return residual_;
 }
 
-bool LentStage::run_and_keep(Executor& executor, std::span<const Op> ops, StepMonitor& monitor) {
+bool StreamedStage::run_and_keep(Executor& executor, std::span<const Op> ops, StepMonitor& monitor) {
     if (!executor.run(ops, monitor)) return false;
     const std::span<const float> rows = executor.read(Buffer::residual);
     residual_.insert(residual_.end(), rows.begin(), rows.end());
