@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -79,6 +80,8 @@ public:
     /// invalid_argument for `on_prefill`, which updates replace. Any other bad option is the result's error.
     [[nodiscard]] Stream submit(std::vector<Token> prompt, const GenerateOptions& options = {},
                                 StreamOptions stream = {});
+    /// Throws what submit() would for this prompt, so that several can be checked before any runs.
+    void check_prompt(std::span<const Token> prompt) const;
 
     /// As Engine's calls of these names, with the result as the only update. The checks and the tokenizer run on the
     /// calling thread, and throw there. The options may hold no callback. Other requests take turns with the texts.

@@ -56,7 +56,8 @@ public:
     [[nodiscard]] std::vector<Token> encode(const std::vector<Message>& messages,
                                             const ChatOptions& options = {}) const;
     /// Whether the template shows the model its tools, and has it call them in <tool_call> blocks, as JSON or XML.
-    [[nodiscard]] bool supports_tools() const;
+    /// Of `options`, only the template's variables count.
+    [[nodiscard]] bool supports_tools(const ChatOptions& options = {}) const;
 
     [[nodiscard]] const Impl& impl() const { return *impl_; }
 

@@ -81,6 +81,9 @@ struct GenerateOptions {
     int min_indent = 0;
     /// Likewise: end at the first line end that comes this long after the first token. 0 is no limit.
     int soft_limit_ms = 0;
+    /// For choices without `cache_prompt`: requests that point to the same object, of any type, share a cache of their
+    /// own until that object is destroyed.
+    std::shared_ptr<const void> cache_group = {};
 };
 
 struct TokenLogprob {

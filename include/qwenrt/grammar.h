@@ -1,6 +1,7 @@
 // Structured output: answers that keep to a JSON schema, a grammar or a regular expression, and valid tool calls.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,6 +34,9 @@ struct GrammarOptions {
 
     /// For requests of several users. Only those with the same salt share compiled grammars.
     std::optional<std::string> cache_salt = {};
+    /// Called often while the grammar compiles, with the processor time so far, and never for one that is cached. It
+    /// may wait, or throw to end the work.
+    std::function<void(double seconds)> on_progress = {};
 };
 
 /// What an answer may be, for one vocabulary. Immutable, cheap to copy, and safe to use from several threads.

@@ -75,11 +75,31 @@ void check_size(const std::vector<Message>& messages, const ChatOptions& options
     }
 }
 
+// For a trial with another conversation. A template may fail without its variables.
+ChatOptions only_variables(const ChatOptions& options) {
+    return {.enable_thinking = options.enable_thinking,
+            .variables = options.variables,
+            .reasoning_effort = options.reasoning_effort};
+}
+
+// Templates that read the effort each know their own words for it.
+Text drop_unknown_effort(const ChatOptions& options, const auto& render) {
+    try {
+        return render(options);
+    } catch (const Error& error) {
+        if (!options.reasoning_effort || error.code() != ErrorCode::chat_template) throw;
+    }
+    ChatOptions effortless = options;
+    effortless.reasoning_effort.reset();
+    return render(effortless);
+}
+
 // The first of `roles` whose message the template leaves out. None either where it refuses them.
-std::optional<std::string> dropped_role(const ChatTemplate::Impl& chat, const std::vector<std::string>& roles) try {
+std::optional<std::string> dropped_role(const ChatTemplate::Impl& chat, const std::vector<std::string>& roles,
+                                        const ChatOptions& options) try {
     std::vector<Message> messages{{"user", "?"}};
     for (const std::string& role : roles) messages.push_back({role, fmt::format("sample_{}_content", messages.size())});
-    const Text prompt = render_with(chat, messages, {}, ArgumentForm::object);
+    const Text prompt = render_with(chat, messages, only_variables(options), ArgumentForm::object);
     std::size_t offset = 0;
     for (const Message& message : std::span(messages).subspan(1)) {
         if ((offset = prompt.bytes().find(message.content, offset)) == std::string::npos) return message.role;
@@ -90,13 +110,13 @@ std::optional<std::string> dropped_role(const ChatTemplate::Impl& chat, const st
 }
 
 // Some templates take any role. Others pass over one that they do not know, such as "User", without a word.
-void check_roles(const ChatTemplate::Impl& chat, const std::vector<Message>& messages) {
+void check_roles(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
     std::set<std::string> unusual;
     for (const Message& message : messages) unusual.insert(message.role);
     for (const char* role : {"system", "user", "assistant", "tool"}) unusual.erase(role);
     if (unusual.empty()) return;
-    const auto role = dropped_role(chat, {unusual.begin(), unusual.end()});
-    if (role && !dropped_role(chat, std::vector<std::string>(unusual.size(), "user"))) {
+    const auto role = dropped_role(chat, {unusual.begin(), unusual.end()}, options);
+    if (role && !dropped_role(chat, std::vector<std::string>(unusual.size(), "user"), options)) {
         fail(ErrorCode::invalid_argument,
              "the chat template of {} leaves out a message with the role {}; use system, user, assistant or tool",
              chat.source, excerpt(*role));
@@ -143,20 +163,11 @@ Text render_unfinished(const ChatTemplate::Impl& chat, std::vector<Message> mess
 Text render_prompt(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
     if (messages.empty()) fail(ErrorCode::invalid_argument, "the conversation has no messages");
     check_size(messages, options);
-    check_roles(chat, messages);
-    const auto render = [&](const ChatOptions& with) {
+    return drop_unknown_effort(options, [&](const ChatOptions& with) {
+        check_roles(chat, messages, with);
         return with.continue_final_message ? render_unfinished(chat, messages, with)
                                            : render_turns(chat, messages, with);
-    };
-    try {
-        return render(options);
-    } catch (const Error& error) {
-        if (!options.reasoning_effort || error.code() != ErrorCode::chat_template) throw;
-    }
-    // Templates that read the effort each know their own words for it.
-    ChatOptions effortless = options;
-    effortless.reasoning_effort.reset();
-    return render(effortless);
+    });
 }
 
 }  // namespace
@@ -173,11 +184,15 @@ std::vector<Token> ChatTemplate::encode(const std::vector<Message>& messages, co
     });
 }
 
-bool ChatTemplate::supports_tools() const {
+bool ChatTemplate::supports_tools(const ChatOptions& options) const {
     const char* tool = R"({"type": "function", "function": {"name": "sample_tool", "description": "?", "parameters":
         {"type": "object", "properties": {"x": {"type": "string", "description": "?"}}, "required": ["x"]}}})";
     return at_boundary({"try the chat template"}, [&] {
-        const Text prompt = render_with(*impl_, {{"user", "?"}}, {.tools = {tool}}, ArgumentForm::object);
+        ChatOptions trial = only_variables(options);
+        trial.tools = {tool};
+        const Text prompt = drop_unknown_effort(trial, [&](const ChatOptions& with) {
+            return render_with(*impl_, {{"user", "?"}}, with, ArgumentForm::object);
+        });
         const auto shows = [&](std::string_view text) { return prompt.bytes().find(text) != std::string_view::npos; };
         return shows("sample_tool") && shows("<tool_call>");
     });

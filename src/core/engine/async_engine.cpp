@@ -225,12 +225,18 @@ Stream AsyncEngine::chat(const std::vector<Message>& messages, const GenerateOpt
 
 Stream AsyncEngine::submit(std::vector<Token> prompt, const GenerateOptions& options, StreamOptions stream) {
     return at_boundary(serve_streams, [&] {
-        check_tokens(model(), prompt);
-        check_room_for_answer(model(), prompt);
+        check_prompt(prompt);
         if (options.on_prefill) {
             fail(ErrorCode::invalid_argument, "an AsyncEngine does not call on_prefill; read Update::prefill instead");
         }
         return impl_->enqueue({std::move(prompt), options}, std::move(stream));
+    });
+}
+
+void AsyncEngine::check_prompt(std::span<const Token> prompt) const {
+    at_boundary(serve_streams, [&] {
+        check_tokens(model(), prompt);
+        check_room_for_answer(model(), prompt);
     });
 }
 

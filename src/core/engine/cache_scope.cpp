@@ -7,7 +7,7 @@ namespace qwenrt {
 
 CacheScope CacheScope::of(const GenerateOptions& options) {
     return {options.cache_salt ? std::make_shared<const std::string>(*options.cache_salt) : nullptr,
-            options.cache_prompt};
+            options.cache_prompt, options.cache_prompt ? nullptr : options.cache_group};
 }
 
 std::vector<int> message_boundaries(const Tokenizer& tokenizer, std::span<const Token> tokens) {

@@ -16,10 +16,14 @@ struct CacheScope {
     // may depend on how much of a message two of them have in common.
     std::shared_ptr<const std::string> salt;
     bool is_cached = true;
+    // Sequences that are not cached still share with their group, while that lasts.
+    std::weak_ptr<const void> group = {};
 
     static CacheScope of(const GenerateOptions& options);
 
+    [[nodiscard]] bool keeps_pages() const { return is_cached || !group.expired(); }
     [[nodiscard]] bool shares_with(const CacheScope& other) const {
+        if (const auto own = group.lock()) return own == other.group.lock();
         return is_cached && other.is_cached && (salt && other.salt ? *salt == *other.salt : salt == other.salt);
     }
 };

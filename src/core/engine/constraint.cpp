@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/backend/row_query.h"
+#include "core/text/grammar/store.h"
 #include "core/text/reasoning_splitter.h"
 
 namespace qwenrt {
@@ -10,20 +11,21 @@ namespace qwenrt {
 Constraint::Constraint(const Grammar& grammar, const Model& model, std::span<const Token> end_tokens, Phase first)
     : tokenizer_(model.tokenizer()),
       matcher_(grammar, tokenizer_, model.info().vocabulary_rows, end_tokens),
-      phase_(first) {
+      phase_(first),
+      is_free_text_(grammar.impl().is_free_text) {
     const std::optional<Token> tag = tokenizer_.find(think_open);
-    if (first == Phase::opening && tag && *tag < model.info().vocabulary_rows) free_tokens_ = {*tag};
+    if (first == Phase::opening && tag && *tag < model.info().vocabulary_rows) preamble_ = {*tag};
     find_forced_tokens();
 }
 
 bool Constraint::take(Token token) {
     if (phase_ == Phase::reasoning) return false;
-    if (!free_tokens_.empty() && token == free_tokens_.front()) {
-        free_tokens_.pop_front();
+    if (!preamble_.empty() && token == preamble_.front()) {
+        preamble_.pop_front();
         if (phase_ == Phase::opening) phase_ = Phase::reasoning;
         return false;
     }
-    free_tokens_.clear();
+    preamble_.clear();
     phase_ = Phase::answer;
     return advance(token);
 }
@@ -31,7 +33,7 @@ bool Constraint::take(Token token) {
 void Constraint::end_reasoning(bool separated) {
     phase_ = Phase::separator;
     const std::vector<Token> line = tokenizer_.encode(separated ? "" : "\n\n");
-    free_tokens_.assign(line.begin(), line.end());
+    preamble_.assign(line.begin(), line.end());
 }
 
 bool Constraint::advance(Token token) {
@@ -64,7 +66,7 @@ int Constraint::walk(std::span<const Token> tokens, const Visit& visit) {
 
 void Constraint::revise(std::vector<Token>& draft, int most) {
     if (phase_ == Phase::reasoning) return;
-    if (!free_tokens_.empty()) return draft.clear();
+    if (!preamble_.empty()) return draft.clear();
     if (!forced_.empty() && (forces_next() || draft.empty())) {
         draft.assign(forced_.begin(), forced_.begin() + std::min<std::ptrdiff_t>(most, std::ssize(forced_)));
     } else {
@@ -84,7 +86,7 @@ std::span<const std::uint32_t> Constraint::mask(int row) const {
 void Constraint::fill_masks(std::span<const Token> draft) {
     if (masks_.empty()) return;
     fill_mask(0);
-    if (!free_tokens_.empty()) add_token(masks_, free_tokens_.front());
+    if (!preamble_.empty()) add_token(masks_, preamble_.front());
     walk(draft, [&](int row) { fill_mask(row); });
 }
 

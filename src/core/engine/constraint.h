@@ -28,6 +28,8 @@ public:
     Constraint(const Grammar& grammar, const Model& model, std::span<const Token> end_tokens, Phase first);
 
     [[nodiscard]] Phase phase() const { return phase_; }
+    // Whether whitespace at this point only sets the answer off from the reasoning, as it does without a grammar.
+    [[nodiscard]] bool space_is_separator() const { return is_free_text_ && phase_ == Phase::separator; }
     // Follows a sampled token that is no end token. True if it belongs to the answer.
     bool take(Token token);
     // `separated` says that the empty line has been written too.
@@ -54,8 +56,9 @@ private:
     const Tokenizer& tokenizer_;
     GrammarMatcher matcher_;
     Phase phase_;
+    bool is_free_text_;
     std::deque<Token> forced_;
-    std::deque<Token> free_tokens_;  // what may come in place of the answer, in order: the tag, or the empty line
+    std::deque<Token> preamble_;  // what may come in place of the answer, in order: the tag, or the empty line
     std::vector<std::uint32_t> masks_;
 };
 

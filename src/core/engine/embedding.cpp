@@ -45,18 +45,22 @@ void Embedding::deliver() {
 }
 
 void Embedding::start_parts() {
+    constexpr int most_held_tokens = 1 << 18;  // a cached lead takes no rows, but each part has a copy
     const DeviceShape& shape = model_.impl().network.head_shape();
     int running = 0;
     int rows = 0;
+    int held_tokens = 0;
     const auto count = [&](const Part& part) {
         const int cached = inputs_.scope.is_cached ? inputs_.shared_tokens : 0;
         rows += part.size() - std::max(part.computed, cached);
+        held_tokens += part.size();
         ++running;
     };
     for (const Part& part : parts_) {
         if (!part.has_left) count(part);
     }
-    while (started_ < std::ssize(inputs_.prompts) && rows < shape.max_rows && running < shape.max_outputs) {
+    while (started_ < std::ssize(inputs_.prompts) && rows < shape.max_rows && running < shape.max_outputs &&
+           held_tokens < most_held_tokens) {
         Part& part = parts_.emplace_back(*this, started_++);
         part.enter(*scheduler_);
         count(part);
@@ -64,7 +68,7 @@ void Embedding::start_parts() {
 }
 
 Embedding::Part::Part(Embedding& owner, int place)
-    : Task(owner.model_, std::move(owner.inputs_.prompts[place])), index(place), owner_(owner) {
+    : Task(owner.model_, owner.inputs_.take_prompt(place)), index(place), owner_(owner) {
     id = owner.id;
     is_part = true;
     scope = owner.inputs_.scope;

@@ -71,7 +71,8 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
       on_piece_(std::move(on_piece)),
       on_prefill_(options.on_prefill),
       reasoning_budget_(options.reasoning_budget),
-      logprobs_(options.logprobs) {
+      logprobs_(options.logprobs),
+      cache_group_(options.cache_group) {
     check_room_for_answer(model, tokens);
     const int room = model.plan().context - size();
     check_count("max_tokens", options.max_tokens);
@@ -193,7 +194,10 @@ void Generation::accept(ScoredToken token, bool was_speculated) {
     }
     if (was_speculated) ++result_.speculated_tokens;
     if (output_.in_reasoning()) ++result_.reasoning_tokens;
-    if (constraint_ && constraint_->take(token.token)) output_.begin_answer();
+    if (constraint_) {
+        const bool trimmed = constraint_->space_is_separator();
+        if (constraint_->take(token.token)) output_.begin_answer(trimmed);
+    }
     append(std::move(token));
     if (constraint_ && !is_constrained() && !output_.in_reasoning()) constraint_->end_reasoning(/*separated=*/false);
     if (reasoning_budget_ && result_.reasoning_tokens >= *reasoning_budget_ && output_.in_reasoning())

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -61,6 +62,7 @@ private:
     int max_size_ = 0;  // tokens, with the prompt
     std::optional<int> reasoning_budget_;
     std::optional<int> logprobs_;
+    std::shared_ptr<const void> cache_group_;  // so that it lasts while this has pages
     Clock::time_point submitted_ = Clock::now();
     Rate prefill_;
     Rate decode_;

@@ -99,10 +99,11 @@ void PageTable::release(Sequence& sequence) noexcept {
         const Page page = sequence.pages.back();
         if (--nodes_[page].users > 0) continue;
         shorten(page, sequence.kept_tokens - (static_cast<int>(sequence.pages.size()) - 1) * page_tokens);
-        if (!sequence.scope.is_cached || nodes_[page].tokens.empty() || merge_into_sibling(page)) {
+        if (!sequence.scope.keeps_pages() || nodes_[page].tokens.empty() || merge_into_sibling(page)) {
             discard(page, used_);
         } else {
             nodes_[page].released_at = releases_;
+            may_hold_groups_ = may_hold_groups_ || !sequence.scope.is_cached;
             idle_.splice(idle_.end(), used_, nodes_[page].entry);
         }
     }
@@ -111,6 +112,20 @@ void PageTable::release(Sequence& sequence) noexcept {
 
 void PageTable::clear() noexcept {
     while (!idle_.empty()) discard(idle_.front(), idle_);
+}
+
+void PageTable::clear_ended_groups() noexcept {
+    if (!std::exchange(may_hold_groups_, false)) return;
+    for (auto entry = idle_.begin(); entry != idle_.end();) {
+        const Page page = *entry++;
+        const Node& node = nodes_[page];
+        // Another thread may end a group between a page and its parent.
+        if (!node.scope.keeps_pages() && node.children.empty()) {
+            discard(page, idle_);
+        } else if (!node.scope.is_cached) {
+            may_hold_groups_ = true;
+        }
+    }
 }
 
 // The longest prefix that the sequence may take, if the page at position `start` matches it up to `equal`.
@@ -164,7 +179,7 @@ void PageTable::provide_free_page() {
     } else {
         const Node& oldest = nodes_[idle_.front()];
         const std::size_t hash = hash_of(oldest.tokens, oldest.scope);
-        ghosts_[hash % ghosts_.size()] = hash;
+        if (oldest.scope.is_cached) ghosts_[hash % ghosts_.size()] = hash;
         discard(idle_.front(), idle_);
     }
 }

@@ -43,6 +43,8 @@ public:
     void release(Sequence& sequence) noexcept;
     // Forgets the pages that nobody uses.
     void clear() noexcept;
+    // Forgets those of the groups that have ended.
+    void clear_ended_groups() noexcept;
 
     [[nodiscard]] int in_use() const { return static_cast<int>(used_.size()); }
     // The pages that were ever handed out, which are those that a CPU backend has committed memory to.
@@ -82,8 +84,9 @@ private:
     std::vector<Node> nodes_;        // by page
     std::vector<Page> first_pages_;  // the root's children
     std::list<Page> used_;
-    std::list<Page> idle_;  // least recently used first, so a child always before its parent
-    std::list<Page> free_;  // touched, and holding nothing
+    std::list<Page> idle_;          // least recently used first, so a child always before its parent
+    std::list<Page> free_;          // touched, and holding nothing
+    bool may_hold_groups_ = false;  // in `idle_`
     int peak_in_use_ = 0;
     std::uint64_t releases_ = 0;       // of sequences that left pages in the cache
     std::vector<std::size_t> ghosts_;  // hashes of recently evicted pages, indexed by themselves

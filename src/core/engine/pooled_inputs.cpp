@@ -6,6 +6,7 @@
 #include "core/base/fail.h"
 #include "core/base/utf8.h"
 #include "core/engine/prompt.h"
+#include "core/engine/sequence.h"
 #include "core/formats/pooling.h"
 #include "core/model/loaded_model.h"
 
@@ -33,7 +34,7 @@ std::string next_name(const PooledInputs& inputs, std::size_t count) {
     return fmt::format("{} {} of {}", inputs.noun, inputs.prompts.size() + 1, count);
 }
 
-void add_prompt(const Model& model, std::vector<Token> prompt, std::string_view name, PooledInputs& inputs) {
+void add_prompt(const Model& model, std::span<const Token> prompt, std::string_view name, PooledInputs& inputs) {
     if (prompt.empty()) fail(ErrorCode::invalid_argument, "{} is empty; it needs at least one token", name);
     check_tokens(model, prompt);
     if (std::ssize(prompt) > model.plan().context) {
@@ -45,7 +46,8 @@ void add_prompt(const Model& model, std::vector<Token> prompt, std::string_view 
         fail(ErrorCode::invalid_argument, "{} passes the limit of {} tokens in one call; split them", name,
              max_pooled_tokens);
     }
-    inputs.prompts.push_back(std::move(prompt));
+    const int lead_tokens = common_prefix(prompt, inputs.lead);
+    inputs.prompts.push_back({lead_tokens, {prompt.begin() + lead_tokens, prompt.end()}});
 }
 
 // The template's own tokens go around `lead` and a text, which are tokenized together and never hold a control token.
@@ -68,7 +70,7 @@ void add_texts(const Model& model, const Frame& frame, std::string_view separato
         require_utf8(text, name);
         std::vector<Token> prompt = frame.start(model.tokenizer(), fmt::format("{}{}", separator, text));
         prompt.insert(prompt.end(), frame.closing.begin(), frame.closing.end());
-        add_prompt(model, std::move(prompt), name, inputs);
+        add_prompt(model, prompt, name, inputs);
     }
 }
 
@@ -76,7 +78,8 @@ void add_texts(const Model& model, const Frame& frame, std::string_view separato
 // only those who have all of it meet in the cache, and a hit there tells nothing of a part.
 void share_lead(const Model& model, const Frame& frame, const auto& options, PooledInputs& inputs) {
     inputs.scope.is_cached = options.cache_prompt;
-    inputs.shared_tokens = static_cast<int>(frame.start(model.tokenizer(), "").size());
+    inputs.lead = frame.start(model.tokenizer(), "");
+    inputs.shared_tokens = static_cast<int>(inputs.lead.size());
     if (!options.cache_salt) return;
     inputs.scope.salt =
         std::make_shared<const std::string>(fmt::format("{}:{}{}", frame.lead.size(), frame.lead, *options.cache_salt));
@@ -102,6 +105,12 @@ PooledInputs start_embedding(const Model& model, const EmbedOptions& options) {
 
 }  // namespace
 
+std::vector<Token> PooledInputs::take_prompt(int index) {
+    std::vector<Token> prompt = std::move(prompts[index].rest);
+    prompt.insert(prompt.begin(), lead.begin(), lead.begin() + prompts[index].lead_tokens);
+    return prompt;
+}
+
 PooledInputs texts_to_embed(const Model& model, std::span<const std::string> texts, const EmbedOptions& options) {
     PooledInputs inputs = start_embedding(model, options);
     Frame frame{.opening = model.tokenizer().encode("", {.add_bos = true})};
@@ -120,7 +129,8 @@ PooledInputs texts_to_embed(const Model& model, std::span<const std::string> tex
 PooledInputs tokens_to_embed(const Model& model, std::vector<std::vector<Token>> texts, const EmbedOptions& options) {
     PooledInputs inputs = start_embedding(model, options);
     if (options.instruction) fail(ErrorCode::invalid_argument, "tokens are embedded as they are, with no instruction");
-    for (std::vector<Token>& text : texts) add_prompt(model, std::move(text), next_name(inputs, texts.size()), inputs);
+    for (std::vector<Token>& text : texts)
+        add_prompt(model, std::exchange(text, {}), next_name(inputs, texts.size()), inputs);
     return inputs;
 }
 

@@ -13,8 +13,15 @@
 namespace qwenrt {
 
 struct PooledInputs {
-    std::string_view noun;  // for one of them, in messages
-    std::vector<std::vector<Token>> prompts = {};
+    // The first `lead_tokens` of the lead, and then `rest`.
+    struct Prompt {
+        int lead_tokens = 0;
+        std::vector<Token> rest;
+    };
+
+    std::string_view noun;         // for one of them, in messages
+    std::vector<Token> lead = {};  // kept once, since it may be far longer than the texts
+    std::vector<Prompt> prompts = {};
     int tokens = 0;  // of them all
     CacheScope scope = {.is_cached = false};
     int shared_tokens = 0;  // at the start of every prompt
@@ -22,6 +29,9 @@ struct PooledInputs {
     std::function<std::vector<float>(std::span<const float> hidden)> read_out = {};
     // Hands them to the caller, or puts them in the result.
     std::function<void(int index, std::vector<float> values, Result& result)> keep = {};
+
+    // Once for each.
+    std::vector<Token> take_prompt(int index);
 };
 
 // `model` must outlive what these return. They throw invalid_argument, unsupported or context_full.

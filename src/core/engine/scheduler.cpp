@@ -52,6 +52,7 @@ void Scheduler::remove(Sequence& sequence) noexcept {
 }
 
 std::vector<Scheduler::Chunk> Scheduler::next_step() {
+    pages_.clear_ended_groups();
     grow_running();
     admit();
     std::vector<Chunk> chunks;
@@ -87,9 +88,16 @@ void Scheduler::preempt_youngest() {
     pages_.release(*youngest);
 }
 
+// Parts need no slot. They are bounded only by what a step can hold, so that short ones fill it.
 void Scheduler::admit() {
-    for (auto entry = waiting_.begin(); entry != waiting_.end() && has_place_for(**entry);) {
+    const int most_running = std::min(limits_.outputs, ModelOptions::max_parallel);
+    auto free_slots = limits_.sequences - std::ranges::count(running_, false, &Sequence::is_part);
+    for (auto entry = waiting_.begin(); entry != waiting_.end() && std::ssize(running_) < most_running;) {
         Sequence& sequence = **entry;
+        if (!sequence.is_part && free_slots <= 0) {
+            ++entry;
+            continue;
+        }
         const PageTable::Match match = pages_.find(sequence, sequence.first_output());
         if (is_being_computed(sequence, match.tokens)) {
             ++entry;
@@ -100,13 +108,8 @@ void Scheduler::admit() {
         insert_by_arrival(running_, &sequence);
         entry = waiting_.erase(entry);
         pages_.attach(sequence, match);
+        if (!sequence.is_part) --free_slots;
     }
-}
-
-// Parts are bounded only by what a step can hold, so that short ones fill it.
-bool Scheduler::has_place_for(const Sequence& sequence) const {
-    return std::ssize(running_) < std::min(limits_.outputs, ModelOptions::max_parallel) &&
-           (sequence.is_part || std::ranges::count(running_, false, &Sequence::is_part) < limits_.sequences);
 }
 
 // Whether a running sequence is about to cache notably more that this one may reuse. A wait can be timed, so it follows

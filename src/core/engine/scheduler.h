@@ -10,9 +10,9 @@
 
 namespace qwenrt {
 
-// Sequences start in order of arrival, but pass one that waits for a prefix. Every step advances each decoding
-// sequence, and fills its other rows with prompts. When the pages run out, the youngest sequence gives up its own and
-// waits to be computed again.
+// Sequences start in order of arrival, but pass one that waits for a prefix or a slot. Every step advances each
+// decoding sequence, and fills its other rows with prompts. When the pages run out, the youngest sequence gives up its
+// own and waits to be computed again.
 class Scheduler {
 public:
     // The next `rows` pending tokens of a sequence.
@@ -44,7 +44,6 @@ private:
     void grow_running();
     void preempt_youngest();
     void admit();
-    [[nodiscard]] bool has_place_for(const Sequence& sequence) const;
     [[nodiscard]] bool is_being_computed(const Sequence& sequence, int cached) const;
 
     PageTable& pages_;

@@ -85,10 +85,10 @@ void OutputParser::append(ScoredToken token) {
     if (keeps_logprobs_) logprobs_.push_back(std::move(token));
 }
 
-void OutputParser::begin_answer() {
+void OutputParser::begin_answer(bool trimmed) {
     if (!std::exchange(awaits_answer_, false)) return;
     drop_unfinished_character();
-    splitter_.begin_answer();
+    splitter_.begin_answer(trimmed);
 }
 
 void OutputParser::finish(bool model_ended) {

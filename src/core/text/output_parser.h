@@ -37,7 +37,7 @@ public:
 
     void append(ScoredToken token);
     // Under a grammar, the answer is exactly what is appended from the first such call on.
-    void begin_answer();
+    void begin_answer(bool trimmed = false);
     // For when we, and not the model, cut the text short: half a character is then no fault to show.
     void drop_unfinished_character() { decoder_ = {}; }
     // Releases all text that was held back. Only a reply that the model ended itself has its last call repaired.

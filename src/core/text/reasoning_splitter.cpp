@@ -14,6 +14,7 @@ ReasoningSplitter::Parts ReasoningSplitter::push(std::string_view text) {
         if (state_ == State::after_open) skip_opening();
         if (state_ == State::reasoning) parts.reasoning += take_reasoning();
         if (state_ == State::reopened) parts.reasoning += take_further_block();
+        if (state_ == State::before_answer) skip_space();
         if (state_ == State::answer) parts.answer = std::exchange(held_, {});
         has_reasoning_ = has_reasoning_ || !parts.reasoning.empty();
     }
@@ -50,6 +51,11 @@ void ReasoningSplitter::skip_opening() {
     while (rest.starts_with(think_open)) rest = trim_start(rest.substr(think_open.size()));
     if (!think_open.starts_with(rest)) state_ = State::reasoning;
     held_.erase(0, held_.size() - rest.size());
+}
+
+void ReasoningSplitter::skip_space() {
+    held_.erase(0, held_.size() - trim_start(held_).size());
+    if (!held_.empty()) state_ = State::answer;
 }
 
 // Such a block waits for its closing tag: without one, it is all the answer that there is.

@@ -26,20 +26,21 @@ public:
     Parts push(std::string_view text);
     // The text that was held back as the possible beginning of a tag.
     Parts finish();
-    // Drops what is held back. All further text is answer.
-    void begin_answer() {
+    // Drops what is held back. All further text is answer, less its leading whitespace if that is `trimmed`.
+    void begin_answer(bool trimmed = false) {
         *this = ReasoningSplitter(false);
-        state_ = State::answer;
+        state_ = trimmed ? State::before_answer : State::answer;
     }
 
     [[nodiscard]] bool in_reasoning() const { return state_ == State::after_open || state_ == State::reasoning; }
     [[nodiscard]] bool in_answer() const { return state_ == State::answer; }
 
 private:
-    enum class State { undecided, after_open, reasoning, after_close, reopened, answer };
+    enum class State { undecided, after_open, reasoning, after_close, reopened, before_answer, answer };
 
     void decide();
     void skip_opening();
+    void skip_space();
     std::string take_reasoning();
     std::string take_further_block();
 

@@ -96,6 +96,20 @@ TEST_CASE("a prefix is reused to the token") {
     CHECK(cache.run(counting(0, 150)) == 0);
 }
 
+TEST_CASE("a group's pages are its own, and are free once it has ended") {
+    Cache cache(5);
+    CHECK(cache.run(counting(0, 128)) == 0);
+    auto group = std::make_shared<char>();
+    cache.scope = {.is_cached = false, .group = group};
+    CHECK(cache.run(counting(0, 100)) == 0);
+    CHECK(cache.run(counting(0, 100)) == 99);
+    cache.scope = {};
+    CHECK(cache.table.find({.tokens = counting(0, 128)}, 128).tokens == 128);
+    group.reset();
+    cache.run(counting(1000, 192));  // would otherwise evict the oldest prompt
+    CHECK(cache.run(counting(0, 128)) == 127);
+}
+
 TEST_CASE("a second turn pays only for its new tokens in a full cache") {
     Cache cache(3);
     cache.run(counting(0, 180));

@@ -15,6 +15,7 @@ namespace grammar {
 namespace {
 
 constexpr std::size_t max_source_bytes = 1 << 20;
+constexpr TimeBudget compile_budget{5, "compiling the grammar takes more than the limit of 5 s"};
 
 void check_options(const GrammarOptions& options) {
     std::size_t bytes = 0;
@@ -55,20 +56,32 @@ std::string translate(const GrammarOptions& options, CallForm form) {
     return rules.finish(options.tools.empty() ? answer.value_or("") : tool_rules(rules, options, form, answer));
 }
 
+// From the source, so that a grammar that is known costs no translation. Each text is delimited by its length.
+std::string cache_key(const GrammarOptions& options, CallForm form) {
+    std::string key =
+        fmt::format("{} {} {}", static_cast<int>(form), options.require_tool_call, options.parallel_tool_calls);
+    const auto add = [&](std::string_view text) { key += fmt::format(" {}:{}", text.size(), text); };
+    for (const auto* text : {&options.cache_salt, &options.json_schema, &options.gbnf, &options.regex}) {
+        key += text->has_value() ? '+' : '-';
+        add(text->value_or(""));
+    }
+    add(options.tool_name);
+    for (const std::string& tool : options.tools) add(tool);
+    return key;
+}
+
 Grammar compile_for(const Tokenizer& tokenizer, const GrammarOptions& options, CallForm form) {
     check_options(options);
-    Store& store = Store::of(tokenizer);
-    const auto vocabulary = store.vocabulary(tokenizer);
-    TimeBudget budget{5, "compiling the grammar takes more than the limit of 5 s"};
-    const TimeLimit limit(budget);
-    const std::string ebnf = translate(options, form);
     const bool has_calls = !options.tools.empty();
-    const std::string salt =
-        options.cache_salt ? fmt::format("{}:{}", options.cache_salt->size(), *options.cache_salt) : "";
-    std::string key = fmt::format("{}{}{}", salt, has_calls, ebnf);
+    Store& store = Store::of(tokenizer);
+    std::string key = cache_key(options, has_calls ? form : CallForm::unknown);
     if (const auto known = store.find(key)) return *known;
-    Grammar grammar(std::make_shared<const Grammar::Impl>(
-        Grammar::Impl{vocabulary->compile(ebnf), vocabulary, store.fingerprint(), has_calls}));
+    const auto vocabulary = store.vocabulary(tokenizer);
+    TimeBudget budget = compile_budget;
+    const TimeLimit limit(budget, [&] { call_back(options.on_progress, compile_budget.seconds - budget.seconds); });
+    const bool is_free_text = !options.json_schema && !options.gbnf && !options.regex && !requires_call(options);
+    Grammar grammar(std::make_shared<const Grammar::Impl>(Grammar::Impl{
+        vocabulary->compile(translate(options, form)), vocabulary, store.fingerprint(), has_calls, is_free_text}));
     store.keep(std::move(key), grammar);
     return grammar;
 }

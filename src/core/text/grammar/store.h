@@ -70,4 +70,5 @@ struct qwenrt::Grammar::Impl {
     std::shared_ptr<const grammar::PreparedVocabulary> vocabulary;
     std::size_t fingerprint = 0;
     bool has_calls = false;
+    bool is_free_text = false;  // outside its calls
 };

@@ -1,5 +1,7 @@
 #include "core/text/grammar/time_limit.h"
 
+#include <utility>
+
 #include "core/base/fail.h"
 #include "core/base/platform/processors.h"
 
@@ -13,7 +15,10 @@ thread_local TimeLimit* current_limit = nullptr;
 
 }  // namespace
 
-TimeLimit::TimeLimit(TimeBudget& budget) : budget_(budget) { current_limit = this; }
+TimeLimit::TimeLimit(TimeBudget& budget, std::function<void()> on_reading)
+    : budget_(budget), on_reading_(std::move(on_reading)) {
+    current_limit = this;
+}
 
 TimeLimit::~TimeLimit() { current_limit = nullptr; }
 
@@ -24,6 +29,7 @@ void TimeLimit::check() {
     last_reading_ = now;
     if (budget_.seconds < 0)
         fail(ErrorCode::invalid_argument, "{}; make it smaller or less ambiguous", budget_.complaint);
+    if (on_reading_) on_reading_();
 }
 
 void check_time_limit() {

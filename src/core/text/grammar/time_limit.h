@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
@@ -17,7 +18,8 @@ struct TimeBudget {
 // of a few thousand checks is free.
 class TimeLimit {
 public:
-    explicit TimeLimit(TimeBudget& budget);
+    // `on_reading` follows each reading of the clock, and may throw.
+    explicit TimeLimit(TimeBudget& budget, std::function<void()> on_reading = {});
     ~TimeLimit();
     TimeLimit(const TimeLimit&) = delete;
     TimeLimit& operator=(const TimeLimit&) = delete;
@@ -26,6 +28,7 @@ public:
 
 private:
     TimeBudget& budget_;
+    std::function<void()> on_reading_;
     unsigned checks_ = 0;
     std::optional<double> last_reading_;
 };
