@@ -40,6 +40,16 @@ class Infill(EditorCase):
             "<|fim_prefix|>def f():\n  x = <|fim_suffix|>\nprint(x)<|fim_middle|>"
         )
 
+    def test_an_empty_suffix_is_the_end_of_the_file_where_the_model_can_fill_in(self):
+        self.server = self.serve(model=self.coder("1"))
+        self.post(TEXT, prompt="x = ", suffix="")
+        self.assert_prompt_was("<|fim_prefix|>x = <|fim_suffix|><|fim_middle|>")
+        self.server = self.serve()
+        self.post(TEXT, prompt="x = ", suffix="")
+        self.assert_prompt_was("x = ")
+        refusal = self.server.fetch("/infill", TYPING)
+        self.assert_refused(refusal, 400, f"'input_suffix' cannot be used: {QWEN.name}", "cannot fill in")
+
     def test_code_stays_text(self):
         self.server = self.serve(model=self.coder("1"))
         counts = []

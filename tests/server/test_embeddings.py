@@ -3,7 +3,7 @@
 import unittest
 from array import array
 
-from server_case import ServerCase
+from server_case import ENDLESS, TEXT, ServerCase
 from support import pooling_models as models
 
 CASES = models.expected()
@@ -68,6 +68,13 @@ class Embeddings(ServerCase):
             self.assertEqual(server.metric('qwenrt_generations_total{reason="stop"}'), 1)
         server.await_queue(running=0)
         self.assertEqual(server.metric('qwenrt_generations_total{reason="cancelled"}'), 1)
+
+    def test_texts_pass_a_generation_that_waits_for_a_slot(self):
+        server = self.serve("--parallel", 1, model=self.long_model())
+        with server.send(TEXT, ENDLESS), server.send(TEXT, ENDLESS):
+            server.await_queue(running=1, waiting=1)
+            self.assertEqual(server.fetch(EMBED, {"input": "Hello"})[0], 200)
+            server.await_queue(running=1, waiting=1)
 
     def test_reranking_gives_the_model_cards_scores_best_first(self):
         server = self.serve(model=models.reranker_folder(self.folder / "reranker"))

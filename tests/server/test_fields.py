@@ -1,7 +1,9 @@
 """Choices, prompts' scores, template variables and structured answers, as OpenAI's own client sees them."""
 
+import contextlib
 import json
 import math
+import select
 import unittest
 from typing import Literal
 
@@ -65,6 +67,24 @@ class Choices(ApiCase):
             streamed = stream.until_done().current_completion_snapshot
         self.assertEqual((contents(streamed), streamed.usage.completion_tokens), (contents(whole), 36))
 
+    def test_they_share_a_prefill_without_the_cache_and_leave_nothing(self):
+        server = self.serve("--parallel", 4, model=LLAMA)
+        body = {"prompt": PASSAGE, "max_tokens": 1, "temperature": 2, "seed": 5, "n": 5}
+        for count in (1, 2):
+            private = server.fetch(TEXT, body | {"cache_prompt": False})[2]
+            shared = 4 * (private["usage"]["prompt_tokens"] - 1)
+            self.assertEqual(server.metric("qwenrt_cached_tokens_total"), count * shared)
+        cached = server.fetch(TEXT, body)[2]
+        self.assertEqual(cached["usage"]["prompt_tokens_details"]["cached_tokens"], 0)
+        self.assertEqual(cached["choices"], private["choices"])
+
+    def test_every_prompt_is_checked_before_any_runs(self):
+        server = self.serve("-c", 64)
+        for last, reason in [([5] * 64, "no room"), ([], "empty"), ([99999], "vocabulary")]:
+            body = {"prompt": ["a"] * 20 + [last], "max_tokens": 1, "stream": True}
+            self.assert_refused(server.fetch(TEXT, body), 400, "prompt 21 of 21", reason)
+        self.assertEqual(server.metric("qwenrt_prompt_tokens_total"), 0)
+
     def test_each_of_several_prompts_gets_what_it_gets_alone(self):
         self.connect("--parallel", 4, model=LLAMA)
         prompts = ["a", [5, 6, 7], PASSAGE]
@@ -125,6 +145,16 @@ class Echoes(ApiCase):
             best = [max(top.values()) for top in scores.top_logprobs[start:-1]]
             self.assertEqual(scores.token_logprobs[start:-1] == best, is_greedy)
 
+    def test_choices_repeat_the_scores_of_one_prefill(self):
+        self.connect(model=LLAMA)
+        prompts, options = [PASSAGE, "Hello"], {"max_tokens": 1, "logprobs": 2}
+        choices = self.score(prompts, n=3, **options).choices
+        cached = self.server.metric("qwenrt_cached_tokens_total")
+        alone = self.score(prompts, **options).choices
+        self.assertGreaterEqual(cached, 2 * (len(alone[0].logprobs.tokens) - 2))
+        self.assertEqual([one.logprobs for one in choices], [one.logprobs for one in alone for _ in range(3)])
+        self.assertEqual([one.choices[0] for one in self.stream_text(prompts, echo=True, n=3, **options)], choices)
+
     def test_the_text_and_its_offsets(self):
         self.connect()
         whole = self.score(HELLO_PROMPT, max_tokens=99, logprobs=0).choices[0]
@@ -153,6 +183,16 @@ class Templates(ApiCase):
             self.assert_prompt_was(prompt)
         body = {"messages": user("Hi"), "chat_template_kwargs": {"messages": []}}
         self.assert_refused(self.server.fetch(CHAT, body), 400, "'messages' is reserved")
+
+    def test_a_template_that_needs_a_variable_takes_tools(self):
+        template = "{{ raise_exception('no name') if name is undefined }}" + scripted_model.TEMPLATE
+        model = scripted_model.write(self.folder / "a.gguf", "x", template=template)
+        body = {"messages": user("Hi"), "tools": [function("f")]}
+        server = self.serve(model=model)
+        refusal = server.fetch(CHAT, body)
+        self.assert_refused(refusal, 400, "no name", "of a.gguf")
+        self.assertEqual(server.fetch(CHAT, body | {"chat_template_kwargs": {"name": "A"}})[0], 200)
+        self.assertEqual(self.serve("--chat-template-kwargs", '{"name": "A"}', model=model).fetch(CHAT, body)[0], 200)
 
     def test_tools_are_left_out_where_the_template_has_none(self):
         self.connect()
@@ -217,6 +257,47 @@ class Structured(ApiCase):
         for strict, value in [(False, 8), (True, 7)]:
             calls = self.calls(tools=[function("f", strict)], parallel_tool_calls=False)
             self.assertEqual(calls, ("Look.", [("f", {"n": value})]))
+
+    def test_space_after_the_reasoning_is_no_answer_unless_the_grammar_says_so(self):
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", "<think>Hm.</think>\n\n\nYes,\n\nso."))
+        for strict in (False, True):
+            self.assertEqual(self.calls(tools=[function("f", strict)]), ("Yes,\n\nso.", []))
+        self.assertEqual(self.answer("Hi", extra_body={"grammar": 'root ::= "\\n\\n\\nYes,"'}), "\n\n\nYes,")
+
+    def test_text_that_has_begun_cannot_be_bound(self):
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", "x"))
+
+        def ask(start, **fields):
+            return self.server.fetch(
+                CHAT, {"messages": [*user("Hi"), {"role": "assistant", "content": start}]} | fields
+            )
+
+        bound, strict = {"json_schema": {"const": 42}}, {"tools": [function("f", strict=True)]}
+        for start in ("4", "<think>Hm.</think>4"):
+            self.assert_refused(ask(start, **bound), 400, "'json_schema'", "begun")
+        self.assert_refused(ask("<tool_call>\n{", **strict), 400, "'tools'", "begun")
+        for response, text in [
+            (ask("4", continue_final_message=False, **bound), "42"),
+            (ask("<think>Hm.</think>\n\n", **bound), "42"),
+            (ask("Dear", **strict), "x"),
+        ]:
+            self.assertEqual(response[2]["choices"][0]["message"]["content"], text)
+
+    def test_slow_grammars_hold_up_nobody_and_end_with_their_clients(self):
+        # Each of these tokens makes every rule's mask slower.
+        added = {f"w{number:05}": scripted_model.NORMAL for number in range(20000)}
+        self.connect(model=scripted_model.write(self.folder / "a.gguf", ["x"], added=added))
+        rules = "".join(f'r{number} ::= [^{chr(0x4E00 + number)}]* "{number}"\n' for number in range(1500))
+        slow = {"prompt": "x", "grammar": f"{rules}root ::= {' '.join(f'r{number}' for number in range(1500))}"}
+        with contextlib.ExitStack() as stack:
+            clients = [stack.enter_context(self.server.send(TEXT, slow)) for _ in range(3)]
+            self.server.await_queue(running=0, waiting=3)
+            self.assertEqual(
+                self.answer("Hi", extra_body={"regex": "[4]{1,300}2", "max_tokens": 1}, reasoning_effort="none"), "4"
+            )
+            self.assertEqual(select.select(clients, [], [], 0)[0], [])
+        self.server.await_queue(running=0)
+        self.assertEqual(self.server.metric('qwenrt_http_responses_total{status="499"}'), 3)
 
     def test_a_refusal_names_the_parameter_and_the_keyword(self):
         self.connect(model=scripted_model.write(self.folder / "a.gguf", "x"))

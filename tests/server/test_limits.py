@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import SANITIZED
-from server_case import SHORT, TEXT, ServerCase, read_response, wait_until
+from server_case import CHAT, SHORT, TEXT, ServerCase, read_response, user, wait_until
+from support import pooling_models, scripted_model
 
 MAX_BODY = 8 << 20
 
@@ -53,8 +54,36 @@ class Memory(ServerCase):
         self.assertLess(memory(server, "VmHWM"), before + (128 << 20))
         wait_until(lambda: memory(server, "VmRSS") < before + (16 << 20))
 
+    def test_an_instruction_is_kept_once(self):
+        server = self.serve(model=pooling_models.embedding_folder(self.folder / "embedding"))
+        before = memory(server, "VmRSS")
+        # As tokens before each text, it would take 16 MiB.
+        with server.send("/v1/embeddings", {"instruction": "1" * 2000, "input": ["a"] * 2048}):
+            wait_until(lambda: server.health()["memory"]["used_tokens"] or server.metric("qwenrt_prompt_tokens_total"))
+            self.assertLess(memory(server, "VmHWM"), before + (12 << 20))
+
 
 class Limits(ServerCase):
+    def test_the_number_of_log_probabilities(self):
+        server = self.serve(model=scripted_model.write(self.folder / "a.gguf", "x"))
+        scored = {"prompt": "ab" * 2000, "echo": True, "logprobs": 20, "max_tokens": 1, "n": 128}
+        self.assert_refused(server.fetch(TEXT, scored), 400, str(128 * 4001 * 21), "4194304")
+        chat = {"messages": user("Hi"), "logprobs": True, "top_logprobs": 20, "n": 7}
+        self.assert_refused(server.fetch(CHAT, chat), 400, "max_tokens")
+        for allowed in ({"n": 6}, {"max_tokens": 1000}):
+            self.assertEqual(server.fetch(CHAT, chat | allowed)[0], 200)
+
+    def test_responses_share_a_budget_of_log_probabilities(self):
+        server = self.serve("--parallel", 4, model=scripted_model.write(self.folder / "a.gguf", "x", loop=True))
+        scored = {"prompt": "ab" * 400, "echo": True, "logprobs": 20, "max_tokens": 0}
+        # Its first result counts for all of its choices, and the stream that nobody reads keeps them.
+        with server.send(TEXT, scored | {"prompt": "ab" * 779, "n": 128, "stream": True}) as unread:
+            wait_until(lambda: b"data:" in unread.recv(4096))
+            self.assert_refused(server.fetch(TEXT, scored), 503, "log-probabilities")
+            self.assertEqual(server.fetch(TEXT, scored | {"logprobs": 1})[0], 200)
+        server.await_queue(running=0)
+        self.assertEqual(len(server.fetch(TEXT, scored)[2]["choices"][0]["logprobs"]["tokens"]), 800)
+
     def test_the_size_of_a_body(self):
         server = self.serve()
         largest = json.dumps(SHORT).encode().ljust(MAX_BODY)

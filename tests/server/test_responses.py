@@ -116,6 +116,12 @@ class Responses(AgentCase):
         self.assert_last_prompt(response.usage.input_tokens, messages=messages, tools=tools, enable_thinking=False)
         self.assert_last_prompt(self.create().usage.input_tokens, messages=user("Hi"))
 
+    def test_the_assistants_last_text_is_continued(self):
+        self.says("Yes.")
+        for start in "Dear", "":
+            messages = [*user("Hi"), {"role": "assistant", "content": start}]
+            self.assert_last_prompt(self.create(input=messages).usage.input_tokens, messages=messages)
+
     def test_what_codex_sends(self):
         self.says(call_of("mcp__sky__weather"))
         space = {"type": "namespace", "name": "mcp__sky", "description": "", "tools": [TOOL]}

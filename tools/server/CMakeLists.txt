@@ -5,8 +5,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/page.html)
 file(READ server/page.html page)
 file(CONFIGURE OUTPUT server/page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
 
-add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/grammars.cpp server/job.cpp
-  server/memory.cpp server/model_host.cpp server/monitoring.cpp server/routes.cpp
+add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/api_error.cpp server/grammars.cpp
+  server/job.cpp server/logprob_budget.cpp server/memory.cpp server/model_host.cpp server/monitoring.cpp
+  server/prompts.cpp server/routes.cpp
   server/api/anthropic_reader.cpp server/api/anthropic_writer.cpp server/api/blocks.cpp
   server/api/responses_reader.cpp server/api/responses_writer.cpp server/api/transcript.cpp
   server/api/embeddings.cpp server/api/pooling.cpp server/api/rerank.cpp

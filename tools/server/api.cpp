@@ -3,82 +3,16 @@
 #include <algorithm>
 #include <random>
 
-#include "common/console.h"
 #include "server/grammars.h"
+#include "server/logprob_budget.h"
 #include "server/memory.h"
+#include "server/prompts.h"
 
 namespace qwenrt::tools {
 namespace {
 
 // Proxies and clients give up on a stream that says nothing.
 constexpr std::chrono::seconds longest_silence{3};
-
-// Front ends offer their tools to every model.
-void fit_tools(Conversation& conversation, bool needs_call, const ChatTemplate& chat_template, Service& service) {
-    auto& [messages, chat] = conversation;
-    const bool has_calls = std::ranges::any_of(messages, [](const Message& one) { return !one.tool_calls.empty(); });
-    if ((!has_calls && chat.tools.empty()) || chat_template.supports_tools()) return;
-    constexpr std::string_view reason = "this model's chat template has no tools in Qwen's format";
-    if (has_calls || needs_call) {
-        const char* name = has_calls ? "tool_calls" : "tool_choice";
-        throw ApiError(400, "unsupported_parameter", fmt::format("'{}' is not supported: {}", name, reason), name);
-    }
-    std::call_once(service.tools_left_out, [&] { notice("warning: requests' tools are left out: {}", reason); });
-    chat.tools.clear();
-}
-
-// The server's variables, for those that the request does not set.
-void add_default_variables(const std::optional<std::string>& defaults, ChatOptions& chat) {
-    if (!defaults) return;
-    const std::string given = chat.variables.value_or("{}");
-    const RoomForJson room(given);
-    Json variables = Json::parse(*defaults);
-    variables.update(Json::parse(given));
-    chat.variables = dump(variables);
-}
-
-std::vector<Token> encode_prompt(Prompt prompt, const Model& model) {
-    if (const auto* conversation = std::get_if<Conversation>(&prompt)) {
-        return model.chat_template().encode(conversation->messages, conversation->options);
-    }
-    if (const auto* text = std::get_if<std::string>(&prompt)) {
-        return model.tokenizer().encode(*text, {.parse_control = true, .add_bos = true});
-    }
-    if (const auto* code = std::get_if<Infill>(&prompt)) {
-        try {
-            return encode_infill(model.tokenizer(), *code);
-        } catch (const Error& error) {
-            throw ApiError::blaming("suffix", error);
-        }
-    }
-    return std::get<std::vector<Token>>(std::move(prompt));
-}
-
-std::vector<std::vector<Token>> encode_prompts(ApiRequest& request, const Model& model, Service& service) {
-    const auto& grammar = request.grammar;
-    std::vector<std::vector<Token>> encoded;
-    for (Prompt& prompt : request.prompts) {
-        if (auto* conversation = std::get_if<Conversation>(&prompt)) {
-            fit_tools(*conversation, grammar && grammar->require_tool_call, model.chat_template(), service);
-            add_default_variables(service.settings.defaults.template_variables, conversation->options);
-            request.options.tools = conversation->options.tools;
-        }
-        encoded.push_back(encode_prompt(std::move(prompt), model));
-    }
-    if (request.options.tools.empty()) request.options.max_tool_calls = 0;
-    return encoded;
-}
-
-// Empty if it was only for tools that are left out.
-std::optional<GrammarOptions> complete_grammar(ApiRequest& request) {
-    std::optional<GrammarOptions> grammar = std::move(request.grammar);
-    const GenerateOptions& options = request.options;
-    if (!grammar || (options.tools.empty() && request.grammar_parameter.empty())) return std::nullopt;
-    grammar->tools = options.tools;
-    grammar->parallel_tool_calls = options.max_tool_calls != 1;
-    grammar->cache_salt = options.cache_salt;
-    return grammar;
-}
 
 // A job, between its endpoint's reader and writer. A stream outlives its handler.
 class Reply {
@@ -100,16 +34,27 @@ public:
 
     [[nodiscard]] bool streams() const { return streams_; }
 
+    [[nodiscard]] bool is_large() const { return logprobs_.is_large(); }
+
     // A stream waits only so long, and may then have none.
-    void await_news() {
+    void await_updates() {
         Job::Deadline deadline;
         if (streams_) deadline = Job::Clock::now() + longest_silence;
         if (request_) {
             const Model* model = job_.await_model(deadline);
             if (model == nullptr) return;
+            if (!work_) prepare(*model);
+            if (compilation_) {
+                work_->options.grammar = compilation_->await(deadline);
+                if (!work_->options.grammar) return;
+                compilation_.reset();
+            }
             start(*model);
         }
-        news_ = job_.await_news(deadline);
+        updates_ = job_.await_updates(deadline);
+        for (const auto& [index, update] : updates_) {
+            if (keeps_results_ && update.result) logprobs_.add(*update.result, choices_);
+        }
     }
 
     std::size_t count_prompt_tokens() {
@@ -120,8 +65,8 @@ public:
 
     std::string whole() {
         std::vector<Result> results;
-        for (;; await_news()) {
-            for (auto& [index, update] : news_) {
+        for (;; await_updates()) {
+            for (auto& [index, update] : updates_) {
                 results.resize(std::max(results.size(), index + 1));
                 results[index] = std::move(*update.result);
             }
@@ -131,7 +76,7 @@ public:
 
     bool stream(const http::Send& send) {
         try {
-            for (; send(events()); await_news()) {
+            for (; send(events()); await_updates()) {
                 if (job_.is_done()) return true;
             }
             return false;
@@ -143,26 +88,34 @@ public:
     }
 
 private:
-    void start(const Model& model) {
-        Work work{.choices = static_cast<std::size_t>(request_->choices), .streams = streams_};
+    void prepare(const Model& model) {
+        choices_ = static_cast<std::size_t>(request_->choices);
+        Work& work = work_.emplace(Work{.choices = choices_, .streams = streams_});
         {
             const auto turn = take_turn(body_bytes_);
             work.prompts = encode_prompts(*request_, model, service_);
         }
-        if (const auto grammar = complete_grammar(*request_)) {
-            request_->options.grammar = compile_grammar(*grammar, request_->grammar_parameter, model, job_);
-        }
+        std::optional<GrammarOptions> grammar = complete_grammar(*request_);
         work.options = std::move(request_->options);
+        keeps_results_ = !streams_ || work.options.prompt_logprobs;
+        job_.check_prompts(work);
+        check_logprob_count(work, model.plan().context);
+        if (grammar)
+            compilation_.emplace(std::move(*grammar), request_->grammar_parameter, model.chat_template(), job_);
+    }
+
+    void start(const Model& model) {
         writer_ = request_->make_writer(model.tokenizer());
-        writer_->begin(model, work);
-        job_.start(std::move(work));
+        writer_->begin(model, *work_);
+        job_.start(std::move(*work_));
+        work_.reset();
         if (request_->kept_bytes <= BodyShare::free_bytes) peer_.release_body();
         request_.reset();
     }
 
     std::string events() {
         std::string events;
-        for (const auto& [index, update] : news_) events += writer_->events(index, update);
+        for (const auto& [index, update] : updates_) events += writer_->events(index, update);
         return events.empty() ? ": keep-alive\n\n" : events;
     }
 
@@ -173,9 +126,28 @@ private:
     Job job_;
     std::optional<ApiRequest> request_;  // until it has started
     bool streams_ = false;
+    bool keeps_results_ = false;
+    std::size_t choices_ = 1;
+    std::optional<Work> work_;  // from its checks until it starts
+    std::optional<Compilation> compilation_;
+    LogprobShare logprobs_;
     std::unique_ptr<Writer> writer_;
-    std::vector<Job::News> news_;
+    std::vector<Job::AnswerUpdate> updates_;
 };
+
+// A large response keeps its share of the budget until the client has read it.
+void respond_whole(const std::shared_ptr<Reply>& reply, http::Exchange& exchange) {
+    const auto body = std::make_shared<const std::string>(reply->whole());
+    if (!reply->is_large()) return exchange.respond(*body);
+    const auto produce = [reply, body](const http::Send& send) {
+        constexpr std::size_t piece_bytes = 1 << 16;  // each is copied
+        for (std::size_t start = 0; start < body->size(); start += piece_bytes) {
+            if (!send(std::string_view(*body).substr(start, piece_bytes))) return false;
+        }
+        return true;
+    };
+    exchange.respond_in_pieces(produce, http::json_type);
+}
 
 }  // namespace
 
@@ -212,8 +184,8 @@ void read_cache(Parameter& body, const Credentials& credentials, GenerateOptions
 void generate(const Endpoint& endpoint, Service& service, http::Exchange& exchange) {
     const auto reply = std::make_shared<Reply>(endpoint, service, exchange, exchange.read_body());
     // The status waits a while for the first text, so that an early failure has its own, and a proxy can try elsewhere.
-    reply->await_news();
-    if (!reply->streams()) return exchange.respond(reply->whole());
+    reply->await_updates();
+    if (!reply->streams()) return respond_whole(reply, exchange);
     exchange.set_header("X-Accel-Buffering", "no");
     exchange.respond_in_pieces([reply](const http::Send& send) { return reply->stream(send); }, "text/event-stream");
 }

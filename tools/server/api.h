@@ -47,6 +47,8 @@ struct ApiRequest {
     // The tools, their limit and the salt are filled in from `options`.
     std::optional<GrammarOptions> grammar;
     std::string grammar_parameter;  // the field that describes the answer, if one does
+    // The field that demands a fill-in. Without one, a model that cannot fill in continues the prefix.
+    std::string infill_parameter;
     bool streams = false;
     std::size_t kept_bytes = 0;  // of the body, which the writer repeats
     // Called once the model is loaded.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <exception>
+#include <filesystem>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -15,6 +16,10 @@
 
 namespace qwenrt::tools {
 
+// The library's messages name a model by its path. Clients get them without the folder that holds it.
+void hide_folder_of(const std::filesystem::path& model);
+std::string public_message(const Error& error);
+
 // Ends a request with an HTTP status, and a body in the shape of the API that it called.
 class ApiError : public std::runtime_error {
 public:
@@ -24,14 +29,14 @@ public:
     static ApiError from(const Error& error) {
         switch (error.code()) {
             case ErrorCode::context_full:
-                return {400, "context_length_exceeded", error.what()};
+                return {400, "context_length_exceeded", public_message(error)};
             case ErrorCode::invalid_argument:
             case ErrorCode::chat_template:
-                return {400, "invalid_value", error.what()};
+                return {400, "invalid_value", public_message(error)};
             case ErrorCode::out_of_memory:
-                return {503, "out_of_memory", error.what()};
+                return {503, "out_of_memory", public_message(error)};
             default:
-                return {500, "model_error", error.what()};
+                return {500, "model_error", public_message(error)};
         }
     }
 
@@ -40,7 +45,7 @@ public:
         const bool is_invalid = error.code() == ErrorCode::invalid_argument;
         if (!is_invalid && error.code() != ErrorCode::unsupported) return from(error);
         return {400, is_invalid ? "invalid_value" : "unsupported_parameter",
-                fmt::format("'{}'{} cannot be used: {}", parameter, other_suspects, error.what()), parameter};
+                fmt::format("'{}'{} cannot be used: {}", parameter, other_suspects, public_message(error)), parameter};
     }
 
     static ApiError from(const std::exception_ptr& thrown) {

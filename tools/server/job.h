@@ -22,7 +22,7 @@ struct Service {
     std::once_flag tools_left_out = {};
 };
 
-// Answer number `prompt * choices + choice` is that choice for that prompt.
+// Answer number `prompt * choices + choice` is that choice for that prompt. Only a first choice scores its prompt.
 struct Work {
     std::vector<std::vector<Token>> prompts;
     std::size_t choices = 1;
@@ -39,7 +39,7 @@ public:
     // Empty is none.
     using Deadline = std::optional<Clock::time_point>;
     using Submit = std::function<Stream(AsyncEngine&, StreamOptions)>;
-    struct News {
+    struct AnswerUpdate {
         std::size_t index;  // of the answer
         Update update;
     };
@@ -51,19 +51,21 @@ public:
 
     // Null if the deadline comes first.
     const Model* await_model(Deadline deadline);
-    // For a wait elsewhere: only throws, if the client has left or the server ends its requests.
-    void check();
+    // For work on another thread, which calls wake() once `is_ready`. False if the deadline comes first.
+    bool await_until(const std::function<bool()>& is_ready, Deadline deadline);
+    void wake() const { wake_.set(); }
+    // Since they are submitted one by one. A refusal says which of several it is.
+    void check_prompts(const Work& work) const;
     void start(Work work);
-    // For other work than generation: one stream, whose result is the only news.
+    // For other work than generation: one stream, whose result is the only update.
     void start_single(const Submit& submit);
     // Waits for more text, if the request streams, or for a result. Empty if the deadline comes first.
-    std::vector<News> await_news(Deadline deadline);
-    // Whether every result has been returned. The places in the queue are then given up.
+    std::vector<AnswerUpdate> await_updates(Deadline deadline);
+    // Whether every result has been returned. The slots in the queue are then given up.
     [[nodiscard]] bool is_done() const { return !lease_; }
 
 private:
     bool await(Deadline deadline);
-    void wait(int milliseconds);
     void submit_more();
     void finish(std::size_t index, const Result& result);
 
@@ -72,8 +74,9 @@ private:
     Wake wake_;
     std::optional<ModelHost::Lease> lease_;
     Work work_;
+    bool scores_prompts_ = false;
     std::size_t submitted_ = 0;
-    std::size_t places_ = 0;
+    std::size_t slots_ = 0;
     std::map<std::size_t, Stream> streams_;  // by answer, each until its result
 };
 

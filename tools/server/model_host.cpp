@@ -43,6 +43,7 @@ void ModelHost::run(const std::stop_token& stop, const std::function<void()>& on
     std::exception_ptr thrown;
     try {
         path_ = locate_model(settings_.model, stop);
+        hide_folder_of(path_);
         stamp_ = stamp_model(path_);
         if (settings_.lazy_load) {
             Model::inspect(path_);  // a wrong path should fail now
@@ -67,7 +68,7 @@ HostStatus ModelHost::status() const {
         status.plan = engine_->model().plan();
         status.engine = engine_->status();
     }
-    status.engine.waiting = std::max(taken_places() - status.engine.running, 0);
+    status.engine.waiting = std::max(taken_slots() - status.engine.running, 0);
     status.engine.preemptions += earlier_preemptions_;
     return status;
 }
@@ -116,7 +117,8 @@ void ModelHost::load_for_leases(const std::stop_token& stop) {
     } catch (const Error& error) {
         if (error.code() == ErrorCode::cancelled) throw;
         notice("warning: {}", error.what());
-        end_leases(HostState::unloaded, std::make_exception_ptr(ApiError(503, "model_not_loaded", error.what())));
+        end_leases(HostState::unloaded,
+                   std::make_exception_ptr(ApiError(503, "model_not_loaded", public_message(error))));
     }
 }
 
@@ -140,16 +142,16 @@ void ModelHost::end_leases(HostState state, const std::exception_ptr& error) {
     }
 }
 
-int ModelHost::taken_places() const {
-    int places = 0;
-    for (const Lease* lease : leases_) places += lease->places_;
-    return places;
+int ModelHost::taken_slots() const {
+    int slots = 0;
+    for (const Lease* lease : leases_) slots += lease->slots_;
+    return slots;
 }
 
 ModelHost::Lease::Lease(ModelHost& host, const Wake& wake) : host_(host), wake_(wake) {
     const std::scoped_lock lock(host.mutex_);
     if (host.state_ == HostState::stopped) throw shutting_down();
-    if (host.taken_places() >= host.settings_.max_requests()) {
+    if (host.taken_slots() >= host.settings_.max_requests()) {
         throw ApiError(503, "queue_full",
                        fmt::format("the queue is full, with {} requests (--max-queue); try again later",
                                    host.settings_.max_queue));
@@ -167,11 +169,11 @@ ModelHost::Lease::~Lease() {
 
 std::size_t ModelHost::Lease::resize(std::size_t wanted) {
     const std::scoped_lock lock(host_.mutex_);
-    const int open_to_it = host_.settings_.max_requests() - host_.taken_places() + places_;
+    const int open_to_it = host_.settings_.max_requests() - host_.taken_slots() + slots_;
     const int share = std::min(host_.settings_.model.options.parallel, open_to_it) / 2;
-    // Answers that have begun keep their places.
-    places_ = static_cast<int>(std::min<std::size_t>(wanted, std::max(share, places_)));
-    return places_;
+    // Answers that have begun keep their slots.
+    slots_ = static_cast<int>(std::min<std::size_t>(wanted, std::max(share, slots_)));
+    return slots_;
 }
 
 AsyncEngine* ModelHost::Lease::engine() const {

@@ -24,16 +24,16 @@ enum class HostState { starting, unloaded, loading, ready, stopped };
 struct HostStatus {
     HostState state = HostState::starting;
     Plan plan;            // empty while no model is loaded
-    EngineStatus engine;  // every place that does not run is waiting; preemptions are those of all loads
+    EngineStatus engine;  // every slot that does not run is waiting; preemptions are those of all loads
     std::uint64_t loads = 0;
 };
 
 class ModelHost {
 public:
-    // A request's place in the queue. It has the model loaded, and keeps it so.
+    // A request's slot in the queue. It has the model loaded, and keeps it so.
     class Lease {
     public:
-        // `wake` is set when engine() has a new answer. Throws ApiError if there is no place.
+        // `wake` is set when engine() has a new answer. Throws ApiError if there is no slot.
         Lease(ModelHost& host, const Wake& wake);
         Lease(const Lease&) = delete;
         Lease& operator=(const Lease&) = delete;
@@ -41,8 +41,8 @@ public:
 
         // Null until the model is loaded. Throws if that failed, or once the server ends its requests.
         [[nodiscard]] AsyncEngine* engine() const;
-        // Holds up to `wanted` places, and at least one, and returns their number. It leaves half of --parallel, and
-        // half of the free places, to others.
+        // Holds up to `wanted` slots, and at least one, and returns their number. It leaves half of --parallel, and
+        // half of the free slots, to others.
         std::size_t resize(std::size_t wanted);
 
     private:
@@ -50,7 +50,7 @@ public:
         ModelHost& host_;
         const Wake& wake_;
         std::exception_ptr error_;
-        int places_ = 1;
+        int slots_ = 1;
     };
 
     explicit ModelHost(const ServerSettings& settings) : settings_(settings) {}
@@ -69,7 +69,7 @@ private:
     void load_for_leases(const std::stop_token& stop);
     void unload(std::unique_lock<std::mutex>& lock);
     void end_leases(HostState state, const std::exception_ptr& error);
-    [[nodiscard]] int taken_places() const;
+    [[nodiscard]] int taken_slots() const;
 
     const ServerSettings& settings_;
     std::filesystem::path path_;

@@ -63,15 +63,11 @@ Conversation read_turns(Parameter& body, const std::optional<std::string>& defau
     if (const auto system = body.find("system")) read_system(*system, transcript);
     const Parameter turns = body.at("messages");
     for (Parameter& turn : turns.items()) read_turn(turn, transcript);
-    std::vector<Message> read = transcript.take_messages(default_system);
-    // The assistant's last text is the start of the answer.
-    const auto ends_with_start = [&] {
-        return !read.empty() && read.back().role == "assistant" && read.back().tool_calls.empty();
-    };
-    if (ends_with_start() && read.back().content.empty()) read.pop_back();
+    Conversation conversation{transcript.take_messages(default_system), {}};
+    continue_last_text(conversation);
+    const std::vector<Message>& read = conversation.messages;
     if (read.empty() || read.back().role == "system") turns.reject("at least one message");
-    const ChatOptions chat{.continue_final_message = ends_with_start()};
-    return {std::move(read), chat};
+    return conversation;
 }
 
 // Clients that did not ask for thinking take the first block for the answer.

@@ -107,6 +107,13 @@ void read_thinking(Parameter& body, const std::optional<Parameter>& effort, Gene
     if (options.reasoning_budget == 0) chat.enable_thinking = false;
 }
 
+void continue_last_text(Conversation& conversation) {
+    auto& [messages, chat] = conversation;
+    if (messages.empty() || messages.back().role != "assistant" || !messages.back().tool_calls.empty()) return;
+    chat.continue_final_message = !messages.back().content.empty() || messages.size() == 1;
+    if (!chat.continue_final_message) messages.pop_back();
+}
+
 GrammarOptions& constrain_answer(ApiRequest& request, const Parameter& field) {
     if (!request.grammar_parameter.empty())
         field.reject(fmt::format("left out beside '{}'", request.grammar_parameter));

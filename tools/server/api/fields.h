@@ -27,6 +27,9 @@ void read_sampling(Parameter& body, GenerateOptions& options);
 void read_thinking(Parameter& body, const std::optional<Parameter>& effort, GenerateOptions& options,
                    ChatOptions& chat);
 
+// If the assistant's text comes last, it is the start of the answer. An empty one is dropped.
+void continue_last_text(Conversation& conversation);
+
 // The grammar in which to set what `field` says of the answer. Only one field may.
 GrammarOptions& constrain_answer(ApiRequest& request, const Parameter& field);
 // The `type` in `format`: "text", "json_object", or "json_schema", whose `schema` each API puts elsewhere.

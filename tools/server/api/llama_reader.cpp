@@ -35,6 +35,7 @@ void read_infill(Parameter& body, const ServerSettings& settings, ApiRequest& re
         for (Parameter& file : extra->items())
             code.context.push_back({text_or_empty(file, "filename"), file.at("text").text()});
     }
+    request.infill_parameter = "input_suffix";
     set_infill(std::move(code), request);
     read_after_prompt(body, settings, request);
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/logprob_budget.h"
+
 namespace qwenrt::tools {
 namespace {
 
@@ -23,13 +25,9 @@ std::size_t count_characters(std::string_view bytes) {
 
 }  // namespace
 
-RoomForJson room_for_logprobs(const Result& result) {
+RoomForJson room_for_logprobs(const Result& result, std::span<const ScoredToken> prompt_scores) {
     constexpr std::size_t bytes_per_logprob = 1024;  // its nodes and its text
-    std::size_t count = 0;
-    for (const auto* tokens : {&result.prompt_logprobs, &result.logprobs}) {
-        for (const ScoredToken& token : *tokens) count += 1 + token.likeliest.size();
-    }
-    return RoomForJson(1 + count * bytes_per_logprob);
+    return RoomForJson(1 + (count_logprobs(prompt_scores) + count_logprobs(result.logprobs)) * bytes_per_logprob);
 }
 
 Json logprob_entries(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens, bool with_ids) {

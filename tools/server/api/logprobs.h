@@ -14,7 +14,7 @@
 namespace qwenrt::tools {
 
 // To hold while a tree of this result's log-probabilities is built.
-RoomForJson room_for_logprobs(const Result& result);
+RoomForJson room_for_logprobs(const Result& result, std::span<const ScoredToken> prompt_scores = {});
 
 // An object for each token, as chats have. llama.cpp's form adds the ids.
 Json logprob_entries(const Tokenizer& tokenizer, std::span<const ScoredToken> tokens, bool with_ids = false);

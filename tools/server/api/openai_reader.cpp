@@ -41,11 +41,10 @@ void read_continuation(Parameter& body, Conversation& conversation) {
     auto& [messages, chat] = conversation;
     const auto continues = body.find("continue_final_message");
     const auto opens_turn = body.find("add_generation_prompt");
-    const bool has_start = messages.back().role == "assistant" && messages.back().tool_calls.empty();
-    if (has_start && messages.back().content.empty() && messages.size() > 1) {
-        messages.pop_back();
-        return;
-    }
+    const std::size_t count = messages.size();
+    continue_last_text(conversation);
+    if (messages.size() < count) return;
+    const bool has_start = chat.continue_final_message;
     if (opens_turn) chat.add_generation_prompt = opens_turn->flag();
     chat.continue_final_message = continues ? continues->flag() : has_start && !(opens_turn && opens_turn->flag());
     if (chat.continue_final_message && !has_start) continues->reject("false unless the assistant's text comes last");
@@ -81,12 +80,16 @@ void read_text_prompts(Parameter& body, ApiRequest& request, Format& format) {
     if (const auto top = body.find("logprobs")) options.logprobs = top->integer(0, most_logprobs);
     body.allow_only("best_of", "1");
     const Parameter given = body.at("prompt");
-    if (const auto suffix = body.find("suffix"); suffix && !suffix->text().empty()) {
+    const auto echo = body.find("echo");
+    const bool echoes = echo && echo->flag();
+    // Some clients always send an empty suffix, so that one is never a reason to refuse.
+    if (const auto suffix = body.find("suffix"); suffix && (!suffix->text().empty() || (given.is_text() && !echoes))) {
         body.allow_only("echo", "false");
+        if (!suffix->text().empty()) request.infill_parameter = suffix->path();
         return set_infill({given.text(), suffix->text()}, request);
     }
     read_raw_prompts(given, request);
-    if (const auto echo = body.find("echo"); !echo || !echo->flag()) return;
+    if (!echoes) return;
     options.prompt_logprobs = options.logprobs.has_value();
     for (const Prompt& prompt : request.prompts) {
         const auto* text = std::get_if<std::string>(&prompt);

@@ -1,7 +1,8 @@
 // Generations in OpenAI's terms: one object, or server-sent events.
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 
 #include <ctime>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -97,11 +98,12 @@ private:
     [[nodiscard]] bool scores_prompts() const { return has_logprobs_ && !format_.echoes.empty(); }
     [[nodiscard]] std::string echo(std::size_t index) const;
     std::string whole_choice(std::size_t index, const Result& result);
+    std::string scored_events(std::size_t index, const Result& result);
     std::string running_events(std::size_t index, const Update& update);
     std::string choice(std::size_t index, const Json& content, Tokens tokens, const Result* result);
     Json logprobs(std::size_t index, Tokens tokens, const Result* result);
     [[nodiscard]] std::string chunk(const std::string& choice, const Result* result = nullptr) const;
-    [[nodiscard]] std::string envelope(std::string_view choices, const Json& more) const;
+    [[nodiscard]] std::string envelope(std::string choices, const Json& more) const;
 
     Format format_;
     Tokenizer tokenizer_;
@@ -111,6 +113,8 @@ private:
     bool has_logprobs_ = false;
     std::size_t choices_per_prompt_ = 1;
     std::vector<std::vector<Token>> echoed_prompts_;
+    std::vector<ScoredToken> prompt_scores_;   // of the prompt whose choices are being written
+    std::map<std::size_t, Result> unwritten_;  // by answer
     std::vector<Choice> choices_;
     std::size_t finished_ = 0;
     Usage usage_;
@@ -125,10 +129,12 @@ void Completion::begin(const Model& /*model*/, const Work& work) {
 }
 
 std::string Completion::whole(std::span<const Result> results) {
-    std::vector<std::string> choices;
-    for (const Result& result : results) choices.push_back(whole_choice(choices.size(), result));
-    return envelope(fmt::format("{}", fmt::join(choices, ",")),
-                    {{"usage", usage_.fields()}, {"timings", timings(results.front())}});
+    std::string choices;
+    for (std::size_t index = 0; index < results.size(); ++index) {
+        if (index > 0) choices += ',';
+        choices += whole_choice(index, results[index]);
+    }
+    return envelope(std::move(choices), {{"usage", usage_.fields()}, {"timings", timings(results.front())}});
 }
 
 std::string Completion::events(std::size_t index, const Update& update) {
@@ -136,11 +142,20 @@ std::string Completion::events(std::size_t index, const Update& update) {
     if (!scores_prompts()) {
         events = running_events(index, update);
     } else if (update.result) {  // only that has the prompt's scores, which come first
-        events = chunk(whole_choice(index, *update.result), &*update.result);
+        events = scored_events(index, *update.result);
     }
     if (finished_ < choices_.size()) return events;
     if (format_.streams_usage) events += server_sent_event(envelope("", {{"usage", usage_.fields()}}));
     return events + server_sent_event("[DONE]");
+}
+
+// In order, since a prompt's first choice has the scores for the others.
+std::string Completion::scored_events(std::size_t index, const Result& result) {
+    unwritten_.emplace(index, result);
+    std::string events;
+    while (const auto next = unwritten_.extract(finished_))
+        events += chunk(whole_choice(next.key(), next.mapped()), &next.mapped());
+    return events;
 }
 
 std::string Completion::echo(std::size_t index) const {
@@ -151,12 +166,12 @@ std::string Completion::echo(std::size_t index) const {
 }
 
 std::string Completion::whole_choice(std::size_t index, const Result& result) {
-    const RoomForJson room = room_for_logprobs(result);
+    if (index % choices_per_prompt_ == 0) prompt_scores_ = result.prompt_logprobs;
+    const RoomForJson room = room_for_logprobs(result, prompt_scores_);
     if (format_.is_chat) return choice(index, {{"message", message_fields(result)}}, result.logprobs, &result);
     const std::string prompt = echo(index);
     if (scores_prompts()) {
-        choices_[index].columns.add_prompt(prompt, echoed_prompts_[index / choices_per_prompt_],
-                                           result.prompt_logprobs);
+        choices_[index].columns.add_prompt(prompt, echoed_prompts_[index / choices_per_prompt_], prompt_scores_);
     }
     return choice(index, {{"text", prompt + result.text}}, result.logprobs, &result);
 }
@@ -213,14 +228,15 @@ std::string Completion::chunk(const std::string& choice, const Result* result) c
     return server_sent_event(envelope(choice, more));
 }
 
-std::string Completion::envelope(std::string_view choices, const Json& more) const {
+std::string Completion::envelope(std::string choices, const Json& more) const {
     const char* chat_object = streams_ ? "chat.completion.chunk" : "chat.completion";
     Json fields{{"id", id_},
                 {"object", format_.is_chat ? chat_object : "text_completion"},
                 {"created", created_},
                 {"model", format_.model_name}};
     fields.update(more);
-    return fmt::format(R"({{"choices":[{}],{})", choices, dump(fields).substr(1));
+    choices.insert(0, R"({"choices":[)").append("],").append(dump(fields), 1);  // in place, since they may be large
+    return choices;
 }
 
 }  // namespace

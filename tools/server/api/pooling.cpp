@@ -34,12 +34,12 @@ void pool(ReadPooling read, Service& service, http::Exchange& exchange) {
         job.start_single(request.submit);
     } catch (const Error& error) {
         if (error.code() != ErrorCode::unsupported) throw;
-        throw ApiError(400, "unsupported_model", error.what());
+        throw ApiError(400, "unsupported_model", public_message(error));
     }
     std::string().swap(json);
     request.submit = nullptr;
     exchange.peer().release_body();
-    exchange.respond(request.write(*job.await_news({}).front().update.result));
+    exchange.respond(request.write(*job.await_updates({}).front().update.result));
 }
 
 }  // namespace

@@ -140,6 +140,7 @@ void read_response(Parameter& body, const ServerSettings& settings, ApiRequest& 
     refuse_unsupported(body);
     GenerateOptions& options = request.options;
     Conversation conversation{read_input(body, settings.defaults.system), {}};
+    continue_last_text(conversation);
     if (const auto stream = body.find("stream")) request.streams = stream->flag();
     if (const auto limit = body.find("max_output_tokens")) {
         options.max_tokens = read_limit(*limit).value_or(no_token_limit);
