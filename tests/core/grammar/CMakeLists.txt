@@ -16,4 +16,5 @@ foreach(name notations schemas)
     COMMAND sh -c [[test -x "$0" || exit 77; exec "$0" -B "$1"]] ${PROJECT_BINARY_DIR}/server-tests/bin/python
             ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   set_tests_properties(grammar_${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT QWENRT_BUILD=${PROJECT_BINARY_DIR})
+  qwenrt_label_for_sanitizers(grammar_${name})
 endforeach()
