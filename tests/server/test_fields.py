@@ -217,10 +217,10 @@ class Structured(ApiCase):
 
         bound, strict = {"json_schema": {"const": 42}}, {"tools": [function("f", strict=True)]}
         for start in ("4", "<think>Hm.</think>4"):
-            self.assert_refused(ask(start, **bound), 400, "'json_schema'", "begun")
+            self.assert_refused(ask(start, continue_final_message=True, **bound), 400, "'json_schema'", "begun")
         self.assert_refused(ask("<tool_call>\n{", **strict), 400, "'tools'", "begun")
         for response, text in [
-            (ask("4", continue_final_message=False, **bound), "42"),
+            (ask("4", **bound), "42"),
             (ask("<think>Hm.</think>\n\n", **bound), "42"),
             (ask("Dear", **strict), "x"),
         ]:

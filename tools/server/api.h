@@ -47,6 +47,8 @@ struct ApiRequest {
     // The tools, their limit and the salt are filled in from `options`.
     std::optional<GrammarOptions> grammar;
     std::string grammar_parameter;  // the field that describes the answer, if one does
+    // Whether the client asked for the assistant's last text to be continued. If not, a described answer is a new turn.
+    bool must_continue = false;
     // The field that demands a fill-in. Without one, a model that cannot fill in continues the prefix.
     std::string infill_parameter;
     bool streams = false;

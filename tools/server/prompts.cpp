@@ -32,8 +32,9 @@ void add_default_variables(const std::optional<std::string>& defaults, ChatOptio
     chat.variables = dump(variables);
 }
 
-// A grammar starts at the first token that the model writes, so the text that it binds cannot have begun.
-void check_continuation(const Conversation& conversation, const ApiRequest& request) {
+// A grammar starts at the first token that the model writes, so the text that it binds cannot have begun. Agent
+// frameworks ask for a structured answer right after the assistant's prose, and mean a new turn.
+void fit_continuation(Conversation& conversation, const ApiRequest& request) {
     if (!request.grammar || !conversation.options.continue_final_message) return;
     constexpr std::string_view closing_tag = "</think>";
     std::string_view start = conversation.messages.back().content;
@@ -47,6 +48,10 @@ void check_continuation(const Conversation& conversation, const ApiRequest& requ
     const bool binds_answer =
         !request.grammar_parameter.empty() && start.find_first_not_of(" \n") != std::string_view::npos;
     if (!binds_answer && !binds_call) return;
+    if (binds_answer && !request.must_continue) {
+        conversation.options.continue_final_message = false;
+        return;
+    }
     const std::string name = binds_answer ? request.grammar_parameter : "tools";
     throw ApiError(400, "unsupported_parameter",
                    fmt::format("'{}' cannot bind text that has begun, and the assistant's last message would be "
@@ -84,7 +89,7 @@ std::vector<std::vector<Token>> encode_prompts(ApiRequest& request, const Model&
         if (auto* conversation = std::get_if<Conversation>(&prompt)) {
             add_default_variables(service.settings.defaults.template_variables, conversation->options);
             fit_tools(*conversation, grammar && grammar->require_tool_call, model.chat_template(), service);
-            check_continuation(*conversation, request);
+            fit_continuation(*conversation, request);
             request.options.tools = conversation->options.tools;
         }
         encoded.push_back(encode_prompt(std::move(prompt), request.infill_parameter, model));

@@ -126,6 +126,7 @@ void check_context_edits(Parameter& body) {
 void read_request(Parameter& body, const ServerSettings& settings, ApiRequest& request) {
     GenerateOptions& options = request.options;
     Conversation conversation = read_turns(body, settings.defaults.system);
+    request.must_continue = true;
     if (const auto stream = body.find("stream")) request.streams = stream->flag();
     if (const auto limit = body.find("max_tokens")) options.max_tokens = limit->integer(0, any_count);
     if (const auto stops = body.find("stop_sequences")) options.stop = read_stops(*stops);

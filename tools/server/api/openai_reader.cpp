@@ -61,6 +61,7 @@ void read_chat(Parameter& body, const std::optional<std::string>& system, ApiReq
     }
     if (messages.empty()) entries.reject("at least one message");
     read_continuation(body, conversation);
+    request.must_continue = body.find("continue_final_message") || !chat.add_generation_prompt;
     if (system && messages.front().role != "system") messages.insert(messages.begin(), {"system", *system});
 
     GenerateOptions& options = request.options;
