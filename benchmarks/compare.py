@@ -54,6 +54,14 @@ def parse_test(text: str) -> Test:
     return Test(text, *(int(count or 0) for count in match.groups()))
 
 
+def add_engine_options(parser: argparse.ArgumentParser, ours: str, peer: str) -> None:
+    add = parser.add_argument
+    add("-t", "--threads", required=True, type=int, help="the same for every engine")
+    add("--ours", default=str(BIN / ours), metavar="PATH", help=f"{ours} (default: the one in build/bin)")
+    add("--peer", action="append", required=True, type=parse_named, metavar="NAME=PATH", help=f"a {peer}")
+    add("--flags", action="append", default=[], type=parse_named, metavar="NAME=FLAGS", help=f"for a peer, or {OURS}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
@@ -61,10 +69,7 @@ def parse_arguments() -> argparse.Namespace:
         "tests", nargs="*", type=parse_test, metavar="TEST", help="ppN or tgN, with optional @dN (default: pp512 tg128)"
     )
     add("-m", "--model", required=True, help="a GGUF file")
-    add("-t", "--threads", required=True, type=int, help="the same for every engine")
-    add("--ours", default=str(BIN / "qwen-bench"), metavar="PATH", help="qwen-bench (default: the one in build/bin)")
-    add("--peer", action="append", required=True, type=parse_named, metavar="NAME=PATH", help="a llama-bench")
-    add("--flags", action="append", default=[], type=parse_named, metavar="NAME=FLAGS", help=f"for a peer, or {OURS}")
+    add_engine_options(parser, "qwen-bench", "llama-bench")
     add("--rounds", type=int, default=5, help="runs of each engine for each test (default: 5)")
     add("-r", "--repetitions", type=int, default=2, help="timed repetitions within a run (default: 2)")
     add("--json", action="store_true", help="print every round's rate instead of a table")

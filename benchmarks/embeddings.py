@@ -18,8 +18,8 @@ import sys
 import tempfile
 import time
 
-from common import BIN, median_and_range, parse_named, run
-from compare import OURS, Rates, paired_ratios
+from common import median_and_range, run
+from compare import OURS, Rates, add_engine_options, paired_ratios
 
 WORDS = "the of and to in is was for on with as by at from that it city river house water time year people world"
 Vectors = list[list[float]]
@@ -29,10 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("-m", "--model", required=True, help="a GGUF file with pooling_type 3")
-    add("-t", "--threads", required=True, type=int, help="the same for every engine")
-    add("--ours", default=str(BIN / "qwen-embed"), metavar="PATH", help="qwen-embed (default: the one in build/bin)")
-    add("--peer", action="append", required=True, type=parse_named, metavar="NAME=PATH", help="a llama-embedding")
-    add("--flags", action="append", default=[], type=parse_named, metavar="NAME=FLAGS", help=f"for a peer, or {OURS}")
+    add_engine_options(parser, "qwen-embed", "llama-embedding")
     add("--passages", type=int, default=256, help="(default: 256)")
     add("--tokens", type=int, nargs=2, default=[20, 500], metavar=("LEAST", "MOST"), help="(default: 20 500)")
     add("--rounds", type=int, default=3, help="runs of each engine (default: 3)")

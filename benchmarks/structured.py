@@ -4,12 +4,10 @@
 benchmarks/structured.py -- -hf HuggingFaceTB/SmolLM2-360M-Instruct
 """
 
-import argparse
 import json
 import sys
-from typing import Any
 
-from common import BIN, median_and_range, run
+from common import answer, answer_pairs, decode_ratio, median_and_range, parse_cli_arguments
 
 FLAGS = ["is_national_capital", "has_international_airport", "has_underground_railway", "lies_on_the_coast"]
 PROPERTIES = {
@@ -25,28 +23,16 @@ SCHEMAS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--qwen-cli", default=str(BIN / "qwen-cli"))
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("flags", nargs="+", help="for qwen-cli, after --")
-    arguments = parser.parse_args()
-
-    def answer(*flags: str) -> Any:
-        command = [arguments.qwen_cli, "--json", "--seed", "1", "-p", "Describe Paris.", "-n", "100"]
-        return json.loads(run([*command, *arguments.flags, *flags]).stdout)
-
+    arguments = parse_cli_arguments(__doc__)
+    command = [arguments.qwen_cli, "--json", "--seed", "1", "-p", "Describe Paris.", "-n", "100", *arguments.flags]
     for name, schema in SCHEMAS.items():
         texts = set()
         for speculation in ([], ["--no-speculation"]):
-            bound = ["--json-schema", json.dumps(schema), *speculation]
-            tokens = answer(*bound)["tokens"]
+            bound = [*command, "--json-schema", json.dumps(schema), *speculation]
+            tokens = answer(bound)["tokens"]
             texts.add(tuple(tokens))
-            free = ["--ignore-eos", "-n", str(len(tokens)), *speculation]
-            ratios = []
-            for index in range(max(arguments.rounds, 1)):
-                order = 1 if index % 2 == 0 else -1
-                rates = [answer(*flags)["timings"]["decode_tokens_per_s"] for flags in [bound, free][::order]][::order]
-                ratios.append(rates[0] / rates[1])
+            free = [*command, "--ignore-eos", "-n", str(len(tokens)), *speculation]
+            ratios = [decode_ratio(*pair) for pair in answer_pairs(bound, free, arguments.rounds)]
             print(f"{name}, {len(tokens)} tokens {' '.join(speculation)}: {median_and_range(ratios)} times as fast")
         if len(texts) > 1:
             sys.exit("speculation changed the text")
