@@ -53,25 +53,25 @@ bool Transformer::forward(const Batch& batch, const std::function<bool()>& inter
     }
     std::vector<bool> has_begun(executors_.size());
     for (const Block& stage : stages) {
-        last_ = executors_[stage.device].get();
-        on_gpu_ = network_.devices[stage.device].is_gpu;
-        if (!has_begun[stage.device]) last_->begin_step(batch);
+        last_device_ = stage.device;
+        Executor& executor = *executors_[stage.device];
+        if (!has_begun[stage.device]) executor.begin_step(batch);
         has_begun[stage.device] = true;
-        if (residual) last_->write(Buffer::residual, *residual);
+        if (residual) executor.write(Buffer::residual, *residual);
 
         const std::span<const Op> ops = needed_ops(stage.ops, batch);
-        if (!last_->run(ops, monitor)) return false;
+        if (!executor.run(ops, monitor)) return false;
         if (ops.size() < stage.ops.size() || &stage == &stages.back()) break;
-        residual = last_->read(Buffer::residual);
-        if (on_gpu_) profiler_.lap(Activity::gpu);
+        residual = executor.read(Buffer::residual);
+        if (network_.devices[stage.device].is_gpu) profiler_.lap(Activity::gpu);
     }
-    if (batch.outputs.empty()) last_->wait();
+    if (batch.outputs.empty()) executors_[last_device_]->wait();
     return true;
 }
 
 std::span<const RowResult> Transformer::results() {
-    const std::span<const RowResult> found = last_->results();
-    profiler_.lap(on_gpu_ ? Activity::gpu : Activity::sampling);
+    const std::span<const RowResult> found = executors_[last_device_]->results();
+    profiler_.lap(network_.devices[last_device_].is_gpu ? Activity::gpu : Activity::sampling);
     return found;
 }
 

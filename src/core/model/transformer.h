@@ -37,8 +37,7 @@ private:
     std::vector<std::unique_ptr<Executor>> executors_;  // by device
     std::vector<Block> stages_;                         // adjacent blocks on one device, joined
     std::optional<StreamedStage> streamed_stage_;
-    Executor* last_ = nullptr;  // that ran
-    bool on_gpu_ = false;
+    int last_device_ = 0;  // that ran
 };
 
 }  // namespace qwenrt
