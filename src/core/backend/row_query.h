@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "qwenrt/common.h"
+#include "core/base/token_mask.h"
 
 namespace qwenrt {
 
@@ -20,14 +20,6 @@ struct TokenBias {
     Token token = 0;
     float bias = 0;  // finite, or `ban`
 };
-
-// A token mask has bit t % 32 of word t / 32 for each row t of the vocabulary.
-constexpr int mask_words(int vocabulary_rows) { return (vocabulary_rows + 31) / 32; }
-constexpr bool has_token(std::span<const std::uint32_t> mask, Token token) {
-    return (mask[token / 32] >> token % 32 & 1) != 0;
-}
-constexpr void add_token(std::span<std::uint32_t> mask, Token token) { mask[token / 32] |= 1U << token % 32; }
-constexpr void remove_token(std::span<std::uint32_t> mask, Token token) { mask[token / 32] &= ~(1U << token % 32); }
 
 struct RowQuery {
     int top_k = 0;        // candidates, after these adjustments in this order

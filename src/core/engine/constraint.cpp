@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/backend/row_query.h"
+#include "core/base/token_mask.h"
 #include "core/text/grammar/store.h"
 #include "core/text/reasoning_splitter.h"
 

@@ -61,9 +61,11 @@ void GrammarMatcher::fill(std::span<std::uint32_t> allowed) {
     const bool is_at_end = may_end();
     for (const Token token : no_text_) {
         if (token < 0 || token >= rows_) continue;
-        std::uint32_t& word = allowed[static_cast<std::size_t>(token / 32)];
-        const std::uint32_t bit = 1U << token % 32;
-        word = is_end(token) && is_at_end ? word | bit : word & ~bit;
+        if (is_end(token) && is_at_end) {
+            add_token(allowed, token);
+        } else {
+            remove_token(allowed, token);
+        }
     }
     if (std::ranges::all_of(allowed, [](std::uint32_t word) { return word == 0; })) {
         fail(ErrorCode::invalid_argument, "the grammar allows none of the model's tokens after {} of them",

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/token_mask.h"
 #include "core/text/grammar/store.h"
 #include "core/text/grammar/time_limit.h"
 #include "qwenrt/grammar.h"
@@ -23,9 +24,9 @@ public:
     GrammarMatcher(GrammarMatcher&&) = default;
     GrammarMatcher& operator=(GrammarMatcher&&) = default;
 
-    [[nodiscard]] std::size_t mask_words() const { return (static_cast<std::size_t>(rows_) + 31) / 32; }
-    // Sets bit t % 32 of word t / 32 for each token t that may come next, and clears all others. Throws
-    // invalid_argument if there is none, as at the text's end if there are no end tokens.
+    [[nodiscard]] std::size_t mask_words() const { return qwenrt::mask_words(rows_); }
+    // Makes a token mask of what may come next. Throws invalid_argument if nothing may, as at the text's end if there
+    // are no end tokens.
     void fill(std::span<std::uint32_t> allowed);
     // If the token is not allowed, this returns false and changes nothing. Only end tokens follow an end token.
     bool accept(Token token);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/token_mask.h"
 #include "core/text/call_reader.h"
 #include "core/text/grammar/rules.h"
 #include "tokenizer/tokenizer_impl.h"
@@ -65,7 +66,7 @@ PreparedVocabulary::PreparedVocabulary(const Tokenizer& tokenizer) {
         if (tokenizer.is_control(token)) control_tags.push_back(token);
         for (std::size_t state = 0; state < well_formed.size(); ++state) {
             if (utf8_state_after(static_cast<Utf8State>(state), text) == Utf8State::broken) continue;
-            well_formed[state][index / 32] |= 1U << index % 32;
+            add_token(well_formed[state], token);
         }
     }
     texts.emplace_back(end_of_answer);
