@@ -1,6 +1,6 @@
 qwenrt_part(qwenrt_cpu
-  attention_runner.cpp ceilings.cpp cpu_backend.cpp dispatch.cpp executor.cpp experts_runner.cpp linear_runner.cpp
-  packed_linear.cpp routing.cpp thread_pool.cpp isa/portable.cpp)
+  attention_runner.cpp ceilings.cpp cpu_backend.cpp delta_net_runner.cpp dispatch.cpp executor.cpp experts_runner.cpp
+  linear_runner.cpp packed_linear.cpp routing.cpp thread_pool.cpp isa/portable.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(tiers isa/avx2.cpp isa/avxvnni.cpp isa/avx512.cpp isa/avx512_bf16.cpp)
   target_sources(qwenrt_cpu PRIVATE ${tiers})

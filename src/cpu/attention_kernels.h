@@ -54,6 +54,8 @@ struct AttentionKernels {
     // Adds the keys of `later` to those of `partials`.
     void (*merge_partials)(float* partials, const float* later, int rows, int head_size);
     void (*finish_partial)(const float* partial, int head_size, float* out);
+    // Multiplies by the gates' sigmoids.
+    void (*gate)(const float* gates, int count, float* heads);
 };
 
 }  // namespace qwenrt::cpu

@@ -55,6 +55,10 @@ std::byte* AttentionRunner::cache(Page page, int layer, int kv_head) const {
     return host_cache().at(page, layer, shape_.kv_heads * head_bytes) + kv_head * head_bytes;
 }
 
+const float* AttentionRunner::queries_of(const Layer& layer, int row) const {
+    return layer.qkv + static_cast<std::size_t>(row) * shape_.qkv_width() + shape_.gate_width();
+}
+
 float* AttentionRunner::turn(int row) const {
     return turns_.as<float>() + static_cast<std::size_t>(row) * shape_.head_size;
 }
@@ -144,8 +148,7 @@ void AttentionRunner::write_cache(const Tile& tile, const Layer& layer) const {
             kernels_.mix(centre, head_size);
         }
         for (int token = 0; token < tile.tokens; ++token) {
-            const std::size_t row = tile.first_row + token;
-            const float* key = layer.qkv + row * shape_.qkv_width() + shape_.query_width() + kv_head * head_size;
+            const float* key = queries_of(layer, tile.first_row + token) + shape_.query_width() + kv_head * head_size;
             float turned[max_head_size];
             turn_head(key, tile.first_row + token, weights.key_norm, weights.norm_epsilon, 1, turned);
             kernels_.write_slot(
@@ -159,8 +162,7 @@ void AttentionRunner::rotate_queries(const Task& task, const Layer& layer, float
     const int head_size = shape_.head_size;
     const float factor = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(head_size));
     for (int row = tile.first_row; row < tile.first_row + tile.tokens; ++row) {
-        const float* head =
-            layer.qkv + static_cast<std::size_t>(row) * shape_.qkv_width() + task.kv_head * group() * head_size;
+        const float* head = queries_of(layer, row) + task.kv_head * group() * head_size;
         for (int i = 0; i < group(); ++i, head += head_size, queries += head_size) {
             turn_head(head, row, layer.weights.query_norm, layer.weights.norm_epsilon, factor, queries);
         }
@@ -188,14 +190,16 @@ void AttentionRunner::attend_span(const Task& task, int layer, const float* quer
     }
 }
 
-void AttentionRunner::finish(const Task& task, const float* partials, float* heads) const {
+void AttentionRunner::finish(const Task& task, const float* partials, const Layer& layer) const {
     const Tile& tile = tiles_[task.tile];
     const int head_size = shape_.head_size;
+    const int first = task.kv_head * group() * head_size;
     for (int row = tile.first_row; row < tile.first_row + tile.tokens; ++row) {
-        float* head = heads + static_cast<std::size_t>(row) * shape_.query_width() + task.kv_head * group() * head_size;
-        for (int i = 0; i < group(); ++i, head += head_size, partials += layout_.floats()) {
-            kernels_.finish_partial(partials, head_size, head);
-        }
+        float* heads = layer.heads + static_cast<std::size_t>(row) * shape_.query_width() + first;
+        for (int i = 0; i < group(); ++i, partials += layout_.floats())
+            kernels_.finish_partial(partials, head_size, heads + i * head_size);
+        if (shape_.gates_attention)
+            kernels_.gate(queries_of(layer, row) - shape_.gate_width() + first, group() * head_size, heads);
     }
 }
 
@@ -221,7 +225,7 @@ void AttentionRunner::run_whole(const Layer& layer) {
             attend_span(task, layer.index, queries, later);
             kernels_.merge_partials(merged, later, tile.tokens * group(), shape_.head_size);
         }
-        finish(task, merged, layer.heads);
+        finish(task, merged, layer);
     });
 }
 
@@ -239,7 +243,7 @@ void AttentionRunner::run_split(const Layer& layer) {
         while (++task.span < span_count(tile.first_position)) {
             kernels_.merge_partials(merged, shared_partials(task), tile.tokens * group(), shape_.head_size);
         }
-        finish(task, merged, layer.heads);
+        finish(task, merged, layer);
     });
 }
 

@@ -52,6 +52,7 @@ private:
 
     [[nodiscard]] int group() const { return shape_.heads / shape_.kv_heads; }
     [[nodiscard]] std::byte* cache(Page page, int layer, int kv_head) const;
+    [[nodiscard]] const float* queries_of(const Layer& layer, int row) const;
     [[nodiscard]] float* turn(int row) const;
     [[nodiscard]] float* shared_partials(const Task& task) const;
     [[nodiscard]] float* thread_scratch(int thread, int index) const;
@@ -62,7 +63,7 @@ private:
     void write_cache(const Tile& tile, const Layer& layer) const;
     void rotate_queries(const Task& task, const Layer& layer, float* queries) const;
     void attend_span(const Task& task, int layer, const float* queries, float* partials) const;
-    void finish(const Task& task, const float* partials, float* heads) const;
+    void finish(const Task& task, const float* partials, const Layer& layer) const;
     void run_whole(const Layer& layer);
     void run_split(const Layer& layer);
 

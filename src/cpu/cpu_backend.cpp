@@ -25,6 +25,10 @@ public:
         return std::make_unique<HostAttention>(source);
     }
 
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) override {
+        return std::make_unique<HostDeltaNet>(source);
+    }
+
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {
         return cpu::make_executor(shape_, rope_, kernels_, threads);
     }

@@ -7,6 +7,7 @@
 #include "core/backend/buffer_sizes.h"
 #include "core/backend/candidates.h"
 #include "cpu/attention_runner.h"
+#include "cpu/delta_net_runner.h"
 #include "cpu/experts_runner.h"
 #include "cpu/linear_runner.h"
 
@@ -14,7 +15,7 @@ namespace qwenrt::cpu {
 namespace {
 
 bool only_embeds(const DeviceShape& shape) {
-    return shape.layers + shape.feed_forward + shape.experts.count + shape.max_outputs == 0;
+    return shape.mixers() + shape.feed_forward + shape.experts.count + shape.max_outputs == 0;
 }
 
 class CpuExecutor final : public Executor {
@@ -26,6 +27,7 @@ public:
           pool_(threads),
           linear_(shape, kernels, pool_),
           attention_(shape, rope, kernels, pool_),
+          delta_net_(shape, kernels, pool_),
           experts_(shape, kernels, pool_, linear_) {
         for (const Buffer buffer : all_buffers) {
             buffers_[static_cast<std::size_t>(buffer)] = Pages(buffer_bytes(shape, buffer));
@@ -47,6 +49,7 @@ public:
     bool run(std::span<const Op> ops, StepMonitor& monitor) override {
         for (const Op& op : ops) {
             if (starts_layer(op) && monitor.stop_requested()) return false;
+            widths_.follow(op);
             std::visit([this](const auto& each) { apply(each); }, op);
             monitor.finished(op);
         }
@@ -67,7 +70,9 @@ public:
     }
 
     void copy_page(Page from, Page to) override { attention_.copy_page(from, to); }
+    void copy_state(StateSlot from, StateSlot to) override { delta_net_.copy_state(from, to); }
     [[nodiscard]] HostCache host_cache() const override { return attention_.host_cache(); }
+    [[nodiscard]] HostStates host_states() const override { return delta_net_.host_states(); }
 
 private:
     void apply(const EmbedOp& op) {
@@ -81,13 +86,17 @@ private:
     }
 
     void apply(const LinearOp& op) {
-        widths_.follow(op);
         linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0));
     }
 
     void apply(const AttentionOp& op) {
         const AttentionSource& weights = static_cast<const HostAttention&>(*op.weights).source;
         attention_.run({op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
+    }
+
+    void apply(const DeltaNetOp& op) {
+        const DeltaNetSource& weights = static_cast<const HostDeltaNet&>(*op.weights).source;
+        delta_net_.run(*batch_, op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0));
     }
 
     void apply(const ExpertsOp& op) { experts_.run(op, rows_, row(Buffer::residual, 0), row(Buffer::intermediate, 0)); }
@@ -113,6 +122,7 @@ private:
     ThreadPool pool_;
     LinearRunner linear_;
     AttentionRunner attention_;
+    DeltaNetRunner delta_net_;
     ExpertsRunner experts_;
     std::array<Pages, all_buffers.size()> buffers_;
     const Batch* batch_ = nullptr;

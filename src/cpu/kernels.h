@@ -7,6 +7,7 @@
 
 #include "core/backend/backend.h"
 #include "cpu/attention_kernels.h"
+#include "cpu/delta_net_kernels.h"
 #include "cpu/layout.h"
 
 namespace qwenrt::cpu {
@@ -33,6 +34,7 @@ struct Kernels {
                          std::size_t out_stride);
 
     AttentionKernels attention;
+    DeltaNetKernels delta_net;
 
     // Fetches memory in `streams` interleaved runs, and does nothing with it.
     void (*read_streams)(const std::byte* memory, std::size_t bytes, int streams);

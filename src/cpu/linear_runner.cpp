@@ -9,7 +9,9 @@ namespace {
 // At worst, each part wants its own. Room for a form is committed only if a model uses it.
 constexpr int input_forms = max_parts;
 
-int most_columns(const DeviceShape& shape) { return std::max({shape.width, shape.feed_forward, shape.query_width()}); }
+int most_columns(const DeviceShape& shape) {
+    return std::max({shape.width, shape.feed_forward, shape.query_width(), shape.delta_net.value_width()});
+}
 
 }  // namespace
 

@@ -29,6 +29,10 @@ public:
         return weights_.borrow(weights);
     }
 
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& /*source*/) override {
+        throw Error(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+    }
+
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         const DeviceScope scope(hardware_.ordinal);
         return std::make_unique<DeviceAttention>(source, ++attentions_loaded_, stream_);

@@ -135,6 +135,10 @@ public:
         lowering_.copy_page(from, to);
     }
 
+    void copy_state(StateSlot /*from*/, StateSlot /*to*/) override {
+        fail(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+    }
+
 private:
     // What is in pinned memory and not yet on its way.
     struct Uploads {
@@ -185,11 +189,11 @@ private:
     void count_rows(std::span<const Op> ops) {
         list_.clear();
         for (const Op& op : ops) {
+            widths_.follow(op);
             if (std::holds_alternative<KeepOutputRowsOp>(op)) {
                 if (outputs() == rows_.all) continue;
                 keep_output_rows();
             } else if (const auto* linear = std::get_if<LinearOp>(&op)) {
-                widths_.follow(*linear);
                 check_rows(linear->out);
                 has_logits_ = has_logits_ || linear->out == Buffer::logits;
             }

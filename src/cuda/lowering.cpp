@@ -163,6 +163,10 @@ void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
     if (borrows) borrowed_cache_->give_back(plain, op);
 }
 
+void Lowering::launch(const DeltaNetOp& /*op*/, std::span<const RowOp> /*ops*/) {
+    fail(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+}
+
 void Lowering::launch(const ExpertsOp& /*op*/, std::span<const RowOp> /*ops*/) {
     fail(ErrorCode::unsupported, "experts do not run on a GPU");
 }

@@ -55,6 +55,7 @@ private:
     void launch(const EmbedOp& op, std::span<const RowOp> ops);
     void launch(const LinearOp& op, std::span<const RowOp> ops);
     void launch(const AttentionOp& op, std::span<const RowOp> ops);
+    static void launch(const DeltaNetOp& op, std::span<const RowOp> ops);
     static void launch(const ExpertsOp& op, std::span<const RowOp> ops);
     void launch(KeepOutputRowsOp op, std::span<const RowOp> ops);
     void multiply(const LinearOp& op, std::span<const RowOp> ops, const Product& product, const Span& span);

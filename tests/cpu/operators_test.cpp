@@ -58,8 +58,11 @@ TEST_CASE("products and embeddings match the reference in every type") {
 
 TEST_CASE("experts match the reference") { CHECK_NOTHROW(reference::check_experts(device())); }
 
+TEST_CASE("DeltaNet matches the reference") { CHECK_NOTHROW(reference::check_delta_net(device())); }
+
 TEST_CASE("attention matches the reference") {
     CHECK_NOTHROW(reference::check_attention(device()));
+    CHECK_NOTHROW(reference::check_attention_gates(device()));
     CHECK_NOTHROW(reference::check_copy_page(device()));
 }
 

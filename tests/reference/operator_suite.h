@@ -63,6 +63,8 @@ void check_linear(const DeviceUnderTest& device, TensorType type);
 void check_mixed_linear(const DeviceUnderTest& device);
 // Against the reference, and bit for bit across batches and threads. For a backend that runs ExpertsOp.
 void check_experts(const DeviceUnderTest& device);
+// Against the reference, and bit for bit across steps, lags, copies, wrong drafts and threads.
+void check_delta_net(const DeviceUnderTest& device);
 void check_embed(const DeviceUnderTest& device, TensorType type);
 void check_keep_output_rows(const DeviceUnderTest& device);
 void check_candidates(const DeviceUnderTest& device);
@@ -72,6 +74,8 @@ void check_attention(const DeviceUnderTest& device);
 void check_int8_cache(const DeviceUnderTest& device);
 // Q8_0 keys stay close to unrounded ones, with Qwen2's biases and Qwen3's norm weights.
 void check_key_outliers(const DeviceUnderTest& device);
+// Attention with gates, in prompts and decoding.
+void check_attention_gates(const DeviceUnderTest& device);
 void check_copy_page(const DeviceUnderTest& device);
 // Ops in one list, where a backend may fuse them, against the same ops one by one.
 void check_op_lists(const DeviceUnderTest& device, TensorType type);

@@ -459,7 +459,7 @@ void Cache::write(int layer, const Batch& batch, std::span<const float> qkv) {
     for (const Segment& segment : batch.segments) {
         for (int row = 0; row < segment.rows; ++row) {
             const int position = segment.first_position + row;
-            const auto kv = qkv.subspan((segment.first_row + row) * width, width).subspan(shape_.query_width());
+            const auto kv = qkv.subspan((segment.first_row + row) * width, width).last(2 * shape_.kv_width());
             Bounded keys = turned(kv.first(shape_.kv_width()), rope_, position, shape_.qk_norm, weights.key_norm,
                                   weights.norm_epsilon);
             if (shape_.key_cache == TensorType::f16) round_all(keys, nearest_f16);
@@ -513,7 +513,8 @@ Expected Cache::attend(int layer, const Batch& batch, std::span<const float> qkv
             const Index first_column = kv_head * group * size;
             Bounded queries{Array(segment.rows * group, size), Array(segment.rows * group, size)};
             for (int row = 0; row < segment.rows; ++row) {
-                const Index first = Index{segment.first_row + row} * shape_.qkv_width() + first_column;
+                const Index first =
+                    Index{segment.first_row + row} * shape_.qkv_width() + shape_.gate_width() + first_column;
                 const Bounded query = turned(qkv.subspan(first, group * size), rope_, segment.first_position + row,
                                              shape_.qk_norm, weights_[layer].query_norm, weights_[layer].norm_epsilon);
                 queries.value.middleRows(row * group, group) = query.value;
@@ -528,6 +529,10 @@ Expected Cache::attend(int layer, const Batch& batch, std::span<const float> qkv
                 std::copy_n(&result.doubt(row * group, 0), group * size, &heads.doubt(out, first_column));
             }
         }
+    }
+    if (shape_.gates_attention) {
+        const Array gates = (1 + (-from_floats(qkv, shape_.qkv_width()).leftCols(shape_.gate_width())).exp()).inverse();
+        heads = {heads.value * gates, (heads.doubt + 8 * epsilon * heads.value.abs()) * gates};
     }
     return to_expected(heads);
 }

@@ -38,6 +38,9 @@ struct ExpertsSource {
 Expected experts(const ExpertsSource& source, const std::function<Arithmetic(TensorType)>& arithmetic,
                  std::span<const float> residual);
 
+// `in` is a whole sequence.
+Expected delta_net(const DeltaNetShape& shape, const DeltaNetSource& source, std::span<const float> in);
+
 Expected embed(const MatrixSource& table, WeightRounding rounding, std::span<const Token> tokens);
 
 std::vector<float> keep_output_rows(const Batch& batch, std::span<const float> rows);

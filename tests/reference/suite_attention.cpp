@@ -21,6 +21,7 @@ struct Heads {
     QkNorm qk_norm = QkNorm::none;
     TensorType key_cache = TensorType::f16;
     TensorType value_cache = TensorType::f16;
+    bool has_gates = false;
 };
 
 struct Sequence {
@@ -119,6 +120,7 @@ private:
         shape.qk_norm = heads.qk_norm;
         shape.key_cache = heads.key_cache;
         shape.value_cache = heads.value_cache;
+        shape.gates_attention = heads.has_gates;
         return shape;
     }
 
@@ -148,7 +150,7 @@ private:
 
     std::vector<float> random_qkv(int rows) {
         std::vector<float> qkv = random_floats(random_, static_cast<std::size_t>(rows) * shape_.qkv_width());
-        for (int row = 0; row < rows; ++row) add_key_bias(&qkv[row * shape_.qkv_width() + shape_.query_width()]);
+        for (int row = 0; row < rows; ++row) add_key_bias(&qkv[(row + 1) * shape_.qkv_width() - 2 * shape_.kv_width()]);
         return qkv;
     }
 
@@ -303,6 +305,17 @@ void check_int8_cache(const DeviceUnderTest& device) {
             caches.extend({{&sequence, RowKind::prompt, 2}});
             if (heads.group == 3) check_decode(caches, {320});
         }
+    }
+}
+
+void check_attention_gates(const DeviceUnderTest& device) {
+    for (const int size : {32, 256}) {
+        TwinCaches caches(
+            device, {.size = size, .group = 2, .kv_heads = 2, .qk_norm = QkNorm::before_rope, .has_gates = true}, 8);
+        Sequence deep = caches.history(size == 32 ? 300 : 3);
+        Sequence fresh;
+        caches.extend({{&deep, RowKind::decode, 2}, {&fresh, RowKind::prompt, 19}});
+        caches.extend({{&deep, RowKind::decode, 1}});
     }
 }
 

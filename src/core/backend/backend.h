@@ -51,15 +51,21 @@ struct DeviceShape {
     int context = std::numeric_limits<int>::max();  // most positions of one sequence
     ExpertShape experts = {};
     int stages = 1;  // runs of adjacent blocks: the lists of ops that a step has for the device
+    bool gates_attention = false;
+    DeltaNetShape delta_net = {};
+    int states = 0;  // slots, each for one sequence in all of the device's DeltaNet layers
 
+    [[nodiscard]] int mixers() const { return layers + delta_net.layers; }
     [[nodiscard]] int sequence_pages() const { return std::min(pages, (context - 1) / page_tokens + 1); }
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
-    [[nodiscard]] int qkv_width() const { return query_width() + 2 * kv_width(); }
+    [[nodiscard]] int gate_width() const { return gates_attention ? query_width() : 0; }
+    [[nodiscard]] int qkv_width() const { return gate_width() + query_width() + 2 * kv_width(); }
     [[nodiscard]] PageLayout page_layout() const { return {head_size, key_cache, value_cache}; }
     // Of one layer.
     [[nodiscard]] std::size_t page_bytes() const { return std::size_t{1} * kv_heads * page_layout().bytes; }
     [[nodiscard]] std::uint64_t cache_bytes() const { return page_bytes() * layers * pages; }
+    [[nodiscard]] std::uint64_t state_bytes() const { return delta_net.slot_bytes() * states; }
 };
 
 // Rotates a head's pair (i, i + head_size / 2) by float(position) * frequencies[i], a float32 product.
@@ -123,7 +129,22 @@ public:
     virtual ~AttentionWeights() = default;
 };
 
-// A device's KV cache, scratch, and threads or stream. One thread uses it at a time.
+// What DeltaNetOp needs of one layer.
+struct DeltaNetSource {
+    std::vector<float> convolution;  // [convolution_taps, channels]; the first tap takes the oldest row
+    std::vector<float> decay_rate;   // [value_heads], negative
+    std::vector<float> decay_bias;   // [value_heads]
+    std::vector<float> norm;         // RMSNorm's weights [head_size], which all heads share
+    float norm_epsilon = 0;
+};
+
+// A DeltaNetSource in one backend's own memory. Immutable; it must not outlive that backend.
+class DeltaNetWeights {
+public:
+    virtual ~DeltaNetWeights() = default;
+};
+
+// A device's KV cache, states, scratch, and threads or stream. One thread uses it at a time.
 class Executor {
 public:
     virtual ~Executor() = default;
@@ -145,8 +166,11 @@ public:
 
     // Between steps: copies one page in every layer.
     virtual void copy_page(Page from, Page to) = 0;
-    // Empty on a GPU.
+    // Likewise for a state.
+    virtual void copy_state(StateSlot from, StateSlot to) = 0;
+    // These two are empty on a GPU.
     [[nodiscard]] virtual HostCache host_cache() const { return {}; }
+    [[nodiscard]] virtual HostStates host_states() const { return {}; }
 };
 
 inline void run_ops(Executor& executor, const std::vector<Op>& ops) {
@@ -162,6 +186,7 @@ public:
     // Reads, joins, repacks and uploads. Called from one thread at a time. Throws out_of_memory.
     virtual std::unique_ptr<Linear> load(const LinearSource& source) = 0;
     virtual std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) = 0;
+    virtual std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) = 0;
     // For the CPU's weights, which must outlive the result: a GPU copies them over the bus each time that it multiplies
     // them. They take at most DeviceShape::borrowed_bytes. Null from the CPU itself.
     virtual std::unique_ptr<Linear> borrow(const HostLinear& /*weights*/) { return nullptr; }
@@ -177,7 +202,7 @@ public:
 // What a kind of backend would allocate, known without touching a device.
 struct Footprint {
     std::function<std::uint64_t(const MatrixShape&)> weight_bytes;
-    std::function<std::uint64_t(const DeviceShape&)> scratch_bytes;  // one executor's, besides the KV cache
+    std::function<std::uint64_t(const DeviceShape&)> scratch_bytes;  // one executor's, besides its cache and states
     // What one executor of a GPU takes of the host's memory.
     std::function<std::uint64_t(const DeviceShape&)> pinned_bytes = [](const DeviceShape&) { return 0; };
 };

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "core/backend/recurrent_state.h"
 #include "core/backend/row_query.h"
 
 namespace qwenrt {
@@ -24,6 +25,7 @@ struct Segment {
     // Position p lives in slot p % page_tokens of pages[p / page_tokens]. Later slots may hold anything.
     // There are no more of them than the cache has.
     std::span<const Page> pages;
+    StateUse state = {};  // for a model with DeltaNet layers; no two segments have the same slot
 };
 
 // A row of which something is asked.

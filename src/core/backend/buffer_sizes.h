@@ -1,6 +1,7 @@
 // The sizes of an executor's matrices, on every backend.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 
@@ -15,13 +16,25 @@ inline constexpr std::array all_buffers{Buffer::residual, Buffer::qkv, Buffer::h
 class BufferWidths {
 public:
     explicit BufferWidths(const DeviceShape& shape)
-        : widths_{shape.width, shape.layers > 0 ? shape.qkv_width() : 0, shape.layers > 0 ? shape.query_width() : 0,
-                  shape.feed_forward, shape.vocabulary_rows} {}
+        : attention_heads_(shape.layers > 0 ? shape.query_width() : 0),
+          delta_net_heads_(shape.delta_net.layers > 0 ? shape.delta_net.value_width() : 0),
+          widths_{shape.width,
+                  std::max(shape.layers > 0 ? shape.qkv_width() : 0,
+                           shape.delta_net.layers > 0 ? shape.delta_net.input_width() : 0),
+                  std::max(attention_heads_, delta_net_heads_), shape.feed_forward, shape.vocabulary_rows} {}
 
     int operator[](Buffer buffer) const { return widths_[static_cast<std::size_t>(buffer)]; }
-    void follow(const LinearOp& op) { widths_[static_cast<std::size_t>(op.out)] = op.weights->outputs; }
+    void follow(const Op& op) {
+        if (const auto* linear = std::get_if<LinearOp>(&op)) set(linear->out, linear->weights->outputs);
+        if (std::holds_alternative<AttentionOp>(op)) set(Buffer::heads, attention_heads_);
+        if (std::holds_alternative<DeltaNetOp>(op)) set(Buffer::heads, delta_net_heads_);
+    }
 
 private:
+    void set(Buffer buffer, int width) { widths_[static_cast<std::size_t>(buffer)] = width; }
+
+    int attention_heads_;
+    int delta_net_heads_;
     std::array<int, all_buffers.size()> widths_;
 };
 

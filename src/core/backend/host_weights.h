@@ -28,4 +28,10 @@ struct HostAttention final : AttentionWeights {
     AttentionSource source;
 };
 
+struct HostDeltaNet final : DeltaNetWeights {
+    explicit HostDeltaNet(DeltaNetSource loaded) : source(std::move(loaded)) {}
+
+    DeltaNetSource source;
+};
+
 }  // namespace qwenrt

@@ -4,18 +4,20 @@
 #include <variant>
 
 #include "core/backend/host_cache.h"
+#include "core/backend/recurrent_state.h"
 
 namespace qwenrt {
 
 class Linear;
 class AttentionWeights;
+class DeltaNetWeights;
 
 // An executor's float32 matrices, one row per token. Those between `residual` and `logits` are passing results: once
 // the very next op of the list has taken one as its input, it may hold anything.
 enum class Buffer {
     residual,      // [width]
-    qkv,           // [queries, keys, values]
-    heads,         // [query_width]
+    qkv,           // a mixer's inputs: [gates if any, queries, keys, values], or as in DeltaNetShape
+    heads,         // its outputs: [query_width] or [value_width]
     intermediate,  // [feed_forward]
     logits,        // [vocabulary_rows], at most max_outputs rows
 };
@@ -31,12 +33,24 @@ struct LinearOp {
     Buffer out;
 };
 
-// qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache. `layer` counts within the
-// device, and always comes with the same weights.
+// qkv -> heads: QK-norm and RoPE, the cache write, then causal attention over the cache, times the sigmoid of any
+// gates. `layer` counts the device's layers of this kind, and always comes with the same weights.
 struct AttentionOp {
     int layer;
     const AttentionWeights* weights;
     HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's; prompt rows only
+};
+
+// qkv -> heads: Gated DeltaNet, position by position from Segment::state. `layer` is as for attention.
+//   q, k, v = silu(each channel's convolution over this row and the three before it, which are zero before the start)
+//   q, k    = each head over sqrt(its sum of squares + 1e-6); q also over sqrt(head_size)
+//   S      *= exp(decay_rate * softplus(a + decay_bias))
+//   S      += k * (sigmoid(b) * (v - S'k))'
+//   head    = RMSNorm(S'q) * silu(z)
+struct DeltaNetOp {
+    int layer;
+    const DeltaNetWeights* weights;
+    HostStates borrowed_states = {};  // on a GPU, for a layer of the CPU's; prompt rows only
 };
 
 // Adds to each row of the residual the feed-forward networks that a router picks for it:
@@ -59,7 +73,7 @@ struct ExpertsOp {
 // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
 struct KeepOutputRowsOp {};
 
-using Op = std::variant<EmbedOp, LinearOp, AttentionOp, ExpertsOp, KeepOutputRowsOp>;
+using Op = std::variant<EmbedOp, LinearOp, AttentionOp, DeltaNetOp, ExpertsOp, KeepOutputRowsOp>;
 
 inline bool starts_layer(const Op& op) {
     const auto* linear = std::get_if<LinearOp>(&op);

@@ -28,7 +28,7 @@ BlockSpec attention_block(const Config& config, const Layer& layer) {
     std::vector<OpSpec> ops{
         LinearSpec{residual, layer(Role::attention_norm), {query, key, value}, Epilogue::store, qkv}, attention};
     // Once the cache is complete, a row matters only if it is an output.
-    if (layer.index + 1 == config.shape.layers) ops.emplace_back(KeepOutputRowsOp{});
+    if (layer.index + 1 == config.shape.mixers()) ops.emplace_back(KeepOutputRowsOp{});
     ops.emplace_back(LinearSpec{heads, {}, {layer(Role::output, config.output_bias)}, Epilogue::add, residual});
     return {BlockKind::mixer, layer.index, std::move(ops)};
 }
@@ -82,12 +82,12 @@ std::vector<Linear*> linears_among(auto&& ops) {
 std::vector<BlockSpec> list_blocks(const Config& config, const FindWeight& find) {
     const Weight embedding = find(Role::embedding, 0, false);
     std::vector<BlockSpec> blocks{{BlockKind::embedding, 0, {LinearSpec{.parts = {embedding}}}}};
-    for (int index = 0; index < config.shape.layers; ++index) {
+    for (int index = 0; index < config.shape.mixers(); ++index) {
         const Layer layer{find, index};
         blocks.push_back(attention_block(config, layer));
         blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer) : feed_forward_block(layer));
     }
-    blocks.push_back(head_block(config, {find, config.shape.layers - 1}, embedding));
+    blocks.push_back(head_block(config, {find, config.shape.mixers() - 1}, embedding));
     return blocks;
 }
 

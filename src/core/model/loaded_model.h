@@ -17,6 +17,7 @@ namespace qwenrt {
 struct OpWeights {
     std::vector<std::unique_ptr<Linear>> linears;
     std::vector<std::unique_ptr<AttentionWeights>> attentions;
+    std::vector<std::unique_ptr<DeltaNetWeights>> delta_nets;
 };
 
 struct LoadedDevice {

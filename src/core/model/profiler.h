@@ -12,10 +12,11 @@
 
 namespace qwenrt {
 
-enum class Activity { embedding, qkv, attention, output, gate_up, down, experts, head, gpu, sampling };
+enum class Activity { embedding, qkv, attention, delta_net, output, gate_up, down, experts, head, gpu, sampling };
 
 inline Activity activity_of(const Op& op) {
     if (std::holds_alternative<ExpertsOp>(op)) return Activity::experts;
+    if (std::holds_alternative<DeltaNetOp>(op)) return Activity::delta_net;
     const auto* linear = std::get_if<LinearOp>(&op);
     if (linear == nullptr) return std::holds_alternative<EmbedOp>(op) ? Activity::embedding : Activity::attention;
     if (linear->out == Buffer::residual) return linear->in == Buffer::heads ? Activity::output : Activity::down;
@@ -37,9 +38,10 @@ public:
     [[nodiscard]] std::vector<OperationTime> totals() const { return {totals_.begin(), totals_.end()}; }
 
 private:
-    std::array<OperationTime, 10> totals_{{{"embedding"},
+    std::array<OperationTime, 11> totals_{{{"embedding"},
                                            {"qkv"},
                                            {"attention"},
+                                           {"delta_net"},
                                            {"output"},
                                            {"gate_up"},
                                            {"down"},

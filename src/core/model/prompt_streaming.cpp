@@ -38,7 +38,7 @@ int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_
 StreamedLayers stream_layers(const Network& network, int least_rows) {
     Backend& gpu = *network.devices[1].backend;
     StreamedLayers layers{.least_rows = least_rows};
-    auto& [linears, attentions] = layers.weights;
+    auto& [linears, attentions, delta_nets] = layers.weights;
     for (auto block = network.blocks.begin() + 1; block->device == 0; ++block) {
         for (Op op : block->ops) {
             if (auto* linear = std::get_if<LinearOp>(&op)) {

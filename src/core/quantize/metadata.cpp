@@ -30,7 +30,7 @@ void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
 void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {
     const DeviceShape& shape = config.shape;
     for (const auto& [key, value] : std::initializer_list<std::pair<const char*, int>>{
-             {"block_count", shape.layers},
+             {"block_count", shape.mixers()},
              {"context_length", config.trained_context},
              {"embedding_length", shape.width},
              {"feed_forward_length", shape.feed_forward},

@@ -153,8 +153,8 @@ inline void finish_partial(const float* partial, int head_size, float* out) {
     for (int i = 0; i < head_size; i += lanes) store(load<F32>(partial + i) * factor, out + i);
 }
 
-constexpr AttentionKernels attention_kernels{normalize_head, rotate,         mix,           write_slot,
-                                             visit_page,     merge_partials, finish_partial};
+constexpr AttentionKernels attention_kernels{normalize_head, rotate,         mix,       write_slot, visit_page,
+                                             merge_partials, finish_partial, gate_heads};
 
 }  // namespace
 }  // namespace qwenrt::cpu

@@ -16,8 +16,6 @@ inline float sum_of_squares(const float* values, int count) {
     return lane_sum(even + odd);
 }
 
-inline F32 silu(F32 x) { return x / (1 + exp2(x * -std::numbers::log2e_v<float>)); }
-
 inline void finish_strip(Epilogue epilogue, const float* sums, const float* bias, int tokens, int count, float* out,
                          std::size_t out_stride) {
     const std::size_t second_part = static_cast<std::size_t>(tokens) * strip_rows;

@@ -30,6 +30,10 @@ inline void rotate(const float* head, const float* turn, float factor, int head_
     }
 }
 
+inline void gate_heads(const float* gates, int count, float* heads) {
+    for (int i = 0; i < count; i += lanes) store(times_sigmoid(load<F32>(heads + i), load<F32>(gates + i)), heads + i);
+}
+
 template <int Distance = lanes / 2, int... Lane>
 inline F32 mix_lanes(F32 values, std::integer_sequence<int, Lane...> all) {
     values = multiply_add(values, F32{((Lane & Distance) == 0 ? 1.0F : -1.0F)...}, swap_lanes<Distance>(values, all));

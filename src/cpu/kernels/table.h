@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/attention.h"
+#include "cpu/kernels/delta_net.h"
 #include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/float_product.h"
 #include "cpu/kernels/int8_product.h"
@@ -35,6 +36,7 @@ constexpr Kernels kernel_table{
     .sum_of_squares = sum_of_squares,
     .finish_strip = finish_strip,
     .attention = attention_kernels,
+    .delta_net = delta_net_kernels,
     .read_streams = read_streams,
 };
 

@@ -83,6 +83,9 @@ inline F32 exp2(F32 x) {
     return x < -64 ? F32{} : power * whole_power;
 }
 
+inline F32 times_sigmoid(F32 values, F32 x) { return values / (1 + exp2(x * -std::numbers::log2e_v<float>)); }
+inline F32 silu(F32 x) { return times_sigmoid(x, x); }
+
 // RMSNorm's output, given `factor` = 1 / rms, or the row as it is without `norm`.
 inline F32 normalized(const float* row, const float* norm, float factor, int column) {
     const auto values = load<F32>(row + column);

@@ -32,6 +32,7 @@ public:
     std::span<const float> read(Buffer buffer) override { return real_->read(buffer); }
     std::span<const RowResult> results() override { return real_->results(); }
     void copy_page(Page from, Page to) override { real_->copy_page(from, to); }
+    void copy_state(StateSlot from, StateSlot to) override { real_->copy_state(from, to); }
 
 private:
     struct Relay : StepMonitor {
@@ -62,6 +63,9 @@ public:
     std::unique_ptr<Linear> load(const LinearSource& source) override { return real_->load(source); }
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         return real_->load_attention(source);
+    }
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) override {
+        return real_->load_delta_net(source);
     }
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {
         return std::make_unique<SpyExecutor>(real_->make_executor(threads), spy_);

@@ -270,7 +270,7 @@ TEST_CASE("the profile gives each moment to one operation") {
     double total = 0;
     for (const auto& [name, seconds] : engine.profile()) {
         if (name == "attention") CHECK(seconds >= 0.001 * spy.attentions);
-        CHECK((seconds > 0) == (name != "gpu" && name != "experts"));
+        CHECK((seconds > 0) == (name != "gpu" && name != "experts" && name != "delta_net"));
         total += seconds;
     }
     CHECK(total <= call.count());

@@ -176,6 +176,9 @@ public:
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         return sound_->load_attention(source);
     }
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) override {
+        return sound_->load_delta_net(source);
+    }
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int threads) const override {
         return sound_->make_executor(threads);
     }

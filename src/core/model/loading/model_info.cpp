@@ -74,7 +74,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .architecture = std::string(config.architecture->name),
         .format = checkpoint.location.format == Format::gguf ? "gguf" : "safetensors",
         .quantization = quantization_name(checkpoint, config, weights),
-        .layers = config.shape.layers,
+        .layers = config.shape.mixers(),
         .width = config.shape.width,
         .feed_forward = experts.count > 0 ? experts.used * experts.feed_forward + experts.shared_feed_forward
                                           : config.shape.feed_forward,

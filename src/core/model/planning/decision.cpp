@@ -73,11 +73,11 @@ std::string shortage(const Placement& placement) {
 }
 
 std::string work_text(const DeviceShape& device, const DeviceShape& model) {
-    std::string layers = fmt::format("{} of {} layers", device.layers, model.layers);
-    if (model.experts.count == 0 || (device.layers == model.layers && device.experts.count > 0))
-        return device.layers > 0 ? layers : "the embedding";
+    std::string layers = fmt::format("{} of {} layers", device.mixers(), model.mixers());
+    if (model.experts.count == 0 || (device.mixers() == model.mixers() && device.experts.count > 0))
+        return device.mixers() > 0 ? layers : "the embedding";
     if (device.experts.count == 0) return fmt::format("the attention of {}", layers);
-    return device.layers > 0 ? fmt::format("all experts and the attention of {}", layers) : "all experts";
+    return device.mixers() > 0 ? fmt::format("all experts and the attention of {}", layers) : "all experts";
 }
 
 std::string device_text(const PlacedDevice& device, const Config& config, const ModelOptions& options) {
@@ -104,7 +104,7 @@ std::string sharing_text(const Placement& placement) {
     const PlacedDevice& first = placement.devices[0];
     if (placement.devices.size() == 1 || first.budget.is_gpu()) return "";
     if (first.shape.experts.count > 0) return "experts do not run on a GPU yet";
-    if (first.shape.layers == 0) return "";
+    if (first.shape.mixers() == 0) return "";
     const std::string& gpu = placement.devices[1].budget.name;
     return placement.streams_prompts() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
                                        : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
@@ -121,7 +121,7 @@ std::string cache_text(const PageLayout& layout) {
 std::string reason_for_cpu(const Placement& placement, const Config& config, const DeviceBudgets& found,
                            const ModelOptions& options) {
     const std::vector<Budget>& gpus = found.budgets.gpus;
-    if (gpus.empty() || placement.gpu_layers() == config.shape.layers) return "";
+    if (gpus.empty() || placement.gpu_layers() == config.shape.mixers()) return "";
     if (options.gpu_layers != ModelOptions::automatic) return fmt::format("-ngl is {}", options.gpu_layers);
     if (!options.tensor_split.empty()) return "no further layer fits in the shares that --tensor-split sets";
     std::string room;
@@ -156,6 +156,9 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     plan.cache_tokens = placement.cache_tokens;
     plan.batch = placement.devices.front().shape.max_rows;
     plan.parallel = std::min(options.parallel, plan.batch);
+    // One more, so that a prompt's state can be saved.
+    if (const int states = placement.devices.front().shape.states; states > 0)
+        plan.parallel = std::min(plan.parallel, states - 1);
     plan.streams_prompts = placement.streams_prompts();
     for (const PlacedDevice& device : placement.devices) {
         plan.devices.push_back(device.plan);
@@ -165,6 +168,8 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
     append(plan.summary, context_text(plan, config, request));
     if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
         append(plan.summary, fmt::format("steps of {}", plan.batch));
+    if (plan.parallel < std::min(options.parallel, plan.batch))
+        append(plan.summary, fmt::format("recurrent states for only {} requests at once", plan.parallel));
     append(plan.summary, cache_text(placement.devices.front().shape.page_layout()));
     append(plan.summary, reasons);
     return decision;

@@ -36,11 +36,12 @@ std::uint64_t largest_streamed_linear(const ModelSizes& model, const Budget& cpu
 // Of a device that has no block yet.
 DeviceShape empty_shape(const ModelSizes& model, const PlanRequest& request, const Assignment& assignment) {
     DeviceShape shape = model.shape;
-    shape.layers = shape.feed_forward = shape.stages = 0;
+    shape.layers = shape.delta_net.layers = shape.feed_forward = shape.stages = 0;
     shape.experts = {};
     shape.pages = ceil_div(assignment.cache_tokens, page_tokens);
     shape.max_rows = std::min(assignment.batch, assignment.cache_tokens);
     shape.context = std::min(request.context, assignment.cache_tokens);
+    shape.states = assignment.states;
     return shape;
 }
 
@@ -85,7 +86,8 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
         if (index == 0 || assignment.devices[index - 1]->ordinal != budget.ordinal) ++shape.stages;
         shape.feed_forward = std::max(shape.feed_forward, block.feed_forward);
         if (block.experts.count > 0) shape.experts = block.experts;
-        if (block.kind == BlockKind::mixer) device->plan.layers = ++shape.layers;
+        if (block.kind == BlockKind::mixer) ++(block.is_recurrent ? shape.delta_net.layers : shape.layers);
+        device->plan.layers = shape.mixers();
         if (block.kind == BlockKind::head) {
             shape.max_outputs = std::min(shape.max_rows, std::max(least_outputs, request.parallel + max_draft_tokens));
             if (model.tied_head && device == devices.begin()) continue;  // it is the embedding
@@ -97,7 +99,7 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
 
     std::uint64_t pinned_bytes = 0;
     for (auto& [budget, shape, plan] : devices) {
-        plan.cache_bytes = shape.cache_bytes();
+        plan.cache_bytes = shape.cache_bytes() + shape.state_bytes();
         plan.scratch_bytes = budget.footprint.scratch_bytes(shape);
         pinned_bytes += budget.footprint.pinned_bytes(shape);
     }

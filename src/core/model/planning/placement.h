@@ -22,6 +22,7 @@ struct BlockSizes {
     std::vector<std::vector<MatrixShape>> linears;  // the parts of each
     int feed_forward = 0;
     ExpertShape experts = {};
+    bool is_recurrent = false;  // a DeltaNet mixer
 };
 
 struct ModelSizes {
@@ -69,6 +70,7 @@ struct Assignment {
     int cache_tokens = 0;
     int batch = 0;
     bool streams_prompts = false;
+    int states = 0;
 };
 
 struct PlacedDevice {

@@ -13,6 +13,11 @@ constexpr int cache_step = 256;
 // A GPU's steps grow towards this, with the memory that the layers and the context leave.
 constexpr int largest_gpu_batch = 2048;
 
+// A hybrid's: one for a request, and those that its chat leaves after the system message, the prompt and the answer.
+constexpr int least_states = 4;
+// More states come before a cache that is longer than this.
+constexpr int ample_cache = 32768;
+
 // Layers on each GPU, in the budgets' order. The CPU runs the rest.
 using Counts = std::vector<int>;
 
@@ -22,6 +27,7 @@ struct Choice {
     Counts counts;
     int cache_tokens;
     int batch;
+    int states;
     bool streams_prompts = false;
     bool untied_embedding_on_gpu = false;
 };
@@ -29,13 +35,19 @@ struct Choice {
 class Planner {
 public:
     Planner(const ModelSizes& model, const Budgets& budgets, const PlanRequest& request)
-        : model_(model), budgets_(budgets), request_(request), layers_(model.shape.layers) {}
+        : model_(model), budgets_(budgets), request_(request), layers_(model.shape.mixers()) {}
 
     [[nodiscard]] Placement place() const {
         Choice choice = with_streaming(least_with(choose_counts()));
         const int gpu_layers = sum(choice.counts);
         if (!lay_out(choice).fits()) return lay_out(choice);
         const bool gpus_are_full = is_automatic() && gpu_layers > 0 && gpu_layers < layers_;
+        if (choice.states > 0) {
+            if (!gpus_are_full)
+                choice.cache_tokens =
+                    largest_cache(choice, std::clamp(ample_cache, choice.cache_tokens, request_.most_tokens));
+            choice.states = most_states(choice);
+        }
         if (!gpus_are_full) choice.cache_tokens = largest_cache(choice, request_.most_tokens);
         if (request_.batch == ModelOptions::automatic && (gpu_layers == layers_ || choice.streams_prompts))
             choice.batch = largest_batch(choice);
@@ -55,7 +67,8 @@ private:
 
     [[nodiscard]] Choice least_with(Counts counts) const {
         return {std::move(counts), request_.least_tokens,
-                request_.batch == ModelOptions::automatic ? usual_batch : request_.batch};
+                request_.batch == ModelOptions::automatic ? usual_batch : request_.batch,
+                model_.shape.delta_net.layers > 0 ? least_states : 0};
     }
 
     // Fast prompts are worth the layer or two that their room costs, but not the GPUs' last one.
@@ -124,6 +137,14 @@ private:
         return tokens(fitting);
     }
 
+    // Each user who takes turns keeps two.
+    [[nodiscard]] int most_states(Choice choice) const {
+        for (choice.states = 2 * (request_.parallel + least_states);
+             choice.states > least_states && !lay_out(choice).fits();)
+            --choice.states;
+        return choice.states;
+    }
+
     [[nodiscard]] int largest_batch(Choice choice) const {
         for (choice.batch = largest_gpu_batch; choice.batch > usual_batch && !lay_out(choice).fits();)
             choice.batch /= 2;
@@ -145,8 +166,10 @@ private:
     }
 
     [[nodiscard]] Placement lay_out(const Choice& choice) const {
-        Assignment assignment{
-            .cache_tokens = choice.cache_tokens, .batch = choice.batch, .streams_prompts = choice.streams_prompts};
+        Assignment assignment{.cache_tokens = choice.cache_tokens,
+                              .batch = choice.batch,
+                              .streams_prompts = choice.streams_prompts,
+                              .states = choice.states};
         for (const BlockSizes& block : model_.blocks) assignment.devices.push_back(&device_of(block, choice));
         return qwenrt::lay_out(model_, budgets_.cpu, request_, assignment);
     }

@@ -76,7 +76,7 @@ void apply_recipe(Quantize name, const Config& config, std::vector<BlockSpec>& b
             const Importance importance = input_importance(*linear);
             for (auto& [role, source, bias] : linear->parts) {
                 if (traits(source.shape.type).quantized() || is_router(role)) continue;
-                const TensorType type = type_for(role, recipe, is_sensitive(block.layer, config.shape.layers));
+                const TensorType type = type_for(role, recipe, is_sensitive(block.layer, config.shape.mixers()));
                 source = encoded(source, fitting(type, source.shape.columns), importance);
             }
         }
