@@ -31,5 +31,8 @@ struct CacheScope {
 // The lengths, in rising order, of the prefixes that end in a control token or in the role after one. The tokens of a
 // prefix alone decide that, so a prompt cannot put a boundary into the text of another.
 std::vector<int> message_boundaries(const Tokenizer& tokenizer, std::span<const Token> tokens);
+// Two of those, if the tokens are a chat. Different chats part after the first user's role. The next question parts
+// after the assistant's role that follows the last one, since a template then drops the reasoning between tool calls.
+std::vector<int> chat_landmarks(const Tokenizer& tokenizer, std::span<const Token> tokens);
 
 }  // namespace qwenrt

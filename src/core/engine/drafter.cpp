@@ -26,7 +26,8 @@ void Drafter::propose(std::span<const Scheduler::Chunk> chunks, int requests) {
     const double row_cost = fixed_cost_.value_or(measured_cost_.per_row()) * remaining;
     for (const Scheduler::Chunk& chunk : chunks) {
         Task& task = task_of(chunk.sequence);
-        task.attempt([&] { task.propose(std::min(ceil_div(spare_outputs, remaining--), max_draft_tokens), row_cost); });
+        const int most = std::min({ceil_div(spare_outputs, remaining--), max_draft_tokens, task.most_draft_tokens()});
+        task.attempt([&] { task.propose(most, row_cost); });
         if (!pages_.grow(task, static_cast<int>(task.draft.size()))) task.draft.clear();
         spare_outputs -= static_cast<int>(task.draft.size());
     }

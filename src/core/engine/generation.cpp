@@ -86,6 +86,7 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
     if (options.grammar) constrain(options);
     scope = CacheScope::of(options);
     if (scope.salt) boundaries = message_boundaries(model.tokenizer(), tokens);
+    landmarks = chat_landmarks(model.tokenizer(), tokens);
 }
 
 void Generation::constrain(const GenerateOptions& options) {

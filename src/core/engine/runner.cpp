@@ -17,7 +17,7 @@ Scheduler::Limits step_limits(const Model& model, const EngineOptions& options) 
 
 bool caches_only_on_gpus(const Network& network) {
     return std::ranges::all_of(network.devices,
-                               [](const LoadedDevice& one) { return one.is_gpu || one.shape.layers == 0; });
+                               [](const LoadedDevice& one) { return one.is_gpu || one.shape.mixers() == 0; });
 }
 
 }  // namespace
@@ -28,7 +28,11 @@ Runner::Runner(Model model, const EngineOptions& options)
       pages_(
           model_.impl().network.head_shape().pages, [this](Page from, Page to) { transformer_.copy_page(from, to); },
           caches_only_on_gpus(model_.impl().network)),
-      scheduler_(pages_, step_limits(model_, options)),
+      states_(
+          model_.impl().network.head_shape().states,
+          [this](StateSlot from, StateSlot to) { transformer_.copy_state(from, to); },
+          caches_only_on_gpus(model_.impl().network)),
+      scheduler_(pages_, states_, step_limits(model_, options)),
       drafter_(model_.impl(), pages_),
       requests_(scheduler_) {}
 
@@ -53,7 +57,10 @@ void Runner::advance(const std::stop_token& stop) {
     if (chunks.empty()) return;
     drafter_.propose(chunks, requests_.unfinished());
     build_batch(chunks);
-    if (!transformer_.forward(batch_, [&] { return stop.stop_requested() || requests_.all_cancelled(chunks); })) return;
+    // A torn state would cost the whole answer so far, and decoding is soon done.
+    const bool must_finish = chunks.back().sequence->state && chunks.back().sequence->kind() == RowKind::decode;
+    const auto interrupted = [&] { return !must_finish && (stop.stop_requested() || requests_.all_cancelled(chunks)); };
+    if (!transformer_.forward(batch_, interrupted)) return;
     for (const Scheduler::Chunk& chunk : chunks)
         task_of(chunk.sequence).attempt([&] { task_of(chunk.sequence).fill_masks(); });
     consume(chunks, start);
@@ -80,7 +87,7 @@ void Runner::consume(Chunks chunks, Clock::time_point start) {
         const std::span own(first_result(segment.first_row), first_result(segment.first_row + segment.rows));
         int right_draft_tokens = 0;
         task.attempt([&] { right_draft_tokens = task.consume(segment, own, start); });
-        pages_.commit(task, chunks[index].rows + right_draft_tokens);
+        scheduler_.commit(chunks[index], right_draft_tokens);
     }
     transformer_.profiler().lap(Activity::sampling);
 }

@@ -23,7 +23,10 @@ public:
     void step(const std::stop_token& stop);
     // Steps until the task has ended, and returns its result. A stop request cancels it.
     Result run_to_end(std::unique_ptr<Task> task, const std::stop_token& stop);
-    void clear_cache() { pages_.clear(); }
+    void clear_cache() {
+        pages_.clear();
+        states_.clear();
+    }
 
     RequestTable& requests() { return requests_; }
     [[nodiscard]] EngineStatus status() const;
@@ -40,6 +43,7 @@ private:
     Model model_;
     Transformer transformer_;
     PageTable pages_;
+    StateTable states_;
     Scheduler scheduler_;
     Drafter drafter_;
     RequestTable requests_;

@@ -14,18 +14,27 @@ constexpr int prefix_worth_waiting_for = 16;
 void share_rows(std::vector<Sequence*> prompts, int rows, int spare_outputs, std::vector<Scheduler::Chunk>& chunks) {
     if (prompts.empty()) return;
     const Sequence* oldest = prompts.front();
-    const int kept = std::min(oldest->pending(), ceil_div(rows, 2));
+    const int kept = std::min(oldest->next_rows(), ceil_div(rows, 2));
     rows -= kept;
     std::stable_sort(prompts.begin(), prompts.end(),
                      [](Sequence* a, Sequence* b) { return a->pending() < b->pending(); });
     for (Sequence* sequence : prompts) {
         if (sequence == oldest) rows += kept;
         const int with_one_output = sequence->first_output() - sequence->computed + 1;
-        const int taken = std::min({sequence->pending(), rows, with_one_output + spare_outputs});
+        const int taken = std::min({sequence->next_rows(), rows, with_one_output + spare_outputs});
         spare_outputs -= std::max(taken - with_one_output, 0);
         if (taken > 0) chunks.push_back({sequence, taken});
         rows -= taken;
     }
+}
+
+// A prompt's state lags as far as it can. A decode row's lags only by the draft.
+void begin_change(const Scheduler::Chunk& chunk) {
+    Sequence& sequence = *chunk.sequence;
+    if (!sequence.state) return;
+    const int lag = sequence.kind() == RowKind::prompt ? max_lag : 0;
+    sequence.state->use.to = std::max(sequence.state->use.from, sequence.computed + chunk.rows - lag);
+    sequence.state->is_torn = true;
 }
 
 void insert_by_arrival(auto& sequences, Sequence* sequence) {
@@ -34,7 +43,8 @@ void insert_by_arrival(auto& sequences, Sequence* sequence) {
 
 }  // namespace
 
-Scheduler::Scheduler(PageTable& pages, Limits limits) : pages_(pages), limits_(limits) {
+Scheduler::Scheduler(PageTable& pages, StateTable& states, Limits limits)
+    : pages_(pages), states_(states), limits_(limits) {
     if (limits.prefill_chunk == 0) limits_.prefill_chunk = limits.rows;
 }
 
@@ -48,11 +58,17 @@ void Scheduler::remove(Sequence& sequence) noexcept {
         if (const auto entry = std::ranges::find(waiting_, &sequence); entry != waiting_.end()) waiting_.erase(entry);
     }
     pages_.end_answer(sequence);
+    release(sequence);
+}
+
+void Scheduler::release(Sequence& sequence) noexcept {
+    states_.release(sequence);
     pages_.release(sequence);
 }
 
 std::vector<Scheduler::Chunk> Scheduler::next_step() {
     pages_.clear_ended_groups();
+    tend_states();
     grow_running();
     admit();
     std::vector<Chunk> chunks;
@@ -67,7 +83,24 @@ std::vector<Scheduler::Chunk> Scheduler::next_step() {
     const int rows = limits_.rows - static_cast<int>(chunks.size());
     share_rows(std::move(prompts), chunks.empty() ? rows : std::min(rows, limits_.prefill_chunk),
                limits_.outputs - static_cast<int>(running_.size()), chunks);
+    std::ranges::for_each(chunks, begin_change);
     return chunks;
+}
+
+void Scheduler::commit(const Chunk& chunk, int right_draft_tokens) {
+    pages_.commit(*chunk.sequence, chunk.rows + right_draft_tokens);
+    if (std::optional<HeldState>& state = chunk.sequence->state) {
+        state->use.from = state->use.to;
+        state->is_torn = false;
+    }
+}
+
+void Scheduler::tend_states() {
+    states_.clear_ended_groups();
+    for (std::size_t index = running_.size(); index-- > 0;) {
+        if (running_[index]->state && running_[index]->state->is_torn) send_back(index);
+    }
+    for (Sequence* sequence : running_) states_.save_if_due(*sequence);
 }
 
 void Scheduler::grow_running() {
@@ -75,17 +108,17 @@ void Scheduler::grow_running() {
         if (pages_.grow(*running_[index])) {
             ++index;
         } else {
-            preempt_youngest();
+            send_back(running_.size() - 1);
+            ++preemptions_;
         }
     }
 }
 
-void Scheduler::preempt_youngest() {
-    Sequence* youngest = running_.back();
-    insert_by_arrival(waiting_, youngest);
-    ++preemptions_;
-    running_.pop_back();
-    pages_.release(*youngest);
+void Scheduler::send_back(std::size_t index) {
+    Sequence* sequence = running_[index];
+    insert_by_arrival(waiting_, sequence);
+    std::erase(running_, sequence);
+    release(*sequence);
 }
 
 // Parts need no slot. They are bounded only by what a step can hold, so that short ones fill it.
@@ -98,30 +131,37 @@ void Scheduler::admit() {
             ++entry;
             continue;
         }
-        const PageTable::Match match = pages_.find(sequence, sequence.first_output());
-        if (is_being_computed(sequence, match.tokens)) {
+        PageTable::Match match = pages_.find(sequence, sequence.first_output());
+        const StateTable::Match state = states_.find(sequence, match.tokens);
+        if (state.tokens < match.tokens) match = pages_.find(sequence, state.tokens);
+        if (waits_for_prefix(sequence, match.tokens)) {
             ++entry;
             continue;
         }
         // Nobody passes one that waits for pages, or it might never get them.
-        if (!pages_.can_attach(sequence, match)) return;
+        if (!pages_.can_attach(sequence, match) || !states_.can_attach()) return;
         insert_by_arrival(running_, &sequence);
         entry = waiting_.erase(entry);
         pages_.attach(sequence, match);
+        states_.attach(sequence, state);
         if (!sequence.is_part) --free_slots;
     }
 }
 
 // Whether a running sequence is about to cache notably more that this one may reuse. A wait can be timed, so it follows
 // the rules of a hit.
-bool Scheduler::is_being_computed(const Sequence& sequence, int cached) const {
-    return std::ranges::any_of(running_, [&](const Sequence* other) {
-        if (other->kind() != RowKind::prompt || !other->scope.shares_with(sequence.scope)) return false;
+bool Scheduler::waits_for_prefix(const Sequence& sequence, int cached) {
+    for (Sequence* other : running_) {
+        if (other->kind() != RowKind::prompt || !other->scope.shares_with(sequence.scope)) continue;
         const int equal = common_prefix(other->tokens, sequence.tokens);
         const bool is_same_prompt = equal == sequence.size() && equal == other->prompt_size;
         const int reusable = is_same_prompt ? equal : sequence.shareable(equal);
-        return std::min(reusable, sequence.first_output()) >= cached + prefix_worth_waiting_for;
-    });
+        const int useful = std::min(reusable, sequence.first_output());
+        if (reusable <= other->computed || useful < cached + prefix_worth_waiting_for) continue;
+        other->save_state_at(useful);
+        return true;
+    }
+    return false;
 }
 
 }  // namespace qwenrt

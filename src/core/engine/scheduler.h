@@ -7,6 +7,7 @@
 
 #include "core/engine/page_table.h"
 #include "core/engine/sequence.h"
+#include "core/engine/state_table.h"
 
 namespace qwenrt {
 
@@ -29,24 +30,29 @@ public:
         int outputs = rows;
     };
 
-    Scheduler(PageTable& pages, Limits limits);
+    Scheduler(PageTable& pages, StateTable& states, Limits limits);
 
     // The sequence must fit the page table when alone, and stay where it is until it is removed.
     void add(Sequence& sequence);
     void remove(Sequence& sequence) noexcept;
     // Decode chunks come first. Empty only if there is no sequence. If it throws, remove all that are running.
     std::vector<Chunk> next_step();
+    // After the step. A hybrid's sequence whose chunk is not committed goes back to a saved state.
+    void commit(const Chunk& chunk, int right_draft_tokens = 0);
 
     [[nodiscard]] const std::vector<Sequence*>& running() const { return running_; }
     [[nodiscard]] std::uint64_t preemptions() const { return preemptions_; }
 
 private:
+    void tend_states();
     void grow_running();
-    void preempt_youngest();
+    void send_back(std::size_t index);
+    void release(Sequence& sequence) noexcept;
     void admit();
-    [[nodiscard]] bool is_being_computed(const Sequence& sequence, int cached) const;
+    bool waits_for_prefix(const Sequence& sequence, int cached);
 
     PageTable& pages_;
+    StateTable& states_;
     Limits limits_;
     std::uint64_t arrivals_ = 0;
     std::uint64_t preemptions_ = 0;

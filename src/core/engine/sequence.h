@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -13,7 +14,14 @@
 
 namespace qwenrt {
 
-// A prompt and what was generated after it, as the page table and the scheduler see them.
+// A running sequence's recurrent state.
+struct HeldState {
+    StateUse use;
+    bool is_torn = false;            // from a step's start to its commit, since it is changed in place
+    std::set<int> save_points = {};  // the lengths at which it is yet to be saved
+};
+
+// A prompt and what was generated after it, as the tables and the scheduler see them.
 struct Sequence {
     std::vector<Token> tokens;
     std::vector<Token> draft;  // what the next step assumes to follow them
@@ -27,6 +35,8 @@ struct Sequence {
     std::uint64_t arrival = 0;       // its place among all that the scheduler was given
     bool is_part = false;            // one of a request's many prompts, which `parallel` does not count
     int kept_tokens = std::numeric_limits<int>::max();  // the leading ones that may stay cached after it
+    std::vector<int> landmarks;                         // lengths at which later prompts are likely to part from it
+    std::optional<HeldState> state;                     // while it runs on a hybrid model
 
     [[nodiscard]] int size() const { return static_cast<int>(tokens.size()); }
     [[nodiscard]] int pending() const { return size() - computed; }
@@ -34,6 +44,20 @@ struct Sequence {
     [[nodiscard]] int first_output() const { return std::min(scored_from.value_or(size()), size() - 1); }
     [[nodiscard]] int pages_needed(int drafted = 0) const { return ceil_div(size() + drafted, page_tokens); }
     [[nodiscard]] RowKind kind() const { return is_generating && pending() == 1 ? RowKind::decode : RowKind::prompt; }
+
+    // The pending tokens that one step may take.
+    [[nodiscard]] int next_rows() const {
+        if (!state || state->save_points.empty()) return pending();
+        return *state->save_points.begin() - computed;
+    }
+    [[nodiscard]] int most_draft_tokens() const { return state ? max_lag : std::numeric_limits<int>::max(); }
+
+    // The prompt's last state serves its last few tokens anyway.
+    void save_state_at(int length) {
+        if (state && length > computed && length < prompt_size - max_lag && length <= kept_tokens &&
+            scope.keeps_pages())
+            state->save_points.insert(length);
+    }
 
     // How many of the first `equal` tokens, which another sequence of the scope has too, may be taken from that one.
     [[nodiscard]] int shareable(int equal) const {
@@ -49,6 +73,7 @@ inline void add_segment(Batch& batch, const Sequence& sequence, int rows) {
     const int all_rows = rows + static_cast<int>(draft.size());
     const auto pages = std::span(sequence.pages).first(ceil_div(sequence.computed + all_rows, page_tokens));
     batch.segments.push_back({sequence.kind(), batch.rows(), all_rows, sequence.computed, pages});
+    if (sequence.state) batch.segments.back().state = sequence.state->use;
     const auto first = sequence.tokens.begin() + sequence.computed;
     batch.tokens.insert(batch.tokens.end(), first, first + rows);
     batch.tokens.insert(batch.tokens.end(), draft.begin(), draft.end());

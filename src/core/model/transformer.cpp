@@ -81,6 +81,12 @@ void Transformer::copy_page(Page from, Page to) {
     }
 }
 
+void Transformer::copy_state(StateSlot from, StateSlot to) {
+    for (std::size_t index = 0; index < executors_.size(); ++index) {
+        if (network_.devices[index].shape.delta_net.layers > 0) executors_[index]->copy_state(from, to);
+    }
+}
+
 std::optional<Ceilings> Transformer::measure_ceilings() const {
     if (stages_.size() > 1) return std::nullopt;
     std::vector<const Linear*> weights;

@@ -19,12 +19,13 @@ public:
     Transformer(const Network& network, int threads);
 
     // Caches the batch's keys and values, and answers its outputs' queries. Asks `interrupted` before each layer, and
-    // returns false if it says so. Then only the batch's own cache slots have changed, and they may hold anything.
+    // returns false if it says so. Then only the batch's own cache slots and states have changed, to anything.
     bool forward(const Batch& batch, const std::function<bool()>& interrupted);
     // Of the last step, by output. A GPU may be at work until this returns. They are valid until the next step or copy.
     std::span<const RowResult> results();
 
     void copy_page(Page from, Page to);
+    void copy_state(StateSlot from, StateSlot to);
 
     Profiler& profiler() { return profiler_; }
     [[nodiscard]] std::vector<OperationTime> profile() const { return profiler_.totals(); }

@@ -1,71 +1,11 @@
 #include <list>
-#include <numeric>
 #include <random>
 
-#include "core/engine/scheduler.h"
+#include "mini_backend.h"
 #include "support/catch.h"
 
-namespace qwenrt {
+namespace qwenrt::test {
 namespace {
-
-std::vector<Token> counting(Token first, int count) {
-    std::vector<Token> tokens(count);
-    std::iota(tokens.begin(), tokens.end(), first);
-    return tokens;
-}
-
-std::vector<Token> operator+(std::vector<Token> a, const std::vector<Token>& b) {
-    a.insert(a.end(), b.begin(), b.end());
-    return a;
-}
-
-CacheScope with_salt(const char* salt) { return {std::make_shared<const std::string>(salt)}; }
-
-// A backend in miniature. As a key does, a slot's value depends on every token up to its own.
-struct Cache {
-    explicit Cache(int pages, int max_rows = 512, int max_running = 16, int prefill_chunk = 0)
-        : slots(pages),
-          table(pages,
-                [this](Page from, Page to) {
-                    slots.at(to) = slots.at(from);
-                    ++copies;
-                }),
-          scheduler(table, {max_rows, max_running, prefill_chunk}) {}
-
-    // Checks what the chunk would attend to, and writes its own slots.
-    void compute(const Scheduler::Chunk& chunk, bool interrupted = false) {
-        Sequence& sequence = *chunk.sequence;
-        std::uint64_t value = 1;
-        for (int position = 0; position < sequence.computed + chunk.rows; ++position) {
-            value = value * 1000003 + sequence.tokens[position];
-            std::uint64_t& slot = slots.at(sequence.pages.at(position / page_tokens))[position % page_tokens];
-            if (position >= sequence.computed) slot = interrupted ? 0 : value;
-            if (position < sequence.computed && slot != value) FAIL("wrong cache entry at position " << position);
-        }
-        if (!interrupted) table.commit(sequence, chunk.rows);
-    }
-
-    // Runs a prompt alone, and returns how many of its tokens were cached.
-    int run(std::vector<Token> prompt) {
-        Sequence sequence{.tokens = std::move(prompt), .scope = scope};
-        sequence.prompt_size = sequence.size();
-        scheduler.add(sequence);
-        int computed = 0;
-        while (sequence.pending() > 0) {
-            const Scheduler::Chunk chunk = scheduler.next_step().at(0);
-            compute(chunk);
-            computed += chunk.rows;
-        }
-        scheduler.remove(sequence);
-        return sequence.size() - computed;
-    }
-
-    std::vector<std::array<std::uint64_t, page_tokens>> slots;
-    int copies = 0;
-    CacheScope scope;  // of run()
-    PageTable table;
-    Scheduler scheduler;
-};
 
 TEST_CASE("reserved pages keep many unrelated prompts, and not all") {
     PageTable table(
@@ -224,8 +164,9 @@ TEST_CASE("short prompts overtake a long one, which keeps half of the rows") {
 TEST_CASE("any mix of requests sees the right cache entries, and ends") {
     const int pages = GENERATE(3, 5, 12, 100);
     const int max_rows = GENERATE(3, 50, 512);
+    const int states = GENERATE(0, 4, 9);
     constexpr int max_running = 4;
-    Cache cache(pages, max_rows, max_running, pages % 2 * 7);
+    Cache cache(pages, max_rows, max_running, pages % 2 * 7, states);
     std::mt19937 random(pages * max_rows);
     const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
 
@@ -246,7 +187,7 @@ TEST_CASE("any mix of requests sees the right cache entries, and ends") {
     }
     for (int step = 0; !jobs.empty(); ++step) {
         const auto chunks = cache.scheduler.next_step();
-        const bool interrupted = below(10) == 0;
+        const bool interrupted = below(states > 0 ? 300 : 10) == 0;  // which costs a hybrid more than the step
         int rows = 0;
         for (const auto& chunk : chunks) {
             cache.compute(chunk, interrupted);
@@ -268,4 +209,4 @@ TEST_CASE("any mix of requests sees the right cache entries, and ends") {
 }
 
 }  // namespace
-}  // namespace qwenrt
+}  // namespace qwenrt::test

@@ -1,0 +1,100 @@
+// Where a hybrid model's states are saved, and who may go on from them.
+#include "mini_backend.h"
+
+namespace qwenrt::test {
+namespace {
+
+struct HybridCache : Cache {
+    explicit HybridCache(int state_slots = 10) : Cache(1024, 512, 16, 0, state_slots) {}
+};
+
+const std::vector<Token> think{7, 8};
+
+TEST_CASE("a hybrid's next turn computes only what is new") {
+    HybridCache cache(4);
+    const auto question = counting(100, 90);
+    cache.run(question + think, counting(500, 30));
+    CHECK(cache.steps == 31);
+    SECTION("where the reasoning stays") {
+        CHECK(cache.run(question + think + counting(500, 30) + counting(900, 9)) == 122);
+    }
+    SECTION("where it is dropped") { CHECK(cache.run(question + counting(520, 10) + counting(900, 9)) == 90); }
+    SECTION("where it is asked again") { CHECK(cache.run(question + think) == 91); }
+    SECTION("unless the cache was cleared") {
+        cache.state_table.clear();
+        CHECK(cache.run(question + think) == 0);
+    }
+}
+
+TEST_CASE("a prompt's last tokens can be taken back, though they came in a step of their own") {
+    HybridCache cache;
+    cache.run(counting(100, 511) + think);
+    CHECK(cache.run(counting(100, 506) + counting(900, 9)) == 506);
+    CHECK(cache.run(counting(100, 505) + counting(900, 9)) == 0);
+}
+
+TEST_CASE("the system message and the question outlast a long run of tool calls") {
+    HybridCache cache(6);
+    const auto system = counting(100, 200), question = system + counting(1000, 50);
+    cache.landmarks = {200, 250};
+    auto chat = question;
+    for (int call = 0; call < 20; ++call) {
+        const auto answer = counting(2000 + 100 * call, 10);
+        const int known = call == 0 ? 0 : static_cast<int>(chat.size()) - 20;
+        REQUIRE(cache.run(chat + think, answer) == known);
+        chat = chat + think + answer + counting(9000, 20);
+    }
+    CHECK(cache.run(question + counting(5000, 40)) == 250);
+    CHECK(cache.run(system + counting(6000, 40)) == 200);
+}
+
+TEST_CASE("another question on a long text costs little, and a third nothing") {
+    HybridCache cache;
+    const auto book = counting(100, 5000);
+    cache.run(book + counting(9000, 30));
+    CHECK(cache.run(book + counting(9100, 30)) == 4480);
+    CHECK(cache.run(book + counting(9200, 30)) == 5000);
+    CHECK(cache.run(counting(100, 4000) + counting(9300, 30)) == 2944);
+}
+
+TEST_CASE("requests that arrive together compute their common start once") {
+    HybridCache cache;
+    std::vector<Sequence> sequences;
+    for (const Token own : {1000, 2000, 3000})
+        sequences.push_back({.tokens = counting(0, 100) + counting(own, 20), .prompt_size = 120});
+    for (Sequence& sequence : sequences) cache.scheduler.add(sequence);
+    int rows = 0;
+    while (sequences.back().pending() > 0) {
+        for (const auto& chunk : cache.scheduler.next_step()) {
+            cache.compute(chunk);
+            rows += chunk.rows;
+        }
+    }
+    CHECK(rows == 160);
+}
+
+TEST_CASE("a state tells nothing of another user's message") {
+    HybridCache cache;
+    cache.scope = with_salt("a");
+    cache.boundaries = {95};
+    cache.run(counting(0, 100));
+    for (const int right : {96, 99, 100}) CHECK(cache.run(counting(0, right) + counting(900, 20)) == 95);
+    cache.scope = with_salt("b");
+    CHECK(cache.run(counting(0, 100)) == 0);
+}
+
+TEST_CASE("a request that is not to be cached leaves no state") {
+    HybridCache cache;
+    cache.scope.is_cached = false;
+    for (int request = 0; request < 3; ++request) CHECK(cache.run(counting(0, 2000), counting(0, 3)) == 0);
+    CHECK(cache.state_table.touched() == 1);
+}
+
+TEST_CASE("one user's states stay few") {
+    HybridCache cache(40);
+    for (int request = 0; request < 100; ++request) cache.run(counting(1000 * request, 20), counting(0, 3));
+    CHECK(cache.state_table.touched() == 10);
+}
+
+}  // namespace
+}  // namespace qwenrt::test
