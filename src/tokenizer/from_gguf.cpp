@@ -22,8 +22,8 @@ SplitRules split_rules(const GgufVocabulary& file) {
     }
     if (auto rules = named_split_rules(file.pre)) return *rules;
     fail(ErrorCode::unsupported,
-         "{}: tokenizer.ggml.pre is {}; supported are qwen2, deepseek-r1-qwen, hunyuan, hunyuan-dense, llama-bpe, "
-         "smollm and gpt-2. Use a newer conversion of the model, or its Hugging Face folder",
+         "{}: tokenizer.ggml.pre is {}; supported are qwen2, qwen35, deepseek-r1-qwen, hunyuan, hunyuan-dense, "
+         "llama-bpe, smollm and gpt-2. Use a newer conversion of the model, or its Hugging Face folder",
          file.source, file.pre.empty() ? "missing" : excerpt(file.pre));
 }
 

@@ -34,6 +34,10 @@ std::string word_pattern(std::string_view digits) {
            R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 }
 
+// Qwen's, with combining marks as parts of words.
+constexpr std::string_view qwen35_word_pattern = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+                                                 R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 // The size of what word_pattern() matches at the start of `text`, if that is a plain English word; otherwise 0.
 std::size_t ascii_word_size(std::string_view text) {
     const auto is_letter = [](char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); };
@@ -56,7 +60,7 @@ bool is_known(const std::string& pattern) {
         return std::ranges::count(named_split_rules(name).value().patterns, pattern) > 0;
     };
     return pattern == spaced_word_pattern ||
-           std::ranges::any_of(std::array{"qwen2", "llama-bpe", "hunyuan-dense", "smollm"}, has_it);
+           std::ranges::any_of(std::array{"qwen2", "qwen35", "llama-bpe", "hunyuan-dense", "smollm"}, has_it);
 }
 
 std::shared_ptr<pcre2_code> compile(const std::string& pattern, std::string_view source) {
@@ -88,6 +92,7 @@ std::optional<SplitRules> named_split_rules(std::string_view name) {
     if (name == "qwen2" || name == "deepseek-r1-qwen" || name == "hunyuan") {
         return SplitRules{.nfc = true, .patterns = {word_pattern(one_digit)}};
     }
+    if (name == "qwen35") return SplitRules{.nfc = true, .patterns = {std::string(qwen35_word_pattern)}};
     if (name == "llama-bpe" || name == "llama3" || name == "llama-v3") {
         return SplitRules{.patterns = {word_pattern(three_digits)}, .whole_words = true};
     }
@@ -195,7 +200,8 @@ PreTokenizer::PreTokenizer(const std::vector<std::string>& patterns, std::string
     }
     for (const std::string& pattern : patterns) patterns_.push_back(compile(pattern, source));
     is_word_pattern_ =
-        patterns.size() == 1 && (patterns[0] == word_pattern(one_digit) || patterns[0] == word_pattern(three_digits));
+        patterns.size() == 1 && (patterns[0] == word_pattern(one_digit) || patterns[0] == word_pattern(three_digits) ||
+                                 patterns[0] == qwen35_word_pattern);
 }
 
 void PreTokenizer::split(std::string_view text, const WordCallback& on_word) const {

@@ -46,7 +46,7 @@ private:
     class Splitter;
 
     std::vector<std::shared_ptr<pcre2_real_code_8>> patterns_;
-    bool is_word_pattern_ = false;  // Qwen's or Llama 3's alone, whose commonest match needs no PCRE2
+    bool is_word_pattern_ = false;  // one of Qwen's or Llama 3's alone, whose commonest match needs no PCRE2
 };
 
 }  // namespace qwenrt

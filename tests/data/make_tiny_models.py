@@ -17,11 +17,22 @@ import torch
 from gguf import GGMLQuantizationType as Type
 from safetensors.torch import save_file
 from tiny_gguf import Stored, encode, write_gguf
+from tiny_hybrids import (
+    QWEN3_NEXT,
+    QWEN35,
+    QWEN35_MOE,
+    in_gguf_form,
+    is_hybrid,
+    is_zero_centred,
+    mtp_tensors,
+    with_vision,
+)
 from tiny_packed import Recipe, pack
 from tiny_text import (
     HUNYUAN_TEXT,
     LLAMA_TEXT,
     PASSAGE,
+    QWEN35_TEXT,
     QWEN_TEXT,
     TokenizerSpec,
     lessons,
@@ -150,8 +161,12 @@ def random_model(settings: dict[str, Any]) -> Any:
     config = AutoConfig.for_model(**json.loads(json.dumps(settings)))
     model: Any = AutoModelForCausalLM.from_config(config, dtype=torch.float32)
     for name, parameter in model.named_parameters():
-        if "norm" in name:
+        if is_hybrid(config) and is_zero_centred(name):
+            parameter.data.uniform_(-0.5, 0.5)
+        elif "norm" in name:
             parameter.data.uniform_(0.5, 1.5)
+        elif "A_log" in name:  # from heads that remember the whole passage to those that forget in a token
+            parameter.data = torch.linspace(-5, 1, len(parameter))[torch.randperm(len(parameter))]
         else:
             parameter.data.normal_(0, 0.3 if "bias" in name else parameter.shape[-1] ** -0.5)
     if config.model_type == "qwen2":
@@ -186,9 +201,9 @@ def store(model: Any, matrix_types: Iterable[Type]) -> Stored:
     return stored
 
 
-def float16_cache() -> Any:
+def float16_cache(config: Any) -> Any:
     """Rounds keys and values as qwenrt stores them. With keys of 600, that alone moves logits by up to 3.5%."""
-    cache = DynamicCache()
+    cache = DynamicCache(config=config)
     update = cache.update
     cache.update = lambda k, v, *rest, **named: update(k.half().float(), v.half().float(), *rest, **named)
     return cache
@@ -197,7 +212,7 @@ def float16_cache() -> Any:
 def write_expected(name: str, model: Any, tokenizer: Tokenizer) -> None:
     ids = tokenizer.encode(PASSAGE).ids
     (HERE / f"{name}.ids.json").write_text(json.dumps(ids) + "\n")
-    logits = model(torch.tensor([ids]), cache=float16_cache()).logits[0]
+    logits = model(torch.tensor([ids]), cache=float16_cache(model.config)).logits[0]
     np.save(HERE / f"{name}.logits.npy", logits.detach().numpy())
 
 
@@ -228,6 +243,24 @@ def write_both_formats(name: str, settings: dict[str, Any], model: Any, spec: To
     write_folder(folder, settings, expert_by_expert(tensors) if settings is QWEN3_MOE else tensors)
     write_text_files(spec, tokenizer, folder)
     write_gguf(HERE / f"{name}.gguf", model, store(model, itertools.repeat(kind)), spec, tokenizer)
+    write_expected(name, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenizer)
+
+
+def write_hybrid(name: str, settings: dict[str, Any], spec: TokenizerSpec) -> None:
+    model, tokenizer, folder = random_model(settings), make_tokenizer(spec), HERE / name
+    tensors = {key: parameter.detach().half() for key, parameter in model.named_parameters()}
+    if settings is QWEN35:
+        tensors |= mtp_tensors(tensors, model.config.hidden_size)
+        write_folder(folder, *with_vision(settings, tensors))
+    else:
+        write_folder(folder, settings, expert_by_expert(tensors) if settings is QWEN3_NEXT else tensors)
+    write_text_files(spec, tokenizer, folder)
+    stored: Stored = {}
+    for key, values in in_gguf_form(tensors, model.config).items():
+        # In one layer, a and b differ in type.
+        is_wide = values.ndim == 1 or key.endswith(("gate.weight", "conv1d.weight", "2.linear_attn.in_proj_a.weight"))
+        stored[key] = (Type.F32, values.numpy()) if is_wide else (Type.F16, values.half().numpy())
+    write_gguf(HERE / f"{name}.gguf", model, stored, spec, tokenizer)
     write_expected(name, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), tokenizer)
 
 
@@ -271,10 +304,17 @@ def main() -> None:
         "tiny-qwen3moe": (QWEN3_MOE, QWEN_TEXT),
         "tiny-hunyuan": (HUNYUAN, HUNYUAN_TEXT),
     }
-    for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *RECIPES]:
+    hybrids = {
+        "tiny-qwen35": (QWEN35, QWEN35_TEXT),
+        "tiny-qwen35moe": (QWEN35_MOE, QWEN35_TEXT),
+        "tiny-qwen3next": (QWEN3_NEXT, QWEN_TEXT),
+    }
+    for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *hybrids, *RECIPES]:
         if name in plain:
             settings, spec = plain[name]
             write_both_formats(name, settings, random_model(settings), spec, Type.F16)
+        elif name in hybrids:
+            write_hybrid(name, *hybrids[name])
         elif name in RECIPES:
             write_packed(name, RECIPES[name])
         else:

@@ -1,6 +1,7 @@
 """Writes a tiny transformers model as GGUF."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 from numpy.typing import NDArray
+from tiny_hybrids import add_hybrid_keys, is_hybrid
 from tiny_text import TokenizerSpec
 from tokenizers import Tokenizer
 
@@ -36,23 +38,30 @@ def interleave_halves(values: Array, head_size: int) -> Array:
     return values.reshape(-1, 2, head_size // 2, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
 
 
+def block_count(config: Any) -> int:
+    return int(config.num_hidden_layers + getattr(config, "mtp_num_hidden_layers", 0))
+
+
 def add_shape(writer: gguf.GGUFWriter, model: Any) -> None:
     config, rope = model.config, model.config.rope_parameters
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_block_count(block_count(config))
+    if hasattr(config, "intermediate_size"):
+        writer.add_feed_forward_length(config.intermediate_size)
     writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_key_length(config.head_dim)
     writer.add_value_length(config.head_dim)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(rope["rope_theta"] * rope.get("alpha", 1) ** (config.head_dim / (config.head_dim - 2)))
-    if config.model_type.endswith("moe"):
+    if hasattr(config, "moe_intermediate_size"):
         writer.add_expert_count(config.num_experts)
         writer.add_expert_used_count(config.num_experts_per_tok)
         writer.add_expert_feed_forward_length(config.moe_intermediate_size)
-    if config.model_type == "qwen2_moe":
+    if is_hybrid(config):
+        add_hybrid_keys(writer, config)
+    if hasattr(config, "shared_expert_intermediate_size"):
         writer.add_expert_shared_feed_forward_length(config.shared_expert_intermediate_size)
     if "alpha" in rope:
         writer.add_rope_scaling_type(gguf.RopeScalingType.NONE)
@@ -101,20 +110,20 @@ def with_gguf_experts(stored: Stored, fused: bool) -> Stored:
 def write_gguf(path: Path, model: Any, stored: Stored, spec: TokenizerSpec, tokenizer: Tokenizer) -> None:
     config = model.config
     is_llama = config.model_type == "llama"
-    architecture = gguf.MODEL_ARCH[config.model_type.replace("_v1", "").replace("_moe", "moe").upper()]
+    architecture = gguf.MODEL_ARCH[re.sub("_v1|_text|_(?=moe|next|5)", "", config.model_type).upper()]
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(path.stem)
     add_shape(writer, model)
     add_text(writer, spec, tokenizer, config.vocab_size)
-    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+    names = gguf.get_tensor_name_map(architecture, block_count(config))
     fused = config.model_type == "qwen2_moe"
-    if fused:  # the package knows that name only for later architectures
-        later = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN35MOE, config.num_hidden_layers)
-        names.mapping = later.mapping | names.mapping
+    # The package knows the names of fused experts and of MTP only for other architectures.
+    for other in (gguf.MODEL_ARCH.QWEN35MOE, gguf.MODEL_ARCH.GLM4_MOE):
+        names.mapping = gguf.get_tensor_name_map(other, block_count(config)).mapping | names.mapping
     for name, (kind, data) in with_gguf_experts(stored, fused).items():
         reordered = is_llama and name.endswith(("q_proj.weight", "k_proj.weight"))
         gguf_name = names.get_name(name, try_suffixes=(".weight", ".bias"))
-        assert gguf_name is not None
+        assert gguf_name is not None, name
         writer.add_tensor(gguf_name, interleave_halves(data, config.head_dim) if reordered else data, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

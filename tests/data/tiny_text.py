@@ -1,7 +1,7 @@
 """The tiny models' tokenizers, chat templates and training text."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -10,6 +10,7 @@ BPE_TOKENS = 326
 QWEN_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+QWEN35_PATTERN = QWEN_PATTERN.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
 TURNS = (
     "{% for message in messages %}"
     "{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
@@ -53,6 +54,7 @@ QWEN_TEXT = TokenizerSpec(
     template=TURNS + "{% if enable_thinking is defined and not enable_thinking %}"
     "{{ '<think>\\n\\n</think>\\n\\n' }}{% endif %}{% endif %}",
 )
+QWEN35_TEXT = replace(QWEN_TEXT, pre="qwen35")
 LLAMA_TEXT = TokenizerSpec(
     control=("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|begin_of_text|>"),
     user_defined=(),
@@ -95,7 +97,7 @@ def make_tokenizer(spec: TokenizerSpec) -> Tokenizer:
     tokenizer.normalizer = normalizers.NFC()
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(QWEN_PATTERN), "isolated"),
+            pre_tokenizers.Split(Regex(QWEN35_PATTERN if spec.pre == "qwen35" else QWEN_PATTERN), "isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )

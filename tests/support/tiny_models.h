@@ -17,11 +17,12 @@
 
 namespace qwenrt::test {
 
-inline constexpr std::array tiny_models{"data/tiny-qwen2",        "data/tiny-qwen2.gguf",    "data/tiny-llama",
-                                        "data/tiny-llama.gguf",   "data/tiny-mixed.gguf",    "data/tiny-qwen3",
-                                        "data/tiny-qwen3.gguf",   "data/tiny-hunyuan",       "data/tiny-hunyuan.gguf",
-                                        "data/tiny-qwen2moe",     "data/tiny-qwen2moe.gguf", "data/tiny-qwen3moe",
-                                        "data/tiny-qwen3moe.gguf"};
+inline constexpr std::array tiny_models{
+    "data/tiny-qwen2",          "data/tiny-qwen2.gguf", "data/tiny-llama",         "data/tiny-llama.gguf",
+    "data/tiny-mixed.gguf",     "data/tiny-qwen3",      "data/tiny-qwen3.gguf",    "data/tiny-hunyuan",
+    "data/tiny-hunyuan.gguf",   "data/tiny-qwen2moe",   "data/tiny-qwen2moe.gguf", "data/tiny-qwen3moe",
+    "data/tiny-qwen3moe.gguf",  "data/tiny-qwen35",     "data/tiny-qwen35.gguf",   "data/tiny-qwen35moe",
+    "data/tiny-qwen35moe.gguf", "data/tiny-qwen3next",  "data/tiny-qwen3next.gguf"};
 
 struct ExpectedLogits {
     std::vector<Token> tokens;

@@ -97,8 +97,11 @@ std::vector<fs::path> safetensors_files(const Location& location) {
     return shards;
 }
 
-// A model that was saved without its head has no "model." before its names.
+// A model that was saved without its head has no "model." before its names. One with a vision model has more.
 std::string whole_model_name(const std::string& name) {
+    for (const std::string_view prefix : {"model.language_model.", "language_model."}) {
+        if (name.starts_with(prefix)) return name.substr(prefix.size()).insert(0, "model.");
+    }
     const bool is_bare = name.starts_with("embed_tokens.") || name.starts_with("layers.") || name.starts_with("norm.");
     return is_bare ? "model." + name : name;
 }
@@ -140,7 +143,9 @@ Checkpoint open_checkpoint(const fs::path& path) {
     if (!fs::exists(config)) {
         fail(ErrorCode::not_found, "{} is missing: safetensors weights need the model's whole folder", config.string());
     }
-    return make_checkpoint(location, Settings::from_json_file(config), tensors);
+    Settings settings = Settings::from_json_file(config);
+    settings.hoist("text_config.", {"model_type", "tie_word_embeddings"});
+    return make_checkpoint(location, std::move(settings), tensors);
 }
 
 void refuse_blank_weights(const Checkpoint& checkpoint) {

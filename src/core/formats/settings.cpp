@@ -63,6 +63,12 @@ Settings Settings::from_json_file(const std::filesystem::path& path) {
 
 bool Settings::add(std::string key, Value value) { return values_.emplace(std::move(key), std::move(value)).second; }
 
+void Settings::hoist(std::string_view prefix, std::initializer_list<std::string_view> kept) {
+    for (const std::string& key : keys_after(prefix)) {
+        if (!has(key) || std::ranges::count(kept, key) == 0) values_[key] = values_.at(std::string(prefix) + key);
+    }
+}
+
 const Settings::Value* Settings::find(std::string_view key) const {
     const auto entry = values_.find(key);
     return entry == values_.end() || std::holds_alternative<Null>(entry->second) ? nullptr : &entry->second;

@@ -39,6 +39,9 @@ public:
     // False if the key was already there.
     bool add(std::string key, Value value);
 
+    // Gives each key that begins with `prefix` a twin without it, which replaces any such key but those `kept`.
+    void hoist(std::string_view prefix, std::initializer_list<std::string_view> kept);
+
     [[nodiscard]] const std::string& source() const { return source_; }
     [[nodiscard]] bool has(std::string_view key) const { return find(key) != nullptr; }
     [[nodiscard]] bool is_null(std::string_view key) const { return values_.contains(key) && !has(key); }

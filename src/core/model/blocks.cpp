@@ -16,6 +16,16 @@ struct Layer {
     Weight operator()(Role role, bool has_bias = false) const { return find(role, index, has_bias); }
 };
 
+BlockSpec mixer_block(const Config& config, const Layer& layer, std::vector<Weight> inputs, OpSpec mixer,
+                      Weight output) {
+    std::vector<OpSpec> ops{LinearSpec{residual, layer(Role::attention_norm), std::move(inputs), Epilogue::store, qkv},
+                            std::move(mixer)};
+    // Once the cache and the states are complete, a row matters only if it is an output.
+    if (layer.index + 1 == config.shape.mixers()) ops.emplace_back(KeepOutputRowsOp{});
+    ops.emplace_back(LinearSpec{heads, {}, {std::move(output)}, Epilogue::add, residual});
+    return {BlockKind::mixer, layer.index, std::move(ops)};
+}
+
 BlockSpec attention_block(const Config& config, const Layer& layer) {
     const Weight query = layer(Role::query, config.qkv_bias);
     const Weight key = layer(Role::key, config.qkv_bias);
@@ -25,24 +35,35 @@ BlockSpec attention_block(const Config& config, const Layer& layer) {
         attention.query_norm = layer(Role::query_norm);
         attention.key_norm = layer(Role::key_norm);
     }
-    std::vector<OpSpec> ops{
-        LinearSpec{residual, layer(Role::attention_norm), {query, key, value}, Epilogue::store, qkv}, attention};
-    // Once the cache is complete, a row matters only if it is an output.
-    if (layer.index + 1 == config.shape.mixers()) ops.emplace_back(KeepOutputRowsOp{});
-    ops.emplace_back(LinearSpec{heads, {}, {layer(Role::output, config.output_bias)}, Epilogue::add, residual});
-    return {BlockKind::mixer, layer.index, std::move(ops)};
+    return mixer_block(config, layer, {query, key, value}, attention, layer(Role::output, config.output_bias));
 }
 
-BlockSpec feed_forward_block(const Layer& layer) {
+BlockSpec delta_net_block(const Config& config, const Layer& layer) {
+    std::vector inputs{layer(Role::delta_z), layer(Role::delta_qkv)};
+    if (config.architecture->hybrid == Hybrid::next) {
+        inputs.push_back(layer(Role::delta_ba));
+    } else {
+        inputs.insert(inputs.end(), {layer(Role::delta_a), layer(Role::delta_b)});
+    }
+    const DeltaNetSpec delta_net{layer(Role::convolution), layer(Role::decay_rate), layer(Role::decay_bias),
+                                 layer(Role::delta_norm)};
+    return mixer_block(config, layer, std::move(inputs), delta_net, layer(Role::delta_output));
+}
+
+Weight feed_forward_norm(const Config& config, const Layer& layer) {
+    return layer(config.architecture->is_hybrid() ? Role::hybrid_feed_forward_norm : Role::feed_forward_norm);
+}
+
+BlockSpec feed_forward_block(const Config& config, const Layer& layer) {
     const std::vector gate_and_up{layer(Role::gate), layer(Role::up)};
     return {BlockKind::feed_forward,
             layer.index,
-            {LinearSpec{residual, layer(Role::feed_forward_norm), gate_and_up, Epilogue::swiglu, intermediate},
+            {LinearSpec{residual, feed_forward_norm(config, layer), gate_and_up, Epilogue::swiglu, intermediate},
              LinearSpec{intermediate, {}, {layer(Role::down)}, Epilogue::add, residual}}};
 }
 
 BlockSpec experts_block(const Config& config, const Layer& layer) {
-    const Weight norm = layer(Role::feed_forward_norm);
+    const Weight norm = feed_forward_norm(config, layer);
     const auto networks = [&](Role router, Role gate, Role up, Role down) {
         return ExpertsSpec::Networks{{.norm = norm, .parts = {layer(router)}},
                                      {.norm = norm, .parts = {layer(gate), layer(up)}, .epilogue = Epilogue::swiglu},
@@ -84,8 +105,9 @@ std::vector<BlockSpec> list_blocks(const Config& config, const FindWeight& find)
     std::vector<BlockSpec> blocks{{BlockKind::embedding, 0, {LinearSpec{.parts = {embedding}}}}};
     for (int index = 0; index < config.shape.mixers(); ++index) {
         const Layer layer{find, index};
-        blocks.push_back(attention_block(config, layer));
-        blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer) : feed_forward_block(layer));
+        blocks.push_back(config.is_recurrent[index] ? delta_net_block(config, layer) : attention_block(config, layer));
+        blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer)
+                                                        : feed_forward_block(config, layer));
     }
     blocks.push_back(head_block(config, {find, config.shape.mixers() - 1}, embedding));
     return blocks;
@@ -108,6 +130,10 @@ std::vector<const Weight*> BlockSpec::weights() const {
         if (const auto* attention = std::get_if<AttentionSpec>(&op); attention && attention->query_norm) {
             add(*attention->query_norm);
             add(*attention->key_norm);
+        }
+        if (const auto* delta_net = std::get_if<DeltaNetSpec>(&op)) {
+            const auto& [convolution, decay_rate, decay_bias, norm] = *delta_net;
+            for (const Weight* weight : {&convolution, &decay_rate, &decay_bias, &norm}) add(*weight);
         }
     }
     return all;

@@ -23,7 +23,7 @@ struct Weight {
 struct LinearSpec {
     Buffer in = Buffer::residual;
     std::optional<Weight> norm = {};
-    std::vector<Weight> parts;  // all with a bias, or none
+    std::vector<Weight> parts;  // all with a bias, or none; backends get them through backend_parts()
     Epilogue epilogue = Epilogue::store;
     Buffer out = Buffer::residual;
 };
@@ -32,6 +32,11 @@ struct LinearSpec {
 struct AttentionSpec {
     std::optional<Weight> query_norm, key_norm;
     std::optional<MatrixSource> key_bias;
+};
+
+// What becomes a DeltaNetOp.
+struct DeltaNetSpec {
+    Weight convolution, decay_rate, decay_bias, norm;
 };
 
 // What becomes an ExpertsOp. The op has buffers of its own, so its products name none.
@@ -44,7 +49,7 @@ struct ExpertsSpec {
     std::optional<Networks> shared = {};
 };
 
-using OpSpec = std::variant<LinearSpec, AttentionSpec, ExpertsSpec, KeepOutputRowsOp>;
+using OpSpec = std::variant<LinearSpec, AttentionSpec, DeltaNetSpec, ExpertsSpec, KeepOutputRowsOp>;
 
 // A layer is a mixer, which carries information between positions, and a feed-forward block.
 enum class BlockKind { embedding, mixer, feed_forward, head };

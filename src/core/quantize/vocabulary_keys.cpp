@@ -112,7 +112,7 @@ private:
             file_.merges.push_back(spelling_of(vocabulary_.bytes(merge.left)) + ' ' +
                                    spelling_of(vocabulary_.bytes(merge.right)));
         }
-        for (const char* name : {"qwen2", "llama-bpe", "hunyuan-dense", "smollm", "gpt-2"}) {
+        for (const char* name : {"qwen2", "qwen35", "llama-bpe", "hunyuan-dense", "smollm", "gpt-2"}) {
             const SplitRules named = named_split_rules(name).value();
             if (named.patterns != tokenizer_.rules.patterns) continue;
             file_.pre = name;

@@ -129,9 +129,9 @@ TEST_CASE("a config.json field that qwenrt cannot honour is named") {
                            ErrorCode code = ErrorCode::unsupported) {
         check_refusal(copy.with_config(members), code, {words});
     };
-    check(
-        R"("model_type": "gemma2")",
-        R"("gemma2", but qwenrt runs only these architectures: qwen2, qwen2_moe, qwen3, qwen3_moe, hunyuan_v1_dense, llama)");
+    check(R"("model_type": "gemma2")",
+          R"("gemma2", but qwenrt runs only these architectures: qwen2, qwen2_moe, qwen3, qwen3_moe, qwen3_next, )"
+          "qwen3_5, qwen3_5_moe, hunyuan_v1_dense, llama");
     check(R"("hidden_act": "gelu")", "gelu");
     check(R"("use_cla": true)", "use_cla");
     check(R"("use_qk_norm": true)", "use_qk_norm");

@@ -10,6 +10,7 @@
 namespace qwenrt {
 
 enum class AttentionBias {
+    none,
     qkv,       // on queries, keys and values, always
     optional,  // on those and on the output, where the model says so
 };
@@ -27,14 +28,25 @@ enum class Experts {
     routed_and_shared,
 };
 
+// A hybrid has Gated DeltaNet in most layers. Its attention has gates, its RoPE turns only a part of each head, and its
+// folders store norms' weights less 1.
+enum class Hybrid {
+    none,
+    next,    // DeltaNet's inputs come from two matrices, each sorted by key head
+    qwen35,  // from four; GGUF files tile the key heads, and RoPE has sections for images
+};
+
 inline constexpr Sampling qwen2_sampling{
     .temperature = 0.7F, .top_k = 20, .top_p = 0.8F, .min_p = 0, .repeat_penalty = 1.05F};
 inline constexpr Sampling qwen3_sampling{
     .temperature = 0.6F, .top_k = 20, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
+inline constexpr Sampling qwen35_sampling{
+    .temperature = 1, .top_k = 20, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
 
 struct Architecture {
     std::string_view name;        // GGUF's general.architecture
     std::string_view model_type;  // config.json's
+    Hybrid hybrid = Hybrid::none;
     AttentionBias attention_bias = AttentionBias::optional;
     QkNorm qk_norm = QkNorm::none;
     bool gguf_pairs_rows = false;    // GGUF files put the two rows that RoPE rotates together side by side
@@ -47,6 +59,8 @@ struct Architecture {
     int head_size = 0;                     // likewise; 0 is the width over the heads
     Sampling sampling;                     // the makers' advice, for a model that carries none
     bool has_no_think_sampling = false;    // Qwen3's other advice, for answers without reasoning
+
+    [[nodiscard]] constexpr bool is_hybrid() const { return hybrid != Hybrid::none; }
 };
 
 inline constexpr auto architectures = std::to_array<Architecture>({
@@ -76,6 +90,34 @@ inline constexpr auto architectures = std::to_array<Architecture>({
      .experts = Experts::routed,
      .gguf_normalizes_experts = true,
      .sampling = qwen3_sampling,
+     .has_no_think_sampling = true},
+    {.name = "qwen3next",
+     .model_type = "qwen3_next",
+     .hybrid = Hybrid::next,
+     .attention_bias = AttentionBias::none,
+     .qk_norm = QkNorm::before_rope,
+     .experts = Experts::routed_and_shared,
+     .gguf_normalizes_experts = true,
+     .head_size = 256,
+     .sampling = qwen3_sampling,
+     .has_no_think_sampling = true},
+    {.name = "qwen35",
+     .model_type = "qwen3_5",
+     .hybrid = Hybrid::qwen35,
+     .attention_bias = AttentionBias::none,
+     .qk_norm = QkNorm::before_rope,
+     .head_size = 256,
+     .sampling = qwen35_sampling,
+     .has_no_think_sampling = true},
+    {.name = "qwen35moe",
+     .model_type = "qwen3_5_moe",
+     .hybrid = Hybrid::qwen35,
+     .attention_bias = AttentionBias::none,
+     .qk_norm = QkNorm::before_rope,
+     .experts = Experts::routed_and_shared,
+     .gguf_normalizes_experts = true,
+     .head_size = 256,
+     .sampling = qwen35_sampling,
      .has_no_think_sampling = true},
     {.name = "hunyuan-dense",
      .model_type = "hunyuan_v1_dense",

@@ -5,6 +5,7 @@
 
 #include "core/base/fail.h"
 #include "core/model/config/experts.h"
+#include "core/model/config/hybrid.h"
 #include "core/model/config/unimplemented.h"
 #include "core/model/weights/tensor_table.h"
 #include "tokenizer/vocabulary.h"
@@ -13,7 +14,6 @@ namespace qwenrt {
 namespace {
 
 constexpr int max_layers = 1024;
-constexpr int max_heads = 1024;
 constexpr int max_width = 1 << 18;
 constexpr int max_vocabulary_rows = Vocabulary::max_tokens;
 
@@ -23,7 +23,11 @@ struct ShapeKeys {
 
 const Architecture* find_architecture(const Settings& settings, std::string_view key,
                                       std::string_view Architecture::*name) {
-    const auto* found = std::ranges::find(architectures, settings.required_word(key), name);
+    const std::string word = settings.required_word(key);
+    const auto* found = std::ranges::find_if(architectures, [&](const Architecture& known) {
+        // Qwen3.5 has another name where it was saved without its vision model.
+        return word == known.*name || (known.hybrid == Hybrid::qwen35 && word == fmt::format("{}_text", known.*name));
+    });
     if (found != architectures.end()) return found;
     std::string names;
     for (const Architecture& known : architectures)
@@ -35,8 +39,10 @@ void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config,
     DeviceShape& shape = config.shape;
     shape.qk_norm = config.architecture->qk_norm;
     shape.layers = settings.required_integer(keys.layers, 1, max_layers);
+    config.is_recurrent.resize(shape.layers);
     shape.width = read_width(settings, keys.width);
-    shape.feed_forward = read_width(settings, keys.feed_forward);
+    if (!config.architecture->is_hybrid() || config.architecture->experts == Experts::none)
+        shape.feed_forward = read_width(settings, keys.feed_forward);
     shape.heads = settings.required_integer(keys.heads, 1, max_heads);
     shape.kv_heads = settings.integer(keys.kv_heads, 1, max_heads).value_or(shape.heads);
     if (shape.heads % shape.kv_heads != 0) {
@@ -48,6 +54,7 @@ void read_shape(const Settings& settings, const ShapeKeys& keys, Config& config,
         fail(ErrorCode::unsupported, "{}: the head size is {}, but qwenrt needs a multiple of 32 up to {}",
              settings.source(), shape.head_size, max_head_size);
     }
+    config.rotary_size = shape.head_size;
     config.trained_context =
         std::min(settings.required_integer(keys.context, 1, std::numeric_limits<int>::max()), max_context);
 }
@@ -90,11 +97,12 @@ Config read_json_config(const Checkpoint& checkpoint) {
                 "head_dim", "max_position_embeddings"},
                config, config.architecture->head_size);
     read_json_experts(settings, config);
+    read_json_hybrid(checkpoint, config);
     config.shape.vocabulary_rows = settings.required_integer("vocab_size", 1, max_vocabulary_rows);
     config.norm_epsilon =
         static_cast<float>(settings.number("rms_norm_eps", 0, 1).value_or(config.architecture->norm_epsilon));
-    config.rope = read_json_rope(settings, config.trained_context,
-                                 config.architecture->has_rope_alpha ? config.shape.head_size : 0, config.warnings);
+    config.rope =
+        read_json_rope(settings, *config.architecture, config.trained_context, config.shape.head_size, config.warnings);
     config.window = has_sliding_layer(settings, config.architecture->sliding_layers, config.shape.layers)
                         ? read_window(settings, "sliding_window", WindowKind::sliding, 4096)
                         : read_window(settings, "dual_chunk_attention_config.original_max_position_embeddings",
@@ -135,13 +143,17 @@ Config read_gguf_config(const Checkpoint& checkpoint) {
          attention + "head_count_kv", attention + "key_length", prefix + "context_length"},
         config);
     read_gguf_experts(settings, prefix, config);
+    read_gguf_hybrid(checkpoint, prefix, config);
     check_gguf_keys(settings, prefix, config);
     config.norm_epsilon = static_cast<float>(settings.required_number(attention + "layer_norm_rms_epsilon", 0, 1));
     config.rope = read_gguf_rope(settings, prefix, config.trained_context);
     config.window = read_window(settings, attention + "sliding_window", WindowKind::sliding);
-    const bool always_biased = config.architecture->attention_bias == AttentionBias::qkv;
-    config.qkv_bias = always_biased || checkpoint.tensors.contains(bias_name(Format::gguf, Role::query, 0));
-    config.output_bias = !always_biased && checkpoint.tensors.contains(bias_name(Format::gguf, Role::output, 0));
+    const AttentionBias bias = config.architecture->attention_bias;
+    const auto has_bias = [&](Role role) {
+        return bias == AttentionBias::optional && checkpoint.tensors.contains(bias_name(Format::gguf, role, 0));
+    };
+    config.qkv_bias = bias == AttentionBias::qkv || has_bias(Role::query);
+    config.output_bias = has_bias(Role::output);
     config.tied_head = !checkpoint.tensors.contains(weight_name(Format::gguf, Role::head));
     return config;
 }

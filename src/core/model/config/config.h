@@ -16,6 +16,7 @@ namespace qwenrt {
 
 // Float32 holds every position up to here.
 inline constexpr int max_context = 1 << 24;
+inline constexpr int max_heads = 1024;
 
 enum class WindowKind { sliding, dual_chunk };
 
@@ -28,11 +29,14 @@ struct AttentionWindow {
 
 struct Config {
     const Architecture* architecture = nullptr;
-    DeviceShape shape;  // of the whole model; pages, max_rows and max_outputs are left to the planner
+    DeviceShape shape;               // of the whole model; pages, max_rows and max_outputs are left to the planner
+    std::vector<bool> is_recurrent;  // by layer: whether it has DeltaNet in place of attention
+    int mtp_layers = 0;              // that the files hold after the last one, for predicting further tokens
     int trained_context = 0;
     std::optional<AttentionWindow> window;
     float norm_epsilon = 0;
     RopeConfig rope;
+    int rotary_size = 0;  // how many of a head's first dimensions RoPE turns
     bool qkv_bias = false;
     bool output_bias = false;
     bool tied_head = false;

@@ -34,7 +34,8 @@ void read_json_experts(const Settings& settings, Config& config) {
     } else {
         require_number(settings, "shared_expert_intermediate_size", 0);
     }
-    config.normalizes_experts = settings.flag("norm_topk_prob").value_or(false);
+    if (architecture.hybrid == Hybrid::qwen35) require_flag(settings, "norm_topk_prob", true);
+    config.normalizes_experts = settings.flag("norm_topk_prob").value_or(architecture.is_hybrid());
 }
 
 void read_gguf_experts(const Settings& settings, const std::string& prefix, Config& config) {
@@ -54,11 +55,12 @@ void read_gguf_experts(const Settings& settings, const std::string& prefix, Conf
     read_counts(settings, key("count"), key("used_count"), experts);
     // Early files give only one length: the shared expert's, which was also that of a row's other experts together.
     const int together = config.shape.feed_forward;
-    const bool is_early = !settings.has(key("feed_forward_length")) && together % (32 * experts.used) == 0;
+    const bool is_early =
+        together > 0 && !settings.has(key("feed_forward_length")) && together % (32 * experts.used) == 0;
     experts.feed_forward = is_early ? together / experts.used : read_width(settings, key("feed_forward_length"));
     if (architecture.experts != Experts::routed_and_shared) return;
     const std::string shared = key("shared_feed_forward_length");
-    experts.shared_feed_forward = settings.has(shared) ? read_width(settings, shared) : together;
+    experts.shared_feed_forward = settings.has(shared) || together == 0 ? read_width(settings, shared) : together;
 }
 
 }  // namespace qwenrt

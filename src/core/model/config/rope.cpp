@@ -128,7 +128,7 @@ Stretch chosen_scaling(const RopeConfig& rope, const RopeOptions& options) {
 
 }  // namespace
 
-RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size,
+RopeConfig read_json_rope(const Settings& settings, const Architecture& architecture, int context, int head_size,
                           std::vector<std::string>& warnings) {
     for (const char* key : {"rope_parameters", "rope_scaling"}) settings.check_compound(key);
     // Model cards tell users to add rope_scaling, whichever version of transformers wrote the file.
@@ -140,9 +140,12 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
     }
     const std::string type_key = section + (settings.has(section + "rope_type") ? "rope_type" : "type");
     const bool has_alpha =
-        alpha_head_size > 0 && settings.word(type_key) == "dynamic" && settings.has(section + "alpha");
+        architecture.has_rope_alpha && settings.word(type_key) == "dynamic" && settings.has(section + "alpha");
     if (!has_alpha) rope.scaling = read_scaling(settings, type_key, Stretch::none);
     for (const std::string& field : settings.keys_after(section)) {
+        // Sections choose among three positions, which are equal for text.
+        if (architecture.hybrid == Hybrid::qwen35 && (field == "mrope_section" || field == "mrope_interleaved"))
+            continue;
         if (field == "attn_factor") {
             warnings.push_back(
                 fmt::format("{}: {}{} has no effect, as in transformers", settings.source(), section, field));
@@ -150,12 +153,14 @@ RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_
             settings.reject(ErrorCode::unsupported, section + field, "qwenrt implements no such RoPE field");
         }
     }
-    require_number(settings, "partial_rotary_factor", 1);
-    require_number(settings, section + "partial_rotary_factor", 1);
+    if (!architecture.is_hybrid()) {
+        for (const std::string& place : {std::string(), section})
+            require_number(settings, place + "partial_rotary_factor", 1);
+    }
     require_number(settings, section + "extrapolation_factor", 1);
     if (has_alpha) {
         const double alpha = settings.required_number(section + "alpha", 1, 1e9);
-        rope.base *= std::pow(alpha, alpha_head_size / (alpha_head_size - 2.0));
+        rope.base *= std::pow(alpha, head_size / (head_size - 2.0));
     }
     if (rope.scaling == Stretch::none) {
         if (positive(settings, section + "factor").value_or(1) == 1) return as_gguf_holds(rope);

@@ -5,6 +5,7 @@
 
 #include "core/backend/backend.h"
 #include "core/formats/settings.h"
+#include "core/model/config/architecture.h"
 #include "qwenrt/model.h"
 
 namespace qwenrt {
@@ -25,8 +26,7 @@ struct RopeConfig {
 };
 
 // `context` is the model's own, which serves where no original context is stated.
-// `alpha_head_size` is 0 unless the architecture knows dynamic scaling with an alpha.
-RopeConfig read_json_rope(const Settings& settings, int context, int alpha_head_size,
+RopeConfig read_json_rope(const Settings& settings, const Architecture& architecture, int context, int head_size,
                           std::vector<std::string>& warnings);
 RopeConfig read_gguf_rope(const Settings& settings, const std::string& prefix, int context);
 

@@ -50,6 +50,19 @@ constexpr auto known_gguf_keys = std::to_array<std::string_view>({"block_count",
                                                                   "rope.scaling.yarn_beta_slow",
                                                                   "rope.scaling.yarn_log_multiplier"});
 
+// Likewise, in a hybrid.
+constexpr auto hybrid_gguf_keys = std::to_array<std::string_view>({
+    "full_attention_interval",
+    "attention.recurrent_layers",
+    "nextn_predict_layers",
+    "rope.dimension_sections",
+    "ssm.conv_kernel",
+    "ssm.group_count",
+    "ssm.inner_size",
+    "ssm.state_size",
+    "ssm.time_step_rank",
+});
+
 // Keys that turn on arithmetic which qwenrt lacks, unless they are 0 or false.
 constexpr auto unimplemented_gguf_keys = std::to_array<std::string_view>({
     "attention.scale",
@@ -118,14 +131,16 @@ void require_number(const Settings& settings, const std::string& key, double imp
 }
 
 void reject_unimplemented_json(const Settings& settings, const Architecture& architecture) {
-    if (const auto activation = settings.word("hidden_act");
-        activation && activation != "silu" && activation != "swish") {
-        settings.reject(ErrorCode::unsupported, "hidden_act", "qwenrt implements only silu");
+    for (const char* key : {"hidden_act", "output_gate_type"}) {
+        if (const auto activation = settings.word(key); activation && activation != "silu" && activation != "swish")
+            settings.reject(ErrorCode::unsupported, key, "qwenrt implements only silu");
     }
     for (const char* key : {"mlp_bias", "rope_interleaved", "use_mrope", "use_cla", "use_mla"})
         require_flag(settings, key, false);
     for (const char* key : {"is_causal", "use_rotary_pos_emb"}) require_flag(settings, key, true);
     for (const NeutralSetting& setting : unimplemented_json_keys) require_neutral(settings, setting);
+    if (architecture.attention_bias == AttentionBias::none) require_flag(settings, "attention_bias", false);
+    require_flag(settings, "attn_output_gate", architecture.is_hybrid());
     require_flag(settings, "use_qk_norm", architecture.qk_norm != QkNorm::none);
     if (settings.word("norm_type").value_or("rms").find("rms") == std::string::npos) {
         settings.reject(ErrorCode::unsupported, "norm_type", "qwenrt implements only RMSNorm");
@@ -134,9 +149,10 @@ void reject_unimplemented_json(const Settings& settings, const Architecture& arc
 
 void check_gguf_keys(const Settings& settings, const std::string& prefix, Config& config) {
     require_number(settings, prefix + "attention.value_length", config.shape.head_size);
-    require_number(settings, prefix + "rope.dimension_count", config.shape.head_size);
+    require_number(settings, prefix + "rope.dimension_count", config.rotary_size);
     require_flag(settings, prefix + "attention.causal", true);
     for (const std::string& key : settings.keys_after(prefix)) {
+        if (config.architecture->is_hybrid() && std::ranges::count(hybrid_gguf_keys, key) > 0) continue;
         if (std::ranges::count(unimplemented_gguf_keys, key) > 0) {
             require_neutral(settings, {prefix + key});
         } else if (std::ranges::count(known_gguf_keys, key) == 0) {

@@ -6,6 +6,7 @@
 #include "core/base/fail.h"
 #include "core/devices/backends.h"
 #include "core/model/prompt_streaming.h"
+#include "core/model/weights/backend_order.h"
 #include "core/model/weights/key_outliers.h"
 
 namespace qwenrt {
@@ -27,12 +28,12 @@ MatrixSource cancellable(MatrixSource source, const std::stop_token& stop) {
 }
 
 Rope load_rope(const std::string& item, const Config& config, const Weights& weights) {
-    if (!weights.rope_divisors) return make_rope(config.rope, config.shape.head_size);
+    if (!weights.rope_divisors) return backend_rope(config);
     const std::vector<float> divisors = read_vector(*weights.rope_divisors);
     if (!std::ranges::all_of(divisors, [](float divisor) { return divisor > 0 && std::isnormal(divisor); })) {
         fail(ErrorCode::bad_file, "{}: tensor \"{}\" must hold positive numbers", item, weights.rope_divisors->name);
     }
-    return make_rope(config.rope, config.shape.head_size, divisors);
+    return backend_rope(config, divisors);
 }
 
 }  // namespace
@@ -90,12 +91,27 @@ Op BlockLoader::load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& 
 
 Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const AttentionSpec& spec) {
     AttentionSource source{.norm_epsilon = config_.norm_epsilon};
-    if (spec.query_norm) source.query_norm = read_vector(spec.query_norm->source);
-    if (spec.key_norm) source.key_norm = read_vector(spec.key_norm->source);
+    if (spec.query_norm) source.query_norm = backend_head_norm(read_vector(spec.query_norm->source), config_);
+    if (spec.key_norm) source.key_norm = backend_head_norm(read_vector(spec.key_norm->source), config_);
     smooth_keys(source, spec.key_bias ? read_vector(*spec.key_bias) : std::vector<float>(), device.shape, rope_);
     auto& attentions = device.weights.attentions;
     attentions.push_back(device.backend->load_attention(source));
     return AttentionOp{static_cast<int>(attentions.size()) - 1, attentions.back().get()};
+}
+
+Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const DeltaNetSpec& spec) const {
+    DeltaNetSource source{.decay_rate = read_vector(spec.decay_rate.source),
+                          .decay_bias = read_vector(spec.decay_bias.source),
+                          .norm = read_vector(spec.norm.source),
+                          .norm_epsilon = config_.norm_epsilon};
+    const std::vector<float> by_channel = read_vector(spec.convolution.source);
+    for (std::size_t tap = 0; tap < convolution_taps; ++tap) {
+        for (std::size_t i = tap; i < by_channel.size(); i += convolution_taps)
+            source.convolution.push_back(by_channel[i]);
+    }
+    auto& delta_nets = device.weights.delta_nets;
+    delta_nets.push_back(device.backend->load_delta_net(source));
+    return DeltaNetOp{static_cast<int>(delta_nets.size()) - 1, delta_nets.back().get()};
 }
 
 Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const ExpertsSpec& spec) {
@@ -110,8 +126,9 @@ Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const ExpertsS
 const Linear* BlockLoader::load_linear(LoadedDevice& device, const LinearSpec& spec) {
     LinearSource source{.epilogue = spec.epilogue, .norm_epsilon = config_.norm_epsilon};
     if (spec.norm) source.norm = read_vector(spec.norm->source);
+    for (const MatrixSource& part : backend_parts(spec, config_))
+        source.parts.push_back(cancellable(part, options_.stop));
     for (const Weight& part : spec.parts) {
-        source.parts.push_back(cancellable(part.source, options_.stop));
         if (part.bias) std::ranges::copy(read_vector(*part.bias), std::back_inserter(source.bias));
     }
     device.weights.linears.push_back(device.backend->load(source));

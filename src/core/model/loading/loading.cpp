@@ -13,6 +13,7 @@
 #include "core/model/loading/self_check.h"
 #include "core/model/loading/text_loader.h"
 #include "core/model/planning/decision.h"
+#include "core/model/weights/backend_order.h"
 
 namespace qwenrt {
 namespace {
@@ -23,12 +24,12 @@ constexpr double gpu_draft_row_cost = 0.15;
 constexpr double experts_draft_row_cost = 0.7;
 
 // Of the blocks that a GPU can run.
-std::vector<TensorType> matrix_types(const Weights& weights) {
+std::vector<TensorType> matrix_types(const Config& config, const Weights& weights) {
     std::set<TensorType> types;
     for (const BlockSpec& block : weights.blocks) {
         if (block.has_experts()) continue;
         for (const LinearSpec* linear : block.linears()) {
-            for (const Weight& part : linear->parts) types.insert(part.source.shape.type);
+            for (const MatrixSource& part : backend_parts(*linear, config)) types.insert(part.shape.type);
         }
     }
     return {types.begin(), types.end()};
@@ -126,7 +127,7 @@ private:
 
     void check_gpu(const PlacedDevice& plan) const {
         const GpuHardware& gpu = plan.budget.gpu;
-        const std::vector<TensorType> types = matrix_types(weights_);
+        const std::vector<TensorType> types = matrix_types(config_, weights_);
         if (std::ranges::any_of(types, [&](TensorType type) { return gpu_misses_cublas(gpu, type); })) {
             log(LogLevel::warning,
                 fmt::format("cuBLAS was not found, so {} will be slower on long prompts; put the CUDA "

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/numbers.h"
+#include "core/model/weights/backend_order.h"
 
 namespace qwenrt {
 namespace {
@@ -53,9 +54,10 @@ ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, con
     sizes.shape.value_cache = stored_as(options.value_cache);
     for (const BlockSpec& spec : blocks) {
         BlockSizes block{spec.kind, spec.layer};
+        block.is_recurrent = spec.kind == BlockKind::mixer && config.is_recurrent[spec.layer];
         for (const LinearSpec* linear : spec.linears()) {
             std::vector<MatrixShape>& parts = block.linears.emplace_back();
-            for (const Weight& part : linear->parts) parts.push_back(part.source.shape);
+            for (const MatrixSource& part : backend_parts(*linear, config)) parts.push_back(part.shape);
             if (linear->out == Buffer::intermediate) block.feed_forward = output_width(parts, linear->epilogue);
         }
         if (spec.has_experts()) {

@@ -9,7 +9,13 @@ namespace qwenrt {
 namespace {
 
 // A tensor that has the length of an `expert`, or twice that if `fused`, holds a matrix for each of the `experts`.
-enum Extent { none, one, hidden, feed_forward, queries, keys, vocabulary, head, pairs, experts, expert, fused, shared };
+// clang-format off
+enum Extent {
+    none, one, hidden, two_hidden, feed_forward, queries, gated, keys, vocabulary, head, pairs,
+    experts, expert, fused, shared,
+    channels, values, qkvz, value_heads, ba, taps, delta_head,
+};
+// clang-format on
 
 struct Entry {
     Role role;
@@ -24,7 +30,7 @@ struct Entry {
 constexpr auto table = std::to_array<Entry>({
     {Role::embedding,         "token_embd",         "model.embed_tokens",                       vocabulary,   hidden},
     {Role::attention_norm,    "blk.{}.attn_norm",   "model.layers.{}.input_layernorm",          hidden,       none},
-    {Role::query,             "blk.{}.attn_q",      "model.layers.{}.self_attn.q_proj",         queries,      hidden},
+    {Role::query,             "blk.{}.attn_q",      "model.layers.{}.self_attn.q_proj",         gated,        hidden},
     {Role::key,               "blk.{}.attn_k",      "model.layers.{}.self_attn.k_proj",         keys,         hidden},
     {Role::value,             "blk.{}.attn_v",      "model.layers.{}.self_attn.v_proj",         keys,         hidden},
     {Role::output,            "blk.{}.attn_output", "model.layers.{}.self_attn.o_proj",         hidden,       queries},
@@ -49,17 +55,36 @@ constexpr auto table = std::to_array<Entry>({
     {Role::shared_gate,    "blk.{}.ffn_gate_shexp",     "model.layers.{}.mlp.shared_expert.gate_proj", shared,  hidden},
     {Role::shared_up,      "blk.{}.ffn_up_shexp",       "model.layers.{}.mlp.shared_expert.up_proj",   shared,  hidden},
     {Role::shared_down,    "blk.{}.ffn_down_shexp",     "model.layers.{}.mlp.shared_expert.down_proj", hidden,  shared},
+
+    {Role::delta_qkv,    "blk.{}.attn_qkv",    "model.layers.{}.linear_attn.in_proj_qkv",  channels,    hidden},
+    {Role::delta_z,      "blk.{}.attn_gate",   "model.layers.{}.linear_attn.in_proj_z",    values,      hidden},
+    {Role::delta_qkvz,   "blk.{}.ssm_in",      "model.layers.{}.linear_attn.in_proj_qkvz", qkvz,        hidden},
+    {Role::delta_a,      "blk.{}.ssm_alpha",   "model.layers.{}.linear_attn.in_proj_a",    value_heads, hidden},
+    {Role::delta_b,      "blk.{}.ssm_beta",    "model.layers.{}.linear_attn.in_proj_b",    value_heads, hidden},
+    {Role::delta_ba,     "blk.{}.ssm_ba",      "model.layers.{}.linear_attn.in_proj_ba",   ba,          hidden},
+    {Role::convolution,  "blk.{}.ssm_conv1d",  "model.layers.{}.linear_attn.conv1d",       channels,    taps},
+    {Role::decay_rate,   "blk.{}.ssm_a",       "model.layers.{}.linear_attn.A_log",        value_heads, none},
+    {Role::decay_bias,   "blk.{}.ssm_dt.bias", "model.layers.{}.linear_attn.dt_bias",      value_heads, none},
+    {Role::delta_norm,   "blk.{}.ssm_norm",    "model.layers.{}.linear_attn.norm",         delta_head,  none},
+    {Role::delta_output, "blk.{}.ssm_out",     "model.layers.{}.linear_attn.out_proj",     hidden,      values},
+    {Role::hybrid_feed_forward_norm,
+                 "blk.{}.post_attention_norm", "model.layers.{}.post_attention_layernorm", hidden,      none},
+
+    {Role::mtp_input, "blk.{}.nextn.eh_proj", "mtp.fc", hidden, two_hidden},
 });
 // clang-format on
 
 const Entry& entry(Role role) { return *std::ranges::find(table, role, &Entry::role); }
 
 std::uint64_t length(Extent extent, const DeviceShape& shape) {
+    const DeltaNetShape& delta_net = shape.delta_net;
     const std::array lengths{0,
                              1,
                              shape.width,
+                             2 * shape.width,
                              shape.feed_forward,
                              shape.query_width(),
+                             shape.query_width() + shape.gate_width(),
                              shape.kv_width(),
                              shape.vocabulary_rows,
                              shape.head_size,
@@ -67,7 +92,14 @@ std::uint64_t length(Extent extent, const DeviceShape& shape) {
                              shape.experts.count,
                              shape.experts.feed_forward,
                              2 * shape.experts.feed_forward,
-                             shape.experts.shared_feed_forward};
+                             shape.experts.shared_feed_forward,
+                             delta_net.channels(),
+                             delta_net.value_width(),
+                             delta_net.channels() + delta_net.value_width(),
+                             delta_net.value_heads,
+                             2 * delta_net.value_heads,
+                             convolution_taps,
+                             delta_net.head_size};
     return lengths.at(extent);
 }
 
@@ -77,7 +109,10 @@ std::string name_stem(Format format, Role role, int layer) {
     return fmt::format(fmt::runtime(format == Format::gguf ? entry(role).gguf : entry(role).safetensors), layer);
 }
 
-std::string weight_name(Format format, Role role, int layer) { return name_stem(format, role, layer) + ".weight"; }
+std::string weight_name(Format format, Role role, int layer) {
+    const bool is_whole = role == Role::decay_rate || role == Role::decay_bias;
+    return name_stem(format, role, layer) + (is_whole ? "" : ".weight");
+}
 
 std::string weight_name(const Checkpoint& checkpoint, Role role, int layer) {
     std::string other = fmt::format(fmt::runtime(entry(role).other_safetensors), layer) + ".weight";

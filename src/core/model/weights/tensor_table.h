@@ -19,7 +19,19 @@ enum class Role {
     output,
     query_norm,
     key_norm,
+    delta_qkv,
+    delta_z,
+    delta_qkvz,  // both in one tensor
+    delta_a,
+    delta_b,
+    delta_ba,  // likewise
+    convolution,
+    decay_rate,
+    decay_bias,
+    delta_norm,
+    delta_output,
     feed_forward_norm,
+    hybrid_feed_forward_norm,  // GGUF has another name for it
     gate,
     up,
     down,
@@ -35,6 +47,7 @@ enum class Role {
     final_norm,
     head,
     rope_divisors,
+    mtp_input,
 };
 
 // Rounding could change a row's experts, so these run in float32.

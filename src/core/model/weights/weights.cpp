@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/base/fail.h"
+#include "core/model/weights/hybrid_tensors.h"
 #include "core/model/weights/recipe.h"
 #include "core/model/weights/stacking.h"
 #include "core/model/weights/tensor_table.h"
@@ -57,6 +58,13 @@ MatrixSource unpaired(const MatrixSource& source, int head_size) {
     return {source.name, source.shape, read_rows};
 }
 
+// GGUF may drop a length of 1 that folders have.
+std::vector<std::uint64_t> with_stored_rank(Role role, const std::vector<std::uint64_t>& shape, std::size_t rank) {
+    if (role == Role::shared_router && rank == 1) return {shape.back()};
+    if (role == Role::convolution && rank == 3) return {shape.front(), 1, shape.back()};
+    return shape;
+}
+
 // AutoGPTQ gave every matrix a bias.
 bool is_zero_bias(const StoredTensor& tensor) {
     constexpr std::uint64_t most_bytes = 1 << 24;
@@ -80,7 +88,8 @@ public:
 
     Weights find_all() {
         Weights weights{list_blocks(config_, std::bind_front(&Finder::find, this))};
-        if (format_ == Format::gguf && checkpoint_.tensors.contains(weight_name(format_, Role::rope_divisors))) {
+        if (format_ == Format::gguf && !is_hybrid() &&
+            checkpoint_.tensors.contains(weight_name(format_, Role::rope_divisors))) {
             weights.rope_divisors = weight(Role::rope_divisors, 0);
         }
         const std::string classifier(classifier_name(format_));
@@ -94,12 +103,16 @@ public:
     }
 
 private:
+    [[nodiscard]] bool is_hybrid() const { return config_.architecture->is_hybrid(); }
+
     Weight find(Role role, int index, bool has_bias) {
         // A tied pair may be saved under either name.
         const bool is_named_head = role == Role::embedding && config_.tied_head &&
                                    checkpoint_.tensors.contains(weight_name(format_, Role::head));
         Weight found{role, weight(is_named_head ? Role::head : role, index)};
-        if (is_router(role)) found.source = as_float32(found.source);
+        if (is_hybrid() && format_ != Format::gguf)
+            found.source = in_gguf_form(role, found.source, config_.shape.delta_net);
+        if (is_router(role) || role == Role::convolution) found.source = as_float32(found.source);
         if (has_bias)
             found.bias = take(role, bias_name(format_, role, index), {weight_shape(role, config_.shape).front()});
         return found;
@@ -108,7 +121,14 @@ private:
     MatrixSource weight(Role role, int index) {
         const std::vector<std::uint64_t> shape = weight_shape(role, config_.shape);
         if (shape.size() == 3) return stack(role, index, shape);
+        if ((role == Role::delta_qkv || role == Role::delta_z) && fuses_qkvz(index))
+            return part_of_qkvz(role, weight(Role::delta_qkvz, index), config_.shape.delta_net);
         return matrix(role, name_stem(format_, role, index), weight_name(checkpoint_, role, index), shape);
+    }
+
+    [[nodiscard]] bool fuses_qkvz(int index) const {
+        return config_.architecture->hybrid == Hybrid::next &&
+               !checkpoint_.tensors.contains(weight_name(Format::gguf, Role::delta_qkv, index));
     }
 
     MatrixSource stack(Role role, int index, const std::vector<std::uint64_t>& shape) {
@@ -132,7 +152,8 @@ private:
 
     MatrixSource matrix(Role role, const std::string& stem, const std::string& name,
                         const std::vector<std::uint64_t>& shape) {
-        const bool may_be_packed = config_.packing && shape.size() == 2 && role != Role::embedding;
+        const bool may_be_packed =
+            config_.packing && shape.size() == 2 && role != Role::embedding && role != Role::convolution;
         if (!may_be_packed || !checkpoint_.tensors.contains(stem + ".qweight")) return take(role, name, shape);
         PackedMatrix packed = find_packed_matrix(checkpoint_, *config_.packing, stem, static_cast<int>(shape.front()),
                                                  static_cast<int>(shape.back()));
@@ -144,9 +165,7 @@ private:
         const StoredTensor& tensor = find_tensor(checkpoint_, name);
         used_.insert(&tensor);
         if (!tensor.type) reject_type(tensor, format_);
-        // GGUF may drop a leading length of 1.
-        const bool is_bare_row = role == Role::shared_router && tensor.shape.size() == 1;
-        require_shape(tensor, is_bare_row ? std::vector{shape.back()} : shape);
+        require_shape(tensor, with_stored_rank(role, shape, tensor.shape.size()));
         if (shape.size() == 1 && traits(*tensor.type).quantized()) {
             reject_tensor(tensor, fmt::format("is {}, but a vector must be F32, F16 or BF16", tensor.type_name));
         }
@@ -160,6 +179,7 @@ private:
         for (const auto& [name, tensor] : checkpoint_.tensors) {
             // Older checkpoints saved RoPE's frequencies, which transformers too computes afresh.
             if (used_.contains(&tensor) || name.ends_with(".rotary_emb.inv_freq")) continue;
+            if (is_hybrid() && is_beside_the_model(name, config_)) continue;
             if (config_.packing && is_zero_bias(tensor)) continue;
             fail(ErrorCode::unsupported,
                  "{}: tensor {} has no place in the {} model that its settings describe, and ignoring it would change "
@@ -188,7 +208,7 @@ Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantiz
 std::vector<float> read_vector(const MatrixSource& vector) {
     std::vector<std::byte> stored(vector.shape.bytes());
     vector.read_rows(0, vector.shape.rows, stored.data());
-    std::vector<float> values(vector.shape.rows);
+    std::vector<float> values(std::size_t{1} * vector.shape.rows * vector.shape.columns);
     decode_values(vector.shape.type, stored.data(), values);
     return values;
 }

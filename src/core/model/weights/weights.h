@@ -22,6 +22,7 @@ struct Weights {
 // Throws for a tensor that is missing, misshapen, of a type that qwenrt lacks, or left over.
 Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantize quantize);
 
+// Of a matrix, row after row.
 std::vector<float> read_vector(const MatrixSource& vector);
 
 }  // namespace qwenrt

@@ -1,0 +1,97 @@
+#include "core/model/weights/hybrid_tensors.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "core/model/weights/reordering.h"
+
+namespace qwenrt {
+namespace {
+
+MatrixSource mapped(const MatrixSource& vector, float (*map)(float)) {
+    MatrixSource result = as_float32(vector);
+    result.read_rows = [read_rows = result.read_rows, map](int first_row, int count, std::byte* out) {
+        std::vector<float> values(count);
+        read_rows(first_row, count, reinterpret_cast<std::byte*>(values.data()));
+        for (float& value : values) value = map(value);
+        std::memcpy(out, values.data(), sizeof(float) * count);
+    };
+    return result;
+}
+
+// The first `kept` places stay. The value heads, of `size` each, follow: the first of each key head, the second of
+// each...
+Order tiled(const DeltaNetShape& shape, int kept, int size) {
+    Order order;
+    order.add(0, kept);
+    for (int head = 0; head < shape.value_heads; ++head)
+        order.add(kept + (head % shape.key_heads * shape.group() + head / shape.key_heads) * size, size);
+    return order;
+}
+
+MatrixSource with_tiled_heads(Role role, const MatrixSource& source, const DeltaNetShape& shape) {
+    switch (role) {
+        case Role::delta_qkv:
+        case Role::convolution:
+            return with_rows(source, tiled(shape, 2 * shape.key_width(), shape.head_size));
+        case Role::delta_z:
+            return with_rows(source, tiled(shape, 0, shape.head_size));
+        case Role::delta_a:
+        case Role::delta_b:
+        case Role::decay_rate:
+        case Role::decay_bias:
+            return with_rows(source, tiled(shape, 0, 1));
+        case Role::delta_output:
+            return with_columns(source, tiled(shape, 0, shape.head_size));
+        default:
+            return source;
+    }
+}
+
+}  // namespace
+
+MatrixSource part_of_qkvz(Role role, const MatrixSource& qkvz, const DeltaNetShape& shape) {
+    // Each key head has its query, its key, its values and their z.
+    const int key = shape.head_size, values = shape.group() * key;
+    Order order;
+    const auto add_of_each_head = [&](int first, int count) {
+        for (int head = 0; head < shape.key_heads; ++head) order.add(head * 2 * (key + values) + first, count);
+    };
+    if (role == Role::delta_z) {
+        add_of_each_head(2 * key + values, values);
+    } else {
+        add_of_each_head(0, key);
+        add_of_each_head(key, key);
+        add_of_each_head(2 * key, values);
+    }
+    MatrixSource part = with_rows(qkvz, std::move(order));
+    part.name += role == Role::delta_z ? " (z)" : " (qkv)";
+    return part;
+}
+
+MatrixSource in_gguf_form(Role role, const MatrixSource& source, const DeltaNetShape& shape) {
+    const MatrixSource moved = shape.tiles_key_heads ? with_tiled_heads(role, source, shape) : source;
+    switch (role) {
+        case Role::attention_norm:
+        case Role::query_norm:
+        case Role::key_norm:
+        case Role::hybrid_feed_forward_norm:
+        case Role::final_norm:
+            return mapped(moved, [](float weight) { return weight + 1; });
+        case Role::decay_rate:
+            return mapped(moved, [](float logarithm) { return -std::exp(logarithm); });
+        default:
+            return moved;
+    }
+}
+
+bool is_beside_the_model(const std::string& name, const Config& config) {
+    for (int index = 0; index < config.mtp_layers; ++index) {
+        if (name.starts_with(fmt::format("blk.{}.", config.shape.mixers() + index))) return true;
+    }
+    return name.starts_with("mtp.") || name.starts_with("model.visual.") || name.starts_with("visual.");
+}
+
+}  // namespace qwenrt
