@@ -1,7 +1,10 @@
 #include "core/quantize/metadata.h"
 
+#include <algorithm>
+
 #include "core/base/fail.h"
 #include "core/model/config/generation_defaults.h"
+#include "core/model/config/hybrid.h"
 #include "core/model/loading/model_info.h"
 #include "core/model/weights/recipe.h"
 
@@ -15,9 +18,16 @@ bool describes_storage(std::string_view key) {
            key == "general.quantization_version";
 }
 
-void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
+// They count the MTP block, which is not written.
+bool describes_hybrid_layers(std::string_view key) {
+    return key.ends_with(".block_count") || key.ends_with(".nextn_predict_layers") ||
+           key.ends_with(".full_attention_interval") || key.ends_with(".attention.recurrent_layers");
+}
+
+void copy_keys(GgufHeader& header, const std::filesystem::path& path, const Config& config) {
     const File file(path);
     for (const GgufRecord& record : read_gguf_file(path).records) {
+        if (config.architecture->is_hybrid() && describes_hybrid_layers(record.key)) continue;
         if (!describes_storage(record.key)) header.add_record(file.read_up_to(record.offset, record.bytes));
     }
 }
@@ -27,10 +37,19 @@ void copy_keys(GgufHeader& header, const std::filesystem::path& path) {
          checkpoint.settings.source(), setting);
 }
 
+void add_layers(GgufHeader& header, const std::string& prefix, const Config& config) {
+    header.add<std::uint32_t>(prefix + "block_count", config.shape.mixers());
+    if (!config.architecture->is_hybrid()) return;
+    const std::vector<bool>& is_recurrent = config.is_recurrent;
+    const int interval = static_cast<int>(std::ranges::find(is_recurrent, false) - is_recurrent.begin()) + 1;
+    header.add<std::uint32_t>(prefix + "full_attention_interval", interval);
+    if (is_recurrent != recurrent_layers(config.shape.mixers(), interval))
+        header.add<std::vector<bool>>(prefix + "attention.recurrent_layers", is_recurrent);
+}
+
 void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {
     const DeviceShape& shape = config.shape;
     for (const auto& [key, value] : std::initializer_list<std::pair<const char*, int>>{
-             {"block_count", shape.mixers()},
              {"context_length", config.trained_context},
              {"embedding_length", shape.width},
              {"feed_forward_length", shape.feed_forward},
@@ -39,9 +58,14 @@ void add_shape(GgufHeader& header, const std::string& prefix, const Config& conf
              {"attention.head_count_kv", shape.kv_heads},
              {"attention.key_length", shape.head_size},
              {"attention.value_length", shape.head_size},
-             {"rope.dimension_count", shape.head_size},
+             {"rope.dimension_count", config.rotary_size},
+             {"ssm.conv_kernel", shape.delta_net.head_size > 0 ? convolution_taps : 0},
+             {"ssm.state_size", shape.delta_net.head_size},
+             {"ssm.group_count", shape.delta_net.key_heads},
+             {"ssm.time_step_rank", shape.delta_net.value_heads},
+             {"ssm.inner_size", shape.delta_net.value_width()},
          }) {
-        header.add<std::uint32_t>(prefix + key, value);
+        if (value > 0) header.add<std::uint32_t>(prefix + key, value);
     }
     header.add<float>(prefix + "attention.layer_norm_rms_epsilon", config.norm_epsilon);
     if (config.window) header.add<std::uint32_t>(prefix + "attention.sliding_window", config.window->tokens);
@@ -69,6 +93,12 @@ void add_rope(GgufHeader& header, const std::string& prefix, const Checkpoint& c
         refuse_setting(checkpoint, fmt::format("llama3 RoPE scaling for {}", config.architecture->name));
     }
     header.add<float>(prefix + "rope.freq_base", static_cast<float>(rope.base));
+    if (config.architecture->hybrid == Hybrid::qwen35) {
+        // The pairs take turns among an image's three positions. llama.cpp would not turn one that is left over.
+        const int pairs = config.rotary_size / 2;
+        header.add<std::vector<std::int32_t>>(prefix + "rope.dimension_sections",
+                                              {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+    }
     if (rope.scaling != Stretch::linear && rope.scaling != Stretch::yarn) return;
 
     const std::string section = prefix + "rope.scaling.";
@@ -119,8 +149,10 @@ void add_pooling(GgufHeader& header, const Checkpoint& checkpoint, const Config&
 
 void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                   Quantize type, const LogCallback& on_log) {
+    const std::string prefix = fmt::format("{}.", config.architecture->name);
     if (checkpoint.location.format == Format::gguf) {
-        copy_keys(header, checkpoint.settings.source());
+        copy_keys(header, checkpoint.settings.source(), config);
+        if (config.architecture->is_hybrid()) add_layers(header, prefix, config);
         const auto& ollama = checkpoint.location.ollama;
         if (on_log && ollama &&
             !(ollama->system.empty() && ollama->parameters.empty() && ollama->go_template.empty())) {
@@ -133,9 +165,10 @@ void add_metadata(GgufHeader& header, const Checkpoint& checkpoint, const Config
         header.add<std::string>("general.name", info.name);
         add_sampling(header, info.sampling);
         add_answer_ends(header, info);
-        add_shape(header, info.architecture + ".", config);
-        add_experts(header, info.architecture + ".", checkpoint, config);
-        add_rope(header, info.architecture + ".", checkpoint, config);
+        add_layers(header, prefix, config);
+        add_shape(header, prefix, config);
+        add_experts(header, prefix, checkpoint, config);
+        add_rope(header, prefix, checkpoint, config);
         add_vocabulary(header, checkpoint.location.folder, config.shape.vocabulary_rows, on_log);
     }
     add_pooling(header, checkpoint, config);

@@ -46,7 +46,8 @@ TensorType fitting(TensorType type, int columns) {
 TensorType type_for(Role role, const Recipe& recipe, bool in_sensitive_layer) {
     if (role == Role::head) return recipe.head;
     const bool is_down = role == Role::down || role == Role::expert_down || role == Role::shared_down;
-    return in_sensitive_layer && (role == Role::value || is_down) ? recipe.sensitive : recipe.usual;
+    const bool has_values = role == Role::value || role == Role::delta_qkv;
+    return in_sensitive_layer && (has_values || is_down) ? recipe.sensitive : recipe.usual;
 }
 
 Importance input_importance(const LinearSpec& linear) {
@@ -54,7 +55,11 @@ Importance input_importance(const LinearSpec& linear) {
     switch (last.role) {
         case Role::value:
             return estimate_importance({.norm = linear.norm->source, .reader = last.source});
+        case Role::delta_b:
+        case Role::delta_ba:
+            return estimate_importance({.norm = linear.norm->source});
         case Role::output:
+        case Role::delta_output:
         case Role::up:
         case Role::expert_up:
         case Role::shared_up:
