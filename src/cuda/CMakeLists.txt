@@ -6,7 +6,8 @@ set(sources
   lowering.cpp matrices.cpp packed_matrix.cpp products.cpp runtime.cpp step.cpp tile_products.cpp weights.cpp
   kernels/around_tiles.cu kernels/attention.cu kernels/batch_product.cu kernels/candidates.cu kernels/decode_product.cu
   kernels/fused_attention.cu kernels/page_transfer.cu kernels/prompt_product.cu kernels/repack.cu kernels/rope.cu
-  kernels/rows.cu kernels/tile_product.cu)
+  kernels/rows.cu kernels/tile_product.cu
+  delta_net.cpp kernels/delta_net.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY QWENRT_CUDA_SOURCES ${sources})
 

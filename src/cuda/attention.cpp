@@ -27,8 +27,10 @@ std::byte* PagedAttention::page_at(int layer, Page page) const {
     return cache_.data() + (static_cast<std::size_t>(layer) * shape_.pages + page) * shape_.page_bytes();
 }
 
-Attention PagedAttention::over(std::byte* cache, float* heads) const {
-    return {step_.tables(), heads, cache, shape_.page_layout(), shape_.heads, shape_.kv_heads, shape_.head_size};
+Attention PagedAttention::over(std::byte* cache, const float* qkv, float* heads) const {
+    const int gate_heads = shape_.gates_attention ? shape_.heads : 0;
+    return {step_.tables(), qkv,          heads,           cache,           shape_.page_layout(),
+            gate_heads,     shape_.heads, shape_.kv_heads, shape_.head_size};
 }
 
 RopeSettings PagedAttention::rope_of(const DeviceAttention& weights) const {
@@ -41,24 +43,23 @@ RopeSettings PagedAttention::rope_of(const DeviceAttention& weights) const {
             .key_centre = weights.key_centre.data<float>()};
 }
 
-void PagedAttention::attend_decode_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
-                                        int rows) const {
+void PagedAttention::attend_decode_rows(const Attention& attention, const DeviceAttention& weights, int rows) const {
     if (fuses_decode_attention(queue_.hardware.tier, shape_.head_size)) {
         for (int first = 0; first < rows; first += fused_rows) {
-            launch_fused_attention(queue_, {attention, rope_of(weights), qkv, first, std::min(fused_rows, rows - first),
+            launch_fused_attention(queue_, {attention, rope_of(weights), first, std::min(fused_rows, rows - first),
                                             most_key_splits(shape_), partials_, arrivals_.data<unsigned>()});
         }
         return;
     }
-    launch_rope(queue_, attention, rope_of(weights), qkv, nullptr, 0, rows);
+    launch_rope(queue_, attention, rope_of(weights), nullptr, 0, rows);
     for (int first = 0; first < rows; first += split_rows) {
         launch_decode_attention(queue_, attention, first, std::min(split_rows, rows - first), partials_);
     }
 }
 
-void PagedAttention::attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
-                                        const float* bias, RowCounts rows) const {
-    launch_rope(queue_, attention, rope_of(weights), qkv, bias, rows.decode, rows.all - rows.decode);
+void PagedAttention::attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
+                                        RowCounts rows) const {
+    launch_rope(queue_, attention, rope_of(weights), bias, rows.decode, rows.all - rows.decode);
     launch_prompt_attention(queue_, attention, step_.prompt_tile_queries(), step_.decode_tiles(), step_.prompt_tiles());
 }
 

@@ -28,13 +28,12 @@ public:
 
     [[nodiscard]] std::byte* page_at(int layer, Page page) const;
     // `cache` is a layer's first page.
-    [[nodiscard]] Attention over(std::byte* cache, float* heads) const;
+    [[nodiscard]] Attention over(std::byte* cache, const float* qkv, float* heads) const;
 
-    void attend_decode_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
-                            int rows) const;
+    void attend_decode_rows(const Attention& attention, const DeviceAttention& weights, int rows) const;
     // `bias` is one that qkv still lacks, or null.
-    void attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* qkv,
-                            const float* bias, RowCounts rows) const;
+    void attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
+                            RowCounts rows) const;
     void copy_page(Page from, Page to) const;
 
 private:

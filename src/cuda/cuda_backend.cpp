@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "cuda/attention.h"
+#include "cuda/delta_net.h"
 #include "cuda/executor.h"
 #include "cuda/weights.h"
 
@@ -29,13 +30,14 @@ public:
         return weights_.borrow(weights);
     }
 
-    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& /*source*/) override {
-        throw Error(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) override {
+        const DeviceScope scope(hardware_.ordinal);
+        return std::make_unique<DeviceDeltaNet>(source, ++mixers_loaded_, stream_);
     }
 
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         const DeviceScope scope(hardware_.ordinal);
-        return std::make_unique<DeviceAttention>(source, ++attentions_loaded_, stream_);
+        return std::make_unique<DeviceAttention>(source, ++mixers_loaded_, stream_);
     }
 
     [[nodiscard]] std::unique_ptr<Executor> make_executor(int /*threads*/) const override {
@@ -51,7 +53,7 @@ private:
     Options options_;
     WeightStore weights_;
     Stream stream_;
-    std::uint64_t attentions_loaded_ = 0;
+    std::uint64_t mixers_loaded_ = 0;
     mutable std::mutex mutex_;
     // Made at once, so that a lack of memory shows while the model can still be planned again.
     mutable std::unique_ptr<Executor> first_executor_;

@@ -23,6 +23,8 @@ std::array<std::uint64_t, 2> identity_of(const Op& op) {
         return {static_cast<const DeviceAttention*>(attention->weights)->id,
                 static_cast<std::uint64_t>(attention->layer)};
     }
+    if (const auto* net = std::get_if<DeltaNetOp>(&op))
+        return {static_cast<const DeviceDeltaNet*>(net->weights)->id, static_cast<std::uint64_t>(net->layer)};
     const auto* embed = std::get_if<EmbedOp>(&op);
     return {embed != nullptr ? id(embed->table) : 0, 0};
 }
@@ -135,8 +137,9 @@ public:
         lowering_.copy_page(from, to);
     }
 
-    void copy_state(StateSlot /*from*/, StateSlot /*to*/) override {
-        fail(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+    void copy_state(StateSlot from, StateSlot to) override {
+        const DeviceScope scope(ordinal());
+        lowering_.copy_state(from, to);
     }
 
 private:
@@ -197,7 +200,7 @@ private:
                 check_rows(linear->out);
                 has_logits_ = has_logits_ || linear->out == Buffer::logits;
             }
-            if (rows_.all > 0) list_.push_back({op, rows_});
+            if (rows_.all > 0) list_.push_back({op, rows_, widths_[Buffer::heads]});
         }
     }
 
@@ -253,9 +256,10 @@ private:
         // Tokens, positions, pages and queries are data in the step's tables.
         key_.assign({waiting_.table_bytes, waiting_.residual_bytes, static_cast<std::uint64_t>(step_rows_.all),
                      static_cast<std::uint64_t>(outputs()), searches() ? 1U : 0U});
-        for (const auto& [op, rows] : list_) {
+        for (const auto& [op, rows, heads_width] : list_) {
             const auto [weights, place] = identity_of(op);
-            key_.insert(key_.end(), {op.index(), weights, place, static_cast<std::uint64_t>(rows.all)});
+            key_.insert(key_.end(), {op.index(), weights, place, static_cast<std::uint64_t>(rows.all),
+                                     static_cast<std::uint64_t>(heads_width)});
         }
         graphs_.launch(queue_, key_, [&] {
             StepMonitor unwatched;

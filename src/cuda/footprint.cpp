@@ -45,7 +45,8 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     const std::size_t rows = shape.max_rows;
     const std::size_t outputs = shape.max_outputs;
     const std::size_t runs = ceil_div(shape.vocabulary_rows, run_tokens);
-    const int widest = std::max({shape.width, shape.qkv_width(), shape.feed_forward});
+    const BufferWidths widths(shape);
+    const int widest = std::max({shape.width, widths[Buffer::qkv], shape.feed_forward});
     for (const Buffer buffer : all_buffers) buffers += buffer_bytes(shape, buffer);
     residual = buffer_bytes(shape, Buffer::residual);
     masks = outputs * runs * sizeof(std::uint32_t);
@@ -70,21 +71,29 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     borrowed_weights = shape.borrowed_bytes;
     small_borrowed_weights = borrowed_weights / 4;
     if (borrowed_weights > 0) borrowed_cache = shape.page_bytes() * shape.pages;
+    if (runs_delta_net(shape)) {
+        const DeltaNetShape& net = shape.delta_net;
+        const std::size_t positions = rows + max_lag * std::min<std::size_t>(rows, shape.states);
+        work = std::max(work, sizeof(float) * positions * prepared_width(net));
+        step_tables += rows * sizeof(StateEntry);
+        state_arrivals = sizeof(unsigned) * shape.states * net.key_heads;
+        if (borrowed_weights > 0) borrowed_states = sizeof(float) * shape.states * net.layer_floats();
+    }
     if (hardware.tier != Tier::bf16) return;
 
     residual_operand = OperandMemory(shape.max_rows, shape.width).bytes();
-    other_operand = OperandMemory(shape.max_rows, std::max(shape.feed_forward, shape.query_width())).bytes();
+    other_operand = OperandMemory(shape.max_rows, std::max(shape.feed_forward, widths[Buffer::heads])).bytes();
     arrivals = sizeof(unsigned) * std::min(shape.max_rows, fused_rows) * shape.heads;
     gate_products = aligned(rows * 2 * shape.feed_forward * sizeof(std::uint16_t));
     const bool expands = hardware.expands_prompts && shape.max_rows > most_batch_rows(hardware);
     const std::size_t expanded =
-        sizeof(std::uint16_t) * shape.width * std::max(shape.qkv_width(), 2 * shape.feed_forward);
+        sizeof(std::uint16_t) * shape.width * std::max(widths[Buffer::qkv], 2 * shape.feed_forward);
     work = std::max({work, split_sum_bytes(shape, widest), gate_products + (expands ? expanded : 0)});
 }
 
 std::size_t ScratchSizes::total() const {
     return buffers + masks + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand +
-           arrivals + 2 * borrowed_weights + small_borrowed_weights + borrowed_cache;
+           arrivals + 2 * borrowed_weights + small_borrowed_weights + borrowed_cache + borrowed_states + state_arrivals;
 }
 
 std::size_t ScratchSizes::pinned() const { return step_tables + masks + residual + candidates + borrowed_cache; }

@@ -130,9 +130,11 @@ void launch_add_bias(const Queue& queue, const Destination& out, int tokens, int
 
 struct Attention {
     StepTables tables;
+    const float* qkv;   // [rows, gate_heads + heads + 2 * kv_heads, head_size]
     float* out;         // [rows, heads, head_size]: first the rotated queries, then the result
     std::byte* cache;   // one layer's [pages, kv_heads, layout.bytes]
     PageLayout layout;  // keys and values are each [page_tokens, head_size]
+    int gate_heads;     // `heads`, or 0 without gates
     int heads;
     int kv_heads;
     int head_size;
@@ -152,8 +154,8 @@ struct RopeSettings {
 };
 
 // Adds any bias, normalizes and rotates queries into attention.out and keys into the cache, and copies values there.
-void launch_rope(const Queue& queue, const Attention& attention, const RopeSettings& settings, const float* qkv,
-                 const float* bias, int first_row, int rows);
+void launch_rope(const Queue& queue, const Attention& attention, const RopeSettings& settings, const float* bias,
+                 int first_row, int rows);
 
 // In float32, after launch_rope(). At most split_rows rows. `partials` is scratch.
 void launch_decode_attention(const Queue& queue, const Attention& attention, int first_row, int rows, float* partials);
@@ -161,7 +163,6 @@ void launch_decode_attention(const Queue& queue, const Attention& attention, int
 struct FusedAttention {
     Attention attention;
     RopeSettings rope;
-    const float* qkv;
     int first_row;
     int rows;            // at most fused_rows
     int most_splits;     // that a row can have in this cache
@@ -181,6 +182,39 @@ void launch_prompt_attention(const Queue& queue, const Attention& attention, int
 // cache; `pages` is pinned too.
 void launch_page_transfer(const Queue& queue, const Attention& attention, std::byte* host, std::span<const Page> pages,
                           cudaMemcpyKind direction);
+
+// --- DeltaNet ---
+
+// One layer.
+struct DeltaNet {
+    DeltaNetShape shape;
+    const StateEntry* entries;
+    const float* in;  // [rows, input_width]
+    float* out;       // [rows, value_width]
+    float* states;    // the layer's, in the first slot
+    std::size_t slot_floats;
+    unsigned* arrivals;  // [slots, key_heads], zero between launches
+    // As in DeltaNetSource.
+    const float* convolution;
+    const float* decay_rate;
+    const float* decay_bias;
+    const float* norm;
+    float norm_epsilon;
+    // If it has values, the result goes here and not to `out`.
+    Operand next = {};
+    int next_first_row = 0;
+};
+
+struct DeltaPrompts {
+    DeltaNet net;
+    int first_entry;
+    int segments;
+    int positions;    // that they run, with those by which their S lags
+    float* prepared;  // scratch: [positions, prepared_width]
+};
+
+void launch_delta_decode(const Queue& queue, const DeltaNet& net, int rows);
+void launch_delta_prompts(const Queue& queue, const DeltaPrompts& prompts);
 
 // --- Candidates ---
 

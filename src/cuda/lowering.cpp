@@ -28,6 +28,7 @@ Lowering::Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSize
       other_operand_(sizes.other_operand, "operands"),
       blas_(queue, sizes.cublas_workspace, options.cublas),
       attention_(shape, rope, sizes, queue, stream, step, work_.data()),
+      states_(shape, sizes, queue, stream, step, work_.data()),
       prompt_products_(queue, sizes, work_.data(), blas_),
       tile_products_(queue, sizes, {work_.data(), work_.bytes()}, blas_),
       finder_(shape.vocabulary_rows, sizes, work_.data()) {
@@ -88,6 +89,17 @@ NormedOperand Lowering::next_operand(std::span<const RowOp> ops, Buffer out, con
     return operand_of(*next, span);
 }
 
+// An Attention or a DeltaNet for rows of one kind, which writes the next product's operand if it can.
+template <class Mixer>
+Mixer Lowering::writing_operand(Mixer mixer, std::span<const RowOp> ops, RowKind kind) {
+    const auto [first, second] = spans_of(ops.front().rows);
+    const Span& span = kind == RowKind::prompt && second.rows > 0 ? second : first;
+    mixer.next = next_operand(ops, Buffer::heads, span, false).operand;
+    mixer.next_first_row = span.first;
+    has_operand_[span.index] = mixer.next.values != nullptr;
+    return mixer;
+}
+
 void Lowering::launch(const EmbedOp& op, std::span<const RowOp> ops) {
     const Matrices& table = own(op.table).matrices;
     const auto embed = [&](const auto& matrix) {
@@ -126,7 +138,7 @@ void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, const Pr
     handover.needs_floats = !has_operand_[span.index] || product.weights.epilogue != Epilogue::swiglu;
     if (route == Route::tiles) return tile_products_.multiply_tiles(product, handover);
 
-    handover.leaves_bias = op.out == Buffer::qkv && next_op<AttentionOp>(ops) != nullptr;
+    handover.leaves_bias = op.out == Buffer::qkv && next_op<AttentionOp>(ops) != nullptr && !shape_.gates_attention;
     if (handover.leaves_bias) missing_bias_ = product.weights.bias.data<float>();
     tile_products_.multiply_by_cublas(product, handover);
 }
@@ -144,27 +156,23 @@ void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
     const auto& weights = static_cast<const DeviceAttention&>(*op.weights);
     const RowCounts rows = ops.front().rows;
     const bool borrows = op.borrowed_cache.pages != nullptr;
-    const Attention plain =
-        attention_.over(borrows ? borrowed_cache_->pages() : attention_.page_at(op.layer, 0), data(Buffer::heads));
-    const auto writing_for = [&](const Span& span) {
-        Attention attention = plain;
-        if (fuses_decode_attention(queue_.hardware.tier, shape_.head_size)) {
-            attention.next = next_operand(ops, Buffer::heads, span, false).operand;
-            attention.next_first_row = span.first;
-        }
-        has_operand_[span.index] = attention.next.values != nullptr;
-        return attention;
+    const Attention plain = attention_.over(borrows ? borrowed_cache_->pages() : attention_.page_at(op.layer, 0),
+                                            data(Buffer::qkv), data(Buffer::heads));
+    const auto writing_for = [&](RowKind kind) {
+        return fuses_decode_attention(queue_.hardware.tier, shape_.head_size) ? writing_operand(plain, ops, kind)
+                                                                              : plain;
     };
-    const auto [first, second] = spans_of(rows);
+    has_operand_ = {};
     if (borrows) borrowed_cache_->fetch(plain, op);
-    attention_.attend_decode_rows(writing_for(first), weights, data(Buffer::qkv), rows.decode);
-    attention_.attend_prompt_rows(writing_for(second.rows > 0 ? second : first), weights, data(Buffer::qkv),
-                                  std::exchange(missing_bias_, nullptr), rows);
+    attention_.attend_decode_rows(writing_for(RowKind::decode), weights, rows.decode);
+    attention_.attend_prompt_rows(writing_for(RowKind::prompt), weights, std::exchange(missing_bias_, nullptr), rows);
     if (borrows) borrowed_cache_->give_back(plain, op);
 }
 
-void Lowering::launch(const DeltaNetOp& /*op*/, std::span<const RowOp> /*ops*/) {
-    fail(ErrorCode::unsupported, "DeltaNet does not run on a GPU");
+void Lowering::launch(const DeltaNetOp& op, std::span<const RowOp> ops) {
+    const DeltaNet net = states_.over(op, data(Buffer::qkv), data(Buffer::heads));
+    states_.run_decode_rows(writing_operand(net, ops, RowKind::decode), ops.front().rows.decode);
+    states_.run_prompt_rows(writing_operand(net, ops, RowKind::prompt), op, ops.front().rows);
 }
 
 void Lowering::launch(const ExpertsOp& /*op*/, std::span<const RowOp> /*ops*/) {
@@ -172,9 +180,10 @@ void Lowering::launch(const ExpertsOp& /*op*/, std::span<const RowOp> /*ops*/) {
 }
 
 void Lowering::launch(KeepOutputRowsOp /*op*/, std::span<const RowOp> ops) {
-    for (const Buffer buffer : {Buffer::residual, Buffer::heads}) {
-        launch_keep_rows(queue_, step_.tables().rows, ops.front().rows.all, data(buffer), BufferWidths(shape_)[buffer]);
-    }
+    const RowOp& kept = ops.front();
+    launch_keep_rows(queue_, step_.tables().rows, kept.rows.all, data(Buffer::residual), shape_.width);
+    if (kept.heads_width > 0)
+        launch_keep_rows(queue_, step_.tables().rows, kept.rows.all, data(Buffer::heads), kept.heads_width);
 }
 
 }  // namespace qwenrt::cuda

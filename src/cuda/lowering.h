@@ -9,17 +9,19 @@
 #include "cuda/borrowed.h"
 #include "cuda/candidate_finder.h"
 #include "cuda/cuda_backend.h"
+#include "cuda/delta_net.h"
 #include "cuda/tile_products.h"
 
 namespace qwenrt::cuda {
 
-// An op, and the rows that the step has by then.
+// An op, and the rows that the step and the width that Buffer::heads has by then.
 struct RowOp {
     Op op;
     RowCounts rows;
+    int heads_width;
 };
 
-// Owns the buffers, the KV cache and all scratch.
+// Owns the buffers, the KV cache, the recurrent states and all scratch.
 class Lowering {
 public:
     Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, const Options& options,
@@ -36,6 +38,7 @@ public:
     [[nodiscard]] float* data(Buffer buffer) const { return buffers_[static_cast<std::size_t>(buffer)].data<float>(); }
     [[nodiscard]] const CandidateFinder& finder() const { return finder_; }
     void copy_page(Page from, Page to) const { attention_.copy_page(from, to); }
+    void copy_state(StateSlot from, StateSlot to) const { states_.copy_state(from, to); }
 
 private:
     // Rows that are multiplied together: decode rows and a short prompt, which all take the kernels that keep a decode
@@ -51,11 +54,13 @@ private:
     [[nodiscard]] NormedOperand operand_of(const LinearOp& op, const Span& span) const;
     [[nodiscard]] NormedOperand next_operand(std::span<const RowOp> ops, Buffer out, const Span& span,
                                              bool may_norm) const;
+    template <class Mixer>
+    [[nodiscard]] Mixer writing_operand(Mixer mixer, std::span<const RowOp> ops, RowKind kind);
 
     void launch(const EmbedOp& op, std::span<const RowOp> ops);
     void launch(const LinearOp& op, std::span<const RowOp> ops);
     void launch(const AttentionOp& op, std::span<const RowOp> ops);
-    static void launch(const DeltaNetOp& op, std::span<const RowOp> ops);
+    void launch(const DeltaNetOp& op, std::span<const RowOp> ops);
     static void launch(const ExpertsOp& op, std::span<const RowOp> ops);
     void launch(KeepOutputRowsOp op, std::span<const RowOp> ops);
     void multiply(const LinearOp& op, std::span<const RowOp> ops, const Product& product, const Span& span);
@@ -70,6 +75,7 @@ private:
     DeviceMemory other_operand_;
     Blas blas_;
     PagedAttention attention_;
+    RecurrentStates states_;
     PromptProducts prompt_products_;
     TileProducts tile_products_;
     CandidateFinder finder_;

@@ -39,6 +39,7 @@ struct ScratchSizes {
     std::size_t step_tables;
     std::size_t masks;
     std::size_t frequencies;
+    std::size_t state_arrivals = 0;
     std::size_t cublas_workspace;
     // For whatever one op needs while it runs. The next three lie within it, for products of planes.
     std::size_t work;
@@ -56,6 +57,7 @@ struct ScratchSizes {
     std::size_t borrowed_weights;  // one of two
     std::size_t small_borrowed_weights;
     std::size_t borrowed_cache = 0;
+    std::size_t borrowed_states = 0;
 
     // Pinned, as is a copy of step_tables, of masks and of borrowed_cache.
     std::size_t residual;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/backend/buffer_sizes.h"
 #include "core/base/fail.h"
 #include "cuda/kernels.h"
 
@@ -23,6 +24,7 @@ Step::Step(const DeviceShape& shape, const Hardware& hardware, const ScratchSize
 void Step::begin(const Batch& batch) {
     rows_.clear();
     queries_.clear();
+    states_.clear();
     tiles_.clear();
     pages_.clear();
     decode_tiles_ = 0;
@@ -30,7 +32,8 @@ void Step::begin(const Batch& batch) {
         cuda::prompt_tile_queries(hardware_, shape_, batch.rows() * (shape_.heads / shape_.kv_heads));
     for (const Token token : batch.tokens) rows_.push_back({.token = token});
     for (std::size_t index = 0; index < batch.outputs.size(); ++index) rows_[index].kept_row = batch.outputs[index].row;
-    if (shape_.layers > 0) {
+    if (runs_delta_net(shape_)) add_states(batch);
+    if (runs_attention(shape_)) {
         for (const Segment& segment : batch.segments) add_segment(segment);
     }
     // Later queries see more keys. Started first, they leave no long tail.
@@ -49,7 +52,11 @@ void Step::begin(const Batch& batch) {
         std::ranges::copy(bytes, host_.data() + size);
         return reinterpret_cast<const T*>(device_.data() + std::exchange(size, size + bytes.size()));
     };
-    tables_ = {.rows = append(rows_), .queries = append(queries_), .tiles = append(tiles_), .pages = append(pages_)};
+    tables_ = {.rows = append(rows_),
+               .queries = append(queries_),
+               .states = append(states_),
+               .tiles = append(tiles_),
+               .pages = append(pages_)};
     upload_bytes_ = std::min(std::max(std::bit_ceil(size), least_upload_bytes), host_.bytes());
 }
 
@@ -77,6 +84,24 @@ void Step::add_segment(const Segment& segment) {
     }
     const auto used = segment.pages.first(ceil_div(segment.first_position + segment.rows, page_tokens));
     pages_.insert(pages_.end(), used.begin(), used.end());
+}
+
+// The table's length must not depend on how decode rows fall into segments, or the graph would.
+void Step::add_states(const Batch& batch) {
+    std::size_t decode_rows = 0;
+    int prepared = 0;
+    for (const Segment& segment : batch.segments) {
+        const bool decodes = segment.kind == RowKind::decode;
+        if (!decodes) states_.resize(std::max(states_.size(), decode_rows));
+        states_.push_back({segment.state, segment.first_row, segment.first_position,
+                           segment.first_position + segment.rows, prepared});
+        if (decodes) {
+            decode_rows += segment.rows;
+        } else {
+            prepared = states_.back().prepared_end();
+        }
+    }
+    states_.resize(std::max(states_.size(), decode_rows));
 }
 
 // Before the segment's pages are added.

@@ -1,6 +1,7 @@
 // Turns a batch into the tables that kernels read.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "cuda/runtime.h"
@@ -25,9 +26,11 @@ public:
     [[nodiscard]] int decode_tiles() const { return decode_tiles_; }
     [[nodiscard]] int prompt_tiles() const { return static_cast<int>(tiles_.size()) - decode_tiles_; }
     [[nodiscard]] int prompt_tile_queries() const { return prompt_tile_queries_; }
+    [[nodiscard]] std::span<const StateEntry> state_entries() const { return states_; }
 
 private:
     void add_segment(const Segment& segment);
+    void add_states(const Batch& batch);
     void add_tiles(int first_row, int rows, int first_position, int tile_queries);
     void add_query(const RowQuery& query);
     RunMarks& marks_of(Token token);
@@ -39,6 +42,7 @@ private:
 
     std::vector<RowEntry> rows_;
     std::vector<QueryEntry> queries_;
+    std::vector<StateEntry> states_;
     std::vector<QueryTile> tiles_;
     std::vector<Page> pages_;
     std::vector<RunMarks> marks_;   // of one query

@@ -51,6 +51,28 @@ struct QueryTile {
     int queries;
 };
 
+// A segment, as DeltaNet needs it. It runs the positions from use.from to `end`. An entry of zeros has none.
+struct StateEntry {
+    StateUse use;
+    int first_row;
+    int first_position;
+    int end;
+    int first_prepared;  // the positions that the prompts before this one run
+
+    [[nodiscard]] constexpr int prepared_end() const { return first_prepared + end - use.from; }
+};
+
+// What one position does to one value head's S.
+struct alignas(16) DeltaRates {
+    float decay;
+    float update;
+};
+
+// A prompt's position is prepared as its queries, keys and values, and then the DeltaRates of each value head.
+constexpr int prepared_width(const DeltaNetShape& shape) {
+    return shape.channels() + shape.value_heads * int{sizeof(DeltaRates) / sizeof(float)};
+}
+
 // The search for candidates takes the vocabulary in runs of this many tokens.
 inline constexpr int run_tokens = 32;
 
@@ -76,8 +98,9 @@ struct QueryEntry {
 struct StepTables {
     const RowEntry* rows;
     const QueryEntry* queries;
-    const QueryTile* tiles;  // those of decode rows first
-    const Page* pages;       // and after them the queries' biases and marks
+    const StateEntry* states;  // as many as there are decode rows, and then the prompts'
+    const QueryTile* tiles;    // those of decode rows first
+    const Page* pages;         // and after them the queries' biases and marks
 };
 
 }  // namespace qwenrt::cuda

@@ -13,7 +13,7 @@ using Tier = GpuTier;
 
 // For prompt rows, and on the bf16 tier for decode rows too.
 constexpr bool attends_on_tensor_cores(Tier tier, int head_size) {
-    return tier != Tier::dp4a && (head_size == 64 || head_size == 128 || (head_size == 256 && tier == Tier::bf16));
+    return tier != Tier::dp4a && (head_size == 64 || head_size == 128 || head_size == 256);
 }
 
 constexpr bool fuses_decode_attention(Tier tier, int head_size) {

@@ -30,6 +30,13 @@ TEST_CASE("attention matches the reference", "[attention][memcheck]") {
     CHECK_NOTHROW(reference::check_attention(device_for(gpu)));
 }
 
+TEST_CASE("DeltaNet and attention's gates match the reference", "[attention][memcheck][racecheck]") {
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_delta_net(device_for(gpu)));
+    CHECK_NOTHROW(reference::check_attention_gates(device_for(gpu)));
+}
+
 TEST_CASE("an 8-bit cache matches the reference, and copes with outliers", "[attention][memcheck]") {
     const TestGpu gpu = GENERATE(from_range(tier_gpus()));
     const Testbed testbed(gpu);

@@ -12,15 +12,21 @@ namespace qwenrt {
 inline constexpr std::array all_buffers{Buffer::residual, Buffer::qkv, Buffer::heads, Buffer::intermediate,
                                         Buffer::logits};
 
+// In layers of its own, or in those that it borrows.
+inline bool runs_attention(const DeviceShape& shape) { return shape.layers > 0 || shape.borrowed_bytes > 0; }
+inline bool runs_delta_net(const DeviceShape& shape) {
+    return shape.delta_net.layers > 0 || (shape.borrowed_bytes > 0 && shape.delta_net.value_heads > 0);
+}
+
 // The width of each buffer's rows: at first the widest that the device's blocks need, then what was last written.
 class BufferWidths {
 public:
     explicit BufferWidths(const DeviceShape& shape)
-        : attention_heads_(shape.layers > 0 ? shape.query_width() : 0),
-          delta_net_heads_(shape.delta_net.layers > 0 ? shape.delta_net.value_width() : 0),
+        : attention_heads_(runs_attention(shape) ? shape.query_width() : 0),
+          delta_net_heads_(runs_delta_net(shape) ? shape.delta_net.value_width() : 0),
           widths_{shape.width,
-                  std::max(shape.layers > 0 ? shape.qkv_width() : 0,
-                           shape.delta_net.layers > 0 ? shape.delta_net.input_width() : 0),
+                  std::max(runs_attention(shape) ? shape.qkv_width() : 0,
+                           runs_delta_net(shape) ? shape.delta_net.input_width() : 0),
                   std::max(attention_heads_, delta_net_heads_), shape.feed_forward, shape.vocabulary_rows} {}
 
     int operator[](Buffer buffer) const { return widths_[static_cast<std::size_t>(buffer)]; }

@@ -18,7 +18,9 @@ __global__ void __launch_bounds__(attention_threads, 2) float_attention(const At
     own.attend(attention, queries, 0, queries.end());
 #pragma unroll
     for (int q = 0; q < count; ++q) {
-        if (own.index(q) < queries.count()) own.write(q, 1 / own.total(q), head_of(attention, queries[own.index(q)]));
+        if (own.index(q) >= queries.count()) break;
+        const Query query = queries[own.index(q)];
+        own.write(q, 1 / own.total(q), gates_of(attention, query), head_of(attention, query));
     }
 }
 
@@ -59,7 +61,7 @@ __global__ void __launch_bounds__(attention_threads, split_blocks)
     for (int q = 0; q < count; ++q) {
         if (own.index(q) >= queries.count()) break;
         float* partial = splits.partial(attention, queries[own.index(q)], split);
-        own.write(q, 1, partial);
+        own.write(q, 1, nullptr, partial);
         if (lane_index() == 0)
             element<float2>(partial + attention.head_size) = make_float2(own.maximum(q), own.total(q));
     }
@@ -108,7 +110,8 @@ __global__ void __launch_bounds__(join_warps* warp_size) join_splits(const Atten
         sum = fmaf(weight, share.x, sum);
         total = fmaf(weight, share.y, total);
     }
-    head_of(attention, query)[column] = sum / total;
+    const float* gates = gates_of(attention, query);
+    head_of(attention, query)[column] = gates == nullptr ? sum / total : gated(sum / total, gates[column]);
 }
 
 struct PromptKernel {
@@ -121,20 +124,21 @@ PromptKernel tensor_kernel(const PageLayout& layout) {
     // An 8-bit cache leaves no registers for 32 queries.
     const auto with_int8 = tensor_attention<tier, head_size, sixteens, sixteens == 1>;
     return {layout.int8_keys || layout.int8_values ? with_int8 : tensor_attention<tier, head_size, sixteens, false>,
-            TensorTiling<head_size, sixteens>::bytes};
+            TensorTiling<tier, head_size, sixteens>::bytes};
 }
 
-using Narrow = TensorTiling<128, 1>;
-using Wide = TensorTiling<128, 2>;
+using Narrow = TensorTiling<Tier::ampere, 128, 1>;
+using Wide = TensorTiling<Tier::ampere, 128, 2>;
 
 PromptKernel prompt_kernel(Tier tier, const Attention& attention, int tile_queries) {
     const int size = attention.head_size;
     const PageLayout& layout = attention.layout;
     if (!attends_on_tensor_cores(tier, size))
         return {float_attention, float_attention_bytes(float_prompt_queries, size)};
+    if (size == 256)
+        return (tier == Tier::turing ? tensor_kernel<Tier::turing, 256> : tensor_kernel<Tier::ampere, 256>)(layout);
     if (tier == Tier::turing)
         return (size == 64 ? tensor_kernel<Tier::turing, 64> : tensor_kernel<Tier::turing, 128>)(layout);
-    if (size == 256) return tensor_kernel<Tier::ampere, 256>(layout);
     if (tile_queries == Wide::queries)
         return (size == 64 ? tensor_kernel<Tier::ampere, 64, 2> : tensor_kernel<Tier::ampere, 128, 2>)(layout);
     return (size == 64 ? tensor_kernel<Tier::ampere, 64> : tensor_kernel<Tier::ampere, 128>)(layout);

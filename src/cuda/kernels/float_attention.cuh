@@ -50,12 +50,14 @@ public:
     __device__ __forceinline__ float maximum(int q) const { return maximums_[q]; }
     __device__ __forceinline__ float total(int q) const { return totals_[q]; }
 
-    __device__ __forceinline__ void write(int q, float factor, float* out) const {
+    // `gates` may be null.
+    __device__ __forceinline__ void write(int q, float factor, const float* gates, float* out) const {
 #pragma unroll
         for (int j = 0; j < column_pairs; ++j) {
             const int pair = j * warp_size + lane_index();
             if (2 * pair >= head_size_) break;
-            element<float2>(out, pair) = make_float2(sums_[q][j].x * factor, sums_[q][j].y * factor);
+            element<float2>(out, pair) =
+                gated(make_float2(sums_[q][j].x * factor, sums_[q][j].y * factor), gates, 2 * pair);
         }
     }
 

@@ -60,8 +60,7 @@ __device__ __forceinline__ void turn_heads(const FusedAttention& work, const Ite
     const HeadRotator<pairs> rotator(attention, work.rope, head_size);
     const Head<pairs> rotation = rotator.rotation_at(item.entry.position);
     const auto load = [&](int position, int head) {
-        const std::size_t row = item.row + position - item.entry.position;
-        return rotator.load(work.qkv + (row * (attention.heads + 2 * attention.kv_heads) + head) * head_size);
+        return rotator.load(input_head(attention, item.row + position - item.entry.position, head));
     };
     await_previous_kernel();
 
@@ -146,8 +145,11 @@ __device__ __forceinline__ void finish(const FusedAttention& work, const Item& i
     const auto write = [&](int query, int column, const Joined& joined) {
         const float inverse = 1 / joined.summary.y;
         const Query own{item.row, item.first_head + query};
-        write_result(attention, own, column, make_float2(joined.sums.x * inverse, joined.sums.y * inverse));
-        write_result(attention, own, column + 2, make_float2(joined.sums.z * inverse, joined.sums.w * inverse));
+        const float* gates = gates_of(attention, own);
+        const float2 low = gated(make_float2(joined.sums.x * inverse, joined.sums.y * inverse), gates, column);
+        const float2 high = gated(make_float2(joined.sums.z * inverse, joined.sums.w * inverse), gates, column + 2);
+        write_result(attention, own, column, low);
+        write_result(attention, own, column + 2, high);
     };
 
     for_own_columns([&](int query, int column) {
@@ -160,15 +162,7 @@ __device__ __forceinline__ void finish(const FusedAttention& work, const Item& i
         if (column == 0) element<float2>(own + head_size) = joined.summary;
     });
     if (item.splits == 1) return;
-    __syncthreads();
-    bool& is_last = element<bool>(shared_memory() + S::is_last);
-    if (thread_index() == 0) {
-        __threadfence();
-        is_last = atomicInc(work.arrivals + first_head, item.splits - 1) == item.splits - 1U;
-        __threadfence();
-    }
-    __syncthreads();
-    if (!is_last) return;
+    if (!arrives_last(work.arrivals + first_head, item.splits, element<bool>(shared_memory() + S::is_last))) return;
     for_own_columns([&](int query, int column) {
         write(query, column, join < head_size, head_size == 128 && !int8 ? 16 : 8,
               true > (partials(query), S::partial_floats, item.splits, column));

@@ -73,6 +73,26 @@ __device__ __forceinline__ float* head_of(const Attention& attention, const Quer
     return attention.out + (static_cast<std::size_t>(query.row) * attention.heads + query.head) * attention.head_size;
 }
 
+// Heads count from the first query, so that keys and values follow, and any gates are below 0.
+__device__ __forceinline__ const float* input_head(const Attention& attention, std::size_t row, int head) {
+    const int row_heads = attention.gate_heads + attention.heads + 2 * attention.kv_heads;
+    return attention.qkv + (row * row_heads + (attention.gate_heads + head)) * attention.head_size;
+}
+
+// A query's gates, or null.
+__device__ __forceinline__ const float* gates_of(const Attention& attention, const Query& query) {
+    return attention.gate_heads == 0 ? nullptr : input_head(attention, query.row, query.head - attention.heads);
+}
+
+__device__ __forceinline__ float gated(float value, float gate) { return __fdividef(value, 1 + __expf(-gate)); }
+
+// Two neighbouring columns of a head, with any gates.
+__device__ __forceinline__ float2 gated(float2 pair, const float* gates, int column) {
+    if (gates == nullptr) return pair;
+    const float2 own = element<float2>(gates + column);
+    return make_float2(gated(pair.x, own.x), gated(pair.y, own.y));
+}
+
 // Two neighbouring columns of a head.
 __device__ __forceinline__ void write_result(const Attention& attention, const Query& query, int column, float2 pair) {
     const Operand& next = attention.next;

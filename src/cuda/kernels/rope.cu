@@ -11,8 +11,8 @@ constexpr int warps = 4;
 // A warp has `warp_heads` heads of one row, which share their cosines and sines.
 template <int pairs, int warp_heads>
 __global__ void __launch_bounds__(warps* warp_size)
-    rope(const __grid_constant__ Attention attention, const __grid_constant__ RopeSettings settings, const float* qkv,
-         const float* bias, int first_row) {
+    rope(const __grid_constant__ Attention attention, const __grid_constant__ RopeSettings settings, const float* bias,
+         int first_row) {
     const int head_size = attention.head_size;
     const int all_heads = attention.heads + 2 * attention.kv_heads;
     const int row = first_row + static_cast<int>(blockIdx.x);
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(warps* warp_size)
 #pragma unroll
     for (int i = 0; i < warp_heads; ++i) {
         const int head = min(first_head + i, all_heads - 1);
-        heads[i] = rotator.load(qkv + (static_cast<std::size_t>(row) * all_heads + head) * head_size);
+        heads[i] = rotator.load(input_head(attention, row, head));
         const Head<pairs> added = bias == nullptr ? Head<pairs>{} : rotator.load(bias + head * head_size);
 #pragma unroll
         for (int j = 0; j < pairs; ++j)
@@ -50,15 +50,15 @@ __global__ void __launch_bounds__(warps* warp_size)
 
 }  // namespace
 
-void launch_rope(const Queue& queue, const Attention& attention, const RopeSettings& settings, const float* qkv,
-                 const float* bias, int first_row, int rows) {
+void launch_rope(const Queue& queue, const Attention& attention, const RopeSettings& settings, const float* bias,
+                 int first_row, int rows) {
     if (rows == 0) return;
     // A few rows want all the warps that they can have.
     const bool narrow = attention.head_size <= 128;
     const int warp_heads = narrow && rows > 32 ? 3 : 1;
     const auto kernel = !narrow ? rope<4, 1> : warp_heads == 1 ? rope<2, 1> : rope<2, 3>;
     const dim3 blocks(rows, ceil_div(attention.heads + 2 * attention.kv_heads, warps * warp_heads));
-    launch(queue, kernel, {blocks, warps * warp_size}, attention, settings, qkv, bias, first_row);
+    launch(queue, kernel, {blocks, warps * warp_size}, attention, settings, bias, first_row);
 }
 
 }  // namespace qwenrt::cuda

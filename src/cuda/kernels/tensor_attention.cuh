@@ -9,13 +9,13 @@
 namespace qwenrt::cuda {
 
 // `sixteens` counts a warp's queries.
-template <int head_size, int sixteens>
+template <Tier tier, int head_size, int sixteens>
 struct TensorTiling {
     static constexpr int queries = attention_warps * 16 * sixteens;
     // Sums of 128 floats leave a lane registers for the scores of half a page, and none for its queries, which then
-    // follow the key tiles in shared memory.
-    static constexpr int keys = head_size * sixteens > 128 ? page_tokens / 2 : page_tokens;
+    // follow the key tiles in shared memory. Turing's 64 KiB then hold a quarter of a page.
     static constexpr bool shares_queries = head_size * sixteens > 128;
+    static constexpr int keys = page_tokens / (!shares_queries ? 1 : tier == Tier::turing ? 4 : 2);
     static constexpr std::size_t bytes =
         key_tiles_bytes<keys>(head_size) + (shares_queries ? queries * key_stride(head_size) * sizeof(uint4) : 0);
 };
@@ -38,7 +38,7 @@ __device__ __forceinline__ void mma_pair(float (&left)[4], float (&right)[4], co
 // Of each 16 queries, a lane has a share of two: q = 2m and 2m + 1 are rows g and g + 8 of mma m.
 template <Tier tier, int head_size, int sixteens>
 class TensorQueries {
-    using Tiling = TensorTiling<head_size, sixteens>;
+    using Tiling = TensorTiling<tier, head_size, sixteens>;
     static constexpr int tile_keys = Tiling::keys;
     static constexpr int own_queries = 2 * sixteens;
     static constexpr int stride = key_stride(head_size);
@@ -114,12 +114,13 @@ public:
         }
     }
 
-    __device__ __forceinline__ void write(const BlockQueries& queries) const {
+    __device__ __forceinline__ void write(const BlockQueries& queries) {
 #pragma unroll
         for (int q = 0; q < own_queries; ++q) {
             const float inverse = 1 / lane_sum<4>(totals_[q]);
             if (index(q) >= queries.count()) continue;
             const Query query = queries[index(q)];
+            if (const float* gates = gates_of(attention_, query)) apply_gates(q, gates + first_column());
 #pragma unroll
             for (int n = 0; n < head_size / 8; ++n) {
                 const float* pair = &sums_[q / 2][n][q % 2 * 2];
@@ -136,6 +137,17 @@ private:
     static __device__ __forceinline__ int first_column() { return lane_index() % 4 * 2; }
     static __device__ __forceinline__ uint4* shared_query(int index) {
         return &element<uint4>(shared_memory() + key_tiles_bytes<tile_keys>(head_size), index * stride);
+    }
+
+    // Before any store, so that the loads are in flight together.
+    __device__ __forceinline__ void apply_gates(int q, const float* gates) {
+#pragma unroll
+        for (int n = 0; n < head_size / 8; ++n) {
+            const float2 own = element<float2>(gates + 8 * n);
+            float* pair = &sums_[q / 2][n][q % 2 * 2];
+            pair[0] = gated(pair[0], own.x);
+            pair[1] = gated(pair[1], own.y);
+        }
     }
 
     // Reads the query again: unpacked from `queries_`, it would stay in as many registers again.
@@ -199,7 +211,7 @@ __global__ void __launch_bounds__(attention_threads, 2)
     if constexpr (is_compiled<tier>) {
         const BlockQueries queries(attention, first_tile);
         TensorQueries<tier, head_size, sixteens> own(attention, queries);
-        walk_cache<TensorTiling<head_size, sixteens>::keys, int8>(
+        walk_cache<TensorTiling<tier, head_size, sixteens>::keys, int8>(
             attention, queries, head_size, 0, queries.end(),
             [&](const uint4* keys, const float* centre, int first_position) {
                 own.use_keys(keys, centre, first_position);

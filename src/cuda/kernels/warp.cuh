@@ -36,6 +36,20 @@ __device__ __forceinline__ T lane_max(T value) {
     return value;
 }
 
+// For a whole block, of `blocks` that share a counter: whether all the others have made this call. It may then read
+// what they wrote before it, and overwrite what they read. `is_last` is shared memory. The counter ends at zero, as it
+// began.
+__device__ __forceinline__ bool arrives_last(unsigned* counter, int blocks, bool& is_last) {
+    __syncthreads();
+    if (thread_index() == 0) {
+        __threadfence();
+        is_last = atomicInc(counter, blocks - 1) == blocks - 1U;
+        __threadfence();
+    }
+    __syncthreads();
+    return is_last;
+}
+
 // The element at `index` of an array of T that starts at `bytes`.
 template <class T>
 __device__ __forceinline__ T& element(void* bytes, std::size_t index = 0) {
