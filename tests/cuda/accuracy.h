@@ -11,6 +11,9 @@ namespace qwenrt::test {
 // Quantized weights take activations that are rounded to 8 bits.
 inline double tolerance_for(const Model& model, const std::string& path) {
     if (path.find("mixed") != std::string::npos) return 0.06;
+    // The tiny hybrid magnifies roundings, and the bf16 tier's are eight times those of float16.
+    if (path.find("qwen35") != std::string::npos)
+        return model.plan().summary.find("bf16") != std::string::npos ? 8 * 0.005 : 0.005;
     return model.info().quantization.find("-Int") != std::string::npos ? 0.05 : 0.03;
 }
 
@@ -27,6 +30,8 @@ inline void check_logits(const Network& network, const std::string& path, double
         rows = std::clamp(prompt_left, 1, std::min(step_rows, shape.max_outputs));
         Batch batch{.tokens = {&expected.tokens.at(first), &expected.tokens.at(first + rows - 1) + 1},
                     .segments = {{prompt_left > 0 ? RowKind::prompt : RowKind::decode, 0, rows, first, pages}}};
+        // A hybrid's state lags by two positions.
+        batch.segments.front().state = {shape.states - 1, std::max(first - 2, 0), std::max(first + rows - 2, 0)};
         for (int row = std::min(outputs_from, rows - 1); row < rows; ++row)
             batch.outputs.push_back({row, {.logits = true}});
         REQUIRE(transformer.forward(batch, [] { return false; }));

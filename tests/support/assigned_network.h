@@ -8,7 +8,7 @@
 
 namespace qwenrt::test {
 
-// `choose` gets a block's index and the devices at hand. The cache has two pages.
+// `choose` gets a block's index and the devices at hand. The cache has two pages, and a hybrid two states.
 inline Network load_assigned(const std::filesystem::path& path, ModelOptions options,
                              const std::function<const Budget*(int block, const Budgets&)>& choose) {
     options = resolve_options(options);
@@ -16,7 +16,7 @@ inline Network load_assigned(const std::filesystem::path& path, ModelOptions opt
     const Config config = read_config(checkpoint);
     const Weights weights = find_weights(checkpoint, config, options.quantize);
     const Budgets budgets = find_budgets(options, /*may_be_hypothetical=*/false).budgets;
-    Assignment assignment{.cache_tokens = 2 * page_tokens, .batch = page_tokens};
+    Assignment assignment{.cache_tokens = 2 * page_tokens, .batch = page_tokens, .states = 2};
     for (int block = 0; block < std::ssize(weights.blocks); ++block)
         assignment.devices.push_back(choose(block, budgets));
     const Placement placement = lay_out(sizes_of(config, weights.blocks, options), budgets.cpu, {}, assignment);

@@ -47,6 +47,9 @@ StreamedLayers stream_layers(const Network& network, int least_rows) {
             } else if (auto* attention = std::get_if<AttentionOp>(&op)) {
                 const AttentionSource& source = static_cast<const HostAttention&>(*attention->weights).source;
                 attention->weights = attentions.emplace_back(gpu.load_attention(source)).get();
+            } else if (auto* net = std::get_if<DeltaNetOp>(&op)) {
+                const DeltaNetSource& source = static_cast<const HostDeltaNet&>(*net->weights).source;
+                net->weights = delta_nets.emplace_back(gpu.load_delta_net(source)).get();
             }
             layers.ops.push_back(op);
         }
@@ -58,6 +61,7 @@ StreamedStage::StreamedStage(const StreamedLayers& layers, std::span<const Op> o
     : own_ops_(own_ops), streamed_ops_(layers.ops), least_rows_(layers.least_rows), cpu_(cpu), gpu_(gpu) {
     for (Op& op : streamed_ops_) {
         if (auto* attention = std::get_if<AttentionOp>(&op)) attention->borrowed_cache = cpu.host_cache();
+        if (auto* net = std::get_if<DeltaNetOp>(&op)) net->borrowed_states = cpu.host_states();
     }
 }
 

@@ -188,6 +188,17 @@ private:
     Fault fault_;
 };
 
+// Its DeltaNet states decay twice as fast.
+struct Forgetful : Faulty {
+    using Faulty::Faulty;
+
+    std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) override {
+        DeltaNetSource changed = source;
+        for (float& rate : changed.decay_rate) rate *= 2;
+        return Faulty::load_delta_net(changed);
+    }
+};
+
 TEST_CASE("the start-up check") {
     const auto cpu = [](Isa isa) -> BackendMaker {
         return [isa](const DeviceShape& shape, const Rope& rope) {
@@ -235,6 +246,17 @@ TEST_CASE("the start-up check") {
             return sound(shape, rope);
         };
         check_error([&] { self_check(faulty, sound, special, {}); }, ErrorCode::device, {"attention"});
+    }
+    SECTION("covers a hybrid's gates and DeltaNet") {
+        DeviceShape hybrid = model;
+        hybrid.gates_attention = true;
+        hybrid.delta_net = {3, 16, 32, 128};
+        CHECK_NOTHROW(self_check(cpu(Isa::portable), sound, hybrid, {&types.back(), 1}));
+        const auto faulty = [&](const DeviceShape& shape, const Rope& rope) {
+            CHECK(shape.gates_attention == (shape.layers > 0));
+            return std::make_unique<Forgetful>(sound(shape, rope), [](LinearSource&) {});
+        };
+        check_error([&] { self_check(faulty, sound, hybrid, {}); }, ErrorCode::device, {"DeltaNet"});
     }
     SECTION("names wrong attention") {
         const auto faulty = [&](const DeviceShape& shape, Rope rope) {

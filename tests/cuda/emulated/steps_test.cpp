@@ -79,6 +79,25 @@ TEST_CASE("between experts, each stage of a decode step is a graph, and all keep
     CHECK(after.pageable_copies == before.pageable_copies);
 }
 
+TEST_CASE("one graph serves a hybrid's decode rows in any slots and segments, and its memory is as planned") {
+    const CheckedMachine machine({.gpus = {small_h100()}});
+    const Model model = load_quantized("data/tiny-qwen35.gguf", 2 * page_tokens, GENERATE(4, 2));
+    CHECK(static_cast<double>(model.plan().devices.back().bytes()) == Approx(machine.used_bytes(0)).epsilon(0.05));
+    Transformer transformer(model.impl().network, 1);
+    const std::array<Page, 2> pages{0, 1};
+    const auto decode = [&](std::vector<Segment> segments) {
+        const Batch batch{some_tokens(2), std::move(segments), {{0, {.logits = true}}, {1, {.logits = true}}}};
+        REQUIRE(transformer.forward(batch, [] { return false; }));
+        const std::span<const float> logits = transformer.results().back().logits;
+        return std::vector(logits.begin(), logits.end());
+    };
+    const std::vector<float> drafted = decode({{RowKind::decode, 0, 2, 0, pages, {3, 0, 0}}});
+    const int graphs = machine.counters().graphs_built;
+    CHECK((drafted == decode({{RowKind::decode, 0, 1, 0, std::span(pages).last(1), {1, 0, 1}},
+                              {RowKind::decode, 1, 1, 1, pages, {3, 0, 2}}})));
+    CHECK(machine.counters().graphs_built == graphs);
+}
+
 TEST_CASE("in a prompt, the host is one layer ahead of the GPU and no more") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     const Model model = load_quantized(qwen2);

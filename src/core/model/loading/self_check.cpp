@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 #include <string>
+#include <utility>
 
+#include "core/backend/buffer_sizes.h"
 #include "core/backend/host_weights.h"
 #include "core/base/fail.h"
 #include "core/model/config/rope.h"
@@ -40,6 +42,12 @@ AttentionSource attention_source(const DeviceShape& shape) {
     }
     if (shape.page_layout().int8_keys) source.key_centre = noise_vector(shape.kv_width(), 5, 0, 2);
     return source;
+}
+
+DeltaNetSource delta_net_source(const DeltaNetShape& shape) {
+    return {noise_vector(convolution_taps * shape.channels(), 7, 0, 1),
+            noise_vector(shape.value_heads, 8, -0.1F, 0.05F), noise_vector(shape.value_heads, 9, 0, 1),
+            noise_vector(shape.head_size, 10, 1, 0.5F), 1e-6F};
 }
 
 Batch make_batch(RowKind kind, int rows, int first_position, std::span<const Page> pages = short_history) {
@@ -102,6 +110,21 @@ public:
         return std::move(readings_);
     }
 
+    // Each step runs some positions of the one before it again. Decode rows never borrow.
+    std::vector<Reading> run_delta_net() {
+        const std::unique_ptr<DeltaNetWeights> weights = backend_->load_delta_net(delta_net_source(shape_.delta_net));
+        const DeltaNetOp op{0, weights.get(), lender_ ? lenders_executor_->host_states() : HostStates{}};
+        const RowKind later = shape_.borrowed_bytes > 0 ? RowKind::prompt : RowKind::decode;
+        for (int from = 0;
+             Batch batch : {make_batch(RowKind::prompt, 20, 0), make_batch(later, 3, 20), make_batch(later, 1, 23)}) {
+            Segment& segment = batch.segments.front();
+            const int to = segment.first_position + segment.rows - 2;
+            segment.state = {0, std::exchange(from, to), to};
+            try_mixer("DeltaNet", op, batch, shape_.delta_net.input_width());
+        }
+        return std::move(readings_);
+    }
+
 private:
     struct Products {
         std::string_view type;
@@ -117,7 +140,7 @@ private:
     Products load_products(TensorType type) {
         constexpr float epsilon = 1e-6F;
         const std::vector<float> norm = noise_vector(check_width, 1, 1, 0.5F);
-        const std::vector qkv{noise_matrix({type, shape_.query_width(), check_width}, 1),
+        const std::vector qkv{noise_matrix({type, shape_.gate_width() + shape_.query_width(), check_width}, 1),
                               noise_matrix({type, shape_.kv_width(), check_width}, 2),
                               noise_matrix({type, shape_.kv_width(), check_width}, 3)};
         const std::vector gate_up{reordered(noise_matrix({type, check_width, check_width}, 4)),
@@ -149,14 +172,18 @@ private:
         record(name("logits"), batch, 1, logits);
     }
 
-    // Values this large make the softmax uneven, so that wrong scores show.
     void try_attention(const Batch& batch) {
-        const std::vector<float> qkv = noise_vector(batch.rows() * shape_.qkv_width(), batch.rows(), 0, 2);
+        const AttentionOp op{0, attention_.get(), lender_ ? lenders_executor_->host_cache() : HostCache{}};
+        try_mixer("attention", op, batch, shape_.qkv_width());
+    }
+
+    // Values this large make a softmax uneven, so that wrong scores show.
+    void try_mixer(const std::string& name, const Op& op, const Batch& batch, int input_width) {
+        const std::vector<float> qkv = noise_vector(batch.rows() * input_width, batch.rows(), 0, 2);
         executor_->begin_step(batch);
         executor_->write(Buffer::qkv, qkv);
-        run_ops(*executor_,
-                {AttentionOp{0, attention_.get(), lender_ ? lenders_executor_->host_cache() : HostCache{}}});
-        record("attention", batch, batch.rows(), Buffer::heads);
+        run_ops(*executor_, {op});
+        record(name, batch, batch.rows(), Buffer::heads);
     }
 
     void record(const std::string& operation, const Batch& batch, int rows, Buffer buffer) {
@@ -210,6 +237,26 @@ void compare(const Reading& actual, const Reading& expected) {
     }
 }
 
+void compare_all(const std::vector<Reading>& actual, const std::vector<Reading>& expected) {
+    for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
+}
+
+// On a device of its own, whose buffers are as wide as DeltaNet's rows.
+void check_delta_net(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model) {
+    DeviceShape shape{.width = check_width,
+                      .heads = 1,
+                      .kv_heads = 1,
+                      .head_size = 32,
+                      .pages = short_history.size(),
+                      .max_rows = prompt_lengths[1],
+                      .delta_net = {1, 1, model.delta_net.group(), model.delta_net.head_size},
+                      .states = 1};
+    compare_all(Trial(tested, shape).run_delta_net(), Trial(trusted, shape).run_delta_net());
+    if (model.borrowed_bytes == 0) return;
+    shape.borrowed_bytes = 1;
+    compare_all(Trial(tested, shape, trusted).run_delta_net(), Trial(trusted, shape).run_delta_net());
+}
+
 }  // namespace
 
 void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
@@ -226,15 +273,14 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const D
                       .max_outputs = 1,
                       .qk_norm = model.qk_norm,
                       .key_cache = model.key_cache,
-                      .value_cache = model.value_cache};
-    const auto compare_all = [](const std::vector<Reading>& actual, const std::vector<Reading>& expected) {
-        for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
-    };
+                      .value_cache = model.value_cache,
+                      .gates_attention = model.gates_attention};
     compare_all(Trial(tested, shape).run(types, model.max_rows), Trial(trusted, shape).run(types, model.max_rows));
     DeviceShape long_rows = shape;
     long_rows.width = long_width;
     long_rows.max_rows = 1;
     compare_all(Trial(tested, long_rows).run_long_rows(types), Trial(trusted, long_rows).run_long_rows(types));
+    if (runs_delta_net(model)) check_delta_net(tested, trusted, model);
     if (model.borrowed_bytes == 0) return;
     shape.borrowed_bytes =
         MatrixShape{TensorType::f32, std::max(shape.qkv_width(), 2 * check_width), check_width}.bytes();

@@ -12,8 +12,8 @@ namespace qwenrt {
 using BackendMaker = std::function<std::unique_ptr<Backend>(const DeviceShape&, const Rope&)>;
 
 // Runs each operation on both backends, for both kinds of row, on a small input with the model's weight types, head
-// size, heads in a group, QK-norm and cache types; and again with the weights and the cache of `trusted`, if the
-// model borrows. Throws device, naming the operation, where they disagree.
+// sizes, heads in a group, gates, QK-norm and cache types; and again with the weights, cache and states of `trusted`,
+// if the model borrows. Throws device, naming the operation, where they disagree.
 void self_check(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                 std::span<const TensorType> types);
 
