@@ -2,12 +2,12 @@ qwenrt_part(qwenrt_cuda footprint.cpp tiled_matrix.cpp)
 
 # What a build with nvcc has in place of absent.cpp. The emulator compiles the same files with the C++ compiler.
 set(sources
-  attention.cpp blas.cpp borrowed.cpp candidate_finder.cpp cuda_backend.cpp executor.cpp graph.cpp hardware.cpp
-  lowering.cpp matrices.cpp packed_matrix.cpp products.cpp runtime.cpp step.cpp tile_products.cpp weights.cpp
+  attention.cpp blas.cpp borrowed.cpp candidate_finder.cpp cuda_backend.cpp delta_net.cpp executor.cpp experts.cpp
+  graph.cpp hardware.cpp lowering.cpp matrices.cpp packed_matrix.cpp products.cpp runtime.cpp step.cpp tile_products.cpp
+  weights.cpp
   kernels/around_tiles.cu kernels/attention.cu kernels/batch_product.cu kernels/candidates.cu kernels/decode_product.cu
-  kernels/fused_attention.cu kernels/page_transfer.cu kernels/prompt_product.cu kernels/repack.cu kernels/rope.cu
-  kernels/rows.cu kernels/tile_product.cu
-  delta_net.cpp kernels/delta_net.cu)
+  kernels/delta_net.cu kernels/fused_attention.cu kernels/page_transfer.cu kernels/prompt_product.cu kernels/repack.cu
+  kernels/rope.cu kernels/routing.cu kernels/rows.cu kernels/tile_product.cu)
 list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set_property(GLOBAL PROPERTY QWENRT_CUDA_SOURCES ${sources})
 

@@ -36,7 +36,7 @@ void BorrowedWeights::request(const DeviceLinear& weights) {
     lane.requested = &weights;
 }
 
-Matrices BorrowedWeights::take(const DeviceLinear& weights) {
+Matrices BorrowedWeights::take(const DeviceLinear& weights, bool keeps_last) {
     Lane& lane = lane_of(weights);
     // A list that was stopped may have left others there.
     if (lane.requested != &weights) lane.requested = nullptr;
@@ -44,11 +44,41 @@ Matrices BorrowedWeights::take(const DeviceLinear& weights) {
     lane.requested = nullptr;
     std::vector<StripMatrix> strips = weights.borrowed->parts;
     for (StripMatrix& part : strips) part.strips = lane.strips.data() + (part.strips - weights.borrowed->memory.data());
-    Matrices matrices = lay_out(queue_.hardware, weights.parts, weights.epilogue, matrices_.data());
+    if (!keeps_last) taken_bytes_ = 0;
+    Matrices matrices = lay_out(queue_.hardware, weights.parts, weights.epilogue, matrices_.data() + taken_bytes_);
+    for (const MatrixShape& part : weights.parts)
+        taken_bytes_ += round_up(matrix_bytes(part, queue_.hardware.tier), matrix_alignment);
     stream_.await(lane.copied);
     repack(queue_, weights.parts, strips, 0, matrices);
     stream_.record(lane.converted);
     return matrices;
+}
+
+WeightSupply::WeightSupply(const Queue& queue, const Stream& stream, const ScratchSizes& sizes) {
+    if (sizes.borrowed_weights > 0) borrowed_.emplace(queue, stream, sizes);
+}
+
+void WeightSupply::expect(const Op& op) {
+    const auto add = [&](const Linear* weights) {
+        if (weights != nullptr && on_device(weights).borrowed != nullptr) coming_.push_back(&on_device(weights));
+    };
+    if (const auto* linear = std::get_if<LinearOp>(&op)) add(linear->weights);
+    if (const auto* experts = std::get_if<ExpertsOp>(&op)) {
+        const auto& [routed, shared, normalizes] = *experts;
+        std::ranges::for_each(
+            std::array{shared.gate_up, shared.down, routed.router, shared.router, routed.gate_up, routed.down}, add);
+    }
+}
+
+const Matrices& WeightSupply::take(const DeviceLinear& weights, bool keeps_last) {
+    if (weights.borrowed == nullptr) return weights.matrices;
+    if (!coming_.empty() && coming_.front() == &weights) coming_.pop_front();
+    return taken_ = borrowed_->take(weights, keeps_last);
+}
+
+void WeightSupply::request_ahead() {
+    constexpr std::size_t layer_linears = 8;
+    for (std::size_t i = 0; i < std::min(coming_.size(), layer_linears); ++i) borrowed_->request(*coming_[i]);
 }
 
 BorrowedCache::BorrowedCache(const DeviceShape& shape, const Queue& queue, const Stream& stream,

@@ -1,6 +1,7 @@
 // What a GPU needs to run a prompt through layers that the CPU holds.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -19,8 +20,8 @@ public:
 
     // Starts the copy, unless its lane is in use. Calls come in the order in which the weights will be taken.
     void request(const DeviceLinear& weights);
-    // Valid for the launches until the next call.
-    Matrices take(const DeviceLinear& weights);
+    // Valid for the launches until the next call, or through one that `keeps_last`, where both are small.
+    Matrices take(const DeviceLinear& weights, bool keeps_last);
 
 private:
     struct Lane {
@@ -36,8 +37,28 @@ private:
     const Queue& queue_;
     const Stream& stream_;
     DeviceMemory matrices_;
+    std::size_t taken_bytes_ = 0;
     Lane large_;
     Lane small_;
+};
+
+// Hands out the matrices of a list of ops: a Linear's own, or borrowed ones.
+class WeightSupply {
+public:
+    WeightSupply(const Queue& queue, const Stream& stream, const ScratchSizes& sizes);
+
+    void begin_list() { coming_.clear(); }
+    // Each op of the list, in order.
+    void expect(const Op& op);
+    // As BorrowedWeights::take().
+    const Matrices& take(const DeviceLinear& weights, bool keeps_last = false);
+    // After the launches that use the last ones: a copy from memory that is not pinned holds up the host.
+    void request_ahead();
+
+private:
+    std::optional<BorrowedWeights> borrowed_;
+    std::deque<const DeviceLinear*> coming_;  // borrowed ones only
+    Matrices taken_;
 };
 
 // A layer's pages come to the GPU for its attention, and those that it wrote go back.

@@ -14,7 +14,7 @@ namespace {
 
 // What an op's launches depend on, besides its rows.
 std::array<std::uint64_t, 2> identity_of(const Op& op) {
-    const auto id = [](const Linear* weights) { return static_cast<const DeviceLinear*>(weights)->id; };
+    const auto id = [](const Linear* weights) { return on_device(weights).id; };
     if (const auto* linear = std::get_if<LinearOp>(&op)) {
         return {id(linear->weights),
                 static_cast<std::uint64_t>(linear->in) << 8 | static_cast<std::uint64_t>(linear->out)};
@@ -25,13 +25,14 @@ std::array<std::uint64_t, 2> identity_of(const Op& op) {
     }
     if (const auto* net = std::get_if<DeltaNetOp>(&op))
         return {static_cast<const DeviceDeltaNet*>(net->weights)->id, static_cast<std::uint64_t>(net->layer)};
+    if (const auto* experts = std::get_if<ExpertsOp>(&op)) return {id(experts->routed.router), experts->normalizes};
     const auto* embed = std::get_if<EmbedOp>(&op);
     return {embed != nullptr ? id(embed->table) : 0, 0};
 }
 
 bool borrows(const Op& op) {
-    const auto* linear = std::get_if<LinearOp>(&op);
-    return linear != nullptr && static_cast<const DeviceLinear*>(linear->weights)->borrowed != nullptr;
+    const std::optional<LinearOp> first = first_product(op);
+    return first && on_device(first->weights).borrowed != nullptr;
 }
 
 class CudaExecutor final : public Executor {
@@ -233,7 +234,7 @@ private:
     bool launch_list(StepMonitor& monitor, bool paced) {
         upload();
         queue_.overlap = false;  // the first kernel must not start before the copies have ended
-        lowering_.begin_list();
+        lowering_.begin_list(list_);
         std::span<const RowOp> rest = list_;
         for (int layer = 0; !rest.empty(); rest = rest.subspan(1)) {
             if (starts_layer(rest.front().op)) {

@@ -41,7 +41,26 @@ std::size_t matrix_bytes(const MatrixShape& shape, Tier tier) {
     return tier == Tier::bf16 ? tiled.bytes() : shape.bytes();
 }
 
-ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
+ExpertSizes::ExpertSizes(const DeviceShape& shape) {
+    if (shape.experts.count == 0) return;
+    const std::size_t rows = shape.max_rows;
+    const int slots = shape.max_rows * shape.experts.used;
+    const auto floats = [&](int columns) { return aligned(sizeof(float) * slots * columns); };
+    const auto any_form = [&](int columns) {
+        return std::max(floats(columns), aligned(OperandMemory(slots, columns).bytes()));
+    };
+    scores = sizeof(float) * rows * (shape.experts.count + 1);
+    choices = sizeof(ExpertChoice) * slots;
+    slot_numbers = floats(1);
+    groups = sizeof(ExpertGroup) * slots;
+    arrivals = sizeof(unsigned) * (1 + rows);
+    if (shape.experts.shared_feed_forward > 0) shared_outputs = buffer_bytes(shape, Buffer::residual);
+    outputs = any_form(shape.width);
+    gated = floats(shape.experts.feed_forward);
+    down_inputs = any_form(shape.experts.feed_forward);
+}
+
+ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) : experts(shape) {
     const std::size_t rows = shape.max_rows;
     const std::size_t outputs = shape.max_outputs;
     const std::size_t runs = ceil_div(shape.vocabulary_rows, run_tokens);
@@ -66,7 +85,7 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
     // cuBLAS needs 16 KiB, and has no use for more than 32 MiB.
     cublas_workspace = std::clamp<std::size_t>(aligned(cublas_products), 16 << 10, 32 << 20);
     work = std::max({rounded_rows + row_factors + cublas_products, partial_head_bytes(shape, hardware.tier),
-                     outputs * runs * run_summary_bytes});
+                     outputs * runs * run_summary_bytes, experts.work()});
 
     borrowed_weights = shape.borrowed_bytes;
     small_borrowed_weights = borrowed_weights / 4;
@@ -92,8 +111,9 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) {
 }
 
 std::size_t ScratchSizes::total() const {
-    return buffers + masks + step_tables + frequencies + cublas_workspace + work + residual_operand + other_operand +
-           arrivals + 2 * borrowed_weights + small_borrowed_weights + borrowed_cache + borrowed_states + state_arrivals;
+    return experts.own() + buffers + masks + step_tables + frequencies + cublas_workspace + work + residual_operand +
+           other_operand + arrivals + 2 * borrowed_weights + small_borrowed_weights + borrowed_cache + borrowed_states +
+           state_arrivals;
 }
 
 std::size_t ScratchSizes::pinned() const { return step_tables + masks + residual + candidates + borrowed_cache; }

@@ -6,6 +6,7 @@
 
 #include "core/backend/backend.h"
 #include "core/tensor/strips.h"
+#include "cuda/expert_groups.h"
 #include "cuda/operand.h"
 #include "cuda/packed_matrix.h"
 #include "cuda/queue.h"
@@ -41,6 +42,7 @@ struct ProductInput {
     const float* norm;  // [columns], or null
     float norm_epsilon;
     const int* column_order = nullptr;  // a MatrixSource's; `norm` is in that order already
+    const int* slot_rows = nullptr;     // for experts: the row of `values` that each of the `rows` slots takes
 };
 
 enum class Combine {
@@ -66,6 +68,7 @@ struct DecodeProduct {
     ProductInput input;
     int part_count;
     ProductPart parts[max_parts];  // NOLINT(*-avoid-c-arrays)
+    ExpertGroups groups;
 };
 
 // How many rows one DecodeProduct can take: 8, unless their int8 form overflows shared memory.
@@ -81,7 +84,8 @@ struct RoundedRows {
 };
 
 void launch_round_rows(const Queue& queue, const ProductInput& input, TensorType weights, const RoundedRows& out);
-void launch_prompt_product(const Queue& queue, const RoundedRows& input, const ProductPart& part);
+void launch_prompt_product(const Queue& queue, const RoundedRows& input, const ProductPart& part,
+                           const ExpertGroups& groups);
 // The same for quantized tiles on the bf16 tier. `second` takes the second matrix of a gated pair.
 void launch_prompt_product(const Queue& queue, const RoundedRows& input, const TiledMatrix& weights, bool second,
                            const Destination& out);
@@ -104,13 +108,18 @@ struct TileProduct {
     TilePart parts[max_parts];  // NOLINT(*-avoid-c-arrays)
     Destination out;            // without values if `next` is all that is wanted
     NormedOperand next;         // the next product's operand, or none
+    ExpertGroups groups;        // for one part
+    const int* slot_rows;       // as a ProductInput's, and not for the batch kernel
 };
 
 void launch_make_operand(const Queue& queue, const ProductInput& input, const NormedOperand& out);
-// Up to max_tile_tokens, from an interleaved operand.
+// Up to max_tile_tokens, or any groups, from an interleaved operand.
 void launch_tile_product(const Queue& queue, const TileProduct& product);
 // From a row-major operand, and with the same bits. `scratch` holds the sums of each split, for one token at least.
+// Groups take no splits, and so have other bits; and no norm, bias or scratch.
 void launch_batch_product(const Queue& queue, const TileProduct& product, std::span<float> scratch);
+// Of a group: 64, or 32 where shared memory may be short.
+int most_batch_tokens(const Hardware& hardware, TensorType type);
 
 // --- Around cuBLAS ---
 

@@ -4,12 +4,9 @@
 #include <utility>
 
 #include "core/backend/buffer_sizes.h"
-#include "core/base/fail.h"
 
 namespace qwenrt::cuda {
 namespace {
-
-const DeviceLinear& own(const Linear* weights) { return static_cast<const DeviceLinear&>(*weights); }
 
 template <class Kind>
 const Kind* next_op(std::span<const RowOp> ops) {
@@ -17,6 +14,14 @@ const Kind* next_op(std::span<const RowOp> ops) {
 }
 
 }  // namespace
+
+std::optional<LinearOp> first_product(const Op& op) {
+    if (const auto* linear = std::get_if<LinearOp>(&op)) return *linear;
+    const auto* experts = std::get_if<ExpertsOp>(&op);
+    if (experts == nullptr) return std::nullopt;
+    const ExpertsOp::Networks& first = experts->shared.router != nullptr ? experts->shared : experts->routed;
+    return LinearOp{Buffer::residual, first.gate_up, Buffer::intermediate};
+}
 
 Lowering::Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSizes& sizes, const Options& options,
                    const Queue& queue, const Stream& stream, const Step& step)
@@ -31,10 +36,11 @@ Lowering::Lowering(const DeviceShape& shape, const Rope& rope, const ScratchSize
       states_(shape, sizes, queue, stream, step, work_.data()),
       prompt_products_(queue, sizes, work_.data(), blas_),
       tile_products_(queue, sizes, {work_.data(), work_.bytes()}, blas_),
-      finder_(shape.vocabulary_rows, sizes, work_.data()) {
+      experts_(shape, queue, stream, sizes, work_.data(), tile_products_, prompt_products_),
+      finder_(shape.vocabulary_rows, sizes, work_.data()),
+      weights_(queue, stream, sizes) {
     for (const Buffer buffer : all_buffers) buffers_.emplace_back(buffer_bytes(shape, buffer), "activations");
     if (shape.borrowed_bytes == 0) return;
-    borrowed_weights_.emplace(queue, stream, sizes);
     borrowed_cache_.emplace(shape, queue, stream, sizes);
 }
 
@@ -42,7 +48,9 @@ void Lowering::begin_step(const Batch& batch) {
     if (borrowed_cache_) borrowed_cache_->begin_step(batch);
 }
 
-void Lowering::begin_list() {
+void Lowering::begin_list(std::span<const RowOp> ops) {
+    weights_.begin_list();
+    for (const RowOp& each : ops) weights_.expect(each.op);
     has_operand_ = {};
     missing_bias_ = nullptr;
 }
@@ -61,13 +69,13 @@ std::array<Lowering::Span, 2> Lowering::spans_of(RowCounts rows) const {
 }
 
 Route Lowering::route_of(const LinearOp& op, const Span& span) const {
-    const DeviceLinear& weights = own(op.weights);
+    const DeviceLinear& weights = on_device(op.weights);
     if (!uses_tiles(queue_.hardware.tier, weights.parts)) return Route::floats;
     return span.index == 0 ? Route::tiles : tile_products_.prompt_route(weights, op.out, span.rows);
 }
 
 NormedOperand Lowering::operand_of(const LinearOp& op, const Span& span) const {
-    const DeviceLinear& weights = own(op.weights);
+    const DeviceLinear& weights = on_device(op.weights);
     const DeviceMemory& memory = op.in == Buffer::residual ? residual_operand_ : other_operand_;
     NormedOperand operand =
         OperandMemory(shape_.max_rows, weights.columns()).place(memory.data(), span.first, span.rows);
@@ -78,9 +86,12 @@ NormedOperand Lowering::operand_of(const LinearOp& op, const Span& span) const {
 
 // None, unless the first op can write it. Only a product of tiles can write one with a norm, and only for another.
 NormedOperand Lowering::next_operand(std::span<const RowOp> ops, Buffer out, const Span& span, bool may_norm) const {
-    const auto* next = next_op<LinearOp>(ops);
-    if (next == nullptr || next->in != out || span.rows == 0) return {};
-    const DeviceLinear& weights = own(next->weights);
+    const std::optional<LinearOp> next = ops.size() > 1 ? first_product(ops[1].op) : std::nullopt;
+    if (!next || next->in != out || span.rows == 0) return {};
+    // Many rows reach their experts slot by slot.
+    const auto* experts = next_op<ExpertsOp>(ops);
+    if (experts != nullptr && next->weights == experts->routed.gate_up && span.rows > max_tile_tokens) return {};
+    const DeviceLinear& weights = on_device(next->weights);
     const Route route = route_of(*next, span);
     const bool is_plain = weights.norm.bytes() == 0;
     if (route == Route::floats || weights.column_order.bytes() != 0 ||
@@ -101,20 +112,19 @@ Mixer Lowering::writing_operand(Mixer mixer, std::span<const RowOp> ops, RowKind
 }
 
 void Lowering::launch(const EmbedOp& op, std::span<const RowOp> ops) {
-    const Matrices& table = own(op.table).matrices;
+    const Matrices& table = on_device(op.table).matrices;
     const auto embed = [&](const auto& matrix) {
         launch_embed(queue_, matrix, step_.tables().rows, ops.front().rows.all, data(Buffer::residual));
     };
     table.planes.empty() ? embed(table.tiles.front()) : embed(table.planes.front());
 }
 
-void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) {
-    const DeviceLinear& weights = own(op.weights);
+void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) { multiply(op, ops, data(op.out)); }
+
+void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, float* out) {
+    const DeviceLinear& weights = on_device(op.weights);
     const RowCounts rows = ops.front().rows;
-    const Matrices borrowed = weights.borrowed != nullptr ? borrowed_weights_->take(weights) : Matrices{};
-    const Product product{weights,         weights.borrowed != nullptr ? borrowed : weights.matrices,
-                          data(op.in),     data(op.out),
-                          weights.outputs, rows.all};
+    const Product product{weights, weights_.take(weights), data(op.in), out, weights.outputs, rows.all};
     if (product.matrices.tiles.empty()) {
         multiply_decode_rows(queue_, product.slice(0, rows.decode));
         prompt_products_.multiply(product.slice(rows.decode, rows.all));
@@ -123,7 +133,7 @@ void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) {
             if (span.rows > 0) multiply(op, ops, product.slice(span.first, span.rows), span);
         }
     }
-    if (weights.borrowed != nullptr) request_next_weights(ops);
+    weights_.request_ahead();
 }
 
 void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, const Product& product, const Span& span) {
@@ -141,15 +151,6 @@ void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, const Pr
     handover.leaves_bias = op.out == Buffer::qkv && next_op<AttentionOp>(ops) != nullptr && !shape_.gates_attention;
     if (handover.leaves_bias) missing_bias_ = product.weights.bias.data<float>();
     tile_products_.multiply_by_cublas(product, handover);
-}
-
-void Lowering::request_next_weights(std::span<const RowOp> ops) {
-    constexpr std::size_t layer_ops = 5;
-    for (const RowOp& later : ops.subspan(1, std::min(ops.size() - 1, layer_ops))) {
-        const auto* linear = std::get_if<LinearOp>(&later.op);
-        if (linear != nullptr && own(linear->weights).borrowed != nullptr)
-            borrowed_weights_->request(own(linear->weights));
-    }
 }
 
 void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
@@ -175,8 +176,32 @@ void Lowering::launch(const DeltaNetOp& op, std::span<const RowOp> ops) {
     states_.run_prompt_rows(writing_operand(net, ops, RowKind::prompt), op, ops.front().rows);
 }
 
-void Lowering::launch(const ExpertsOp& /*op*/, std::span<const RowOp> /*ops*/) {
-    fail(ErrorCode::unsupported, "experts do not run on a GPU");
+void Lowering::launch(const ExpertsOp& op, std::span<const RowOp> ops) {
+    const RowCounts rows = ops.front().rows;
+    const LinearOp first = *first_product(op);
+    std::array has_input = has_operand_;
+    if (op.shared.router != nullptr) {
+        const LinearOp down{Buffer::intermediate, op.shared.down, Buffer::residual};
+        const std::array<RowOp, 2> shared{{{first, rows}, {down, rows}}};
+        launch(first, shared);
+        multiply(down, std::span(shared).last(1), experts_.shared_outputs());
+        // The routed experts have the same norm, and so can have the same operand.
+        const DeviceLinear& gate_up = on_device(first.weights);
+        has_input.fill(uses_tiles(queue_.hardware.tier, gate_up.parts) && gate_up.column_order.bytes() == 0);
+    }
+    for (const Span& span : spans_of(rows)) {
+        if (span.rows == 0) continue;
+        const std::size_t start = std::size_t{1} * span.first * shape_.width;
+        const ExpertRows own{
+            .residual = data(Buffer::residual) + start,
+            .rows = span.rows,
+            .is_long = span.index == 1 && span.rows > most_batch_rows(queue_.hardware),
+            .shared_outputs = op.shared.router != nullptr ? experts_.shared_outputs() + start : nullptr,
+            .input = has_input[span.index] ? operand_of(first, span) : NormedOperand{},
+            .next = next_operand(ops, Buffer::residual, span, true)};
+        experts_.add(op, own, weights_);
+        has_operand_[span.index] = own.next.operand.values != nullptr;
+    }
 }
 
 void Lowering::launch(KeepOutputRowsOp /*op*/, std::span<const RowOp> ops) {

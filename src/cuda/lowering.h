@@ -10,7 +10,7 @@
 #include "cuda/candidate_finder.h"
 #include "cuda/cuda_backend.h"
 #include "cuda/delta_net.h"
-#include "cuda/tile_products.h"
+#include "cuda/experts.h"
 
 namespace qwenrt::cuda {
 
@@ -21,6 +21,9 @@ struct RowOp {
     int heads_width;
 };
 
+// Of an op that starts with one.
+std::optional<LinearOp> first_product(const Op& op);
+
 // Owns the buffers, the KV cache, the recurrent states and all scratch.
 class Lowering {
 public:
@@ -29,7 +32,7 @@ public:
 
     // When the stream is idle.
     void begin_step(const Batch& batch);
-    void begin_list();
+    void begin_list(std::span<const RowOp> ops);
     // Launches the first op, and looks at the others. A list goes through here from its start, in order.
     void launch(std::span<const RowOp> ops);
     // After a list, or as much of it as will run.
@@ -61,10 +64,10 @@ private:
     void launch(const LinearOp& op, std::span<const RowOp> ops);
     void launch(const AttentionOp& op, std::span<const RowOp> ops);
     void launch(const DeltaNetOp& op, std::span<const RowOp> ops);
-    static void launch(const ExpertsOp& op, std::span<const RowOp> ops);
+    void launch(const ExpertsOp& op, std::span<const RowOp> ops);
     void launch(KeepOutputRowsOp op, std::span<const RowOp> ops);
+    void multiply(const LinearOp& op, std::span<const RowOp> ops, float* out);
     void multiply(const LinearOp& op, std::span<const RowOp> ops, const Product& product, const Span& span);
-    void request_next_weights(std::span<const RowOp> ops);
 
     DeviceShape shape_;
     const Queue& queue_;
@@ -78,8 +81,9 @@ private:
     RecurrentStates states_;
     PromptProducts prompt_products_;
     TileProducts tile_products_;
+    Experts experts_;
     CandidateFinder finder_;
-    std::optional<BorrowedWeights> borrowed_weights_;
+    WeightSupply weights_;
     std::optional<BorrowedCache> borrowed_cache_;
 
     // What the last op left for this one.

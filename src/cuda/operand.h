@@ -9,7 +9,8 @@
 namespace qwenrt::cuda {
 
 // BF16 [tokens, columns], row-major. For the decode kernel it is interleaved, so that each load of a warp is one run:
-// [128 columns][eight of tokens][8 columns of each group][token][group].
+// [128 columns][eight of tokens][8 columns of each group][token][group]. The slots of experts are several such
+// operands, one after another.
 struct Operand {
     static constexpr int piece_values = 8 * tile_groups * 8;
     static constexpr int span_values = max_tile_tokens * tile_columns;
@@ -20,9 +21,9 @@ struct Operand {
 
     [[nodiscard]] constexpr std::size_t index(int token, int column) const {
         if (!interleaved) return static_cast<std::size_t>(token) * columns + column;
-        const int piece = (token >> 3) * 4 + (column >> 3 & 3);
-        return (column >> 7) * span_values + piece * piece_values + (token & 7) * 32 + (column >> 5 & 3) * 8 +
-               (column & 7);
+        const int span = (token >> 4) * ((columns + tile_columns - 1) >> 7) + (column >> 7);
+        const int piece = (token >> 3 & 1) * 4 + (column >> 3 & 3);
+        return span * span_values + piece * piece_values + (token & 7) * 32 + (column >> 5 & 3) * 8 + (column & 7);
     }
 };
 

@@ -35,7 +35,8 @@ ProductInput Product::input() const {
             weights.columns(),
             weights.norm.data<float>(),
             weights.norm_epsilon,
-            weights.column_order.data<int>()};
+            weights.column_order.data<int>(),
+            slot_rows};
 }
 
 Destination Product::destination(int outputs) const {
@@ -47,17 +48,18 @@ Destination Product::destination(int outputs) const {
 
 void multiply_decode_rows(const Queue& queue, const Product& product) {
     const std::vector<PackedMatrix>& planes = product.matrices.planes;
-    const int at_once =
-        max_decode_rows(queue.hardware, product.weights.columns(), std::ranges::any_of(planes, is_quantized));
-    for (int first = 0; first < product.rows; first += at_once) {
-        const Product some = product.slice(first, at_once);
-        DecodeProduct launched{.input = some.input()};
+    const auto launch = [&](const Product& some) {
+        DecodeProduct launched{.input = some.input(), .groups = some.groups};
         for (int outputs = 0; const PackedMatrix& matrix : planes) {
             launched.parts[launched.part_count++] = {matrix, some.destination(outputs)};
             outputs += matrix.rows;
         }
         launch_decode_product(queue, launched);
-    }
+    };
+    if (product.groups.list != nullptr) return launch(product);
+    const int at_once =
+        max_decode_rows(queue.hardware, product.weights.columns(), std::ranges::any_of(planes, is_quantized));
+    for (int first = 0; first < product.rows; first += at_once) launch(product.slice(first, at_once));
 }
 
 PromptProducts::PromptProducts(const Queue& queue, const ScratchSizes& sizes, std::byte* work, Blas& blas)
@@ -83,14 +85,15 @@ void PromptProducts::multiply_planes(const Product& product, const RoundedRows& 
     for (int outputs = 0; const PackedMatrix& matrix : product.matrices.planes) {
         if (previous == nullptr || !round_alike(*previous, matrix))
             launch_round_rows(queue_, product.input(), matrix.type, rounded);
-        multiply_part(rounded, {matrix, product.destination(outputs)});
+        multiply_part(rounded, {matrix, product.destination(outputs)}, product.groups);
         outputs += matrix.rows;
         previous = &matrix;
     }
 }
 
-void PromptProducts::multiply_part(const RoundedRows& input, const ProductPart& part) {
-    if (!blas_.multiplies(part.weights.type)) return launch_prompt_product(queue_, input, part);
+void PromptProducts::multiply_part(const RoundedRows& input, const ProductPart& part, const ExpertGroups& groups) {
+    if (groups.list != nullptr || !blas_.multiplies(part.weights.type))
+        return launch_prompt_product(queue_, input, part, groups);
     const PackedMatrix::Plane& values = part.weights.planes[plane::codes];
     for (int first = 0; first < part.weights.rows; first += cublas_outputs) {
         const int outputs = std::min(cublas_outputs, part.weights.rows - first);

@@ -16,6 +16,9 @@ struct Product {
     float* out;
     int out_stride;
     int rows;
+    // For experts, whose slots cannot be sliced.
+    ExpertGroups groups = {};
+    const int* slot_rows = nullptr;
 
     [[nodiscard]] Product slice(int first, int most) const;
     [[nodiscard]] ProductInput input() const;
@@ -31,10 +34,11 @@ public:
     PromptProducts(const Queue& queue, const ScratchSizes& sizes, std::byte* work, Blas& blas);
 
     void multiply(const Product& product);
+    // With room for all rows in `rounded`.
+    void multiply_planes(const Product& product, const RoundedRows& rounded);
 
 private:
-    void multiply_planes(const Product& product, const RoundedRows& rounded);
-    void multiply_part(const RoundedRows& input, const ProductPart& part);
+    void multiply_part(const RoundedRows& input, const ProductPart& part, const ExpertGroups& groups);
     void multiply_tiles(const Product& product, const RoundedRows& rounded) const;
 
     const Queue& queue_;

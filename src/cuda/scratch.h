@@ -28,6 +28,26 @@ constexpr int most_batch_rows(const Hardware& hardware) { return hardware.expand
 // What the search for candidates keeps of each run of tokens.
 inline constexpr int run_summary_bytes = 24;
 
+// In bytes, and all 0 without experts.
+struct ExpertSizes {
+    explicit ExpertSizes(const DeviceShape& shape);
+    [[nodiscard]] std::size_t own() const {
+        return scores + choices + slot_numbers + groups + arrivals + shared_outputs;
+    }
+    [[nodiscard]] std::size_t work() const { return outputs + gated + down_inputs + slot_numbers; }
+
+    std::size_t scores = 0;
+    std::size_t choices = 0;
+    std::size_t slot_numbers = 0;  // an int or a float for each
+    std::size_t groups = 0;
+    std::size_t arrivals = 0;
+    std::size_t shared_outputs = 0;
+    // Of all slots, within ScratchSizes::work.
+    std::size_t outputs = 0;
+    std::size_t gated = 0;
+    std::size_t down_inputs = 0;
+};
+
 // In bytes.
 struct ScratchSizes {
     // Of the hardware, only the tier and expands_prompts count.
@@ -35,6 +55,7 @@ struct ScratchSizes {
     [[nodiscard]] std::size_t total() const;
     [[nodiscard]] std::size_t pinned() const;
 
+    ExpertSizes experts;
     std::size_t buffers = 0;  // all together
     std::size_t step_tables;
     std::size_t masks;

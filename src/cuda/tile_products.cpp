@@ -40,11 +40,17 @@ bool TileProducts::writes_operand(const Product& product, Route route) {
 
 void TileProducts::multiply_tiles(const Product& product, const Handover& handover) const {
     if (!handover.has_input) launch_make_operand(queue_, product.input(), handover.input);
-    TileProduct launched{
-        .input = handover.input, .tokens = product.rows, .out = product.destination(0), .next = handover.next};
+    TileProduct launched{.input = handover.input,
+                         .tokens = product.rows,
+                         .out = product.destination(0),
+                         .next = handover.next,
+                         .groups = product.groups,
+                         .slot_rows = handover.has_input ? product.slot_rows : nullptr};
     if (!handover.needs_floats) launched.out.values = nullptr;
     const auto launch = [&] {
-        if (product.rows <= max_tile_tokens) {
+        if (handover.input.operand.interleaved) {
+            TiledMatrix& first = launched.parts[0].matrix;
+            if (product.groups.list != nullptr) first = split_for_groups(queue_.hardware, first, product.groups);
             launch_tile_product(queue_, launched);
         } else {
             launch_batch_product(queue_, launched,

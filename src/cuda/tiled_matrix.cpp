@@ -29,19 +29,23 @@ void choose_form(const Hardware& hardware, std::span<TiledMatrix> matrices) {
     for (TiledMatrix& matrix : matrices) matrix.form = TileForm::wide;
 }
 
-// Whichever strips to a block and splits to a strip leave the busiest warp fewest tiles.
-void choose_splits(const Hardware& hardware, std::span<TiledMatrix> matrices) {
+// Whichever strips to a block and splits to a strip leave the busiest warp fewest tiles, where a launch has so many
+// `copies` of the matrices. With `keeps_splits`, only the strips.
+void choose_splits(const Hardware& hardware, std::span<TiledMatrix> matrices, int copies = 1,
+                   bool keeps_splits = false) {
     const auto [warps, ring_bytes] = tile_block(hardware, matrices, max_tile_splits);
     const int slots =
         std::min(max_slots, (hardware.shared_bytes - tile_header_bytes - warps * ring_bytes) / slot_bytes);
     const int strip_tiles = matrices.front().strip_tiles();
-    const int most_splits =
-        std::clamp(max_product_splits / count_strips(matrices), 1, std::min(strip_tiles, max_tile_splits));
+    const int least_splits = keeps_splits ? matrices.front().splits : 1;
+    const int most_splits = keeps_splits ? least_splits
+                                         : std::clamp(max_product_splits / count_strips(matrices), 1,
+                                                      std::min(strip_tiles, max_tile_splits));
     int least = std::numeric_limits<int>::max();
     for (int strips = 1; strips <= max_tile_warps; ++strips) {
         int blocks = 0;
-        for (const TiledMatrix& matrix : matrices) blocks += ceil_div(matrix.strips(), strips);
-        for (int splits = 1; splits <= std::min(most_splits, slots / strips); ++splits) {
+        for (const TiledMatrix& matrix : matrices) blocks += copies * ceil_div(matrix.strips(), strips);
+        for (int splits = least_splits; splits <= std::min(most_splits, slots / strips); ++splits) {
             // A block's start and end cost about as much as two tiles.
             const int warp_tiles = ceil_div(strips * splits, warps) * ceil_div(strip_tiles, splits) + 2;
             const int cost = ceil_div(blocks, hardware.multiprocessors) * warp_tiles;
@@ -76,6 +80,15 @@ TileBlock tile_block(const Hardware& hardware, std::span<const TiledMatrix> matr
 void shape_tiles(const Hardware& hardware, std::span<TiledMatrix> matrices) {
     choose_form(hardware, matrices);
     choose_splits(hardware, matrices);
+}
+
+TiledMatrix split_for_groups(const Hardware& hardware, const TiledMatrix& stack, const ExpertGroups& groups) {
+    TiledMatrix expert = stack;
+    expert.rows = groups.expert_rows;
+    choose_splits(hardware, {&expert, 1}, groups.row_slots);
+    choose_splits(hardware, {&expert, 1}, groups.count, /*keeps_splits=*/true);
+    expert.rows = stack.rows;
+    return expert;
 }
 
 }  // namespace qwenrt::cuda

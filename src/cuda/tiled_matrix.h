@@ -11,6 +11,7 @@
 #include <span>
 
 #include "core/base/numbers.h"
+#include "cuda/expert_groups.h"
 #include "cuda/hardware.h"
 #include "cuda/packed_matrix.h"
 
@@ -93,5 +94,7 @@ TileBlock tile_block(const Hardware& hardware, std::span<const TiledMatrix> matr
 
 // Sets the forms and splits of a product's matrices, which are tall or gated so far.
 void shape_tiles(const Hardware& hardware, std::span<TiledMatrix> matrices);
+// For the decode kernel. The splits are those that suit a lone row, however many there are.
+TiledMatrix split_for_groups(const Hardware& hardware, const TiledMatrix& stack, const ExpertGroups& groups);
 
 }  // namespace qwenrt::cuda

@@ -29,6 +29,8 @@ struct DeviceLinear final : Linear {
     [[nodiscard]] bool is_all_quantized() const;
 };
 
+inline const DeviceLinear& on_device(const Linear* weights) { return static_cast<const DeviceLinear&>(*weights); }
+
 // Packs and uploads weights.
 class WeightStore {
 public:

@@ -16,7 +16,9 @@ inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cub
     using reference::WeightRounding;
     const auto count = [&](TensorType wanted) { return std::ranges::count(rows.parts, wanted, &MatrixShape::type); };
     const bool quantized = traits(type).quantized();
-    const bool is_prompt = rows.kind == RowKind::prompt;
+    const bool is_long = rows.kind == RowKind::prompt && rows.prompt_rows > cuda::most_batch_rows(gpu);
+    const bool is_prompt = rows.is_routed ? is_long : rows.kind == RowKind::prompt;
+    cublas = cublas && !rows.is_routed;
     const bool f16_by_cublas = cublas && gpu.tier != cuda::Tier::dp4a;
     if (gpu.tier != cuda::Tier::bf16 || count(TensorType::f32) > 0) {
         if (quantized) return {int8};
@@ -28,7 +30,8 @@ inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cub
     const WeightRounding weights = quantized ? WeightRounding::weights : WeightRounding::none;
     const reference::Arithmetic by_tiles{undivided_bf16, weights, true};
     const reference::Arithmetic by_cublas{bf16, weights, true, rows.epilogue == Epilogue::swiglu};
-    if (!is_prompt || rows.prompt_rows <= cuda::most_batch_rows(gpu)) return by_tiles;
+    if (!is_long) return by_tiles;
+    if (rows.is_routed) return {bf16, weights, true};
     if (count(TensorType::f16) + count(TensorType::bf16) == 0) {
         if (!gpu.expands_prompts)
             return {int8, type == TensorType::q2_k ? WeightRounding::block_scales : WeightRounding::group_scales};

@@ -24,6 +24,12 @@ TEST_CASE("products of mixed types match the reference", "[memcheck][racecheck]"
     CHECK_NOTHROW(reference::check_mixed_linear(device_for(gpu)));
 }
 
+TEST_CASE("experts match the reference", "[experts][memcheck][racecheck]") {
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    CHECK_NOTHROW(reference::check_experts(device_for(gpu)));
+}
+
 TEST_CASE("attention matches the reference", "[attention][memcheck]") {
     const TestGpu gpu = GENERATE(from_range(tier_gpus()));
     const Testbed testbed(gpu);

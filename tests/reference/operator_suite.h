@@ -34,6 +34,7 @@ struct ProductRows {
     RowKind kind;
     int decode_rows;  // of the step
     int prompt_rows;
+    bool is_routed = false;  // of an ExpertsOp's stacked matrices
 };
 
 struct DeviceUnderTest {
@@ -61,7 +62,7 @@ public:
 void check_linear(const DeviceUnderTest& device, TensorType type);
 // Joined parts of different types.
 void check_mixed_linear(const DeviceUnderTest& device);
-// Against the reference, and bit for bit across batches and threads. For a backend that runs ExpertsOp.
+// Against the reference, and bit for bit across batches and threads.
 void check_experts(const DeviceUnderTest& device);
 // Against the reference, and bit for bit across steps, lags, copies, wrong drafts and threads.
 void check_delta_net(const DeviceUnderTest& device);

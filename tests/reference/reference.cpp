@@ -311,11 +311,11 @@ Bounded attend_group(const Bounded& queries, const Bounded& keys, const Bounded&
     return result;
 }
 
-using ArithmeticOf = std::function<Arithmetic(TensorType)>;
+using ArithmeticOf = std::function<Arithmetic(const LinearSource&, int part)>;
 
 // Of every expert in the part, for every row.
 Bounded normed_product(const Array& x, const LinearSource& source, int part, const ArithmeticOf& arithmetic_of) {
-    const Arithmetic arithmetic = arithmetic_of(source.parts[part].shape.type);
+    const Arithmetic arithmetic = arithmetic_of(source, part);
     return product(prepare(x, source, arithmetic.inputs), source.parts[part], arithmetic);
 }
 
@@ -345,7 +345,7 @@ Bounded expert_weights(const Bounded& scores, int used, bool normalizes) {
 void add_experts(Bounded& sum, const Array& x, const NetworksSource& networks, const Bounded& weights,
                  const ArithmeticOf& arithmetic_of) {
     const MatrixSource& downs = networks.down.parts[0];
-    const Arithmetic arithmetic = arithmetic_of(downs.shape.type);
+    const Arithmetic arithmetic = arithmetic_of(networks.down, 0);
     const Bounded all = swiglu(normed_product(x, networks.gate_up, 0, arithmetic_of),
                                normed_product(x, networks.gate_up, 1, arithmetic_of));
     const int size = downs.shape.columns;
@@ -353,7 +353,9 @@ void add_experts(Bounded& sum, const Array& x, const NetworksSource& networks, c
     for (int expert = 0; expert < weights.value.cols(); ++expert) {
         Bounded gated{all.value.middleCols(Index{expert} * size, size),
                       all.doubt.middleCols(Index{expert} * size, size)};
-        if (arithmetic.inputs == Rounding::bf16) round_all(gated, nearest_bf16);
+        if (arithmetic.inputs == Rounding::bf16 || arithmetic.inputs == Rounding::undivided_bf16)
+            round_all(gated, nearest_bf16);
+        if (arithmetic.inputs == Rounding::undivided_f16) round_to_scaled_f16(gated);
         if (arithmetic.inputs == Rounding::int8) {
             // An array that keeps its number of elements keeps them.
             for (Array* array : {&gated.value, &gated.doubt}) array->resize(array->size() / 32, 32);
@@ -390,15 +392,17 @@ Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmet
     return to_expected(out);
 }
 
-Expected experts(const ExpertsSource& source, const ArithmeticOf& arithmetic, std::span<const float> residual) {
+Expected experts(const ExpertsSource& source, const ExpertsArithmetic& arithmetic, std::span<const float> residual) {
+    const auto ordinary = [&](const LinearSource& linear, int part) { return arithmetic(linear, part, false); };
+    const auto routed = [&](const LinearSource& linear, int part) { return arithmetic(linear, part, true); };
     Bounded sum = exact(residual, source.routed.router.parts[0].shape.columns);
     const Array x = sum.value;
-    const Bounded scores = normed_product(x, source.routed.router, 0, arithmetic);
-    add_experts(sum, x, source.routed, expert_weights(scores, source.used, source.normalizes), arithmetic);
+    const Bounded scores = normed_product(x, source.routed.router, 0, ordinary);
+    add_experts(sum, x, source.routed, expert_weights(scores, source.used, source.normalizes), routed);
     if (source.shared) {
-        const Bounded score = normed_product(x, source.shared->router, 0, arithmetic);
+        const Bounded score = normed_product(x, source.shared->router, 0, ordinary);
         const Array sigmoid = (1 + (-score.value).exp()).inverse();
-        add_experts(sum, x, *source.shared, {sigmoid, sigmoid * (score.doubt + 4 * epsilon)}, arithmetic);
+        add_experts(sum, x, *source.shared, {sigmoid, sigmoid * (score.doubt + 4 * epsilon)}, ordinary);
     }
     return to_expected(sum);
 }

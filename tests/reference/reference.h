@@ -34,9 +34,11 @@ struct ExpertsSource {
     bool normalizes = false;
 };
 
+// Of one part of a product, which is the routed experts' own or an ordinary one.
+using ExpertsArithmetic = std::function<Arithmetic(const LinearSource&, int part, bool is_routed)>;
+
 // The residual after the op. Throws if a row's choice hangs on float32's rounding, since no result would be wrong then.
-Expected experts(const ExpertsSource& source, const std::function<Arithmetic(TensorType)>& arithmetic,
-                 std::span<const float> residual);
+Expected experts(const ExpertsSource& source, const ExpertsArithmetic& arithmetic, std::span<const float> residual);
 
 // `in` is a whole sequence.
 Expected delta_net(const DeltaNetShape& shape, const DeltaNetSource& source, std::span<const float> in);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "reference/harness.h"
 #include "reference/random_data.h"
@@ -12,6 +13,7 @@ namespace {
 struct ExpertsCase {
     std::string_view name;
     int rows;
+    int decode_rows;  // of those
     int width;
     ExpertShape shape;
     TensorType gate, up, down;
@@ -62,27 +64,38 @@ void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) 
     const auto rows_of = [&](const std::vector<float>& all, int first, int rows) {
         return std::span(all).subspan(first * test.width, rows * test.width);
     };
-    const auto run = [&](Executor& executor, int first, int rows) {
-        const Batch batch = rows == 1 ? plain_batch(1, 0) : plain_batch(0, rows);
+    const auto run = [&](Executor& executor, int first, int decode_rows, int prompt_rows) {
+        const Batch batch = plain_batch(decode_rows, prompt_rows);
         executor.begin_step(batch);
-        executor.write(Buffer::residual, rows_of(in, first, rows));
+        executor.write(Buffer::residual, rows_of(in, first, batch.rows()));
         run_ops(executor, {op});
         const std::span<const float> out = executor.read(Buffer::residual);
         return std::vector(out.begin(), out.end());
     };
 
-    const std::vector<float> whole = run(*rig.executor, 0, test.rows);
-    const auto arithmetic = [&](TensorType type) { return device.arithmetic({}, type); };
-    expect_close(device, test.name, whole, experts(source, arithmetic, in), 0, test.rows);
+    // One step of both kinds of row.
+    const int prompt_rows = test.rows - test.decode_rows;
+    const std::vector<float> whole = run(*rig.executor, 0, test.decode_rows, prompt_rows);
+    for (const auto& [kind, first, rows] :
+         {std::tuple(RowKind::decode, 0, test.decode_rows), {RowKind::prompt, test.decode_rows, prompt_rows}}) {
+        const auto arithmetic = [&, of = kind](const LinearSource& linear, int part, bool is_routed) {
+            return device.arithmetic(
+                {linear.shapes(), linear.epilogue, false, of, test.decode_rows, prompt_rows, is_routed},
+                linear.parts[part].shape.type);
+        };
+        expect_close(device, test.name, rows_of(whole, first, rows),
+                     experts(source, arithmetic, rows_of(in, first, rows)), 0, rows);
+    }
+    const int same_rows = device.identical_prompt_rows ? test.rows : test.decode_rows;
     for (const int threads : device.thread_counts) {
         const std::unique_ptr<Executor> executor = rig.backend->make_executor(threads);
-        for (const auto& [first, rows] : {std::pair(test.rows - 1, 1), {2, 7}}) {
+        for (const auto& [first, rows] : {std::pair(same_rows - 1, 1), {1, 2}}) {
             expect_same_bits(device, fmt::format("{}, {} rows on {} threads", test.name, rows, threads),
-                             run(*executor, first, rows), rows_of(whole, first, rows));
+                             run(*executor, first, rows, 0), rows_of(whole, first, rows));
         }
     }
     in[test.width + 5] = NAN;
-    expect_nan_rows(device, test.name, run(*rig.executor, 0, 3), 3, {1});
+    expect_nan_rows(device, test.name, run(*rig.executor, 0, 0, 3), 3, {1});
 }
 
 }  // namespace
@@ -90,11 +103,13 @@ void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) 
 void check_experts(const DeviceUnderTest& device) {
     using enum TensorType;
     for (const ExpertsCase& test : std::initializer_list<ExpertsCase>{
-             {"Q4_K_M experts", 12, 512, {4, 2, 256}, q4_k, q4_k, q6_k, true},
-             {"experts in three forms, with short slabs", 11, 288, {3, 2, 288, 64}, q4_0, bf16, q5_1},
-             {"more experts than a strip has rows", 20, 64, {60, 8, 32, 96}, f16, f16, bf16},
-             {"experts that tie", 10, 32, {7, 3, 32}, f32, f32, f32, true, true},
-             {"experts with more rows than a task takes", 400, 32, {3, 2, 64}, q8_0, q8_0, q4_0},
+             {"Q4_K_M experts", 12, 9, 512, {4, 2, 256}, q4_k, q4_k, q6_k, true},
+             {"experts in three forms, with short slabs", 11, 3, 288, {3, 2, 288, 64}, q4_0, bf16, q5_1},
+             {"more experts than a strip has rows", 20, 3, 64, {60, 8, 32, 96}, f16, f16, bf16},
+             {"experts that tie", 10, 3, 32, {7, 3, 32}, f32, f32, f32, true, true},
+             {"experts with more rows than a task takes", 240, 35, 32, {3, 2, 64}, q8_0, q8_0, q4_0},
+             {"a long prompt's experts in two forms", 132, 3, 96, {7, 1, 32, 32}, q5_0, f16, bf16},
+             {"a long prompt's wide experts", 132, 3, 32, {3, 1, 256}, f32, f32, q2_k},
          }) {
         check_experts_case(device, test);
     }

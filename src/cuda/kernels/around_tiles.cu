@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(threads) make_operand(const ProductInput input
     const int column = grid_item();
     if (column >= input.columns) return;
     const int from = input.column_order == nullptr ? column : input.column_order[column];
-    write_operand(out, static_cast<int>(blockIdx.x), column,
-                  input.values[std::size_t{blockIdx.x} * input.columns + from],
+    const int row = static_cast<int>(blockIdx.x);
+    write_operand(out, row, column, row_values(input, source_row(input.slot_rows, row))[from],
                   out.norm == nullptr ? 1 : out.norm[column], true);
 }
 
@@ -81,14 +81,15 @@ __global__ void __launch_bounds__(threads) expand(const TiledMatrix matrix, uint
 __global__ void __launch_bounds__(threads) round_to_bf16(const ProductInput input, uint4* out) {
     await_previous_kernel();
     const int row = static_cast<int>(blockIdx.x);
+    const int source = source_row(input.slot_rows, row);
     float* warp_squares = reinterpret_cast<float*>(shared_memory());
     if (input.norm != nullptr) {
-        const float squares = scan_row(input, row, [](int /*column*/, const Eight& /*values*/, bool /*valid*/) {});
+        const float squares = scan_row(input, source, [](int /*column*/, const Eight& /*values*/, bool /*valid*/) {});
         if (lane_index() == 0) warp_squares[warp_index()] = squares;
         __syncthreads();
     }
     const float factor = norm_factor(input, warp_squares);
-    scan_row(input, row, [&](int column, const Eight& values, bool valid) {
+    scan_row(input, source, [&](int column, const Eight& values, bool valid) {
         if (valid)
             out[(static_cast<std::size_t>(row) * input.columns + column) / 8] =
                 round_to_16_bits(TensorType::bf16, values, factor);

@@ -3,6 +3,9 @@
 // There each warp reads the inputs for itself, which beyond 16 tokens is more bytes than the weights. Here a block's
 // warps have a strip each and walk one split side by side, so they share the inputs in shared memory, and each expanded
 // weight serves up to 64 tokens. The splits' sums meet in scratch, where a second kernel adds them in order.
+//
+// The experts of a long prompt have blocks enough without splits, so each of their groups is one block's tokens, and
+// its sums go straight to their outputs.
 #include <algorithm>
 
 #include "cuda/kernels/tile_operands.cuh"
@@ -19,7 +22,7 @@ constexpr int token_bytes = tile_columns * sizeof(std::uint16_t);
 struct Pass {
     int blocks[max_parts];
     int first_strips[max_parts];  // among those of all parts
-    int strips;                   // of all parts
+    int strips;                   // of all parts, or of one expert
     int pitch;
     int first_token;
     int tokens;
@@ -77,11 +80,10 @@ __device__ __forceinline__ void multiply_stage(const std::byte* inputs, const st
 
 template <TensorType type, int eights>
 __device__ __forceinline__ void multiply_split(const Operand& operand, const Pass& pass, const TiledMatrix& matrix,
-                                               int strip, int first_token, float (&sums)[2][eights][4]) {
+                                               int strip, bool has_strip, const ExpertGroup& tokens,
+                                               float (&sums)[2][eights][4]) {
     constexpr int span_bytes = 8 * eights * token_bytes;
     const bool wide = matrix.form == TileForm::wide;
-    const bool has_strip = strip < matrix.strips();
-    const int tokens = pass.tokens - first_token;
     const int begin = matrix.split_start(static_cast<int>(blockIdx.z));
     const int end = matrix.split_start(static_cast<int>(blockIdx.z) + 1);
     const auto stage = [&](int along) {
@@ -101,7 +103,7 @@ __device__ __forceinline__ void multiply_split(const Operand& operand, const Pas
         const int group = TileCursor{strip, along}.first_group<type>(pass.pitch, wide);
 #pragma unroll 1
         for (int span = 0; span < (wide ? 2 : 1); ++span) {
-            copy_inputs<eights>(stage(along) + span * span_bytes, operand, pass.first_token + first_token, tokens,
+            copy_inputs<eights>(stage(along) + span * span_bytes, operand, tokens.first_slot, tokens.slots,
                                 group + span * tile_groups);
         }
         copy_async_commit();
@@ -122,23 +124,66 @@ __device__ __forceinline__ void multiply_split(const Operand& operand, const Pas
     }
 }
 
-// Blocks that share weights are neighbours, so that they find them in L2.
+// `strip` counts within the expert.
+template <int eights>
+__device__ __forceinline__ void write_group(const TileProduct& product, const ExpertGroup& group, int strip,
+                                            const float (&sums)[2][eights][4]) {
+    const TiledMatrix& matrix = product.parts[0].matrix;
+    const Destination& out = product.out;
+    const Operand& next = product.next.operand;
+    const auto write = [&](int slot, int column, float value) {
+        if (next.values != nullptr) {
+            next.values[static_cast<std::size_t>(slot) * next.columns + column] =
+                static_cast<std::uint16_t>(pack_bf16(value, 0));
+        } else {
+            output_at(out, slot, column) = combine(out.combine, previous_output(out, slot, column), value);
+        }
+    };
+#pragma unroll
+    for (int i = 0; i < 4 * eights; ++i) {
+        const int token = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
+        if (token >= group.slots) continue;
+        const int slot = group.first_slot + token;
+        const int column = strip * matrix.strip_height() + i / 2 % 2 * 8 + lane_index() / 4;
+        float first = sums[0][i / 4][i % 4] * shrink_of(matrix);
+        const float second = sums[1][i / 4][i % 4] * shrink_of(matrix);
+        if (matrix.form == TileForm::tall) {
+            write(slot, column + 16, second);
+        } else {
+            first = matrix.form == TileForm::gated ? swiglu(first, second) : first + second;
+        }
+        write(slot, column, first);
+    }
+}
+
+// Blocks that share weights are neighbours, so that they find them in L2. Of experts, those that share inputs are.
 template <int eights, bool quantized>
 __global__ void __launch_bounds__(threads, 2)
     batch_product(const __grid_constant__ TileProduct product, const __grid_constant__ Pass pass) {
-    int block = static_cast<int>(blockIdx.y);
+    const bool has_groups = product.groups.list != nullptr;
+    int block = static_cast<int>(has_groups ? blockIdx.x : blockIdx.y);
     const int part = find_part(pass.blocks, block);
     const TiledMatrix& matrix = product.parts[part].matrix;
     const int step = strip_step(matrix);
     const int strip = (block / step * warps + __shfl_sync(all_lanes, warp_index(), 0)) * step + block % step;
     const int first_token = static_cast<int>(blockIdx.x) * 8 * eights;
+    ExpertGroup group{0, pass.first_token + first_token, pass.tokens - first_token};
+    int strips = matrix.strips();
+    if (has_groups) {
+        await_previous_kernel();
+        group = group_at(product.groups, blockIdx.y, 0);
+        if (group.slots == 0) return;
+        strips = pass.strips;
+    }
     float sums[2][eights][4] = {};
     visit_tile_type<quantized>(matrix.type, [&](auto type) {
-        multiply_split<decltype(type)::value>(product.input.operand, pass, matrix, strip, first_token, sums);
+        multiply_split<decltype(type)::value>(product.input.operand, pass, matrix, group.expert * strips + strip,
+                                              strip < strips, group, sums);
     });
-    if (strip >= matrix.strips()) return;
+    if (strip >= strips) return;
+    if (has_groups) return write_group(product, group, strip, sums);
     float* out = pass.sums_of(static_cast<int>(blockIdx.z), pass.first_strips[part] + strip);
-    store_sums(sums, pass.tokens - first_token, out + first_token * tile_outputs, tile_outputs);
+    store_sums(sums, group.slots, out + first_token * tile_outputs, tile_outputs);
 }
 
 constexpr int finish_strips = 4;
@@ -180,9 +225,38 @@ int count_blocks(const TileProduct& product, int strips_each, int step, Pass& pa
     return all;
 }
 
+void launch_blocks(const Queue& queue, const TileProduct& product, const Pass& pass, dim3 blocks, int block_tokens) {
+    const TiledMatrix& any = product.parts[0].matrix;
+    const bool quantized = traits(any.type).quantized();
+    const auto kernel = block_tokens == 64 ? (quantized ? batch_product<8, true> : batch_product<8, false>)
+                                           : (quantized ? batch_product<4, true> : batch_product<4, false>);
+    const std::size_t shared_bytes = stages * stage_bytes(any, block_tokens, pass.tile_bytes);
+    launch(queue, kernel, {blocks, threads, shared_bytes, true}, product, pass);
+}
+
+int tokens_that_fit(const Hardware& hardware, const TiledMatrix& matrix, int tile_bytes) {
+    return stages * stage_bytes(matrix, 64, tile_bytes) <= hardware.shared_bytes ? 64 : 32;
+}
+
+void launch_groups(const Queue& queue, TileProduct product) {
+    const ExpertGroups& groups = product.groups;
+    TiledMatrix& matrix = product.parts[0].matrix;
+    matrix.splits = 1;
+    Pass pass{.strips = groups.expert_rows / matrix.strip_height(),
+              .pitch = matrix.pitch(),
+              .tile_bytes = tile_bytes(matrix.type)};
+    pass.blocks[0] = ceil_div(pass.strips, warps * strip_step(matrix)) * strip_step(matrix);
+    launch_blocks(queue, product, pass, dim3(pass.blocks[0], groups.count), groups.most_slots);
+}
+
 }  // namespace
 
+int most_batch_tokens(const Hardware& hardware, TensorType type) {
+    return tokens_that_fit(hardware, {.form = TileForm::wide}, tile_bytes(type));
+}
+
 void launch_batch_product(const Queue& queue, const TileProduct& product, std::span<float> scratch) {
+    if (product.groups.list != nullptr) return launch_groups(queue, product);
     Pass pass{.sums = scratch.data()};
     for (int part = 0; part < product.part_count; ++part) {
         pass.first_strips[part] = pass.strips;
@@ -190,21 +264,16 @@ void launch_batch_product(const Queue& queue, const TileProduct& product, std::s
         pass.tile_bytes = std::max(pass.tile_bytes, tile_bytes(product.parts[part].matrix.type));
     }
     const TiledMatrix& any = product.parts[0].matrix;
-    const bool quantized = traits(any.type).quantized();
     pass.pitch = any.pitch();
-    const auto shared_bytes = [&](int tokens) { return stages * stage_bytes(any, tokens, pass.tile_bytes); };
     const auto room = static_cast<int>(scratch.size() / tile_outputs / any.splits / pass.strips);
     const int most_tokens = room >= product.tokens || room < 64 ? room : room / 64 * 64;
 
     for (; pass.first_token < product.tokens; pass.first_token += pass.tokens) {
         pass.tokens = std::min(most_tokens, product.tokens - pass.first_token);
-        const int block_tokens = pass.tokens > 32 && shared_bytes(64) <= queue.hardware.shared_bytes ? 64 : 32;
+        const int block_tokens = pass.tokens > 32 ? tokens_that_fit(queue.hardware, any, pass.tile_bytes) : 32;
         const dim3 blocks(ceil_div(pass.tokens, block_tokens), count_blocks(product, warps, strip_step(any), pass),
                           any.splits);
-        const auto kernel = block_tokens == 64 ? (quantized ? batch_product<8, true> : batch_product<8, false>)
-                                               : (quantized ? batch_product<4, true> : batch_product<4, false>);
-        launch(queue, kernel, {blocks, threads, static_cast<std::size_t>(shared_bytes(block_tokens)), true}, product,
-               pass);
+        launch_blocks(queue, product, pass, blocks, block_tokens);
         const dim3 finishers(ceil_div(pass.tokens, warps), count_blocks(product, finish_strips, 1, pass));
         launch(queue, finish_batch, {finishers, threads, 0, true}, product, pass);
     }

@@ -38,7 +38,6 @@ __device__ __forceinline__ float logit_of(const CandidateSearch& search, int tok
 __device__ __forceinline__ CandidateKey key_of(const CandidateSearch& search, int token, const QueryEntry& query,
                                                const RunSummary& run) {
     constexpr std::uint32_t exponent_bits = 0x7f800000;
-    constexpr std::uint32_t sign_bit = 0x80000000;
     const std::uint32_t own_bit = 1U << token % run_tokens;
     float logit = logit_of(search, token);
     if ((__float_as_uint(logit) & exponent_bits) == exponent_bits) return non_finite_logit;
@@ -46,9 +45,7 @@ __device__ __forceinline__ CandidateKey key_of(const CandidateSearch& search, in
     if ((run.penalized & own_bit) != 0) logit = logit > 0 ? logit / query.repeat_penalty : logit * query.repeat_penalty;
     if ((run.biased & own_bit) != 0)
         logit += __int_as_float(search.tables.pages[run.first_bias + __popc(run.biased & (own_bit - 1))]);
-    const std::uint32_t bits = logit == 0 ? 0 : __float_as_uint(logit);  // the two zeros tie
-    const CandidateKey ordered = (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
-    return ordered << 32 | ~static_cast<std::uint32_t>(token);
+    return ranking_key(logit, token);
 }
 
 constexpr int summary_threads = 256;

@@ -2,7 +2,8 @@
 //
 // The grid is one or two blocks for each multiprocessor. Each block rounds the input into shared memory once. After
 // that its warps never meet again: each takes pairs of weight rows, with its lanes side by side along the columns.
-// A lane adds up the same terms in the same order whatever the number of rows.
+// A lane adds up the same terms in the same order whatever the number of rows. Experts' groups have one slot
+// each, and share out the grid.
 #include <algorithm>
 
 #include "core/base/numbers.h"
@@ -179,7 +180,8 @@ __device__ __forceinline__ Place locate(const DecodeProduct& product, const Sche
     return {part, part, output};
 }
 
-__device__ __forceinline__ void prefetch_pair(const DecodeProduct& product, const Schedule& schedule, int pair) {
+__device__ __forceinline__ void prefetch_pair(const DecodeProduct& product, const Schedule& schedule, int first_row,
+                                              int pair) {
     if (schedule.prefetch_bytes == 0 || pair >= schedule.pairs || lane_index() != 0) return;
     const Place place = locate(product, schedule, pair);
 #pragma unroll 1
@@ -188,7 +190,8 @@ __device__ __forceinline__ void prefetch_pair(const DecodeProduct& product, cons
         const int rows = min(2, weights.rows - place.first_output);
 #pragma unroll
         for (const PackedMatrix::Plane& plane : weights.planes) {
-            const std::byte* start = plane.data + static_cast<std::size_t>(place.first_output) * plane.row_bytes;
+            const std::byte* start =
+                plane.data + static_cast<std::size_t>(first_row + place.first_output) * plane.row_bytes;
             const int misalignment = static_cast<int>(reinterpret_cast<std::uintptr_t>(start) % 16);
             const int bytes = min(rows * plane.row_bytes + misalignment, schedule.prefetch_bytes) / 16 * 16;
             if (bytes > 0) prefetch_l2(start - misalignment, bytes);
@@ -202,30 +205,38 @@ __global__ void __launch_bounds__(thread_limit, rows == 1 ? 2 : 1)
     const int stride = static_cast<int>(gridDim.x) * block_warps();
     // The shuffle shows the compiler that all lanes agree, which moves their bookkeeping to the uniform datapath.
     const int first_pair = __shfl_sync(all_lanes, static_cast<int>(blockIdx.x + gridDim.x * warp_index()), 0);
-    prefetch_pair(product, schedule, first_pair);
+    if (!knows_weights(product.groups)) await_previous_kernel();
+    const ExpertGroup group = rows == 1 ? group_at(product.groups, blockIdx.y, 1) : ExpertGroup{};
+    const int first_row = group.expert * product.groups.expert_rows;
+    prefetch_pair(product, schedule, first_row, first_pair);
     await_previous_kernel();
 
-    const ProductInput& input = product.input;
+    ProductInput input = product.input;
+    if constexpr (rows == 1) {
+        input.values = row_values(input, source_row(input.slot_rows, group.first_slot));
+        input.rows = 1;
+    }
     if (schedule.quantized || input.norm != nullptr) stage_rows(input, schedule.quantized);
     __syncthreads();
     const int row = min(lane_index() / 2, input.rows - 1);
     const float factor = norm_factor(input, StagedRows(input).squares + row * max_warps);
 
     for (int pair = first_pair; pair < schedule.pairs; pair += stride) {
-        prefetch_pair(product, schedule, pair + stride);
+        prefetch_pair(product, schedule, first_row, pair + stride);
         const Place place = locate(product, schedule, pair);
         float gate = 0;
         float value = 0;
 #pragma unroll 1
         for (int part = place.first_part; part <= place.last_part; ++part) {
             gate = value;
-            value = pair_product<rows>(product.parts[part].weights, place.first_output, input) * factor;
+            value = pair_product<rows>(product.parts[part].weights, first_row + place.first_output, input) * factor;
         }
         const ProductPart& part = product.parts[place.last_part];
         const int output = place.first_output + lane_index() % 2;
         if (lane_index() < 2 * input.rows && output < part.weights.rows) {
-            const float previous = schedule.gated ? gate : previous_output(part.out, row, output);
-            output_at(part.out, row, output) = combine(part.out.combine, previous, value + bias_at(part.out, output));
+            const int slot = group.first_slot + row;
+            const float previous = schedule.gated ? gate : previous_output(part.out, slot, output);
+            output_at(part.out, slot, output) = combine(part.out.combine, previous, value + bias_at(part.out, output));
         }
     }
 }
@@ -239,25 +250,29 @@ int max_decode_rows(const Hardware& hardware, int columns, bool quantized) {
 
 void launch_decode_product(const Queue& queue, const DecodeProduct& product) {
     const Hardware& hardware = queue.hardware;
-    const ProductInput& input = product.input;
+    const ExpertGroups& groups = product.groups;
+    const int rows = groups.list != nullptr ? decode_group_slots : product.input.rows;
     Schedule schedule{};
     schedule.gated = product.parts[product.part_count - 1].out.combine == Combine::gate;
     for (int part = 0; part < product.part_count; ++part) {
         const PackedMatrix& weights = product.parts[part].weights;
-        if (part == 0 || !schedule.gated) schedule.pairs += ceil_div(weights.rows, 2);
+        if (part == 0 || !schedule.gated)
+            schedule.pairs += ceil_div(groups.list != nullptr ? groups.expert_rows : weights.rows, 2);
         schedule.quantized = schedule.quantized || traits(weights.type).quantized();
     }
 
     const int warps = warps_for(hardware.dependent_launch);
-    const int blocks_each = input.rows == 1 && !hardware.dependent_launch ? 2 : 1;
-    const int blocks = std::min(hardware.multiprocessors * blocks_each, ceil_div(schedule.pairs, 4));
+    const int blocks_each = rows == 1 && !hardware.dependent_launch ? 2 : 1;
+    const int blocks =
+        std::clamp(hardware.multiprocessors * blocks_each / groups.count, 1, ceil_div(schedule.pairs, 4));
     // A warp has the pair that it works on and the next in L2: together, at most half of it.
     if (hardware.dependent_launch) {
-        schedule.prefetch_bytes = hardware.l2_bytes / 4 / (blocks * warps * (schedule.gated ? 2 : 1));
+        schedule.prefetch_bytes = hardware.l2_bytes / 4 / (groups.count * blocks * warps * (schedule.gated ? 2 : 1));
     }
-    const std::size_t staged_groups = schedule.quantized ? input.rows * input.columns / group_size : 0;
-    launch(queue, input.rows == 1 ? decode_product<1> : decode_product<max_rows>,
-           {dim3(blocks), warps * warp_size, squares_bytes + staged_groups * staged_group_bytes}, product, schedule);
+    const std::size_t staged_groups = schedule.quantized ? rows * product.input.columns / group_size : 0;
+    launch(queue, rows == 1 ? decode_product<1> : decode_product<max_rows>,
+           {dim3(blocks, groups.count), warps * warp_size, squares_bytes + staged_groups * staged_group_bytes}, product,
+           schedule);
 }
 
 }  // namespace qwenrt::cuda

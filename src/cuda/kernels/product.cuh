@@ -6,16 +6,39 @@
 
 namespace qwenrt::cuda {
 
+// --- Experts ---
+
+// Without a list, all `rows` are one group.
+__device__ __forceinline__ ExpertGroup group_at(const ExpertGroups& groups, unsigned index, int rows) {
+    if (groups.list == nullptr) return {0, 0, rows};
+    const int4 group = __ldcg(&element<int4>(groups.list, index));
+    // The shuffles show the compiler that all lanes agree.
+    return {__shfl_sync(all_lanes, group.x, 0), __shfl_sync(all_lanes, group.y, 0), __shfl_sync(all_lanes, group.z, 0)};
+}
+
+// Whether a kernel may fetch weights before it awaits the previous one.
+__device__ __forceinline__ bool knows_weights(const ExpertGroups& groups) {
+    return groups.list == nullptr || groups.is_settled;
+}
+
+__device__ __forceinline__ int source_row(const int* slot_rows, int row) {
+    return slot_rows == nullptr ? row : slot_rows[row];
+}
+
 // --- Input ---
 
+__device__ __forceinline__ const float* row_values(const ProductInput& input, int row) {
+    return input.values + static_cast<std::size_t>(row) * input.columns;
+}
+
 __device__ __forceinline__ Eight load_input(const ProductInput& input, int row, int column) {
-    return load_eight(input.values + static_cast<std::size_t>(row) * input.columns + column);
+    return load_eight(row_values(input, row) + column);
 }
 
 // The inputs that eight stored columns multiply.
 __device__ __forceinline__ Eight gather_input(const ProductInput& input, int row, int column) {
     if (input.column_order == nullptr) return load_input(input, row, column);
-    const float* values = input.values + static_cast<std::size_t>(row) * input.columns;
+    const float* values = row_values(input, row);
     const int4 low = element<int4>(input.column_order + column, 0);
     const int4 high = element<int4>(input.column_order + column, 1);
     return {{values[low.x], values[low.y], values[low.z], values[low.w], values[high.x], values[high.y], values[high.z],
@@ -31,12 +54,17 @@ __device__ __forceinline__ Eight weigh(const ProductInput& input, int column, Ei
     return values;
 }
 
-// What multiplies a row's finished sums, given each warp's share of the row's sum of squares.
+// What multiplies a row's finished sums, given its sum of squares.
+__device__ __forceinline__ float norm_factor(const ProductInput& input, float squares) {
+    return 1 / sqrtf(squares / static_cast<float>(input.columns) + input.norm_epsilon);
+}
+
+// Given each warp's share of that.
 __device__ __forceinline__ float norm_factor(const ProductInput& input, const float* warp_squares) {
     if (input.norm == nullptr) return 1;
     float squares = 0;
     for (int warp = 0; warp < block_warps(); ++warp) squares += warp_squares[warp];
-    return 1 / sqrtf(squares / static_cast<float>(input.columns) + input.norm_epsilon);
+    return norm_factor(input, squares);
 }
 
 // As bits, among which NaN is the greatest, so that it reaches the result.

@@ -93,8 +93,9 @@ __global__ void __launch_bounds__(threads)
     await_previous_kernel();
     RowSummary& summary = element<RowSummary>(shared_memory());
     const int row = static_cast<int>(blockIdx.x);
-    const float scale = type == TensorType::f16 ? float16_scale(input, row, summary) : 1;
-    const float squares = scan_row(input, row, [&](int column, const Eight& values, bool valid) {
+    const int source = source_row(input.slot_rows, row);
+    const float scale = type == TensorType::f16 ? float16_scale(input, source, summary) : 1;
+    const float squares = scan_row(input, source, [&](int column, const Eight& values, bool valid) {
         const std::size_t index = (static_cast<std::size_t>(row) * input.columns + column) / 8;
         if (quantized) {
             const QuantizedEight rounded = quantize(values);

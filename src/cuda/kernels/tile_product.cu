@@ -25,6 +25,7 @@ static_assert(sizeof(Header) == tile_header_bytes);
 struct Schedule {
     int blocks[max_parts];
     int busy_blocks;
+    int expert_strips;
     int ring_bytes;
     // All parts share these.
     int pitch;
@@ -110,10 +111,10 @@ private:
 template <TensorType type, int eights>
 class LaneInputs {
 public:
-    // Lanes past the last token repeat it, or read anything. Nothing reads their sums.
-    __device__ __forceinline__ LaneInputs(const Operand& operand, int tokens, int group)
-        : next_(reinterpret_cast<const uint4*>(operand.values) + (group >> 2) * span_stride +
-                min(lane_index() / 4, tokens - 1) * 4 + (group & 3)),
+    // `token_start` is where the lane's first token starts, in pieces.
+    __device__ __forceinline__ LaneInputs(const Operand& operand, int token_start, int group)
+        : next_(reinterpret_cast<const uint4*>(operand.values) + (group >> 2) * span_stride + token_start +
+                (group & 3)),
           group_(group),
           groups_(operand.columns / group_size) {}
 
@@ -144,7 +145,7 @@ private:
 template <TensorType type, int eights, class Await>
 __device__ __forceinline__ void multiply_splits(const TileProduct& product, const Schedule& schedule,
                                                 const TiledMatrix& matrix, int warp, int first_strip, int first,
-                                                int end, float* slots, const Await& await_inputs) {
+                                                int end, int tokens, float* slots, const Await& await_inputs) {
     const auto tiles_before = [&](unsigned split) {
         return split / matrix.splits * schedule.strip_tiles + schedule.split_starts[split % matrix.splits];
     };
@@ -152,12 +153,12 @@ __device__ __forceinline__ void multiply_splits(const TileProduct& product, cons
     TileCursor at{first_strip + first / matrix.splits, schedule.split_starts[split]};
     Ring<type> ring(schedule, matrix, warp, at, static_cast<int>(tiles_before(end) - tiles_before(first)));
     const bool wide = matrix.form == TileForm::wide;
-    await_inputs();
+    const int token_start = await_inputs();
 
 #pragma unroll 1
     for (; first < end; ++first) {
         float sums[2][eights][4] = {};
-        LaneInputs<type, eights> inputs(product.input.operand, product.tokens,
+        LaneInputs<type, eights> inputs(product.input.operand, token_start,
                                         at.first_group<type>(schedule.pitch, wide) + lane_index() % 4);
         const int split_end = schedule.split_starts[++split];
 #pragma unroll 1
@@ -181,7 +182,7 @@ __device__ __forceinline__ void multiply_splits(const TileProduct& product, cons
             ring.pop();
             inputs.advance();
         } while (++at.along < split_end);
-        store_sums(sums, product.tokens, slots + first * product.tokens * slot_token_floats, slot_token_floats);
+        store_sums(sums, tokens, slots + first * tokens * slot_token_floats, slot_token_floats);
         if (split < matrix.splits) continue;
         split = 0;
         at = {at.strip + 1, 0};
@@ -191,37 +192,47 @@ __device__ __forceinline__ void multiply_splits(const TileProduct& product, cons
 template <int eights, bool quantized>
 __global__ void __launch_bounds__(tile_warps(quantized) * warp_size, eights == 1 ? 2 : 1)
     tile_product(const __grid_constant__ TileProduct product, const __grid_constant__ Schedule schedule) {
-    start_next_kernel();
+    knows_weights(product.groups) ? start_next_kernel() : await_previous_kernel();
     int block = static_cast<int>(blockIdx.x);
     if (block >= schedule.busy_blocks) return await_previous_kernel();
+    const bool has_groups = eights == 1 && product.groups.list != nullptr;
+    ExpertGroup group{0, 0, product.tokens};
+    if (has_groups) {
+        group = group_at(product.groups, block / schedule.blocks[0], 0);
+        block %= schedule.blocks[0];
+        if (group.slots == 0) return await_previous_kernel();
+    }
     const TilePart& part = product.parts[find_part(schedule.blocks, block)];
     const TiledMatrix& matrix = part.matrix;
     const int first_strip = block * matrix.block_strips;
-    const int strips = min(matrix.block_strips, matrix.strips() - first_strip);
+    const int strips = min(matrix.block_strips, (has_groups ? schedule.expert_strips : matrix.strips()) - first_strip);
     // The shuffle shows the compiler that all lanes agree, which moves their bookkeeping to the uniform datapath.
     const int warp = __shfl_sync(all_lanes, warp_index(), 0);
     const int warps = block_warps();
-    const int tokens = product.tokens;
+    const int tokens = group.slots;
+    const auto input_token = [&](int token) { return source_row(product.slot_rows, group.first_slot + token); };
     float* factors = element<Header>(shared_memory()).factors;
     auto* slots = reinterpret_cast<float*>(shared_memory() + sizeof(Header) + warps * schedule.ring_bytes);
 
     // An item of the epilogue is a strip and a token. The first item's loads start early.
     StripOutput::Terms terms;
     const auto await_inputs = [&] {
-        const StripOutput output(product, part, first_strip + warp / tokens, warp % tokens);
+        const StripOutput output(product, part, first_strip + warp / tokens, group.first_slot + warp % tokens);
         await_previous_kernel();
         if (warp < strips * tokens) terms = output.load();
 #pragma unroll 1
         for (int own = warp; own < tokens; own += warps) {
-            const float factor = operand_factor(product.input, own) * shrink_of(matrix);
+            const float factor = operand_factor(product.input, input_token(own)) * shrink_of(matrix);
             if (lane_index() == 0) factors[own] = factor;
         }
+        // Lanes past the last token repeat it, or read anything. Nothing reads their sums.
+        return static_cast<int>(product.input.operand.index(input_token(min(lane_index() / 4, tokens - 1)), 0) / 8);
     };
     const int splits = strips * matrix.splits;
     visit_tile_type<quantized>(matrix.type, [&](auto type) {
-        multiply_splits<decltype(type)::value, eights>(product, schedule, matrix, warp, first_strip,
-                                                       splits * warp / warps, splits * (warp + 1) / warps, slots,
-                                                       await_inputs);
+        multiply_splits<decltype(type)::value, eights>(
+            product, schedule, matrix, warp, group.expert * schedule.expert_strips + first_strip, splits * warp / warps,
+            splits * (warp + 1) / warps, tokens, slots, await_inputs);
     });
     __syncthreads();
 
@@ -229,7 +240,7 @@ __global__ void __launch_bounds__(tile_warps(quantized) * warp_size, eights == 1
     for (int item = warp; item < strips * tokens; item += warps) {
         const int strip = item / tokens;
         const int token = item % tokens;
-        const StripOutput output(product, part, first_strip + strip, token);
+        const StripOutput output(product, part, first_strip + strip, group.first_slot + token);
         if (item != warp) terms = output.load();
         const float* own = slots + (strip * matrix.splits * tokens + token) * slot_token_floats + lane_index();
         float sum = 0;
@@ -244,12 +255,15 @@ __global__ void __launch_bounds__(tile_warps(quantized) * warp_size, eights == 1
 }  // namespace
 
 void launch_tile_product(const Queue& queue, const TileProduct& product) {
-    Schedule schedule{};
+    const ExpertGroups& groups = product.groups;
+    const int tokens = groups.list != nullptr ? groups.most_slots : product.tokens;
+    Schedule schedule{.expert_strips = groups.expert_rows / product.parts[0].matrix.strip_height()};
     TiledMatrix matrices[max_parts];
     for (int part = 0; part < product.part_count; ++part) {
         matrices[part] = product.parts[part].matrix;
-        schedule.blocks[part] = ceil_div(matrices[part].strips(), matrices[part].block_strips);
-        schedule.busy_blocks += schedule.blocks[part];
+        const int strips = groups.list != nullptr ? schedule.expert_strips : matrices[part].strips();
+        schedule.blocks[part] = ceil_div(strips, matrices[part].block_strips);
+        schedule.busy_blocks += schedule.blocks[part] * groups.count;
     }
     const TiledMatrix& any = matrices[0];
     schedule.pitch = any.pitch();
@@ -259,9 +273,9 @@ void launch_tile_product(const Queue& queue, const TileProduct& product) {
         tile_block(queue.hardware, std::span(matrices).first(product.part_count), any.block_strips * any.splits);
     schedule.ring_bytes = block.ring_bytes;
 
-    const bool few = product.tokens <= 8;
+    const bool few = tokens <= 8;
     const int blocks = std::max(schedule.busy_blocks, few && queue.overlap ? queue.hardware.multiprocessors : 0);
-    const std::size_t slot_bytes = sizeof(float) * any.block_strips * any.splits * product.tokens * slot_token_floats;
+    const std::size_t slot_bytes = sizeof(float) * any.block_strips * any.splits * tokens * slot_token_floats;
     const bool quantized = traits(any.type).quantized();
     const auto kernel = few ? (quantized ? tile_product<1, true> : tile_product<1, false>)
                             : (quantized ? tile_product<2, true> : tile_product<2, false>);

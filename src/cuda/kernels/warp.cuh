@@ -36,6 +36,14 @@ __device__ __forceinline__ T lane_max(T value) {
     return value;
 }
 
+// The greater value has the greater key, and of equal values, that of the lower index. No key is 0.
+__device__ __forceinline__ std::uint64_t ranking_key(float value, int index) {
+    constexpr std::uint32_t sign_bit = 0x80000000;
+    const std::uint32_t bits = value == 0 ? 0 : __float_as_uint(value);  // the two zeros tie
+    const std::uint64_t ordered = (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
+    return ordered << 32 | ~static_cast<std::uint32_t>(index);
+}
+
 // For a whole block, of `blocks` that share a counter: whether all the others have made this call. It may then read
 // what they wrote before it, and overwrite what they read. `is_last` is shared memory. The counter ends at zero, as it
 // began.
