@@ -51,7 +51,7 @@ struct GenerateOptions {
     std::optional<int> reasoning_budget = {};
     /// Never sample an end token.
     bool ignore_eos = false;
-    /// Check drafts from the prompt and the output so far, several tokens in a step. The text is the same either way.
+    /// Check drafts, several tokens in a step. The text is the same either way.
     bool speculate = true;
     /// Take a think block out of the text. When off, all that the model writes is answer.
     bool split_reasoning = true;

@@ -79,6 +79,13 @@ struct ModelOptions {
     LogCallback on_log = {};
     /// Makes load() throw cancelled.
     std::stop_token stop = {};
+
+    /// A smaller model with the same vocabulary, to draft tokens for this one. The text stays the same.
+    std::filesystem::path draft_model = {};
+    /// As `gpu_layers`, for that model.
+    int draft_gpu_layers = automatic;
+    /// Whether to load what only drafts need: that model, or else this one's own MTP block, if it has one.
+    bool speculate = true;
 };
 
 /// An empty field means the model's own recommendation.

@@ -33,6 +33,10 @@ public:
         return cpu::make_executor(shape_, rope_, kernels_, threads);
     }
 
+    [[nodiscard]] std::unique_ptr<Executor> make_executor_beside(Executor& other, int threads) const override {
+        return cpu::make_executor(shape_, rope_, kernels_, threads, &other);
+    }
+
     [[nodiscard]] std::optional<Ceilings> measure_ceilings(std::span<const Linear* const> weights,
                                                            int threads) const override {
         return cpu::measure_ceilings(weights, kernels_, threads);

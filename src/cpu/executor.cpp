@@ -20,11 +20,12 @@ bool only_embeds(const DeviceShape& shape) {
 
 class CpuExecutor final : public Executor {
 public:
-    CpuExecutor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads)
+    CpuExecutor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, std::shared_ptr<ThreadPool> pool)
         : shape_(shape),
           kernels_(kernels),
           widths_(shape),
-          pool_(threads),
+          shared_pool_(std::move(pool)),
+          pool_(*shared_pool_),
           linear_(shape, kernels, pool_),
           attention_(shape, rope, kernels, pool_),
           delta_net_(shape, kernels, pool_),
@@ -74,6 +75,8 @@ public:
     [[nodiscard]] HostCache host_cache() const override { return attention_.host_cache(); }
     [[nodiscard]] HostStates host_states() const override { return delta_net_.host_states(); }
 
+    [[nodiscard]] const std::shared_ptr<ThreadPool>& pool() const { return shared_pool_; }
+
 private:
     void apply(const EmbedOp& op) {
         const StripMatrix& matrix = static_cast<const HostLinear&>(*op.table).parts.front();
@@ -119,7 +122,8 @@ private:
     const DeviceShape& shape_;
     const Kernels& kernels_;
     BufferWidths widths_;
-    ThreadPool pool_;
+    std::shared_ptr<ThreadPool> shared_pool_;
+    ThreadPool& pool_;
     LinearRunner linear_;
     AttentionRunner attention_;
     DeltaNetRunner delta_net_;
@@ -132,10 +136,14 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels,
-                                        int threads) {
+std::unique_ptr<Executor> make_executor(const DeviceShape& shape, const Rope& rope, const Kernels& kernels, int threads,
+                                        Executor* neighbour) {
     // Embedding is too little work for workers, which would spin while a GPU runs.
-    return std::make_unique<CpuExecutor>(shape, rope, kernels, only_embeds(shape) ? 1 : threads);
+    if (only_embeds(shape)) threads = 1;
+    const auto* lender = dynamic_cast<const CpuExecutor*>(neighbour);
+    const bool borrows = lender != nullptr && lender->pool()->threads() == threads;
+    return std::make_unique<CpuExecutor>(shape, rope, kernels,
+                                         borrows ? lender->pool() : std::make_shared<ThreadPool>(threads));
 }
 
 std::uint64_t executor_scratch_bytes(const DeviceShape& shape) {

@@ -6,6 +6,7 @@ import signal
 import unittest
 
 from harness import COUNT, DATA, HELLO, LLAMA, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, TIMEOUT, ToolCase
+from support import scripted_model
 from terminal import Terminal
 
 
@@ -235,6 +236,14 @@ class Flags(ToolCase):
         self.assertEqual(speculated["tokens"], plain["tokens"])
         self.assertGreater(speculated["speculated_tokens"], 0)
         self.assertEqual(plain["speculated_tokens"], 0)
+
+    def test_a_draft_model_changes_no_token(self):
+        flags = ("-p", "Count to ten.", "--temp", 0)
+        self.assertEqual(self.cli_json(*flags, "-md", DATA / "tiny-qwen2")["text"], COUNT)
+        self.assertEqual(self.cli_json(*flags, "-md", "missing.gguf", "--no-speculation")["text"], COUNT)
+        self.cli(*flags, "-md", scripted_model.write(self.folder / "other.gguf", "Hi"), status=1)
+        self.assert_says("other.gguf cannot be the draft model: its vocabulary of")
+        self.cli(*flags, "-md", QWEN, "-hfd", "org/name", status=2)
 
 
 if __name__ == "__main__":

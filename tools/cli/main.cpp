@@ -47,8 +47,9 @@ std::string read_input(const Settings& settings) {
 
 Session open_session(const Settings& settings, const std::stop_token& stop) {
     const std::filesystem::path path = locate_model(settings.model, stop);
+    const ModelFlags flags = with_drafts(settings.model, stop);
     const Stopwatch stopwatch;
-    Engine engine(load_model(path, settings.model, stop));
+    Engine engine(load_model(path, flags, stop));
     Session session{settings, std::move(engine), path, stopwatch.ms()};
     if (settings.grammar) session.grammar = Grammar::compile(session.engine.model().tokenizer(), *settings.grammar);
     return session;

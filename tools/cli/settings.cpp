@@ -85,12 +85,14 @@ std::optional<Settings> parse_settings(Words words) {
     add_source_flags(arguments, settings.model);
     add_speed_flags(arguments, settings.model.options);
     add_placement_flags(arguments, settings.model.options, "the model's, shrunk to fit");
+    add_draft_flags(arguments, settings.model);
     add_sharing_flags(arguments, settings.model.options);
     if (!arguments.parse(words)) return std::nullopt;
 
     settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
     if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
     if (settings.suffix) settings.raw = true;
+    settings.generation.options.speculate = !settings.model.no_speculation;
     check(settings);
     if (!settings.each)
         settings.model.options.parallel = settings.choices;  // or a GPU would reserve a context for each of 16

@@ -25,7 +25,6 @@ void set_template_variables(GenerationFlags& flags, const std::string& json) try
 
 void GenerationFlags::finish() {
     if (no_think) options.reasoning_budget = 0;
-    options.speculate = !no_speculation;
     require_utf8(system.value_or(""), "--system");
     for (const std::string& stop : options.stop) require_utf8(stop, "--stop");
 }
@@ -53,7 +52,6 @@ void add_answer_flags(Arguments& arguments, GenerationFlags& flags) {
     arguments.flag("--no-think", "Answer without reasoning", flags.no_think);
     arguments.option("--chat-template-kwargs", "JSON", "More variables for the chat template, as an object",
                      [&](const std::string& value) { set_template_variables(flags, value); });
-    arguments.flag("--no-speculation", "Decode one token a step; the text is the same", flags.no_speculation);
 }
 
 void add_sampling_flags(Arguments& arguments, Sampling& sampling) {

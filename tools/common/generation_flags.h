@@ -15,13 +15,12 @@ struct GenerationFlags {
     std::optional<std::string> template_variables;  // a JSON object
     std::optional<std::string> reasoning_effort;
     bool no_think = false;
-    bool no_speculation = false;
 
     // Completes `options` after parsing. Throws for text that is not UTF-8.
     void finish();
 };
 
-// --system, -n, --stop, and the flags for reasoning and speculation.
+// --system, -n, --stop, and the flags for reasoning.
 void add_answer_flags(Arguments& arguments, GenerationFlags& flags);
 void add_sampling_flags(Arguments& arguments, Sampling& sampling);
 

@@ -112,6 +112,18 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
     add_rope_flags(arguments, options.rope);
 }
 
+void add_draft_flags(Arguments& arguments, ModelFlags& flags) {
+    ModelOptions& options = flags.options;
+    arguments.option("-md,--model-draft,--spec-draft-model", "PATH",
+                     "A smaller model with the same vocabulary, to draft tokens",
+                     [&](const std::string& value) { options.draft_model = value; });
+    arguments.option("-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "ORG/NAME[:QUANT]", "The same, from Hugging Face",
+                     [&](const std::string& value) { flags.draft_repository = value; });
+    arguments.option("-ngld,--gpu-layers-draft,--n-gpu-layers-draft", "N|all|auto", "Its layers on the GPU",
+                     [&](const std::string& value) { options.draft_gpu_layers = parse_gpu_layers(value); });
+    arguments.flag("--no-speculation", "Decode one token a step; the text is the same", flags.no_speculation);
+}
+
 void add_sharing_flags(Arguments& arguments, ModelOptions& options) {
     options.cache_tokens = ModelOptions::automatic;
     arguments.option(
@@ -137,6 +149,9 @@ Quantize parse_quantize(std::string_view text) {
 void require_model(const ModelFlags& flags) {
     if (flags.path.empty() == flags.repository.empty()) {
         fail<UsageError>("name one model, with either -m PATH or -hf ORG/NAME");
+    }
+    if (!flags.options.draft_model.empty() && !flags.draft_repository.empty()) {
+        fail<UsageError>("name one draft model, with either -md PATH or -hfd ORG/NAME");
     }
     if (const int tokens = flags.options.cache_tokens; tokens > 0 && tokens < flags.options.context) {
         fail<UsageError>("--cache-tokens {} cannot hold one request of -c {}", tokens, flags.options.context);

@@ -16,7 +16,9 @@ inline constexpr int most_context = 1 << 24;
 struct ModelFlags {
     std::string path;
     std::string repository;
-    ModelOptions options;
+    std::string draft_repository;
+    ModelOptions options{.speculate = false};  // until with_drafts()
+    bool no_speculation = false;
     bool verbose = false;
 };
 
@@ -30,6 +32,8 @@ void add_threads_flag(Arguments& arguments, int& threads);
 void add_speed_flags(Arguments& arguments, ModelOptions& options);
 // -c, --quantize, and the flags for devices, the KV cache and RoPE.
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context);
+// -md, -hfd, -ngld and --no-speculation, for the tools that generate.
+void add_draft_flags(Arguments& arguments, ModelFlags& flags);
 void add_sharing_flags(Arguments& arguments, ModelOptions& options);
 
 int parse_gpu_layers(std::string_view text);

@@ -20,6 +20,22 @@ namespace {
     }
 }
 
+std::filesystem::path download_model(const std::string& repository, [[maybe_unused]] bool verbose,
+                                     [[maybe_unused]] const std::stop_token& stop) {
+#ifdef QWENRT_HAS_HUB
+    ProgressBar bar;
+    const LogLevel least = verbose ? LogLevel::debug : LogLevel::info;
+    const auto check = [&](const std::filesystem::path& preview) { require_support(repository, preview); };
+    const Stopwatch stopwatch;
+    std::filesystem::path path = hub::download(repository, {show_progress(bar), show_log(bar, least), stop, check});
+    bar.clear();
+    if (verbose) report_time("download", stopwatch.ms());
+    return path;
+#else
+    fail("-hf needs a build with -DQWENRT_BUILD_HUB=ON: rebuild, or download {} and give it to -m", repository);
+#endif
+}
+
 }  // namespace
 
 ProgressCallback show_progress(ProgressBar& bar) {
@@ -37,23 +53,17 @@ LogCallback show_log(ProgressBar& bar, LogLevel least) {
     };
 }
 
-std::filesystem::path locate_model(const ModelFlags& flags, [[maybe_unused]] const std::stop_token& stop) {
+std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_token& stop) {
     require_model(flags);
     if (flags.verbose) report_version();
-    if (flags.repository.empty()) return flags.path;
-#ifdef QWENRT_HAS_HUB
-    ProgressBar bar;
-    const LogLevel least = flags.verbose ? LogLevel::debug : LogLevel::info;
-    const auto check = [&](const std::filesystem::path& preview) { require_support(flags.repository, preview); };
-    const Stopwatch stopwatch;
-    std::filesystem::path path =
-        hub::download(flags.repository, {show_progress(bar), show_log(bar, least), stop, check});
-    bar.clear();
-    if (flags.verbose) report_time("download", stopwatch.ms());
-    return path;
-#else
-    fail("-hf needs a build with -DQWENRT_BUILD_HUB=ON: rebuild, or download {} and give it to -m", flags.repository);
-#endif
+    return flags.repository.empty() ? flags.path : download_model(flags.repository, flags.verbose, stop).string();
+}
+
+ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop) {
+    flags.options.speculate = !flags.no_speculation;
+    if (flags.options.speculate && !flags.draft_repository.empty())
+        flags.options.draft_model = download_model(flags.draft_repository, flags.verbose, stop);
+    return flags;
 }
 
 Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop) {

@@ -16,6 +16,9 @@ LogCallback show_log(ProgressBar& bar, LogLevel least);
 // The model's path, after any download.
 std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_token& stop = {});
 
+// For the tools that generate: asks for what drafts need, and has the draft model's path after any download.
+ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop = {});
+
 // Shows progress, and then says what runs where.
 Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop = {});
 

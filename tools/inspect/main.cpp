@@ -40,10 +40,12 @@ void inspect_plan(Arguments& arguments, Words words) {
     add_source_flags(arguments, flags);
     add_speed_flags(arguments, flags.options);
     add_placement_flags(arguments, flags.options, "the model's, shrunk to fit");
+    add_draft_flags(arguments, flags);
     flags.options.parallel = 1;  // as qwen-cli plans
     add_sharing_flags(arguments, flags.options);
     if (!arguments.parse(words)) return;
-    const Plan plan = Model::plan(find_model(flags), flags.options);
+    const std::filesystem::path path = find_model(flags);
+    const Plan plan = Model::plan(path, with_drafts(flags).options);
     json ? print_plan_json(plan) : print_plan(plan);
 }
 

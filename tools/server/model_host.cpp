@@ -43,10 +43,14 @@ void ModelHost::run(const std::stop_token& stop, const std::function<void()>& on
     std::exception_ptr thrown;
     try {
         path_ = locate_model(settings_.model, stop);
+        flags_ = with_drafts(settings_.model, stop);
         hide_folder_of(path_);
+        hide_folder_of(flags_.options.draft_model);
         stamp_ = stamp_model(path_);
         if (settings_.lazy_load) {
             Model::inspect(path_);  // a wrong path should fail now
+            if (flags_.options.speculate && !flags_.options.draft_model.empty())
+                Model::inspect(flags_.options.draft_model);
             const std::scoped_lock lock(mutex_);
             state_ = HostState::unloaded;
         } else {
@@ -92,7 +96,7 @@ void ModelHost::work_once(const std::stop_token& stop) try {
 }
 
 void ModelHost::load(const std::stop_token& stop) {
-    const Model model = load_model(path_, settings_.model, stop);
+    const Model model = load_model(path_, flags_, stop);
     if (std::string stamp = stamp_model(path_); stamp != stamp_) {
         notice("warning: {} has changed on disk, so another model may now answer as {}", path_.string(),
                settings_.model_name);

@@ -73,6 +73,7 @@ private:
 
     const ServerSettings& settings_;
     std::filesystem::path path_;
+    ModelFlags flags_;          // with the draft model's path
     std::string stamp_;         // as of the start or the last load
     mutable std::mutex mutex_;  // for all below, and the leases' errors
     std::condition_variable_any changed_;

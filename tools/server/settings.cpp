@@ -93,10 +93,12 @@ std::optional<ServerSettings> parse_server_settings(Words words) {
     add_source_flags(arguments, settings.model);
     add_speed_flags(arguments, settings.model.options);
     add_placement_flags(arguments, settings.model.options, "the model's, shrunk to fit");
+    add_draft_flags(arguments, settings.model);
     if (!arguments.parse(words)) return std::nullopt;
 
     require_model(settings.model);
     check_key(settings, no_api_key);
+    settings.defaults.options.speculate = !settings.model.no_speculation;
     settings.defaults.finish();
     settings.access.hosts.insert(settings.host);
     if (settings.model_name.empty()) settings.model_name = name_of(settings.model);

@@ -192,6 +192,10 @@ public:
     virtual std::unique_ptr<Linear> borrow(const HostLinear& /*weights*/) { return nullptr; }
     // Thread-safe. A GPU backend reserves its first executor's memory when it is made.
     [[nodiscard]] virtual std::unique_ptr<Executor> make_executor(int threads) const = 0;
+    // For taking turns with `other`, which outlives the result. Two sets of spinning threads would fight for the cores.
+    [[nodiscard]] virtual std::unique_ptr<Executor> make_executor_beside(Executor& /*other*/, int threads) const {
+        return make_executor(threads);
+    }
     // For the weights that a step reads. Empty if the backend has no way to tell.
     [[nodiscard]] virtual std::optional<Ceilings> measure_ceilings(std::span<const Linear* const> /*weights*/,
                                                                    int /*threads*/) const {

@@ -37,6 +37,8 @@ public:
 
     // Replaces the draft by up to `most` forced tokens, or else cuts it where it leaves the grammar.
     void revise(std::vector<Token>& draft, int most);
+    // Whether that will replace or drop any draft.
+    [[nodiscard]] bool dictates() const { return phase_ != Phase::reasoning && (!preamble_.empty() || forces_next()); }
     // Makes room for a mask for each of so many rows.
     void reserve_masks(int rows);
     // Empty while the model reasons.

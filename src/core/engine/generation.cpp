@@ -67,6 +67,7 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
     : Task(model, prepare_prompt(model, std::move(prompt), options)),
       end_tokens_(end_tokens_for(model, tokens)),
       sampler_(make_sampler(model, options, end_tokens_)),
+      speculates_(options.speculate),
       output_(model.chat_template(), options, opens_reasoning(model.tokenizer(), tokens)),
       on_piece_(std::move(on_piece)),
       on_prefill_(options.on_prefill),
@@ -82,7 +83,6 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
     check_count("choice", options.choice);
     if (options.prompt_logprobs && size() > 1) scored_from = 0;
     max_size_ = size() + std::min(options.max_tokens.value_or(room), room);
-    if (options.speculate) drafter_.emplace();
     if (options.grammar) constrain(options);
     scope = CacheScope::of(options);
     if (scope.salt) boundaries = message_boundaries(model.tokenizer(), tokens);
@@ -101,11 +101,22 @@ void Generation::constrain(const GenerateOptions& options) {
                                                : answer);
 }
 
-void Generation::propose(int most, double row_cost) {
-    if (!drafter_) return;
-    most = std::min(most, max_size_ - size() - 1);
-    drafter_->observe(tokens);
-    draft = drafter_->propose(tokens, most, row_cost);
+RowQuery Generation::draft_query(int rows) {
+    sampler_.observe(tokens, draft);
+    return sampler_.draft_query(static_cast<int>(draft.size()), rows);
+}
+
+std::optional<DraftToken> Generation::pick_draft(const Candidates& candidates) {
+    const int row = static_cast<int>(draft.size());
+    if (!candidates.finite || candidates.best.empty()) {
+        odds.expect(size() + row, /*token=*/-1, /*probability=*/0);  // a miss, so that a broken network is given up
+        return std::nullopt;
+    }
+    const auto [token, probability] = sampler_.pick_draft(candidates.best, row);
+    return DraftToken{token, odds.expect(size() + row, token, probability)};
+}
+
+void Generation::revise_draft(int most) {
     if (constraint_) constraint_->revise(draft, most);
 }
 
@@ -143,8 +154,7 @@ int Generation::consume(const Segment& segment, std::span<const RowResult> resul
     if (done == prompt_size && !wants_tokens()) finish(FinishReason::length);
     sample(results.last(queries_.size()));
     prefill_.add(segment.rows, step_start);
-    if (is_generating)
-        result_.timings.first_token_ms = std::chrono::duration<double, std::milli>(Clock::now() - submitted_).count();
+    if (is_generating) result_.timings.first_token_ms = 1000 * seconds_since(submitted_);
     return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/engine/constraint.h"
+#include "core/engine/draft_odds.h"
 #include "core/engine/ngram_drafter.h"
 #include "core/engine/sampler.h"
 #include "core/engine/task.h"
@@ -21,13 +22,26 @@ public:
     // Throws invalid_argument or context_full.
     Generation(const Model& model, std::vector<Token> prompt, const GenerateOptions& options, PieceCallback on_piece);
 
-    void propose(int most, double row_cost) override;
     void add_outputs(Batch& batch, const Segment& segment) override;
     void fill_masks() override;
     int consume(const Segment& segment, std::span<const RowResult> results, Clock::time_point step_start) override;
     void deliver() override;
     void finish(FinishReason reason) noexcept override;
     Result take_result() noexcept override;
+
+    [[nodiscard]] int tokens_left() const { return max_size_ - size(); }
+    // The most draft tokens that it has a use for.
+    [[nodiscard]] int draft_room() const { return speculates_ ? std::min(tokens_left() - 1, most_draft_tokens()) : 0; }
+    // What to ask of a drafting network with so many rows of logits, for the token after the draft so far.
+    RowQuery draft_query(int rows);
+    // The token that this request would sample, were those the model's own candidates.
+    std::optional<DraftToken> pick_draft(const Candidates& candidates);
+    // Whether revise_draft() will have no use for the draft.
+    [[nodiscard]] bool grammar_dictates_draft() const { return constraint_ && constraint_->dictates(); }
+    void revise_draft(int most);
+
+    NgramDrafter ngrams;
+    DraftOdds odds;
 
 private:
     struct Rate {
@@ -53,7 +67,7 @@ private:
     std::vector<Token> end_tokens_;
     Sampler sampler_;
     std::vector<RowQuery> queries_;  // of this step's rows that are sampled
-    std::optional<NgramDrafter> drafter_;
+    bool speculates_;
     OutputParser output_;
     std::optional<Constraint> constraint_;
     PieceCallback on_piece_;

@@ -52,20 +52,12 @@ void NgramDrafter::find_match(std::span<const Token> sequence) {
     }
 }
 
-std::vector<Token> NgramDrafter::propose(std::span<const Token> sequence, int most, double row_cost) const {
-    std::vector<Token> draft;
-    double all_right = 1;
-    double expected_tokens = 1;
-    for (int count = 0; matched_ > 0 && count < most; ++count) {
-        all_right *= rate_after(matched_ + count, hit_rates_);
-        const double rate_so_far = expected_tokens / (1 + count * row_cost);
-        if (all_right <= rate_so_far * row_cost) break;
-        expected_tokens += all_right;
-        // A text that repeats itself runs on into its own draft.
-        const std::size_t place = source_ + count;
-        draft.push_back(place < sequence.size() ? sequence[place] : draft[place - sequence.size()]);
-    }
-    return draft;
+double NgramDrafter::chance(int index) const { return matched_ > 0 ? rate_after(matched_ + index, hit_rates_) : 0; }
+
+// A text that repeats itself runs on into its own draft.
+Token NgramDrafter::next(std::span<const Token> sequence, std::span<const Token> draft) const {
+    const std::size_t place = source_ + draft.size();
+    return place < sequence.size() ? sequence[place] : draft[place - sequence.size()];
 }
 
 }  // namespace qwenrt

@@ -16,8 +16,9 @@ class NgramDrafter {
 public:
     // Takes in the tokens that `sequence` has gained since the last call. The first call's are the prompt.
     void observe(std::span<const Token> sequence);
-    // Up to `most` tokens: as many as raise the expected rate, if each adds `row_cost` of a step's time.
-    [[nodiscard]] std::vector<Token> propose(std::span<const Token> sequence, int most, double row_cost) const;
+    // That a draft's token `index` is right, if those before it are. 0 if there is no draft.
+    [[nodiscard]] double chance(int index) const;
+    [[nodiscard]] Token next(std::span<const Token> sequence, std::span<const Token> draft) const;
 
 private:
     void add_place(Token token);

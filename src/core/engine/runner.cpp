@@ -15,25 +15,18 @@ Scheduler::Limits step_limits(const Model& model, const EngineOptions& options) 
             .outputs = shape.max_outputs};
 }
 
-bool caches_only_on_gpus(const Network& network) {
-    return std::ranges::all_of(network.devices,
-                               [](const LoadedDevice& one) { return one.is_gpu || one.shape.mixers() == 0; });
+int threads_of(const Model& model, const EngineOptions& options) {
+    return options.threads > 0 ? options.threads : model.impl().threads;
 }
 
 }  // namespace
 
 Runner::Runner(Model model, const EngineOptions& options)
     : model_(std::move(model)),
-      transformer_(model_.impl().network, options.threads > 0 ? options.threads : model_.impl().threads),
-      pages_(
-          model_.impl().network.head_shape().pages, [this](Page from, Page to) { transformer_.copy_page(from, to); },
-          caches_only_on_gpus(model_.impl().network)),
-      states_(
-          model_.impl().network.head_shape().states,
-          [this](StateSlot from, StateSlot to) { transformer_.copy_state(from, to); },
-          caches_only_on_gpus(model_.impl().network)),
-      scheduler_(pages_, states_, step_limits(model_, options)),
-      drafter_(model_.impl(), pages_),
+      target_(model_.impl().network, threads_of(model_, options)),
+      scheduler_(target_.pages, target_.states, step_limits(model_, options)),
+      drafter_(model_.impl(), target_, threads_of(model_, options),
+               options.prefill_chunk > 0 ? options.prefill_chunk : model_.plan().batch),
       requests_(scheduler_) {}
 
 void Runner::step(const std::stop_token& stop) {
@@ -53,18 +46,20 @@ void Runner::step(const std::stop_token& stop) {
 // An interrupted batch commits nothing, so it can simply run again.
 void Runner::advance(const std::stop_token& stop) {
     const Clock::time_point start = Clock::now();
+    drafter_.prepare(scheduler_);
     const std::vector<Scheduler::Chunk> chunks = scheduler_.next_step();
     if (chunks.empty()) return;
-    drafter_.propose(chunks, requests_.unfinished());
+    const Interrupted interrupted = [&] { return stop.stop_requested() || requests_.all_cancelled(chunks); };
+    drafter_.propose(chunks, requests_.unfinished(), interrupted);
+    const Clock::time_point drafted = Clock::now();
     build_batch(chunks);
     // A torn state would cost the whole answer so far, and decoding is soon done.
     const bool must_finish = chunks.back().sequence->state && chunks.back().sequence->kind() == RowKind::decode;
-    const auto interrupted = [&] { return !must_finish && (stop.stop_requested() || requests_.all_cancelled(chunks)); };
-    if (!transformer_.forward(batch_, interrupted)) return;
+    if (!target_.transformer.forward(batch_, [&] { return !must_finish && interrupted(); })) return;
     for (const Scheduler::Chunk& chunk : chunks)
         task_of(chunk.sequence).attempt([&] { task_of(chunk.sequence).fill_masks(); });
     consume(chunks, start);
-    drafter_.record(batch_, std::chrono::duration<double>(Clock::now() - start).count());
+    drafter_.record(batch_, seconds_since(drafted));
 }
 
 void Runner::build_batch(Chunks chunks) {
@@ -76,7 +71,7 @@ void Runner::build_batch(Chunks chunks) {
 }
 
 void Runner::consume(Chunks chunks, Clock::time_point start) {
-    const std::span<const RowResult> results = transformer_.results();
+    const std::span<const RowResult> results = target_.transformer.results();
     const auto first_result = [&](int row) {
         return results.begin() +
                (std::ranges::lower_bound(batch_.outputs, row, {}, &Output::row) - batch_.outputs.begin());
@@ -89,7 +84,7 @@ void Runner::consume(Chunks chunks, Clock::time_point start) {
         task.attempt([&] { right_draft_tokens = task.consume(segment, own, start); });
         scheduler_.commit(chunks[index], right_draft_tokens);
     }
-    transformer_.profiler().lap(Activity::sampling);
+    target_.transformer.profiler().lap(Activity::sampling);
 }
 
 Result Runner::run_to_end(std::unique_ptr<Task> task, const std::stop_token& stop) {
@@ -108,7 +103,7 @@ Result Runner::run_to_end(std::unique_ptr<Task> task, const std::stop_token& sto
 
 EngineStatus Runner::status() const {
     const int running = requests_.running();
-    return {running, requests_.unfinished() - running, pages_.in_use() * page_tokens, scheduler_.preemptions()};
+    return {running, requests_.unfinished() - running, target_.pages.in_use() * page_tokens, scheduler_.preemptions()};
 }
 
 }  // namespace qwenrt

@@ -4,11 +4,10 @@
 #include <stop_token>
 
 #include "core/base/boundary.h"
+#include "core/engine/cached_transformer.h"
 #include "core/engine/drafter.h"
-#include "core/engine/page_table.h"
 #include "core/engine/request_table.h"
 #include "core/engine/scheduler.h"
-#include "core/model/transformer.h"
 
 namespace qwenrt {
 
@@ -24,14 +23,14 @@ public:
     // Steps until the task has ended, and returns its result. A stop request cancels it.
     Result run_to_end(std::unique_ptr<Task> task, const std::stop_token& stop);
     void clear_cache() {
-        pages_.clear();
-        states_.clear();
+        drafter_.clear_cache(scheduler_);
+        target_.clear();
     }
 
     RequestTable& requests() { return requests_; }
     [[nodiscard]] EngineStatus status() const;
     [[nodiscard]] const Model& model() const { return model_; }
-    [[nodiscard]] const Transformer& transformer() const { return transformer_; }
+    [[nodiscard]] const Transformer& transformer() const { return target_.transformer; }
 
 private:
     using Chunks = std::span<const Scheduler::Chunk>;
@@ -41,9 +40,7 @@ private:
     void consume(Chunks chunks, Clock::time_point start);
 
     Model model_;
-    Transformer transformer_;
-    PageTable pages_;
-    StateTable states_;
+    CachedTransformer target_;  // as opposed to a draft model
     Scheduler scheduler_;
     Drafter drafter_;
     RequestTable requests_;

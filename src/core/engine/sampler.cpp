@@ -13,6 +13,9 @@
 namespace qwenrt {
 namespace {
 
+// Enough to tell how sure a drafting network is.
+constexpr int least_draft_candidates = 8;
+
 constexpr auto heavier = [](const Weighted& a, const Weighted& b) {
     return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
 };
@@ -79,6 +82,27 @@ std::optional<Token> Sampler::pick(RowQuery query, const RowResult& result, int 
     if (!found.finite) return std::nullopt;
     if (found.best.empty()) fail(ErrorCode::invalid_argument, "logit_bias bans every token that could come next");
     return top_k_ > 0 ? pick_among(found.best, row) : pick_from_row(query, result.logits, found.best.front(), row);
+}
+
+RowQuery Sampler::draft_query(int row, int rows) {
+    RowQuery query = adjuster_.query(row);
+    query.top_k = std::clamp(top_k_, least_draft_candidates, max_candidates);
+    query.real_tokens = std::min(query.real_tokens, rows);
+    draft_penalized_.clear();
+    std::ranges::copy_if(query.penalized, std::back_inserter(draft_penalized_), [&](Token one) { return one < rows; });
+    query.penalized = draft_penalized_;
+    const auto known = std::ranges::lower_bound(query.bias, rows, {}, &TokenBias::token) - query.bias.begin();
+    query.bias = query.bias.first(std::min<std::ptrdiff_t>(known, max_biases));
+    return query;
+}
+
+Weighted Sampler::pick_draft(std::span<const Candidate> candidates, int row) const {
+    // Without top-k, a draw goes through the whole row by rising token, which candidates cannot imitate.
+    const Token token = pick_among(candidates.first(std::clamp<std::size_t>(top_k_, 1, candidates.size())), row);
+    const float logit = std::ranges::find(candidates, token, &Candidate::token)->logit;
+    float odds = 0;
+    for (const Candidate& other : candidates) odds += std::exp(other.logit - logit);
+    return {token, std::isfinite(odds) ? 1 / odds : 0};
 }
 
 Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const {

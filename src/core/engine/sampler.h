@@ -29,6 +29,12 @@ public:
     // Throws invalid_argument if no token is left.
     [[nodiscard]] std::optional<Token> pick(RowQuery query, const RowResult& result, int row = 0);
 
+    // As query(), for a drafting network with only so many rows of logits.
+    RowQuery draft_query(int row, int rows);
+    // From that network's candidates, with the draw that the row itself will have: the more alike the networks, the
+    // more often it is the same token. The weight is its probability at temperature 1.
+    [[nodiscard]] Weighted pick_draft(std::span<const Candidate> candidates, int row) const;
+
 private:
     [[nodiscard]] Token pick_among(std::span<const Candidate> candidates, int row) const;
     [[nodiscard]] Token pick_from_row(const RowQuery& query, std::span<const float> logits, Candidate best, int row);
@@ -40,6 +46,7 @@ private:
     float min_p_;
     std::uint64_t seed_;
     LogitAdjuster adjuster_;
+    std::vector<Token> draft_penalized_;
     // Only without top-k.
     std::vector<float> adjusted_;
     RowProbabilities weights_;

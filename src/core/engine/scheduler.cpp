@@ -95,6 +95,12 @@ void Scheduler::commit(const Chunk& chunk, int right_draft_tokens) {
     }
 }
 
+bool Scheduler::is_steady() const {
+    return waiting_.empty() && std::ranges::all_of(running_, [](const Sequence* one) {
+               return std::ssize(one->pages) >= one->pages_needed() && !(one->state && one->state->is_torn);
+           });
+}
+
 void Scheduler::tend_states() {
     states_.clear_ended_groups();
     for (std::size_t index = running_.size(); index-- > 0;) {

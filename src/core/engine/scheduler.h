@@ -40,6 +40,8 @@ public:
     // After the step. A hybrid's sequence whose chunk is not committed goes back to a saved state.
     void commit(const Chunk& chunk, int right_draft_tokens = 0);
 
+    // Whether next_step() will leave every page where it is.
+    [[nodiscard]] bool is_steady() const;
     [[nodiscard]] const std::vector<Sequence*>& running() const { return running_; }
     [[nodiscard]] std::uint64_t preemptions() const { return preemptions_; }
 

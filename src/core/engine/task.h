@@ -13,6 +13,10 @@ class Scheduler;
 
 using Clock = std::chrono::steady_clock;
 
+inline double seconds_since(Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
 class Task : public Sequence {
 public:
     // `model` must outlive the task. Checks the tokens.
@@ -26,8 +30,6 @@ public:
     virtual void leave(Scheduler& scheduler) noexcept;
     [[nodiscard]] bool has_parts() const { return tokens.empty(); }
 
-    // Sets `draft` to up to `most` tokens, if each adds `row_cost` of a step's time.
-    virtual void propose(int /*most*/, double /*row_cost*/) {}
     // A query for each row of its segment that it wants to know about.
     virtual void add_outputs(Batch& batch, const Segment& segment) = 0;
     // The rest of its queries, while the step is under way.

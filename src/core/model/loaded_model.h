@@ -49,6 +49,14 @@ struct Network {
     [[nodiscard]] bool uses_gpu() const { return std::ranges::any_of(devices, &LoadedDevice::is_gpu); }
 };
 
+// Shares of a plain decode step's time.
+struct DraftCosts {
+    double row = 0.15;       // of the step itself, for a draft token
+    double pass = 0;         // of the draft model or the MTP block
+    double backlog_row = 0;  // of a draft model, for a token that it has yet to read
+    bool are_fixed = false;  // or else each engine starts from them, and measures its own
+};
+
 struct Model::Impl {
     ModelInfo info;
     Plan plan;
@@ -57,8 +65,10 @@ struct Model::Impl {
     Readout readout;
     int threads = 1;
     bool cache_limits_context = false;  // by a size that was asked for
-    // The share of a decode step's time that a drafted row adds. When empty, each engine measures it.
-    std::optional<double> draft_row_cost;
+    std::shared_ptr<const Impl> draft_model = {};
+    DraftCosts draft_costs = {};
+
+    [[nodiscard]] bool uses_gpu() const { return network.uses_gpu() || (draft_model && draft_model->uses_gpu()); }
 };
 
 }  // namespace qwenrt

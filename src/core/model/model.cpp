@@ -4,7 +4,7 @@
 #include "core/model/loading/loading.h"
 #include "core/model/loading/model_info.h"
 #include "core/model/loading/text_loader.h"
-#include "core/model/planning/decision.h"
+#include "core/model/planning/draft_plan.h"
 
 namespace qwenrt {
 
@@ -28,9 +28,11 @@ Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options)
         const Checkpoint checkpoint = open_checkpoint(path);
         const Config config = read_config(checkpoint, resolved);
         const Weights weights = find_weights(checkpoint, config, resolved.quantize);
-        return decide_placement(checkpoint, config, weights, find_budgets(resolved, /*may_be_hypothetical=*/true),
-                                resolved)
-            .plan;
+        DeviceBudgets found = find_budgets(resolved, /*may_be_hypothetical=*/true);
+        const std::optional<DraftPlan> draft = plan_draft_model(checkpoint, config, weights, found, resolved);
+        Plan plan = decide_placement(checkpoint, config, weights, found, resolved).plan;
+        if (draft) add_draft_plan(plan, draft->plan);
+        return plan;
     });
 }
 

@@ -31,8 +31,14 @@ private:
 
 }  // namespace
 
-Transformer::Transformer(const Network& network, int threads) : network_(network), threads_(threads) {
-    for (const LoadedDevice& device : network.devices) executors_.push_back(device.backend->make_executor(threads));
+Transformer::Transformer(const Network& network, int threads, Transformer* neighbour)
+    : network_(network), threads_(threads) {
+    for (const LoadedDevice& device : network.devices) {
+        // A CPU that has any blocks has the first.
+        executors_.push_back(neighbour != nullptr
+                                 ? device.backend->make_executor_beside(*neighbour->executors_.front(), threads)
+                                 : device.backend->make_executor(threads));
+    }
     for (const Block& block : network.blocks) {
         if (stages_.empty() || stages_.back().device != block.device) stages_.push_back({block.device});
         stages_.back().ops.insert(stages_.back().ops.end(), block.ops.begin(), block.ops.end());

@@ -16,7 +16,8 @@ namespace qwenrt {
 // One executor for each device of a network, which must outlive it.
 class Transformer {
 public:
-    Transformer(const Network& network, int threads);
+    // A neighbour, which must outlive it too, never runs at the same time, and lends it its threads.
+    Transformer(const Network& network, int threads, Transformer* neighbour = nullptr);
 
     // Caches the batch's keys and values, and answers its outputs' queries. Asks `interrupted` before each layer, and
     // returns false if it says so. Then only the batch's own cache slots and states have changed, to anything.

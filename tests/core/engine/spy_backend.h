@@ -76,9 +76,13 @@ private:
     Spy& spy_;
 };
 
-inline Model watched(Model model, Spy& spy) {
-    auto& backend = const_cast<LoadedDevice&>(model.impl().network.devices.front()).backend;
+inline void watch(const Network& network, Spy& spy) {
+    auto& backend = const_cast<LoadedDevice&>(network.devices.front()).backend;
     backend = std::make_unique<SpyBackend>(std::move(backend), spy);
+}
+
+inline Model watched(Model model, Spy& spy) {
+    watch(model.impl().network, spy);
     return model;
 }
 

@@ -2,6 +2,8 @@
 #include <random>
 
 #include "core/engine/draft_cost.h"
+#include "core/engine/draft_odds.h"
+#include "core/engine/draft_yield.h"
 #include "core/engine/ngram_drafter.h"
 #include "support/catch.h"
 
@@ -10,10 +12,20 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
+Tokens best_draft(const NgramDrafter& drafter, const Tokens& sequence, int most, double row_cost) {
+    Tokens draft;
+    for (DraftYield yield; std::ssize(draft) < most; draft.push_back(drafter.next(sequence, draft))) {
+        const double chance = drafter.chance(static_cast<int>(draft.size()));
+        if (yield.saving(chance) <= row_cost) break;
+        yield.add_token(chance, row_cost);
+    }
+    return draft;
+}
+
 Tokens first_draft(const Tokens& prompt, int most, double row_cost) {
     NgramDrafter drafter;
     drafter.observe(prompt);
-    return drafter.propose(prompt, most, row_cost);
+    return best_draft(drafter, prompt, most, row_cost);
 }
 
 // The time that `answer` takes, in plain steps, if each drafted row adds `row_cost` of one.
@@ -22,7 +34,7 @@ double simulated_time(Tokens sequence, const Tokens& answer, double row_cost) {
     double time = 0;
     for (auto next = answer.begin(); next != answer.end();) {
         drafter.observe(sequence);
-        const Tokens draft = drafter.propose(sequence, std::min<int>(15, answer.end() - next - 1), row_cost);
+        const Tokens draft = best_draft(drafter, sequence, std::min<int>(15, answer.end() - next - 1), row_cost);
         time += 1 + row_cost * static_cast<double>(draft.size());
         const auto last = std::ranges::mismatch(draft, std::span(next, answer.end())).in1 - draft.begin() + next;
         sequence.insert(sequence.end(), next, last + 1);
@@ -74,6 +86,40 @@ TEST_CASE("the cost of a row is learnt from steps, and forgotten without them") 
     CHECK(std::abs(cost.per_row() - 0.5) < 0.01);
     for (int step = 0; step < 1000; ++step) cost.record(1, 0, 0.010);
     CHECK(std::abs(cost.per_row() - assumed) < 0.01);
+}
+
+TEST_CASE("a network's costs are learnt against plain steps, unless they are fixed") {
+    const bool are_fixed = GENERATE(false, true);
+    DraftCost cost({.row = 0.15, .pass = 0.1, .backlog_row = 0.01, .are_fixed = are_fixed});
+    int plain_steps = 0;
+    for (int step = 0; step < 1000; ++step) {
+        const bool is_plain = cost.needs_plain_step(1);
+        plain_steps += is_plain ? 1 : 0;
+        cost.record(1, is_plain ? 0 : 1, is_plain ? 0.010 : 0.013);
+        cost.record_pass(0.006);
+        cost.record_backlog(10, 0.005);
+    }
+    CHECK(std::abs(cost.per_row() - (are_fixed ? 0.15 : 0.3)) < 0.01);
+    CHECK(std::abs(cost.per_pass() - (are_fixed ? 0.1 : 0.6)) < 0.01);
+    CHECK(std::abs(cost.per_backlog_row() - (are_fixed ? 0.01 : 0.05)) < 0.001);
+    CHECK(plain_steps <= (are_fixed ? 0 : 20));
+}
+
+TEST_CASE("a network's odds are learnt for each degree of its confidence") {
+    DraftOdds odds;
+    Tokens sequence{0};
+    odds.observe(sequence);
+    for (int position = 1; position <= 200; ++position) {
+        // It is right exactly when it is unsure. The second token follows a wrong one, or has no judge.
+        const bool is_sure = position % 4 == 0;
+        odds.expect(position, is_sure ? 1 : 0, is_sure ? 0.99 : 0.1);
+        odds.expect(position + 1, 0, 0.99);
+        sequence.push_back(0);
+        odds.observe(sequence);
+    }
+    CHECK(odds.expect(201, 0, 0.1) > 0.9);
+    CHECK(odds.expect(201, 0, 0.99) < 0.3);
+    CHECK(std::abs(odds.chance() - 0.75) < 0.05);
 }
 
 }  // namespace

@@ -1,29 +1,7 @@
-#include "core/engine/helpers.h"
-#include "core/engine/spy_backend.h"
-#include "support/catch.h"
+#include "core/engine/draft_helpers.h"
 
 namespace qwenrt::test {
 namespace {
-
-// With a fixed cost, the drafts do not depend on the clock.
-Model load_for_drafts(const char* path, const ModelOptions& options = {}) {
-    Model model = load(path, options);
-    const_cast<Model::Impl&>(model.impl()).draft_row_cost = 0.05;
-    return model;
-}
-
-GenerateOptions row_by_row(GenerateOptions options) {
-    options.speculate = false;
-    return options;
-}
-
-void check_same(const Result& actual, const Result& expected) {
-    CHECK(actual.tokens == expected.tokens);
-    CHECK(actual.text == expected.text);
-    CHECK(actual.reasoning == expected.reasoning);
-    CHECK(actual.finish_reason == expected.finish_reason);
-    CHECK(expected.speculated_tokens == 0);
-}
 
 // Models with random weights fall into loops, which a little heat and a penalty disturb now and then.
 GenerateOptions looping(int seed) {

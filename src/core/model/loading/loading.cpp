@@ -12,16 +12,11 @@
 #include "core/model/loading/readout_loader.h"
 #include "core/model/loading/self_check.h"
 #include "core/model/loading/text_loader.h"
-#include "core/model/planning/decision.h"
+#include "core/model/planning/draft_plan.h"
 #include "core/model/weights/backend_order.h"
 
 namespace qwenrt {
 namespace {
-
-// Not measured, since a run on a GPU repeats exactly only if the clock has no say in its steps.
-constexpr double gpu_draft_row_cost = 0.15;
-// Most of such a step is the CPU's reading of experts, and a further row chooses mostly others.
-constexpr double experts_draft_row_cost = 0.7;
 
 // Of the blocks that a GPU can run.
 std::vector<TensorType> matrix_types(const Config& config, const Weights& weights) {
@@ -37,36 +32,52 @@ std::vector<TensorType> matrix_types(const Config& config, const Weights& weight
 
 class Loading {
 public:
-    Loading(const std::filesystem::path& path, const ModelOptions& options)
+    Loading(const std::filesystem::path& path, const ModelOptions& options, const DeviceBudgets* budgets = nullptr)
         : options_(options),
           checkpoint_(open_checkpoint(path)),
           config_(read_config(checkpoint_, options)),
           weights_(find_weights(checkpoint_, config_, options.quantize)),
           info_(describe_model(checkpoint_, config_, weights_, options.on_log)),
-          found_(find_budgets(options, /*may_be_hypothetical=*/false)) {}
+          found_(budgets != nullptr ? *budgets : find_budgets(options, /*may_be_hypothetical=*/false)) {}
 
     Model::Impl run() {
+        const std::optional<DraftPlan> draft = plan_draft_model(checkpoint_, config_, weights_, found_, options_);
         Decision decision = decide();
-        warn_of_oddities();
         TextModel text = load_text();
+        std::shared_ptr<const Model::Impl> draft_model;
+        if (draft) draft_model = Loading(options_.draft_model, draft->options, &draft->budgets).run_as_draft(text);
+        Model::Impl model = load(std::move(decision), std::move(text));
+        if (draft) add_draft_plan(model.plan, draft_model->plan);
+        model.draft_model = std::move(draft_model);
+        model.draft_costs = estimate_draft_costs(model);
+        log(LogLevel::info, model.plan.summary);
+        return model;
+    }
+
+private:
+    // The two models then share one tokenizer's memory.
+    std::shared_ptr<const Model::Impl> run_as_draft(const TextModel& text) {
+        check_draft_vocabulary(text.tokenizer, load_text().tokenizer, checkpoint_.name());
+        auto model = std::make_shared<const Model::Impl>(load(decide(), text));
+        if (!model->readout.has_head)
+            fail(ErrorCode::invalid_argument, "{} cannot be the draft model: it has no head", checkpoint_.name());
+        return model;
+    }
+
+    Model::Impl load(Decision decision, TextModel text) {
         refuse_blank_weights(checkpoint_);
         Readout readout = load_readout(config_, weights_, text.tokenizer);
         Network network = load_network(decision);
-        log(LogLevel::info, decision.plan.summary);
         const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
-        const bool uses_gpu = network.uses_gpu();
-        const double row_cost = config_.shape.experts.count > 0 ? experts_draft_row_cost : gpu_draft_row_cost;
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
                 .text = std::move(text),
                 .network = std::move(network),
                 .readout = std::move(readout),
                 .threads = options_.threads,
-                .cache_limits_context = cache_limits_context,
-                .draft_row_cost = uses_gpu ? std::optional(row_cost) : std::nullopt};
+                .cache_limits_context = cache_limits_context};
     }
 
-private:
     [[nodiscard]] Decision decide() const {
         throw_if_cancelled(options_.stop);
         return decide_placement(checkpoint_, config_, weights_, found_, options_);
@@ -89,6 +100,7 @@ private:
     }
 
     TextModel load_text() {
+        warn_of_oddities();
         TextModel text = take_text_model(checkpoint_);
         check_token_count(text.tokenizer, config_.shape.vocabulary_rows, checkpoint_.name());
         for (const std::string& warning : text.warnings) log(LogLevel::warning, warning);

@@ -136,10 +136,15 @@ void append(std::string& line, const std::string& clause) {
 
 }  // namespace
 
+Placement place_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                      const Budgets& budgets, const ModelOptions& options) {
+    return place(sizes_of(config, weights.blocks, options), budgets, plan_request(checkpoint, config, options));
+}
+
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                           const DeviceBudgets& found, const ModelOptions& options) {
     const PlanRequest request = plan_request(checkpoint, config, options);
-    Decision decision{place(sizes_of(config, weights.blocks, options), found.budgets, request)};
+    Decision decision{place_model(checkpoint, config, weights, found.budgets, options)};
     const Placement& placement = decision.placement;
     std::string reasons = reason_for_cpu(placement, config, found, options);
     append(reasons, found.note);
@@ -147,7 +152,8 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         fail(ErrorCode::device, "a GPU is required (--device or QWENRT_DEVICE is cuda), but {}", reasons);
     }
     if (!placement.fits()) {
-        fail(ErrorCode::out_of_memory, "{} does not fit: {}; {}", checkpoint.name(), shortage(placement),
+        fail(ErrorCode::out_of_memory, "{} does not fit{}: {}; {}", checkpoint.name(),
+             options.speculate && !options.draft_model.empty() ? " beside its draft model" : "", shortage(placement),
              remedy(checkpoint, config, weights, found.budgets, request, options));
     }
 

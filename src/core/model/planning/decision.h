@@ -13,6 +13,10 @@ struct Decision {
     Plan plan;
 };
 
+// As place().
+Placement place_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
+                      const Budgets& budgets, const ModelOptions& options);
+
 // Throws out_of_memory, with what would fit, or device where a GPU is required and none can run a layer.
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                           const DeviceBudgets& found, const ModelOptions& options);

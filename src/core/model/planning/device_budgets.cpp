@@ -33,6 +33,7 @@ void check_options(const ModelOptions& options) {
     if (options.batch != ModelOptions::automatic) check_range("the batch size (-b)", options.batch, 1, max_batch);
     check_range("the thread count (-t)", options.threads, 0, max_threads);
     check_range("the number of GPU layers (-ngl)", options.gpu_layers, ModelOptions::automatic, INT32_MAX);
+    check_range("the draft model's GPU layers (-ngld)", options.draft_gpu_layers, ModelOptions::automatic, INT32_MAX);
     check_range("--main-gpu", options.main_gpu, ModelOptions::automatic, INT32_MAX);
     const auto& split = options.tensor_split;
     const bool all_valid = std::ranges::all_of(split, [](float share) { return std::isfinite(share) && share >= 0; });
@@ -90,7 +91,7 @@ void set_hardware(Budget& budget, const GpuHardware& gpu) {
 
 ModelOptions resolve_options(ModelOptions options) {
     check_options(options);
-    if (options.gpu_layers == 0) options.device = Device::cpu;
+    if (options.gpu_layers == 0 && options.draft_gpu_layers <= 0) options.device = Device::cpu;
     if (options.device == Device::automatic) options.device = device_from_environment();
     options.isa = usable_isa(options.isa == Isa::automatic ? isa_from_environment() : options.isa);
     if (options.threads == 0) options.threads = default_threads();
