@@ -11,6 +11,7 @@ namespace qwenrt::test {
 
 struct Spy {
     std::function<void(int layer)> after_attention = [](int) {};
+    std::function<void()> after_delta_net = [] {};
     int rows = 0;
     int linears = 0;
     int attentions = 0;
@@ -45,6 +46,7 @@ private:
                 ++spy.attentions;
                 spy.after_attention(attention->layer);
             }
+            if (std::holds_alternative<DeltaNetOp>(op)) spy.after_delta_net();
             monitor.finished(op);
         }
 

@@ -96,7 +96,8 @@ TEST_CASE("a chat that runs out of memory is an error, after which the engine gi
 }
 
 TEST_CASE("a crowded engine that runs out of memory loses no request and no page") {
-    const Model model = load("data/tiny-llama.gguf", {.context = 192, .batch = 48});
+    const Model model =
+        load(GENERATE("data/tiny-llama.gguf", "data/tiny-qwen3next.gguf"), {.context = 192, .batch = 48});
     // They share a whole page and part of another, and outgrow the cache together.
     const std::vector prompts{some_tokens(126), some_tokens(70), some_tokens(62, 1), some_tokens(5, 2)};
     const GenerateOptions options = sampled(4, 1);

@@ -47,6 +47,7 @@ TEST_CASE("logits are identical across threads, batch sizes and cache hits") {
                                                                        {"data/tiny-llama.gguf", CacheType::f16},
                                                                        {"data/tiny-mixed.gguf", CacheType::f16},
                                                                        {"data/tiny-qwen2moe", CacheType::f16},
+                                                                       {"data/tiny-qwen35moe.gguf", CacheType::f16},
                                                                        {"data/tiny-qwen2", CacheType::q8_0},
                                                                        {"data/tiny-qwen3", CacheType::q8_0}}));
     const Isa isa = GENERATE(from_range(tiers()));
@@ -70,7 +71,7 @@ TEST_CASE("logits are identical across threads, batch sizes and cache hits") {
 }
 
 TEST_CASE("neighbours and preemption change neither text nor logits") {
-    const char* path = GENERATE("data/tiny-qwen2.gguf", "data/tiny-mixed.gguf");
+    const char* path = GENERATE("data/tiny-qwen2.gguf", "data/tiny-mixed.gguf", "data/tiny-qwen3next");
     const int context = GENERATE(256, 1024);  // four pages for requests that need fourteen, then plenty
     const CacheType cache = GENERATE(CacheType::f16, CacheType::q8_0);
     CAPTURE(path, context, cache);
