@@ -140,7 +140,36 @@ void check_tools(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
     }
 }
 
+// From Qwen3.5 on, templates take a system message only as the first.
+bool needs_one_system_message(const ChatTemplate::Impl& chat, const std::vector<Message>& messages,
+                              const ChatOptions& options) {
+    const auto accepts = [&](const char* role) {
+        return try_render(chat, {{"user", "?"}, {"assistant", "?"}, {role, "?"}}, only_variables(options),
+                          ArgumentForm::object)
+            .has_value();
+    };
+    return std::ranges::count(std::span(messages).subspan(1), "system", &Message::role) > 0 && !accepts("system") &&
+           accepts("user");
+}
+
+// Those at the start become one. Later ones stay in their places, which keeps the cache, as the user's.
+std::vector<Message> with_one_system_message(const std::vector<Message>& messages) {
+    std::vector<Message> result{messages.front()};
+    for (const Message& message : std::span(messages).subspan(1)) {
+        if (message.role != "system") {
+            result.push_back(message);
+        } else if (result.back().role == "system") {
+            (result.back().content += '\n') += message.content;
+        } else {
+            result.push_back({"user", message.content});
+        }
+    }
+    return result;
+}
+
 Text render_turns(const ChatTemplate::Impl& chat, const std::vector<Message>& messages, const ChatOptions& options) {
+    if (needs_one_system_message(chat, messages, options))
+        return render_turns(chat, with_one_system_message(messages), options);
     const ArgumentForm form = argument_form(chat, messages, options);
     check_tools(chat, messages, options, form);
     return render_with(chat, messages, options, form);

@@ -96,6 +96,12 @@ class Replies(ServerCase):
         self.says("<think>\nHm.\n</think>\n\nYes.", template=scripted_model.TEMPLATE + "<think>\n")
         self.assertEqual(self.reply(), ("Hm.", "Yes.", [], "stop"))
 
+    def test_an_effort_asks_for_thinking(self):
+        opening = "{{ '<think>\\n' if enable_thinking is true }}"
+        self.says("Hm.</think>Yes.", template=scripted_model.TEMPLATE + opening)
+        self.assertEqual(self.reply(reasoning_effort="high"), ("Hm.", "Yes.", [], "stop"))
+        self.assertIsNone(self.reply()[0])
+
     def test_think_tags_stay_out_of_an_answer_without_thinking(self):
         self.says("<think>\n\n</think>\n\nYes.")
         self.assertEqual(self.reply(enable_thinking=False), (None, "Yes.", [], "stop"))

@@ -114,6 +114,17 @@ TEST_CASE("A caller's variables are text, and replace nothing of the conversatio
     }
 }
 
+TEST_CASE("Further system messages reach a template that takes only one") {
+    const std::string turns = "{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}";
+    const std::string strict =
+        "{% for m in messages[1:] if m.role == 'system' %}{{ raise_exception('late') }}{% endfor %}"
+        "{{ raise_exception('effort') if reasoning_effort == 'high' }}";
+    const std::vector<Message> messages{{"system", "a"}, {"system", "b"}, {"user", "c"}, {"system", "d"}};
+    CHECK(model_with(turns).chat_template.render(messages) == "system:a;system:b;user:c;system:d;");
+    CHECK(model_with(strict + turns).chat_template.render(messages, {.reasoning_effort = "high"}) ==
+          "system:a\nb;user:c;user:d;");
+}
+
 TEST_CASE("Roles, tools and tool calls are the caller's text too") {
     const TextModel model = model_with(fixture_text("chatml.jinja"));
     const auto count_with = [&](const std::string& text) {

@@ -65,6 +65,7 @@ std::vector<Token> encode_turns(const Session& session, std::span<const Message>
     messages.insert(messages.end(), turns.begin(), turns.end());
     ChatOptions options{.variables = settings.generation.template_variables,
                         .reasoning_effort = settings.generation.reasoning_effort};
+    if (options.reasoning_effort) options.enable_thinking = true;  // small Qwen3.5 models wait to be asked
     if (settings.generation.options.reasoning_budget == 0) options.enable_thinking = false;
     return session.engine.model().chat_template().encode(messages, options);
 }

@@ -101,6 +101,7 @@ void read_thinking(Parameter& body, const std::optional<Parameter>& effort, Gene
     if (effort) {
         options.reasoning_budget = read_effort(*effort);
         chat.reasoning_effort = effort->text();
+        chat.enable_thinking = chat.enable_thinking.value_or(true);  // small Qwen3.5 models wait to be asked
     }
     if (const auto budget = body.find("reasoning_budget")) options.reasoning_budget = read_limit(*budget);
     if (chat.enable_thinking == false) options.reasoning_budget = 0;
