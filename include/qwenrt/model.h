@@ -110,6 +110,15 @@ struct TensorInfo {
 /// What a model was made for.
 enum class Purpose { generation, embedding, reranking };
 
+/// The layers of a hybrid that have Gated DeltaNet in place of attention. All zeros in other models.
+struct DeltaNetInfo {
+    int layers = 0;
+    int key_heads = 0;
+    int value_heads = 0;
+    int head_size = 0;
+    std::uint64_t state_bytes = 0;  ///< What they remember of one sequence, however long.
+};
+
 struct ModelInfo {
     std::string name;
     std::string architecture;
@@ -137,6 +146,7 @@ struct ModelInfo {
     int experts = 0;                 ///< That each layer's router chooses from; 0 in a dense model.
     int experts_used = 0;            ///< Of those, by one token.
     std::uint64_t expert_bytes = 0;  ///< Of all those, in all layers.
+    DeltaNetInfo delta_net = {};
 };
 
 /// Packed weights, tokenizer and template. Immutable, cheap to copy, and safe to share between threads.

@@ -56,11 +56,14 @@ SplitRules rules_of_class(const SideFiles& settings) {
     const json& name = declared.is_null() ? member(settings.model, "model_type") : declared;
     const bool is_qwen = name == "Qwen2Tokenizer" || name == "Qwen2TokenizerFast" || name == "qwen2";
     const bool is_gpt2 = name == "GPT2Tokenizer" || name == "GPT2TokenizerFast";
-    const auto rules = named_split_rules(is_qwen ? "qwen2" : is_gpt2 ? "gpt-2" : "");
+    // Qwen3.5's folders may name Qwen2's class, whose pattern they do not have.
+    const bool is_qwen35 =
+        name == "Qwen3_5Tokenizer" || (is_qwen && member(settings.model, "model_type").dump().starts_with("\"qwen3_5"));
+    const auto rules = named_split_rules(is_qwen35 ? "qwen35" : is_qwen ? "qwen2" : is_gpt2 ? "gpt-2" : "");
     if (!rules || member(settings.tokenizer, "add_prefix_space") == true) {
         fail(ErrorCode::unsupported,
-             "{}: vocab.json is supported for Qwen2Tokenizer and GPT2Tokenizer without add_prefix_space, and "
-             "tokenizer_class is {:.100}; add the model's tokenizer.json",
+             "{}: vocab.json is supported for Qwen2Tokenizer, Qwen3_5Tokenizer and GPT2Tokenizer without "
+             "add_prefix_space, and tokenizer_class is {:.100}; add the model's tokenizer.json",
              settings.folder.string(), declared.dump());
     }
     return *rules;

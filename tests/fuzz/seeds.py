@@ -26,6 +26,18 @@ NORMS = {"attn_norm": "input_layernorm", "ffn_norm": "post_attention_layernorm"}
 QKV = {"attn_q": "self_attn.q_proj", "attn_k": "self_attn.k_proj", "attn_v": "self_attn.v_proj"}
 MATRICES = QKV | {"attn_output": "self_attn.o_proj"} | {f"ffn_{x}": f"mlp.{x}_proj" for x in ("gate", "up", "down")}
 QK_NORMS = {"attn_q_norm": "self_attn.q_norm", "attn_k_norm": "self_attn.k_norm"}
+# With one key head and two value heads of 32.
+DELTA_NET = {
+    "attn_qkv.weight": ("in_proj_qkv.weight", [128, 32]),
+    "attn_gate.weight": ("in_proj_z.weight", [64, 32]),
+    "ssm_alpha.weight": ("in_proj_a.weight", [2, 32]),
+    "ssm_beta.weight": ("in_proj_b.weight", [2, 32]),
+    "ssm_conv1d.weight": ("conv1d.weight", [128, 4]),
+    "ssm_a": ("A_log", [2]),
+    "ssm_dt.bias": ("dt_bias", [2]),
+    "ssm_norm.weight": ("norm.weight", [32]),
+    "ssm_out.weight": ("out_proj.weight", [32, 64]),
+}
 
 
 def compact(value: Any) -> bytes:
@@ -38,9 +50,20 @@ def bundle(files: dict[str, Any]) -> bytes:
     )
 
 
+def with_delta_net(tensors: dict[str, tuple[list[int], int]], fused: bool) -> dict[str, tuple[list[int], int]]:
+    """Gives the attention its gates, and adds a layer with DeltaNet and the start of an MTP block."""
+    tensors = {name.replace("ffn_norm", "post_attention_norm"): entry for name, entry in tensors.items()}
+    tensors |= {name.replace(".0.", ".1."): entry for name, entry in tensors.items() if not re.search("n_[qkvo]", name)}
+    shapes = {name: shape for name, (_, shape) in DELTA_NET.items()}
+    if fused:
+        shapes = dict(list(shapes.items())[4:]) | {"ssm_in.weight": [192, 32], "ssm_ba.weight": [4, 32]}
+    tensors |= {f"blk.1.{name}": (shape[::-1], 0) for name, shape in shapes.items()}
+    return tensors | {"blk.0.attn_q.weight": ([32, 64], 1), "blk.2.nextn.eh_proj.weight": ([64, 32], 1)}
+
+
 def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any], feed_forward: int = 32) -> bytes:
     """One layer of width 32. `kind` is the type of the down projection, whose rows are `feed_forward` long."""
-    own = own | {"block_count": 1, "embedding_length": 32, "feed_forward_length": feed_forward, "context_length": 256}
+    own = {"block_count": 1, "embedding_length": 32, "feed_forward_length": feed_forward, "context_length": 256} | own
     own |= {"attention.head_count": 1, "attention.head_count_kv": 1, "attention.layer_norm_rms_epsilon": 1e-6}
     keys = {"general.architecture": architecture, "general.name": "x", "general.sampling.temp": 0.5}
     keys |= {f"{architecture}.{key}": value for key, value in own.items()}
@@ -48,7 +71,7 @@ def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any]
 
     vectors = ["output_norm.weight"] + [f"blk.0.{name}.weight" for name in NORMS]
     vectors += [f"blk.0.{name}.bias" for name in QKV if architecture.startswith("qwen2")]
-    vectors += [f"blk.0.{name}.weight" for name in QK_NORMS if architecture in ("qwen3", "hunyuan-dense")]
+    vectors += [f"blk.0.{name}.weight" for name in QK_NORMS if architecture.startswith(("qwen3", "hunyuan"))]
     tensors = {name: ([32], 0) for name in vectors} | {"token_embd.weight": ([32, ROWS], 8)}
     tensors |= {f"blk.0.{name}.weight": ([32, feed_forward if name[0] == "f" else 32], 1) for name in MATRICES}
     tensors["blk.0.ffn_down.weight"] = ([feed_forward, 32], kind)
@@ -57,6 +80,8 @@ def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any]
         added = {"gate_inp": [32, experts], "gate_inp_shexp": [32], "gate_up_exps": [32, 64, experts]}
         added["down_exps"] = [32, 32, experts]
         tensors |= {f"blk.0.ffn_{name}.weight": (shape, 1) for name, shape in added.items()}
+    if "ssm.state_size" in own:
+        tensors = with_delta_net(tensors, fused=architecture == "qwen3next")
     if architecture == "llama":
         tensors |= {"rope_freqs.weight": ([16], 0), "output.weight": ([32, ROWS], 30)}
 
@@ -66,7 +91,7 @@ def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any]
     offset = 0
     for name, (shape, stored) in tensors.items():
         header += gguf_value(name)[1] + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, stored, offset)
-        offset += math.prod(shape) * 4
+        offset += math.ceil(math.prod(shape) * (2 if stored else 4) / 32) * 32
     return header
 
 
@@ -76,9 +101,14 @@ def gguf_seeds() -> list[bytes]:
     pieces = {"model": "llama", "tokens": [text for text, _ in PIECES], "token_type": [kind for _, kind in PIECES]}
     pieces |= {"scores": [-1.0] * len(PIECES), "bos_token_id": 1, "eos_token_id": 2, "add_space_prefix": True}
     yarn = {"rope.scaling.type": "yarn", "rope.scaling.factor": 4.0, "rope.scaling.original_context_length": 64}
+    experts = {"expert_count": 3, "expert_used_count": 2, "expert_feed_forward_length": 32}
+    hybrid = {"block_count": 3, "nextn_predict_layers": 1, "attention.recurrent_layers": [0, 1, 0]}
+    hybrid |= {"ssm.group_count": 1, "ssm.time_step_rank": 2, "ssm.state_size": 32, "rope.dimension_count": 8}
     return [
         gguf("qwen2", 2, yarn | {"rope.freq_base": 1e6}, bpe),
-        gguf("qwen2moe", 8, {"expert_count": 3, "expert_used_count": 2, "expert_feed_forward_length": 32}, bpe),
+        gguf("qwen2moe", 8, experts, bpe),
+        gguf("qwen35", 8, hybrid | yarn, bpe | {"pre": "qwen35"}),
+        gguf("qwen3next", 8, hybrid | experts | {"expert_shared_feed_forward_length": 32}, bpe),
         gguf("qwen3", 12, {"attention.key_length": 32, "attention.value_length": 32}, bpe, 256),
         gguf("hunyuan-dense", 20, {"attention.sliding_window": 256}, bpe | {"pre": "hunyuan-dense"}),
         gguf("llama", 14, {"rope.dimension_count": 32}, pieces, 256),
@@ -139,6 +169,23 @@ def folder(tiny: str, is_split: bool = False) -> bytes:
     index = {"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}
     files |= {"model.safetensors.index.json": index} | safetensors("1.safetensors", layer, data)
     return bundle(files | safetensors("2.safetensors", rest))
+
+
+def hybrid_folder() -> bytes:
+    """The settings of tiny-qwen35, shrunk to one layer of each kind."""
+    config = json.loads((TESTS / "data/tiny-qwen35/config.json").read_text())
+    config["text_config"] |= {"vocab_size": ROWS, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 1}
+    config["text_config"] |= {"num_key_value_heads": 1, "linear_num_key_heads": 1, "linear_num_value_heads": 2}
+    both = dict.fromkeys(NORMS.values(), [32]) | {name: [32, 32] for name in MATRICES.values() if "mlp" in name}
+    attention = dict.fromkeys(QK_NORMS.values(), [32]) | dict.fromkeys(MATRICES.values(), [32, 32])
+    shapes = {f"layers.0.linear_attn.{name}": shape for name, shape in DELTA_NET.values()}
+    for index, layer in enumerate([both, both | attention | {QKV["attn_q"]: [64, 32]}]):
+        shapes |= {f"layers.{index}.{name}.weight": shape for name, shape in layer.items()}
+    shapes |= {"embed_tokens.weight": [ROWS, 32], "norm.weight": [32]}
+    tensors = {f"model.language_model.{name}": ("BF16", shape) for name, shape in shapes.items()}
+    files = {"config.json": config, "vocab.json": {"a": 0, "b": 1}, "merges.txt": b""}
+    files["tokenizer_config.json"] = {"tokenizer_class": "Qwen2Tokenizer"}
+    return bundle(files | safetensors("model.safetensors", tensors))
 
 
 def tokenizer_model(pieces: list[tuple[str, int]]) -> bytes:
@@ -291,7 +338,7 @@ def all_seeds() -> dict[str, list[bytes]]:
     ]
     return {
         "gguf": gguf_seeds(),
-        "safetensors": folders,
+        "safetensors": [*folders, hybrid_folder()],
         "tokenizer": tokenizer_seeds(),
         "jinja": jinja_seeds(),
         "reply": reply_seeds(),
@@ -304,8 +351,8 @@ def all_seeds() -> dict[str, list[bytes]]:
 def dictionary(target: str) -> str:
     """The words in the parser's own source, so that it never falls behind, and values at the edges of their types."""
     patterns = {
-        "gguf": ["src/core/formats/gguf*.cpp", "src/core/model/*.cpp", "src/tokenizer/from_gguf.cpp"],
-        "safetensors": ["src/core/formats/*.cpp", "src/core/model/*.cpp"],
+        "gguf": ["src/core/formats/gguf*.cpp", "src/core/model/*/*.cpp", "src/tokenizer/from_gguf.cpp"],
+        "safetensors": ["src/core/formats/*.cpp", "src/core/model/*/*.cpp"],
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*.*"],

@@ -11,6 +11,7 @@ from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import PreTrainedTokenizerFast
+from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX
 
 DATA = Path(__file__).parent / "data"
 
@@ -94,15 +95,17 @@ def make_tokenizer(name: str, vocabulary: dict[str, int], merges: list[tuple[str
         merges = [pair for pair in merges if "Ą" not in pair]
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, ignore_merges=name == "llama-bpe"))
     tokenizer.decoder = decoders.ByteLevel()
-    digits = r"\p{N}" if name == "qwen2" else r"\p{N}{1,3}"
+    digits = r"\p{N}" if name.startswith("qwen") else r"\p{N}{1,3}"
     patterns = HUNYUAN_SPLITS if name == "hunyuan-dense" else [WORDS.replace("DIGITS", digits)]
+    if name == "qwen35":
+        patterns = [PRETOKENIZE_REGEX]
     splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
     first = [pre_tokenizers.Digits(individual_digits=True)] if name == "smollm" else splits
     last = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=name == "smollm")
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*first, last])
     tokenizer.add_special_tokens(SPECIAL)
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in NOT_SPECIAL])
-    if name == "qwen2":
+    if name.startswith("qwen"):
         tokenizer.normalizer = normalizers.NFC()
     if name == "llama-bpe":
         template = processors.TemplateProcessing(f"{BOS} $A", special_tokens=[(BOS, tokenizer.token_to_id(BOS))])
@@ -152,7 +155,8 @@ def chat_cases(tokenizer: Tokenizer) -> dict[str, object]:
 def main() -> None:
     vocabulary, merges = train()
     tokenizers = {
-        name: make_tokenizer(name, vocabulary, merges) for name in ("qwen2", "smollm", "llama-bpe", "hunyuan-dense")
+        name: make_tokenizer(name, vocabulary, merges)
+        for name in ("qwen2", "qwen35", "smollm", "llama-bpe", "hunyuan-dense")
     }
     for name, tokenizer in tokenizers.items():
         write(f"{name}.json", json.loads(tokenizer.to_str()))

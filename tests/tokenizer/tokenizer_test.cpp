@@ -44,11 +44,14 @@ TEST_CASE("A GGUF file's EOS of plain text gives way to Hunyuan's own") {
 }
 
 TEST_CASE("Every form of a tokenizer gives the ids of the tokenizers package") {
-    for (const std::string pre : {"qwen2", "smollm", "llama-bpe", "hunyuan-dense"}) {
+    for (const std::string pre : {"qwen2", "qwen35", "smollm", "llama-bpe", "hunyuan-dense"}) {
         check_against_oracle(load_files(with_tokenizer_json(pre)).tokenizer, pre);
         check_against_oracle(load_text_model(as_gguf(pre)).tokenizer, pre);
     }
     check_against_oracle(load_files(qwen_vocab_and_merges()).tokenizer, "qwen2");
+    Files files = qwen_vocab_and_merges();
+    files["config.json"] = R"({"model_type": "qwen3_5_moe"})";
+    check_against_oracle(load_files(files).tokenizer, "qwen35");
 }
 
 TEST_CASE("Files as users save them give the same ids") {

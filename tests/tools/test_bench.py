@@ -68,6 +68,14 @@ class Bench(ToolCase):
             self.assertAlmostEqual(row["gb_per_s"] * row["avg_ms"] * 1e6, weights + cache, delta=1)
             self.assertGreater(row["experts_ms"], 0)
 
+    def test_a_hybrids_step_reads_its_states_and_less_cache(self):
+        (row,) = json.loads(self.bench("-p 0 -n 1 -d 99 -o json", model=str(QWEN_GGUF.with_name("tiny-qwen35.gguf"))))
+        attention, delta_net, states = 256 + 64 + 64 + 128, 320 + 192 + 6 + 6 + 192, 2 * 6 * 32 * 32
+        weights = 64 * (2 * attention + 2 * delta_net + 4 * 3 * 32 + 344)
+        cache = 2 * 100 * 2 * 64 * 2
+        self.assertAlmostEqual(row["gops"] * row["avg_ns"], 2 * (weights + 2 * 100 * 2 * 128) + 7 * states, delta=1)
+        self.assertAlmostEqual(row["gb_per_s"] * row["avg_ns"], row["model_size"] + cache + 4 * states, delta=1)
+
     def test_the_share_follows_from_the_ceilings(self):
         (row,) = json.loads(self.bench("-p 64 -n 0 -o json"))
         attention = 4 * 64 * 3 * 256 * 32.5  # it has a ceiling of its own

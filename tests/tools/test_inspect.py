@@ -28,6 +28,13 @@ class Inspect(ToolCase):
             text = self.run_tool("qwen-inspect", "model", "-m", model, "--tensors")
             self.assertRegex(text, r"(?s)architecture +qwen2\n.*BF16 +\[344, 64]")
 
+    def test_a_hybrid_shows_its_state(self):
+        info = self.inspect("model", "-m", DATA / "tiny-qwen35", "--json")
+        names = ("layers", "delta_layers", "delta_key_heads", "delta_heads", "delta_head_size")
+        self.assertEqual([info[name] for name in names], [4, 2, 2, 6, 32])
+        # In each layer, the heads' matrices and ten rows of inputs.
+        self.assertEqual(info["state_bytes"], 2 * 4 * (6 * 32 * 32 + 10 * (320 + 32)))
+
     def test_plan(self):
         plan = self.inspect("plan", "-m", QWEN, "-c", 1024, "--json")
         (cpu,) = plan["devices"]

@@ -186,19 +186,30 @@ Samples measure(Engine& engine, const Test& test, int repetitions, bool warm_up)
 
 Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& options,
                 const std::optional<Ceilings>& ceilings) {
+    const DeltaNetInfo& delta_net = model.delta_net;
+    const int attention_layers = model.layers - delta_net.layers;
     const double query_width = 1.0 * model.heads * model.head_size;
+    const double gate_width = delta_net.layers > 0 ? query_width : 0;
     const double kv_width = 1.0 * model.kv_heads * model.head_size;
-    const double qkv_weights = model.width * (query_width + 2 * kv_width);
+    const double attention_weights = model.width * (gate_width + 2 * query_width + 2 * kv_width);
+    // Queries and keys; values, z and the output; a and b.
+    const double delta_net_weights =
+        model.width *
+        ((2.0 * delta_net.key_heads + 3.0 * delta_net.value_heads) * delta_net.head_size + 2.0 * delta_net.value_heads);
+    const double layer_weights = attention_layers * attention_weights + delta_net.layers * delta_net_weights +
+                                 3.0 * model.layers * model.width * model.feed_forward;
     const double later_weights = model.width * (query_width + 3.0 * model.feed_forward);
     // What follows the last layer's attention runs only on the row that wants logits.
-    const double row_weights = model.layers * qkv_weights + (model.layers - 1) * later_weights;
+    const double row_weights = layer_weights - later_weights;
     const double output_weights = later_weights + 1.0 * model.width * model.vocabulary_rows;
     // 8-bit codes come with a float32 scale.
     const auto head_bytes = [&](CacheType type) {
         return type == CacheType::q8_0 ? model.head_size + 4 : 2 * model.head_size;
     };
     const double position_bytes =
-        1.0 * model.layers * model.kv_heads * (head_bytes(options.key_cache) + head_bytes(options.value_cache));
+        1.0 * attention_layers * model.kv_heads * (head_bytes(options.key_cache) + head_bytes(options.value_cache));
+    // A row decays each number of DeltaNet's states, and multiplies and adds three times.
+    const double states = 1.0 * delta_net.layers * delta_net.value_heads * delta_net.head_size * delta_net.head_size;
 
     Work work;
     // A step reads the weights once, whatever the number of sequences in it.
@@ -211,9 +222,9 @@ Work least_work(const ModelInfo& model, const Test& test, const ModelOptions& op
         const int outputs = position + rows >= prompt_end ? 1 : 0;
         step.rows += rows;
         step.outputs += outputs;
-        step.cache_bytes += (position + rows) * position_bytes;
+        step.cache_bytes += (position + rows) * position_bytes + states * sizeof(float);
         step.products += 2 * (rows * row_weights + outputs * output_weights);
-        step.attention += 4.0 * rows * model.layers * query_width * (position + (rows + 1) / 2.0);
+        step.attention += rows * (4.0 * attention_layers * query_width * (position + (rows + 1) / 2.0) + 7 * states);
     };
     const auto end_step = [&] {
         const auto [rows, outputs, cache_bytes, products, attention] = std::exchange(step, {});

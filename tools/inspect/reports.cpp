@@ -18,7 +18,7 @@ const char* purpose_name(Purpose purpose) {
 }
 
 Json shape_fields(const ModelInfo& model) {
-    return {
+    Json fields{
         {"name", model.name},
         {"architecture", model.architecture},
         {"purpose", purpose_name(model.purpose)},
@@ -38,12 +38,22 @@ Json shape_fields(const ModelInfo& model) {
         {"tied_head", model.tied_head},
         {"parameters", model.parameters},
     };
+    if (const DeltaNetInfo& delta_net = model.delta_net; delta_net.layers > 0) {
+        fields.update({
+            {"delta_layers", delta_net.layers},
+            {"delta_key_heads", delta_net.key_heads},
+            {"delta_heads", delta_net.value_heads},
+            {"delta_head_size", delta_net.head_size},
+            {"state_bytes", delta_net.state_bytes},
+        });
+    }
+    return fields;
 }
 
 void print_field(std::string_view name, std::string_view value) {
     std::string label(name);
     std::ranges::replace(label, '_', ' ');
-    print_line("{:<17}{}", label, value);
+    print_line("{:<18}{}", label, value);
 }
 
 void print_tensor_types(const std::vector<TensorInfo>& tensors) {
@@ -57,7 +67,7 @@ void print_tensor_types(const std::vector<TensorInfo>& tensors) {
         totals[tensor.type].bytes += tensor.bytes;
     }
     for (const auto& [type, total] : totals) {
-        print_line("{:<17}{} in {} tensors", "  " + type, format_bytes(total.bytes), total.count);
+        print_line("{:<18}{} in {} tensors", "  " + type, format_bytes(total.bytes), total.count);
     }
 }
 

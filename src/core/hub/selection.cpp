@@ -37,10 +37,10 @@ std::vector<std::string> files_of(const GgufModel& model) {
     return files;
 }
 
-// Vision projectors and importance matrices are GGUF files too.
+// Vision projectors, lone MTP blocks and importance matrices are GGUF files too.
 bool is_gguf_model(const std::string& file) {
     const std::string name = ascii_lower(file.substr(file.rfind('/') + 1));
-    return name.ends_with(gguf_extension) && name.find("mmproj") == std::string::npos &&
+    return name.ends_with(gguf_extension) && name.find("mmproj") == std::string::npos && !name.starts_with("mtp-") &&
            (name.find("imatrix") == std::string::npos || !quant_of(name).empty());
 }
 

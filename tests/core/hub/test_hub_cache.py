@@ -38,7 +38,7 @@ class Selection(HubCase):
             ":UD-Q4_K_XL": "m-UD-Q4_K_XL.gguf",
             ":other.gguf": "other.gguf",
         }
-        self.hub.files = named("config.json", "mmproj-f16.gguf", "m-Q4_0_4_4.gguf", *cases.values())
+        self.hub.files = named("config.json", "mmproj-f16.gguf", "mtp-IQ4_XS.gguf", "m-Q4_0_4_4.gguf", *cases.values())
         for quant, file in cases.items():
             with self.subTest(quant):
                 self.assertEqual(self.download(REPOSITORY + quant).read_text(), file)

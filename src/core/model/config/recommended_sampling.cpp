@@ -7,6 +7,7 @@ namespace qwenrt {
 namespace {
 
 constexpr Sampling transformers_defaults{.temperature = 1, .top_k = 50, .top_p = 1, .min_p = 0, .repeat_penalty = 1};
+constexpr Sampling coder_next_sampling{.temperature = 1, .top_k = 40, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
 constexpr std::string_view deepseek_bos = "<｜begin▁of▁sentence｜>";
 
 struct SamplingKeys {
@@ -40,27 +41,36 @@ bool is_r1_distill(const Checkpoint& checkpoint) {
 }
 
 // Qwen3's files can hold only the advice for thinking. A value that differs from it is someone's choice, and stays.
-Sampling without_thinking(Sampling sampling) {
-    if (sampling.temperature == qwen3_sampling.temperature) sampling.temperature = 0.7F;
+// From Qwen3.5 on, the advice has two temperatures: its own, and Qwen3's for code.
+Sampling without_thinking(Sampling sampling, const Architecture& architecture) {
+    if (sampling.temperature == qwen3_sampling.temperature || sampling.temperature == architecture.sampling.temperature)
+        sampling.temperature = 0.7F;
     if (sampling.top_p == qwen3_sampling.top_p) sampling.top_p = 0.8F;
     return sampling;
 }
 
 // In a GGUF file only the template tells of Qwen3's Instruct models, which never think, and of the Coders among them.
-Sampling by_template(Sampling sampling, const std::optional<std::string>& chat_template) {
+Sampling by_template(const Architecture& architecture, const std::optional<std::string>& chat_template) {
+    Sampling sampling = architecture.sampling;
     if (!chat_template || chat_template->find("<think>") != std::string::npos) return sampling;
-    if (chat_template->find("<function=") != std::string::npos) sampling.repeat_penalty = 1.05F;
-    return without_thinking(sampling);
+    if (chat_template->find("<function=") != std::string::npos) {
+        if (architecture.hybrid == Hybrid::next) return coder_next_sampling;
+        sampling.repeat_penalty = 1.05F;
+    }
+    return without_thinking(sampling, architecture);
 }
 
 Sampling family_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (is_r1_distill(checkpoint))
         return {.temperature = 0.6F, .top_k = 50, .top_p = 0.95F, .min_p = 0, .repeat_penalty = 1};
-    Sampling sampling = config.architecture->sampling;
+    const Architecture& architecture = *config.architecture;
+    Sampling sampling = architecture.sampling;
     // Qwen2.5-0.5B and 1.5B ship a higher penalty than their larger siblings.
-    if (config.architecture->name == "qwen2" && config.shape.width <= 1536) sampling.repeat_penalty = 1.1F;
-    if (!config.architecture->has_no_think_sampling) return sampling;
-    return by_template(sampling, checkpoint.settings.text("tokenizer.chat_template"));
+    if (architecture.name == "qwen2" && config.shape.width <= 1536) sampling.repeat_penalty = 1.1F;
+    // Qwen3.5-0.8B and 2B think only when asked to.
+    if (architecture.name == "qwen35" && config.shape.width <= 2048) return without_thinking(sampling, architecture);
+    if (!architecture.has_no_think_sampling) return sampling;
+    return by_template(architecture, checkpoint.settings.text("tokenizer.chat_template"));
 }
 
 }  // namespace
@@ -87,8 +97,11 @@ Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config
 
 Sampling no_think_sampling(const Checkpoint& checkpoint, const Config& config) {
     const Sampling sampling = recommended_sampling(checkpoint, config);
-    const bool differs = config.architecture->has_no_think_sampling && !is_r1_distill(checkpoint);
-    return differs ? without_thinking(sampling) : sampling;
+    const Architecture& architecture = *config.architecture;
+    // It never thinks, so its advice is already that.
+    const bool is_coder_next = architecture.hybrid == Hybrid::next && sampling.top_k == coder_next_sampling.top_k;
+    const bool differs = architecture.has_no_think_sampling && !is_coder_next && !is_r1_distill(checkpoint);
+    return differs ? without_thinking(sampling, architecture) : sampling;
 }
 
 }  // namespace qwenrt

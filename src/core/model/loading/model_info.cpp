@@ -69,6 +69,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         if (on_log) on_log(LogLevel::warning, warning);
     }
     const ExpertShape& experts = config.shape.experts;
+    const DeltaNetShape& delta_net = config.shape.delta_net;
     ModelInfo info{
         .name = model_name(checkpoint),
         .architecture = std::string(config.architecture->name),
@@ -92,6 +93,8 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .purpose = config.pooling.purpose(),
         .experts = experts.count,
         .experts_used = experts.used,
+        .delta_net = {delta_net.layers, delta_net.key_heads, delta_net.value_heads, delta_net.head_size,
+                      delta_net.slot_bytes()},
     };
     for (const BlockSpec& block : weights.blocks) {
         for (const Weight* weight : block.weights()) {

@@ -53,9 +53,12 @@ std::vector<MatrixSource> backend_parts(const LinearSpec& linear, const Config& 
         return {gates_and_queries(parts[0], config), ordered_keys(parts[1], config), parts[2]};
     if (last == Role::delta_ba) return {parts[0], parts[1], joined({a_before_b(parts[2], delta_net)}, a_and_b)};
     if (last != Role::delta_b) return parts;
-    const MatrixSource &a = parts[2], &b = parts[3];
-    const auto alike = a.shape.type == b.shape.type ? std::vector{a, b} : std::vector{as_float32(a), as_float32(b)};
-    return {parts[0], parts[1], joined(alike, a_and_b)};
+    if (parts[2].shape.type != parts[3].shape.type) {
+        // Floats have no column order, and all parts must have the same.
+        for (MatrixSource& part : std::span(parts).subspan(parts[0].column_order.empty() ? 2 : 0))
+            part = as_float32(part);
+    }
+    return {parts[0], parts[1], joined({parts[2], parts[3]}, a_and_b)};
 }
 
 std::vector<float> backend_head_norm(const std::vector<float>& norm, const Config& config) {
