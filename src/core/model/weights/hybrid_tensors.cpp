@@ -72,7 +72,7 @@ MatrixSource part_of_qkvz(Role role, const MatrixSource& qkvz, const DeltaNetSha
 }
 
 MatrixSource in_gguf_form(Role role, const MatrixSource& source, const DeltaNetShape& shape) {
-    const MatrixSource moved = shape.tiles_key_heads ? with_tiled_heads(role, source, shape) : source;
+    MatrixSource moved = shape.tiles_key_heads ? with_tiled_heads(role, source, shape) : source;
     switch (role) {
         case Role::attention_norm:
         case Role::query_norm:
