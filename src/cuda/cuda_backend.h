@@ -21,6 +21,8 @@
 //   by the int8 kernel y is int8 as above. Weights take the first two steps, and Q2_K's only the first.
 //   F16 weights        As above, where there is cuBLAS.
 //
+// A float tail (see scratch.h) counts as a product of its own, unless it is borrowed.
+//
 // Attention rounds rotated keys, and values, to float16. In an 8-bit cache (core/backend/page_layout.h), it so rounds
 // each code times its scale as it reads them, but not the centre. On tensor cores (see tier.h) it also rounds to
 // float16 the rotated and mixed query, before any scaling, and each exp(score - maximum so far) that multiplies a

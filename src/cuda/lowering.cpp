@@ -119,7 +119,18 @@ void Lowering::launch(const EmbedOp& op, std::span<const RowOp> ops) {
     table.planes.empty() ? embed(table.tiles.front()) : embed(table.planes.front());
 }
 
-void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) { multiply(op, ops, data(op.out)); }
+void Lowering::launch(const LinearOp& op, std::span<const RowOp> ops) {
+    const DeviceLinear& weights = on_device(op.weights);
+    if (!weights.float_tail) return multiply(op, ops, data(op.out));
+    // Neither has the whole row, and so neither looks ahead.
+    const LinearOp tail{op.in, weights.float_tail.get(), op.out};
+    multiply(op, ops.first(1), data(op.out));
+    for (const Span& span : spans_of(ops.front().rows)) {
+        const Route route = route_of(op, span);
+        has_operand_[span.index] = span.rows > 0 && route != Route::floats && route == route_of(tail, span);
+    }
+    multiply(tail, ops.first(1), data(op.out) + weights.outputs - weights.float_tail->parts[0].rows);
+}
 
 void Lowering::multiply(const LinearOp& op, std::span<const RowOp> ops, float* out) {
     const DeviceLinear& weights = on_device(op.weights);

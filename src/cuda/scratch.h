@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "core/backend/backend.h"
 #include "core/base/numbers.h"
@@ -24,6 +25,13 @@ inline constexpr int cublas_outputs = 8192;
 
 // On the bf16 tier, longer prompts leave the batch kernel for cuBLAS or the int8 kernel.
 constexpr int most_batch_rows(const Hardware& hardware) { return hardware.expands_prompts ? 128 : 64; }
+
+// DeltaNet's a and b often stay floats beside quantized weights. On the bf16 tier they are then a product of their own,
+// since a mixed one would take the slowest kernel that suits all its parts.
+constexpr bool has_float_tail(Tier tier, std::span<const MatrixShape> parts, Epilogue epilogue) {
+    return tier == Tier::bf16 && epilogue == Epilogue::store && parts.size() == 3 &&
+           traits(parts[0].type).quantized() && traits(parts[1].type).quantized() && !traits(parts[2].type).quantized();
+}
 
 // What the search for candidates keeps of each run of tokens.
 inline constexpr int run_summary_bytes = 24;

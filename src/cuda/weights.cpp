@@ -51,11 +51,23 @@ WeightStore::WeightStore(const Hardware& hardware, std::uint64_t reserve_bytes, 
 
 std::unique_ptr<DeviceLinear> WeightStore::load(const LinearSource& source) {
     const std::vector<MatrixShape> parts = source.shapes();
+    if (has_float_tail(hardware_.tier, parts, source.epilogue)) return load_with_float_tail(source);
     for (const MatrixSource& part : source.parts) check_limits(hardware_, part, uses_tiles(hardware_.tier, parts));
     std::unique_ptr<DeviceLinear> linear = start(parts, source.epilogue, shared_column_order(source),
                                                  ordered_norm(source), source.norm_epsilon, source.bias);
     linear->matrices = lay_out(hardware_, parts, source.epilogue, allocate(*linear));
     upload(source, *linear);
+    return linear;
+}
+
+std::unique_ptr<DeviceLinear> WeightStore::load_with_float_tail(LinearSource source) {
+    shared_column_order(source);  // the two share an operand
+    LinearSource tail{{source.parts.back()}, source.epilogue, source.norm, source.norm_epsilon};
+    source.parts.pop_back();
+    if (!source.bias.empty()) tail.bias.assign(source.bias.end() - tail.parts[0].shape.rows, source.bias.end());
+    std::unique_ptr<DeviceLinear> linear = load(source);
+    linear->float_tail = load(tail);
+    linear->float_tail->outputs = linear->outputs += linear->float_tail->outputs;
     return linear;
 }
 

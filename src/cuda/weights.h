@@ -20,6 +20,8 @@ struct DeviceLinear final : Linear {
     float norm_epsilon = 0;
     DeviceMemory bias;
     DeviceMemory own_memory;  // if the store's reserve had no room
+    std::unique_ptr<DeviceLinear>
+        float_tail;  // a last part that `parts` leaves out; both have the whole row's `outputs`
 
     const HostLinear* borrowed = nullptr;
     Pin pin;
@@ -40,6 +42,7 @@ public:
     std::unique_ptr<DeviceLinear> borrow(const HostLinear& weights);
 
 private:
+    std::unique_ptr<DeviceLinear> load_with_float_tail(LinearSource source);
     // All but the matrices.
     std::unique_ptr<DeviceLinear> start(std::vector<MatrixShape> parts, Epilogue epilogue,
                                         const std::vector<int>& column_order, const std::vector<float>& norm,

@@ -10,12 +10,14 @@
 namespace qwenrt::test {
 
 // As cuda_backend.h describes it.
-inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cublas, const reference::ProductRows& rows,
+inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cublas, reference::ProductRows rows,
                                              TensorType type) {
     using enum reference::Rounding;
     using reference::WeightRounding;
     const auto count = [&](TensorType wanted) { return std::ranges::count(rows.parts, wanted, &MatrixShape::type); };
     const bool quantized = traits(type).quantized();
+    if (cuda::has_float_tail(gpu.tier, rows.parts, rows.epilogue))
+        rows.parts = quantized ? rows.parts.first(2) : rows.parts.last(1);
     const bool is_long = rows.kind == RowKind::prompt && rows.prompt_rows > cuda::most_batch_rows(gpu);
     const bool is_prompt = rows.is_routed ? is_long : rows.kind == RowKind::prompt;
     cublas = cublas && !rows.is_routed;

@@ -289,6 +289,9 @@ void check_mixed_linear(const DeviceUnderTest& device) {
         run(device, {{{first, 32, 256}, {third, 64, 256}}, Epilogue::add}, {{3, 9}, {0, 129}});
         run(device, {{{second, 96, 256}, {third, 96, 256}}, Epilogue::swiglu, true}, few_batches(device));
     }
+    // DeltaNet's inputs, where a and b were left as floats.
+    for (const TensorType last : {f32, bf16})
+        run(device, {{{q4_k, 32, 256}, {q6_k, 64, 256}, {last, 32, 256}}, Epilogue::store, true}, {{3, 9}, {1, 129}});
 }
 
 }  // namespace qwenrt::reference
