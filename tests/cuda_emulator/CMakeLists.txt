@@ -20,7 +20,13 @@ target_link_libraries(qwenrt_emulator PUBLIC fmt::fmt Threads::Threads ${CMAKE_D
 target_link_options(qwenrt_emulator PUBLIC LINKER:--wrap=dlopen,--wrap=dlsym)
 # AddressSanitizer does not know of the fibers' stacks.
 target_compile_options(qwenrt_emulator PRIVATE -O1 -fno-sanitize=all)
-set_source_files_properties(block.cpp cublas.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")
+set_source_files_properties(block.cpp cublas.cpp instructions.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
+# Without these, the tensor cores' sums are scalar and each fmaf() is a call.
+file(STRINGS /proc/cpuinfo has_avx2 REGEX " fma .* avx2" LIMIT_COUNT 1)
+if(has_avx2)
+  set(vector_flags -mavx2 -mfma -ffp-contract=off)
+endif()
+target_compile_options(qwenrt_emulator PRIVATE ${vector_flags})
 qwenrt_warnings(qwenrt_emulator)
 
 # qwenrt_emulate(FILES ...): compiles .cu files as C++, within the calling directory.
@@ -36,7 +42,7 @@ get_property(sources GLOBAL PROPERTY QWENRT_CUDA_SOURCES)
 add_library(qwenrt_cuda_emulated OBJECT ${sources}
   ${PROJECT_SOURCE_DIR}/src/cuda/footprint.cpp ${PROJECT_SOURCE_DIR}/src/cuda/tiled_matrix.cpp)
 target_link_libraries(qwenrt_cuda_emulated PUBLIC qwenrt_emulator)
-target_compile_options(qwenrt_cuda_emulated PRIVATE -O2)
+target_compile_options(qwenrt_cuda_emulated PRIVATE -O2 ${vector_flags})
 target_compile_definitions(qwenrt_cuda_emulated PRIVATE _GLIBCXX_ASSERTIONS)
 if(NOT sanitized)
   # The host code gets UBSan's checks in every build. As traps, they need no library.

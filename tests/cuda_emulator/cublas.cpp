@@ -1,6 +1,7 @@
 // A stand-in for cuBLAS. The linker sends dlopen() and dlsym() here first.
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <string_view>
 #include <utility>
 
@@ -52,14 +53,18 @@ struct Operand {
         state.require_device_memory(ordinal, data, 2 * (offset(lines - 1, terms - 1) + 1), "cublasGemmEx");
     }
 
-    // [lines, blocks of terms]
+    // [groups of lines, blocks of terms]
     [[nodiscard]] std::vector<Factors> read(int lines, int terms) const {
-        const std::size_t blocks = ceil_div(terms, tensor_block);
-        std::vector<Factors> values(lines * blocks);
-        for (int line = 0; line < lines; ++line) {
-            for (int term = 0; term < terms; ++term) {
-                const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[offset(line, term)];
-                values[line * blocks + term / tensor_block].set(term % tensor_block, bits, type == CUDA_R_16BF);
+        std::vector<Factors> values;
+        for (int first_line = 0; first_line < lines; first_line += tensor_lines) {
+            for (int first = 0; first < terms; first += tensor_block) {
+                FactorBits bits = {};
+                for (int line = 0; line < std::min(tensor_lines, lines - first_line); ++line) {
+                    for (int term = 0; term < std::min(tensor_block, terms - first); ++term)
+                        bits[term][line] =
+                            static_cast<const std::uint16_t*>(data)[offset(first_line + line, first + term)];
+                }
+                values.emplace_back(bits, type == CUDA_R_16BF);
             }
         }
         return values;
@@ -90,10 +95,13 @@ cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t a_operation, cublas
             const std::vector<Factors> columns = b.read(n, k);
             const int blocks = ceil_div(k, tensor_block);
             for (std::size_t j = 0; std::cmp_less(j, n); ++j) {
+                float sums[tensor_lines] = {};
                 for (std::size_t i = 0; std::cmp_less(i, m); ++i) {
-                    float sum = 0;
-                    for (int block = 0; block < blocks; ++block)
-                        sum = add_block(sum, rows[i * blocks + block], columns[j * blocks + block]);
+                    for (int block = 0; i % tensor_lines == 0 && block < blocks; ++block) {
+                        add_block(sums, columns[j / tensor_lines * blocks + block], j % tensor_lines,
+                                  rows[i / tensor_lines * blocks + block]);
+                    }
+                    const float sum = std::exchange(sums[i % tensor_lines], 0);
                     if (c_type == CUDA_R_32F) {
                         float& out = static_cast<float*>(c)[j * c_leading + i];
                         out = scale * sum + (kept == 0 ? 0 : kept * out);

@@ -268,13 +268,11 @@ TEST_CASE("Pinned memory is read late, and a stream that is waited for runs on a
 
 TEST_CASE("A tensor core drops what lies 25 places below its greatest term, and a subnormal counts as large") {
     const auto sum = [](std::uint16_t first_weight, float first_input) {
-        Factors weights;
-        Factors inputs;
-        weights.set(0, first_weight, false);
-        inputs.set(0, qwenrt::float_to_f16(first_input), false);
-        weights.set(1, qwenrt::float_to_f16(0x1p-14F), false);
-        inputs.set(1, qwenrt::float_to_f16(0x1p-12F), false);
-        return add_block(0, weights, inputs);
+        const FactorBits weights = {{first_weight}, {qwenrt::float_to_f16(0x1p-14F)}};
+        const FactorBits inputs = {{qwenrt::float_to_f16(first_input)}, {qwenrt::float_to_f16(0x1p-12F)}};
+        float sums[tensor_lines] = {};
+        add_block(sums, Factors(weights, false), 0, Factors(inputs, false));
+        return sums[0];
     };
     CHECK(sum(qwenrt::float_to_f16(0x1p-10F), 1) == 0x1p-10F + 0x1p-26F);
     CHECK(sum(qwenrt::float_to_f16(0x1p-24F), 0x1p14F) == 0x1p-10F);

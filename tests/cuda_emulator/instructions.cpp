@@ -75,44 +75,51 @@ void transpose_pairs(void* const* operands, unsigned /*mask*/) {
     }
 }
 
+// As Factors, for int8, where nothing is dropped.
 struct Bytes {
-    std::int16_t values[32] = {};
+    Bytes(const std::int8_t (&bits)[32][tensor_lines], bool /*is_bf16*/) : values(bits) {}
+
+    const std::int8_t (&values)[32][tensor_lines];
 };
 
-void unpack(std::uint32_t bits, bool /*is_bf16*/, Bytes& line, int first) {
-    for (int i = 0; i < 4; ++i) line.values[first + i] = static_cast<std::int8_t>(bits >> 8 * i);
-}
-
-void unpack(std::uint32_t bits, bool is_bf16, Factors& line, int first) {
-    for (int i = 0; i < 2; ++i) line.set(first + i, static_cast<std::uint16_t>(bits >> 16 * i), is_bf16);
-}
-
-int add_block(int sum, const Bytes& a, const Bytes& b) {
-    for (int i = 0; i < 32; ++i) sum += a.values[i] * b.values[i];
-    return sum;
+void add_block(int (&sums)[tensor_lines], const Bytes& a, int a_line, const Bytes& b) {
+    for (int term = 0; term < 32; ++term) {
+#pragma omp simd
+        for (int line = 0; line < tensor_lines; ++line) sums[line] += a.values[term][a_line] * b.values[term][line];
+    }
 }
 
 // A register holds consecutive k of row `group` of A, or of column `group` of B, and a group's four threads hold
 // consecutive runs. A's registers go down the rows first, then along k.
 template <int m, int k, class Sum>
 void multiply_fragments(void* const* operands, unsigned /*mask*/) {
-    using Line = std::conditional_t<std::is_same_v<Sum, int>, Bytes, Factors>;
-    constexpr int run = std::is_same_v<Sum, int> ? 4 : 2;
-    Line a[m];
-    Line b[8];
+    using Lines = std::conditional_t<std::is_same_v<Sum, int>, Bytes, Factors>;
+    using Element = std::conditional_t<std::is_same_v<Sum, int>, std::int8_t, std::uint16_t>;
+    constexpr int run = 4 / sizeof(Element);
+    Element a[m / 8][8 * run][tensor_lines] = {};
+    Element b[8 * run][tensor_lines] = {};
+    Sum sums[m][tensor_lines];
+    const auto sum_of = [&](int lane, int i) -> Sum& { return sums[lane / 4 + 8 * (i / 2)][lane % 4 * 2 + i % 2]; };
     for (int lane = 0; lane < warp_size; ++lane) {
         const auto& fragments = of<Fragments<Sum>>(operands, lane);
-        const int group = lane / 4;
-        for (int step = 0; step < k / (4 * run); ++step) {
-            const int first = (4 * step + lane % 4) * run;
+        for (int i = 0; i < k / 4; ++i) {
+            const int step = i / run;
+            const int term = (4 * step + lane % 4) * run + i % run;
+            const auto element = [&](std::uint32_t bits) { return static_cast<Element>(bits >> i % run * 32 / run); };
             for (int half = 0; half < m / 8; ++half)
-                unpack(fragments.a[step * m / 8 + half], fragments.is_bf16, a[group + 8 * half], first);
-            unpack(fragments.b[step], fragments.is_bf16, b[group], first);
+                a[half][term][lane / 4] = element(fragments.a[step * m / 8 + half]);
+            b[term][lane / 4] = element(fragments.b[step]);
         }
+        for (int i = 0; i < m / 4; ++i) sum_of(lane, i) = fragments.c[i];
+    }
+    const bool is_bf16 = of<Fragments<Sum>>(operands, 0).is_bf16;
+    const Lines columns(b, is_bf16);
+    for (int half = 0; half < m / 8; ++half) {
+        const Lines rows(a[half], is_bf16);
+        for (int row = 0; row < 8; ++row) add_block(sums[8 * half + row], rows, row, columns);
     }
     for (int lane = 0; lane < warp_size; ++lane) {
-        Sum* c = of<Fragments<Sum>>(operands, lane).c;
-        for (int i = 0; i < m / 4; ++i) c[i] = add_block(c[i], a[lane / 4 + 8 * (i / 2)], b[lane % 4 * 2 + i % 2]);
+        for (int i = 0; i < m / 4; ++i) of<Fragments<Sum>>(operands, lane).c[i] = sum_of(lane, i);
     }
 }
 

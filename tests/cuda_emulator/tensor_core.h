@@ -3,7 +3,6 @@
 // dropped, as on an H100, and so are those of the block's sum that float32 has no room for.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -13,38 +12,58 @@
 namespace qwenrt::emulator {
 
 inline constexpr int tensor_block = 16;
+inline constexpr int tensor_lines = 8;  // rows or columns that are worked on together, which the compiler vectorizes
 
-// Up to tensor_block factors. Unused ones are zero.
+// A block of each line, as 16-bit floats. Unused ones are zero.
+using FactorBits = std::uint16_t[tensor_block][tensor_lines];
+
+inline float power_of(float value) { return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0x7f800000); }
+
 struct Factors {
-    void set(int index, std::uint16_t bits, bool is_bf16) {
-        values[index] = is_bf16 ? bf16_to_float(bits) : f16_to_float(bits);
-        powers[index] = values[index] == 0 ? 0 : std::max(power_of(values[index]), is_bf16 ? 0x1p-126F : 0x1p-14F);
+    Factors(const FactorBits& bits, bool is_bf16) {
+        is_bf16 ? set<bf16_to_float>(bits, 0x1p-126F) : set<f16_to_float>(bits, 0x1p-14F);
     }
 
-    static float power_of(float value) {
-        return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) & 0x7f800000);
+    template <float (*to_float)(std::uint16_t)>
+    void set(const FactorBits& bits, float least_normal) {
+        for (int term = 0; term < tensor_block; ++term) {
+#pragma omp simd
+            for (int line = 0; line < tensor_lines; ++line) {
+                const float value = values[term][line] = to_float(bits[term][line]);
+                const float power = power_of(value) > least_normal ? power_of(value) : least_normal;
+                powers[term][line] = value == 0 ? 0 : power;
+            }
+        }
     }
 
-    float values[tensor_block] = {};
-    float powers[tensor_block] = {};
+    float values[tensor_block][tensor_lines];
+    float powers[tensor_block][tensor_lines];
 };
 
-inline float add_block(float sum, const Factors& a, const Factors& b) {
-    float plain = 0;
-    float greatest = Factors::power_of(sum);
-#pragma omp simd reduction(+ : plain) reduction(max : greatest)
-    for (int i = 0; i < tensor_block; ++i) {
-        plain += a.values[i] * b.values[i];
-        const float power = a.powers[i] * b.powers[i];
-        greatest = power > greatest ? power : greatest;
+// Adds to each sum the products of one line of `a` with its own line of `b`.
+inline void add_block(float (&sums)[tensor_lines], const Factors& a, int a_line, const Factors& b) {
+#pragma omp simd
+    for (int line = 0; line < tensor_lines; ++line) {
+        float plain = sums[line];
+        float greatest = power_of(plain);
+#pragma GCC unroll 16
+        for (int term = 0; term < tensor_block; ++term) {
+            plain += a.values[term][a_line] * b.values[term][line];
+            const float power = a.powers[term][a_line] * b.powers[term][line];
+            greatest = power > greatest ? power : greatest;
+        }
+        // Otherwise, what follows may convert anything, and is not used.
+        const bool aligns = std::isfinite(plain) && greatest >= 0x1p-100F;
+        const float units = 0x1p25F / greatest;
+        unsigned whole = 0;
+#pragma GCC unroll 16
+        for (int term = 0; term < tensor_block; ++term)
+            whole += static_cast<int>(a.values[term][a_line] * b.values[term][line] * units);
+        const double exact =
+            (static_cast<double>(static_cast<int>(whole)) + static_cast<int>(sums[line] * units)) / units;
+        const auto cut = static_cast<float>(std::bit_cast<double>(std::bit_cast<std::uint64_t>(exact) >> 29 << 29));
+        sums[line] = aligns ? cut : plain;
     }
-    if (!std::isfinite(plain + sum) || greatest < 0x1p-100F) return plain + sum;
-    const float units = 0x1p25F / greatest;
-    int whole = 0;
-#pragma omp simd reduction(+ : whole)
-    for (int i = 0; i < tensor_block; ++i) whole += static_cast<int>(a.values[i] * b.values[i] * units);
-    const double exact = (static_cast<double>(whole) + static_cast<int>(sum * units)) / units;
-    return static_cast<float>(std::bit_cast<double>(std::bit_cast<std::uint64_t>(exact) >> 29 << 29));
 }
 
 }  // namespace qwenrt::emulator
