@@ -1,5 +1,4 @@
-// Writes a GGUF file with a Qwen2.5 model's shapes, random weights and a made-up vocabulary. It is good for timing
-// only.
+// Writes a GGUF file with a Qwen model's shapes, random weights and a made-up vocabulary. It is good for timing only.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <map>
 #include <string>
 
+#include "core/model/config/hybrid.h"
 #include "core/model/weights/recipe.h"
 #include "core/quantize/gguf_header.h"
 #include "core/quantize/gguf_tensors.h"
@@ -21,11 +21,17 @@ struct Shape {
     std::string_view name;
     int width, layers, heads, kv_heads, feed_forward, vocabulary;
     bool tied;
+    std::string_view architecture = "qwen2";
+    int head_size = width / heads;
+    DeltaNetShape delta_net = {};  // its layers are among the others
 };
+
+constexpr int attention_interval = 4;  // of a hybrid
 
 constexpr std::array shapes{Shape{"0.5b", 896, 24, 14, 2, 4864, 151936, true},
                             Shape{"1.5b", 1536, 28, 12, 2, 8960, 151936, true},
-                            Shape{"7b", 3584, 28, 28, 4, 18944, 152064, false}};
+                            Shape{"7b", 3584, 28, 28, 4, 18944, 152064, false},
+                            Shape{"3.5-2b", 2048, 24, 8, 2, 6144, 248320, true, "qwen35", 256, {18, 16, 16, 128}}};
 
 MatrixSource float_vector(const std::vector<float>& values) {
     return {"", {TensorType::f32, static_cast<int>(values.size()), 1}, [values](int first, int count, std::byte* out) {
@@ -36,16 +42,23 @@ MatrixSource float_vector(const std::vector<float>& values) {
 // Only the vectors can be read.
 std::vector<MatrixSource> list_tensors(const Shape& model, Quantize type) {
     reference::Random random(1);
-    const Config config{.architecture = std::ranges::find(architectures, "qwen2", &Architecture::name),
-                        .shape = {model.width, model.feed_forward, model.heads, model.kv_heads,
-                                  model.width / model.heads, model.vocabulary, model.layers},
-                        .qkv_bias = true,
-                        .tied_head = model.tied};
+    Config config{.architecture = std::ranges::find(architectures, model.architecture, &Architecture::name),
+                  .shape = {model.width, model.feed_forward, model.heads, model.kv_heads, model.head_size,
+                            model.vocabulary, model.layers - model.delta_net.layers},
+                  .qkv_bias = model.architecture == "qwen2",
+                  .tied_head = model.tied};
+    const bool is_hybrid = config.architecture->is_hybrid();
+    config.shape.qk_norm = config.architecture->qk_norm;
+    config.shape.gates_attention = is_hybrid;
+    config.shape.delta_net = model.delta_net;
+    config.is_recurrent = recurrent_layers(model.layers, is_hybrid ? attention_interval : 1);
     Weights weights{list_blocks(config, [&](Role role, int /*layer*/, bool has_bias) {
         const std::vector<std::uint64_t> shape = weight_shape(role, config.shape);
         const auto rows = static_cast<int>(shape.front());
-        if (shape.size() == 1) return Weight{role, float_vector(reference::random_floats(random, rows, 0.1F, 1))};
-        Weight matrix{role, {"", {TensorType::bf16, rows, static_cast<int>(shape.back())}, nullptr}};
+        const float mean = role == Role::decay_rate ? -1 : 1;
+        if (shape.size() == 1) return Weight{role, float_vector(reference::random_floats(random, rows, 0.1F, mean))};
+        const TensorType stored = role == Role::convolution ? TensorType::f32 : TensorType::bf16;
+        Weight matrix{role, {"", {stored, rows, static_cast<int>(shape.back())}, nullptr}};
         if (has_bias) matrix.bias = float_vector(reference::random_floats(random, rows, 0.1F));
         return matrix;
     })};
@@ -70,16 +83,29 @@ std::vector<std::string> list_tokens(int count) {
 
 GgufHeader describe(const Shape& model) {
     GgufHeader header;
-    header.add<std::string>("general.architecture", "qwen2");
-    header.add<std::string>("general.name", fmt::format("Qwen2.5 {} shapes, random weights", model.name));
-    header.add<std::uint32_t>("qwen2.context_length", 32768);
-    header.add<std::uint32_t>("qwen2.embedding_length", model.width);
-    header.add<std::uint32_t>("qwen2.block_count", model.layers);
-    header.add<std::uint32_t>("qwen2.feed_forward_length", model.feed_forward);
-    header.add<std::uint32_t>("qwen2.attention.head_count", model.heads);
-    header.add<std::uint32_t>("qwen2.attention.head_count_kv", model.kv_heads);
-    header.add<float>("qwen2.attention.layer_norm_rms_epsilon", 1e-6F);
-    header.add<float>("qwen2.rope.freq_base", 1e6F);
+    const auto key = [&](std::string_view name) { return fmt::format("{}.{}", model.architecture, name); };
+    header.add<std::string>("general.architecture", std::string(model.architecture));
+    header.add<std::string>("general.name", fmt::format("Qwen {} shapes, random weights", model.name));
+    header.add<std::uint32_t>(key("context_length"), 32768);
+    header.add<std::uint32_t>(key("embedding_length"), model.width);
+    header.add<std::uint32_t>(key("block_count"), model.layers);
+    header.add<std::uint32_t>(key("feed_forward_length"), model.feed_forward);
+    header.add<std::uint32_t>(key("attention.head_count"), model.heads);
+    header.add<std::uint32_t>(key("attention.head_count_kv"), model.kv_heads);
+    header.add<std::uint32_t>(key("attention.key_length"), model.head_size);
+    header.add<std::uint32_t>(key("attention.value_length"), model.head_size);
+    header.add<float>(key("attention.layer_norm_rms_epsilon"), 1e-6F);
+    header.add<float>(key("rope.freq_base"), 1e6F);
+    if (const DeltaNetShape& net = model.delta_net; net.layers > 0) {
+        header.add<std::uint32_t>(key("full_attention_interval"), attention_interval);
+        header.add<std::uint32_t>(key("ssm.conv_kernel"), convolution_taps);
+        header.add<std::uint32_t>(key("ssm.state_size"), net.head_size);
+        header.add<std::uint32_t>(key("ssm.group_count"), net.key_heads);
+        header.add<std::uint32_t>(key("ssm.time_step_rank"), net.value_heads);
+        header.add<std::uint32_t>(key("ssm.inner_size"), net.value_width());
+        header.add<std::uint32_t>(key("rope.dimension_count"), model.head_size / 4);
+        header.add<std::vector<std::int32_t>>(key("rope.dimension_sections"), {11, 11, 10, 0});
+    }
 
     constexpr std::int32_t normal = 1;
     constexpr std::int32_t control = 3;
@@ -135,7 +161,7 @@ int main(int argc, char** argv) {
     const std::string_view type = argc == 4 ? argv[2] : "";
     const auto* shape = std::ranges::find(shapes, argc == 4 ? argv[1] : "", &qwenrt::Shape::name);
     if (shape == shapes.end() || (type != "q4_k_m" && type != "bf16")) {
-        fmt::print(stderr, "Usage: shape_model 0.5b|1.5b|7b q4_k_m|bf16 OUT.gguf\n");
+        fmt::print(stderr, "Usage: shape_model 0.5b|1.5b|7b|3.5-2b q4_k_m|bf16 OUT.gguf\n");
         return 2;
     }
     try {

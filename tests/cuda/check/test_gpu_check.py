@@ -85,6 +85,7 @@ class GpuCheck(unittest.TestCase):
             "| 7b Q4_K_M | decode | 540 | 6000.0 | met | 3000.0 | 2.00x | 2400 GB/s, 80% of the copy |",
             "| 7b Q4_K_M | prompt of 8192 | 24000 | 6000.0 | missed | 3000.0 | 2.00x | 200.0 TOP/s, 25% of cuBLAS |",
             "| 7b Q4_K_M | decode, 16 streams | 5800 | 6000.0 | met |",
+            "| 3.5-2b Q4_K_M | prompt of 2048 |  | 6000.0 |  | 3000.0 |",
             "| 7b Q4_K_M, 14 layers on 4 CPU threads | decode |  | 6000.0 |  | 3000.0 |",
         ):
             self.assertIn(row, report)

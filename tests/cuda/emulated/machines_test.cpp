@@ -64,6 +64,7 @@ TEST_CASE("the order of threads and blocks changes no bit") {
         if (order == Order::shuffled) continue;  // the other tests' order
         CHECK_NOTHROW(reference::check_copy_page(device));
         CHECK_NOTHROW(reference::check_mixed_linear(device));
+        if (gpu.architecture == 90) CHECK_NOTHROW(reference::check_delta_net(device));
     }
 }
 
