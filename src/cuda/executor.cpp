@@ -12,24 +12,6 @@
 namespace qwenrt::cuda {
 namespace {
 
-// What an op's launches depend on, besides its rows.
-std::array<std::uint64_t, 2> identity_of(const Op& op) {
-    const auto id = [](const Linear* weights) { return on_device(weights).id; };
-    if (const auto* linear = std::get_if<LinearOp>(&op)) {
-        return {id(linear->weights),
-                static_cast<std::uint64_t>(linear->in) << 8 | static_cast<std::uint64_t>(linear->out)};
-    }
-    if (const auto* attention = std::get_if<AttentionOp>(&op)) {
-        return {static_cast<const DeviceAttention*>(attention->weights)->id,
-                static_cast<std::uint64_t>(attention->layer)};
-    }
-    if (const auto* net = std::get_if<DeltaNetOp>(&op))
-        return {static_cast<const DeviceDeltaNet*>(net->weights)->id, static_cast<std::uint64_t>(net->layer)};
-    if (const auto* experts = std::get_if<ExpertsOp>(&op)) return {id(experts->routed.router), experts->normalizes};
-    const auto* embed = std::get_if<EmbedOp>(&op);
-    return {embed != nullptr ? id(embed->table) : 0, 0};
-}
-
 bool borrows(const Op& op) {
     const std::optional<LinearOp> first = first_product(op);
     return first && on_device(first->weights).borrowed != nullptr;

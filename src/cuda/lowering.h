@@ -23,6 +23,8 @@ struct RowOp {
 
 // Of an op that starts with one.
 std::optional<LinearOp> first_product(const Op& op);
+// What an op's launches depend on, besides its rows.
+std::array<std::uint64_t, 2> identity_of(const Op& op);
 
 // Owns the buffers, the KV cache, the recurrent states and all scratch.
 class Lowering {

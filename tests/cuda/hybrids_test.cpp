@@ -1,6 +1,7 @@
 // Whole models with DeltaNet layers. tiny-qwen35 has four layers, of which the first and the third are recurrent.
 #include "core/backend/buffer_sizes.h"
 #include "core/engine/helpers.h"
+#include "core/model/loading/self_check.h"
 #include "cuda/accuracy.h"
 #include "cuda/cuda_device.h"
 #include "reference/harness.h"
@@ -62,6 +63,21 @@ TEST_CASE("a hybrid's mixers write the operand that the next product would have 
     }
 }
 
+TEST_CASE("the start-up check passes with a real hybrid's heads") {
+    const TestGpu gpu = GENERATE(from_range(tier_gpus()));
+    const Testbed testbed(gpu);
+    const DeviceShape model{.heads = 4,
+                            .kv_heads = 2,
+                            .head_size = 256,
+                            .qk_norm = QkNorm::before_rope,
+                            .gates_attention = true,
+                            .delta_net = {48, 16, 48, 128}};
+    const auto cpu = [](const DeviceShape& shape, const Rope& rope) {
+        return make_cpu_backend(shape, rope, Isa::portable, 1);
+    };
+    CHECK_NOTHROW(self_check(cuda_device(gpu, reference::Budget::small).make_backend, cpu, model, {}));
+}
+
 TEST_CASE("a hybrid's logits match transformers on every tier", "[memcheck]") {
     const TestGpu gpu = GENERATE(from_range(tier_gpus()));
     CAPTURE(gpu.name);
@@ -69,6 +85,14 @@ TEST_CASE("a hybrid's logits match transformers on every tier", "[memcheck]") {
     // The folder and the GGUF file pair value heads with key heads differently.
     const char* path = gpu.tier == GpuTier::automatic ? qwen35 : "data/tiny-qwen35";
     check_logits(load_hybrid(path, ModelOptions::all_layers, 32, gpu.tier), path, 32, 20);
+}
+
+TEST_CASE("a hybrid with experts runs whole on the GPU") {
+    const Testbed testbed(best_gpu());
+    const char* path = GENERATE("data/tiny-qwen35moe.gguf", "data/tiny-qwen3next");
+    const Network network = load_assigned(path, {.threads = 1, .device = Device::cuda, .gpu_tier = GpuTier::ampere},
+                                          [](int /*block*/, const Budgets& found) { return &found.gpus.at(0); });
+    check_logits(network, path, 0.005, 13, 10);
 }
 
 // The last rows are decoded by the CPU, from the states that the GPU has sent back.
