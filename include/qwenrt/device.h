@@ -46,6 +46,7 @@ struct DevicePlan {
     std::uint64_t weight_bytes = 0;
     std::uint64_t cache_bytes = 0;  ///< With a full cache. The CPU commits these as they fill.
     std::uint64_t scratch_bytes = 0;
+    int expert_layers = 0;  ///< Those whose experts it has. `layers` counts those whose attention or DeltaNet it has.
 
     [[nodiscard]] std::uint64_t bytes() const { return weight_bytes + cache_bytes + scratch_bytes; }
 };
@@ -55,7 +56,7 @@ struct Plan {
     std::vector<DevicePlan> devices;
     std::string summary;  ///< One line that says what runs where, and why.
     int batch = 0;        ///< Most tokens in one step.
-    /// Whether a GPU runs all but the shortest prompts through the CPU's layers too, with their weights streamed to it.
+    /// Whether a GPU runs longer prompts through the CPU's layers and experts too, whose weights are streamed to it.
     bool streams_prompts = false;
     int cache_tokens = 0;  ///< Of the KV cache, which all requests share.
     int parallel = 0;      ///< Most requests that run at once.

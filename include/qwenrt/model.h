@@ -51,7 +51,7 @@ struct ModelOptions {
     int cache_tokens = 0;
     /// Most requests that an engine runs at once; the rest wait in order.
     int parallel = 16;
-    /// Most tokens in one step. Automatic is 512, or up to 2,048 where prompts run on GPUs with memory to spare.
+    /// Most tokens in one step. Automatic is 512, or with memory to spare up to 2,048, for GPUs and for experts.
     int batch = automatic;
     /// For loading, and the default for engines. 0 is default_threads().
     int threads = 0;
@@ -86,6 +86,10 @@ struct ModelOptions {
     int draft_gpu_layers = automatic;
     /// Whether to load what only drafts need: that model, or else this one's own MTP block, if it has one.
     bool speculate = true;
+
+    /// The first so many layers keep their experts on the CPU, even if they are on a GPU themselves. Automatic is as
+    /// few as memory allows.
+    int cpu_expert_layers = automatic;
 };
 
 /// An empty field means the model's own recommendation.

@@ -1,6 +1,6 @@
 # Written once and linked twice: over the emulator, and over the real runtime. They include no CUDA header.
 add_library(qwenrt_cuda_tests OBJECT EXCLUDE_FROM_ALL
-  borrowing_test.cpp hybrids_test.cpp instructions_test.cpp models_test.cpp operators_test.cpp)
+  borrowing_test.cpp experts_test.cpp hybrids_test.cpp instructions_test.cpp models_test.cpp operators_test.cpp)
 target_link_libraries(qwenrt_cuda_tests PUBLIC qwenrt_test_main qwenrt_operator_suite)
 
 if(TARGET qwenrt_emulator)

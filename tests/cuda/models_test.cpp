@@ -53,18 +53,6 @@ TEST_CASE("logits match transformers with QK-norm, over either cache type", "[me
     }
 }
 
-TEST_CASE("logits match transformers with experts on the CPU between the GPU's blocks") {
-    const Testbed testbed(best_gpu());
-    const auto [path, layers, cpu_work] = GENERATE(table<const char*, int, const char*>(
-        {{"data/tiny-qwen3moe", 2, "all experts on cpu"},
-         {"data/tiny-qwen2moe.gguf", 1, "all experts and the attention of 1 of 2 layers on cpu"}}));
-    const Model model = Model::load(path, {.context = 128, .threads = 2, .device = Device::cuda, .gpu_layers = layers});
-    CHECK_THAT(model.plan().summary, ContainsSubstring(cpu_work) && ContainsSubstring("experts do not run on a GPU"));
-    CHECK(!model.plan().streams_prompts);
-    // At position 10, two experts of the last layer nearly tie.
-    check_logits(model.impl().network, path, 0.03, 23, 20, /*outputs_from=*/11);
-}
-
 TEST_CASE("80 streams each say what they would alone") {
     const Testbed testbed(best_gpu());
     const Model model =

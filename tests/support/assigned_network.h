@@ -19,7 +19,7 @@ inline Network load_assigned(const std::filesystem::path& path, ModelOptions opt
     Assignment assignment{.cache_tokens = 2 * page_tokens, .batch = page_tokens, .states = 2};
     for (int block = 0; block < std::ssize(weights.blocks); ++block)
         assignment.devices.push_back(choose(block, budgets));
-    const Placement placement = lay_out(sizes_of(config, weights.blocks, options), budgets.cpu, {}, assignment);
+    const Placement placement = lay_out(sizes_of(config, weights.blocks, options), {}, assignment);
     BlockLoader loader(checkpoint.name(), config, weights, options, placement);
     for (int device = 0; device < std::ssize(placement.devices); ++device) loader.load_device(device);
     return loader.finish();

@@ -76,7 +76,7 @@ void add_model_flags(Arguments& arguments, Settings& settings) {
     add_verbose_flag(arguments, settings.model.verbose);
     arguments.option("-t,--threads", "LIST", "CPU threads (default: the physical cores at hand)",
                      numbers_into(settings.threads, 1, most_threads));
-    arguments.option("-b,--batch-size", "LIST", "Most tokens in one step (default: 512; GPU: up to 2048)",
+    arguments.option("-b,--batch-size", "LIST", "Most tokens in one step (default: 512; GPU or experts: up to 2048)",
                      numbers_into(settings.batches, 1, most_batch));
     arguments.option("-ngl,--n-gpu-layers,--gpu-layers", "LIST", "Layers on the GPU: N, all or auto (the default)",
                      [&](const std::string& value) { append(settings.gpu_layers, parse_gpu_layer_list(value)); });

@@ -82,6 +82,7 @@ std::string type_name(CacheType type) { return type == CacheType::q8_0 ? "q8_0" 
 struct Hardware {
     std::string description;
     int layers = 0;
+    int expert_layers = 0;
 };
 
 Hardware hardware(const Plan& plan, std::string_view kind) {
@@ -90,6 +91,7 @@ Hardware hardware(const Plan& plan, std::string_view kind) {
         if (!device.name.starts_with(kind)) continue;
         found.description += found.description.empty() ? device.description : ", " + device.description;
         found.layers += device.layers;
+        found.expert_layers += device.expert_layers;
     }
     return found;
 }
@@ -121,6 +123,7 @@ Json summary_fields(const Measurement& row, const Figures& figures) {
         {"type_k", type_name(row.options.key_cache)},
         {"type_v", type_name(row.options.value_cache)},
         {"n_gpu_layers", gpus.layers},
+        {"n_cpu_moe", gpus.layers > 0 ? hardware(row.model.plan(), "cpu").expert_layers : 0},
         {"flash_attn", true},
         {"n_prompt", row.test.prompt},
         {"n_gen", row.test.generated},

@@ -97,17 +97,11 @@ Arguments::~Arguments() = default;
 void Arguments::group(const std::string& title) { impl_->group = title; }
 
 void Arguments::flag(std::string_view names, const std::string& help, bool& given) {
-    impl_->app
-        .add_flag_callback(
-            impl_->declare(names, false), [&given] { given = true; }, help)
-        ->group(impl_->group);
+    flag(names, help, [&given] { given = true; });
 }
 
-void Arguments::flag(std::string_view names, const std::string& help) {
-    impl_->app
-        .add_flag_callback(
-            impl_->declare(names, false), [] {}, help)
-        ->group(impl_->group);
+void Arguments::flag(std::string_view names, const std::string& help, const std::function<void()>& on_given) {
+    impl_->app.add_flag_callback(impl_->declare(names, false), on_given, help)->group(impl_->group);
 }
 
 void Arguments::option(std::string_view names, const std::string& value_name, const std::string& help,

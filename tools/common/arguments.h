@@ -25,8 +25,9 @@ public:
     // The heading in --help of the flags that follow.
     void group(const std::string& title);
     void flag(std::string_view names, const std::string& help, bool& given);
-    // One that asks for what happens anyway.
-    void flag(std::string_view names, const std::string& help);
+    // Without `on_given`, one that asks for what happens anyway.
+    void flag(
+        std::string_view names, const std::string& help, const std::function<void()>& on_given = [] {});
     // `on_value` runs each time the option occurs. The next word is its value, whatever that looks like.
     void option(std::string_view names, const std::string& value_name, const std::string& help,
                 const ValueCallback& on_value);

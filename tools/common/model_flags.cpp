@@ -62,7 +62,7 @@ void add_threads_flag(Arguments& arguments, int& threads) {
 
 void add_speed_flags(Arguments& arguments, ModelOptions& options) {
     add_threads_flag(arguments, options.threads);
-    arguments.option("-b,--batch-size", "N", "Most tokens in one step (default: 512; GPU: up to 2048)",
+    arguments.option("-b,--batch-size", "N", "Most tokens in one step (default: 512; GPU or experts: up to 2048)",
                      [&](const std::string& value) { options.batch = parse_int(value, 1, most_batch); });
     arguments.option("-ngl,--gpu-layers,--n-gpu-layers", "N|all|auto", "Layers on the GPU (default: as many as fit)",
                      [&](const std::string& value) { options.gpu_layers = parse_gpu_layers(value); });
@@ -104,7 +104,10 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
                      [&](const std::string& value) { options.tensor_split = parse_tensor_split(value); });
     arguments.option("-mg,--main-gpu", "N", "The GPU to fill first (default: the emptiest)",
                      [&](const std::string& value) { options.main_gpu = parse_int(value, 0); });
-    arguments.flag("-cmoe,--cpu-moe", "Keep experts on the CPU (always so, for now)");
+    arguments.flag("-cmoe,--cpu-moe", "Keep all experts on the CPU",
+                   [&] { options.cpu_expert_layers = ModelOptions::all_layers; });
+    arguments.option("-ncmoe,--n-cpu-moe", "N", "Keep the first N layers' experts there (default: as few as must)",
+                     [&](const std::string& value) { options.cpu_expert_layers = parse_int(value, 0); });
     arguments.option("-ctk,--cache-type-k", "f16|q8_0", "The type of cached keys (default: f16)",
                      [&](const std::string& value) { options.key_cache = parse_cache_type(value); });
     arguments.option("-ctv,--cache-type-v", "f16|q8_0", "The type of cached values (default: f16)",

@@ -119,6 +119,7 @@ void print_plan_json(const Plan& plan) {
             {"name", device.name},
             {"description", device.description},
             {"layers", device.layers},
+            {"expert_layers", device.expert_layers},
             {"bytes", device.bytes()},
             {"weight_bytes", device.weight_bytes},
             {"cache_bytes", device.cache_bytes},

@@ -56,9 +56,8 @@ struct DeltaNetOp {
 // Adds to each row of the residual the feed-forward networks that a router picks for it:
 //   p = softmax(router * norm(row)), of which the ExpertShape::used largest are kept; in a tie, that of the lower index
 //   row += the sum of p[e] * down[e] * swiglu(gate_up[e] * norm(row)), from the largest p down
-// Only the CPU runs it.
 struct ExpertsOp {
-    // `gate_up` has the norm, as `router` has. `down` stores.
+    // `router` is F32. All routers and `gate_up`s have the same norm. `down` stores.
     struct Networks {
         const Linear* router = nullptr;
         const Linear* gate_up = nullptr;

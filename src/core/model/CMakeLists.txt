@@ -6,4 +6,4 @@ target_sources(qwenrt_core PRIVATE
   weights/backend_order.cpp weights/hybrid_tensors.cpp weights/reordering.cpp weights/weights.cpp
   planning/decision.cpp planning/device_budgets.cpp planning/draft_plan.cpp planning/placement.cpp planning/planner.cpp
   loading/block_loader.cpp loading/loading.cpp loading/model_info.cpp loading/noise.cpp loading/self_check.cpp
-  loading/readout_loader.cpp loading/text_loader.cpp)
+  loading/experts_check.cpp loading/readings.cpp loading/readout_loader.cpp loading/text_loader.cpp)

@@ -31,19 +31,21 @@ struct LoadedDevice {
 struct Block {
     int device = 0;
     std::vector<Op> ops;
+    bool is_borrowed = false;  // from the CPU
 };
 
-// The CPU's leading layers as the second device, a GPU, borrows them for steps with at least `least_rows` prompt rows.
-struct StreamedLayers {
+// The model's leading blocks as a step's prompt rows take them, if it has at least `least_rows`: the second device, a
+// GPU, borrows the CPU's. They end with a stage of the CPU.
+struct StreamedBlocks {
     OpWeights weights;
-    std::vector<Op> ops;
+    std::vector<Block> blocks;
     int least_rows = 0;
 };
 
 struct Network {
     std::vector<LoadedDevice> devices;  // all with the same `pages` and `max_rows`
     std::vector<Block> blocks;
-    std::optional<StreamedLayers> streamed_layers;
+    std::optional<StreamedBlocks> streamed;
 
     [[nodiscard]] const DeviceShape& head_shape() const { return devices[blocks.back().device].shape; }
     [[nodiscard]] bool uses_gpu() const { return std::ranges::any_of(devices, &LoadedDevice::is_gpu); }

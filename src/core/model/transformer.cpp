@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/prompt_streaming.h"
+
 namespace qwenrt {
 namespace {
 
@@ -14,6 +16,15 @@ std::span<const Op> needed_ops(std::span<const Op> ops, const Batch& batch) {
                std::ranges::none_of(batch.outputs, &RowQuery::needs_head, &Output::query);
     };
     return {ops.begin(), std::ranges::find_if(ops, is_needless)};
+}
+
+std::vector<Block> join_stages(std::span<const Block> blocks) {
+    std::vector<Block> stages;
+    for (const Block& block : blocks) {
+        if (stages.empty() || stages.back().device != block.device) stages.push_back({block.device});
+        stages.back().ops.insert(stages.back().ops.end(), block.ops.begin(), block.ops.end());
+    }
+    return stages;
 }
 
 class Monitor final : public StepMonitor {
@@ -39,40 +50,62 @@ Transformer::Transformer(const Network& network, int threads, Transformer* neigh
                                  ? device.backend->make_executor_beside(*neighbour->executors_.front(), threads)
                                  : device.backend->make_executor(threads));
     }
-    for (const Block& block : network.blocks) {
-        if (stages_.empty() || stages_.back().device != block.device) stages_.push_back({block.device});
-        stages_.back().ops.insert(stages_.back().ops.end(), block.ops.begin(), block.ops.end());
-    }
-    if (network.streamed_layers)
-        streamed_stage_.emplace(*network.streamed_layers, stages_.front().ops, *executors_[0], *executors_[1]);
+    stages_ = join_stages(network.blocks);
+    if (!network.streamed) return;
+    std::vector<Block> blocks = network.streamed->blocks;
+    for (Block& block : blocks) lend_memory(*executors_.front(), block);
+    streamed_stages_ = join_stages(blocks);
+    replaced_stages_ = join_stages(std::span(network.blocks).first(blocks.size())).size();
 }
 
 bool Transformer::forward(const Batch& batch, const std::function<bool()>& interrupted) {
     Monitor monitor(interrupted, profiler_);
-    std::span<const Block> stages = stages_;
-    std::optional<std::span<const float>> residual;
     profiler_.start();
-    if (streamed_stage_ && streamed_stage_->pays_for(batch)) {
-        residual = streamed_stage_->run(batch, monitor);
-        if (!residual) return false;
-        stages = stages.subspan(1);
-    }
+    const bool streams = network_.streamed && prompt_rows(batch) >= network_.streamed->least_rows;
+    const bool completed = streams ? run_streamed(batch, monitor) : run(stages_, batch, {}, monitor);
+    if (completed && batch.outputs.empty()) executors_[last_device_]->wait();
+    return completed;
+}
+
+// `residual` is empty before the embedding. The last stage keeps its rows.
+bool Transformer::run(std::span<const Block> stages, const Batch& batch, std::span<const float> residual,
+                      StepMonitor& monitor) {
     std::vector<bool> has_begun(executors_.size());
     for (const Block& stage : stages) {
         last_device_ = stage.device;
         Executor& executor = *executors_[stage.device];
         if (!has_begun[stage.device]) executor.begin_step(batch);
         has_begun[stage.device] = true;
-        if (residual) executor.write(Buffer::residual, *residual);
+        if (!residual.empty()) executor.write(Buffer::residual, residual);
 
         const std::span<const Op> ops = needed_ops(stage.ops, batch);
         if (!executor.run(ops, monitor)) return false;
         if (ops.size() < stage.ops.size() || &stage == &stages.back()) break;
-        residual = executor.read(Buffer::residual);
-        if (network_.devices[stage.device].is_gpu) profiler_.lap(Activity::gpu);
+        residual = read_residual();
     }
-    if (batch.outputs.empty()) executors_[last_device_]->wait();
     return true;
+}
+
+// Decode rows take their usual stages, or a neighbour's prompt would change their bits.
+bool Transformer::run_streamed(const Batch& batch, StepMonitor& monitor) {
+    const auto run_rows = [&](RowKind kind, std::span<const Block> stages) {
+        const Batch part = rows_of_kind(batch, kind);
+        if (part.rows() == 0) return true;
+        if (!run(stages, part, {}, monitor)) return false;
+        const std::span<const float> rows = read_residual();
+        joined_residual_.insert(joined_residual_.end(), rows.begin(), rows.end());
+        return true;
+    };
+    joined_residual_.clear();
+    return run_rows(RowKind::decode, std::span(stages_).first(replaced_stages_)) &&
+           run_rows(RowKind::prompt, streamed_stages_) &&
+           run(std::span(stages_).subspan(replaced_stages_), batch, joined_residual_, monitor);
+}
+
+std::span<const float> Transformer::read_residual() {
+    const std::span<const float> rows = executors_[last_device_]->read(Buffer::residual);
+    if (network_.devices[last_device_].is_gpu) profiler_.lap(Activity::gpu);
+    return rows;
 }
 
 std::span<const RowResult> Transformer::results() {

@@ -9,7 +9,6 @@
 
 #include "core/model/loaded_model.h"
 #include "core/model/profiler.h"
-#include "core/model/prompt_streaming.h"
 
 namespace qwenrt {
 
@@ -33,12 +32,19 @@ public:
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
 private:
+    bool run(std::span<const Block> stages, const Batch& batch, std::span<const float> residual, StepMonitor& monitor);
+    bool run_streamed(const Batch& batch, StepMonitor& monitor);
+    std::span<const float> read_residual();
+
     const Network& network_;
     int threads_;
     Profiler profiler_;
     std::vector<std::unique_ptr<Executor>> executors_;  // by device
     std::vector<Block> stages_;                         // adjacent blocks on one device, joined
-    std::optional<StreamedStage> streamed_stage_;
+    // For a long prompt's rows, in place of so many of those. Then the residual of all rows.
+    std::vector<Block> streamed_stages_;
+    std::size_t replaced_stages_ = 0;
+    std::vector<float> joined_residual_;
     int last_device_ = 0;  // that ran
 };
 

@@ -51,28 +51,59 @@ TEST_CASE("Qwen3-30B-A3B's shapes give its published counts, and a step reads on
     CHECK(Model::inspect(gguf.write(folder.path() / "early.gguf")).parameters == info.parameters);
 }
 
-TEST_CASE("experts stay on the CPU, and a GPU takes as much of the rest as fits") {
+TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, then experts") {
     const TempFolder folder;
     const std::filesystem::path path = qwen3_30b().write(folder.path() / "model.gguf");
     const Checkpoint checkpoint = open_checkpoint(path);
     const Config config = read_config(checkpoint);
     const ModelSizes sizes = sizes_of(config, find_weights(checkpoint, config, Quantize::none).blocks, {});
-    const Footprint footprint{[](const MatrixShape& matrix) { return matrix.bytes(); },
-                              [](const DeviceShape&) { return 0; }};
-    const auto plan = [&](std::uint64_t ram_mib, std::uint64_t gpu_mib) {
-        return place(sizes, {{"cpu", "", footprint, ram_mib << 20}, {{"gpu", "", footprint, gpu_mib << 20, 0}}},
-                     {4096, 4096});
+    // A layer's attention takes 10.125 MiB and its cache 8, and its experts 325. The head and the embedding take 167
+    // each. Streaming takes twice the 216 of the gates and ups, and each 512 rows take 50.
+    const Footprint footprint{
+        [](const MatrixShape& matrix) { return matrix.bytes(); },
+        [](const DeviceShape& shape) { return 2 * shape.borrowed_bytes + (50 << 20) / 512 * shape.max_rows; }};
+    // Each device as LAYERS/EXPERT_LAYERS, then the rows of a step, and those from which it streams.
+    const auto plan = [&](const std::vector<std::uint64_t>& gpu_mib, PlanRequest request = {},
+                          std::uint64_t ram_mib = 32'000) {
+        Budgets budgets{{"cpu", "", footprint, ram_mib << 20}};
+        for (const std::uint64_t mib : gpu_mib)
+            budgets.gpus.push_back({"gpu", "", footprint, mib << 20, static_cast<int>(budgets.gpus.size())});
+        request.least_tokens = 4096;
+        request.most_tokens = 1 << 18;
+        const Placement placement = place(sizes, budgets, request);
+        if (!placement.fits()) return std::string("too large");
+        std::string text;
+        for (const auto& [budget, shape, own] : placement.devices)
+            text += fmt::format("{}={}/{} ", budget.name, own.layers, own.expert_layers);
+        return fmt::format("{}{} {}", text, placement.devices[0].shape.max_rows, placement.least_streamed_rows);
     };
-    // A layer's attention takes 10.125 MiB and its cache 8, and its experts 325. The head and the embedding take 167.
-    const auto [gpu_mib, layers] = GENERATE(table<int, int>({{80'000, 48}, {167 + 182, 10}}));
-    const Placement placement = plan(32'000, gpu_mib);
-    REQUIRE(placement.fits());
-    CHECK(placement.gpu_layers() == layers);
-    CHECK(!placement.streams_prompts());
-    CHECK(placement.devices.at(1).shape.experts.count == 0);
-    CHECK(placement.devices[1].shape.stages == layers + 1);
-    CHECK((placement.devices[0].plan.bytes() >> 20) == (167 * 8 + 48 * 325 * 8 + (48 - layers) * 145 - 1) / 8);
-    CHECK(!plan(15'000, gpu_mib).fits());
+    constexpr int bare = 167 + 870;
+    CHECK(plan({80'000}) == "gpu=48/48 2048 0");
+    CHECK(plan({bare + 48 * 325 + 50}) == "cpu=0/0 gpu=48/48 512 0");
+    CHECK(plan({bare + 48 * 325 + 49}) == "cpu=0/2 gpu=48/46 2048 254");
+    CHECK(plan({bare + 632 + 20 * 325}) == "cpu=0/28 gpu=48/20 2048 254");
+    CHECK(plan({bare + 631}) == "cpu=0/48 gpu=48/0 1024 254");
+    CHECK(plan({bare + 481}) == "cpu=0/47 gpu=48/1 1024 0");
+    CHECK(plan({167 + 182 + 50}) == "cpu=38/48 gpu=10/0 512 0");
+    CHECK(plan({8000, 8000}) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 254");
+    // Short of RAM, the GPU gives up streaming to hold more experts.
+    CHECK(plan({8000}, {}, 9000) == "cpu=0/27 gpu=48/21 512 0");
+    CHECK(plan({8000}, {}, 8900) == "too large");
+
+    SECTION("as many threads would beat the bus") {
+        CHECK(plan({8000}, {.threads = 32}) == "cpu=0/27 gpu=48/21 1024 0");
+    }
+    SECTION("as flags say") {
+        CHECK(plan({80'000}, {.cpu_expert_layers = ModelOptions::all_layers}) == "cpu=0/48 gpu=48/0 2048 254");
+        CHECK(plan({8000}, {.cpu_expert_layers = 27}) == "cpu=0/27 gpu=48/21 1024 0");
+        CHECK(plan({8000}, {.cpu_expert_layers = 26}) == "too large");
+        CHECK(plan({80'000}, {.batch = 100, .cpu_expert_layers = 1}) == "cpu=0/1 gpu=48/47 100 0");
+        CHECK(plan({8000}, {.gpu_layers = ModelOptions::all_layers}) == plan({8000}));
+    }
+    SECTION("and on the CPU alone, long steps come before a long context") {
+        CHECK(plan({}) == "cpu=48/48 2048 0");
+        CHECK(plan({}, {}, 167 + bare + 48 * 325 + 199) == "cpu=48/48 1024 0");
+    }
 }
 
 TEST_CASE("ways of routing that qwenrt lacks are named") {

@@ -258,6 +258,23 @@ TEST_CASE("the start-up check") {
         };
         check_error([&] { self_check(faulty, sound, hybrid, {}); }, ErrorCode::device, {"DeltaNet"});
     }
+    SECTION("covers experts") {
+        DeviceShape sparse = model;
+        sparse.max_rows = 512;
+        sparse.experts = {128, 8, 768, 768};
+        const std::array some{TensorType::q4_k, TensorType::bf16};
+        CHECK_NOTHROW(self_check(cpu(Isa::portable), sound, sparse, some));
+        // Each router in turn.
+        for (const bool is_shared : {false, true}) {
+            const auto faulty = [&](const DeviceShape& shape, const Rope& rope) {
+                return std::make_unique<Faulty>(sound(shape, rope), [&](LinearSource& source) {
+                    const MatrixShape& first = source.parts[0].shape;
+                    if (first.type == TensorType::f32 && (first.rows == 1) == is_shared) source.norm_epsilon = 1;
+                });
+            };
+            check_error([&] { self_check(faulty, sound, sparse, some); }, ErrorCode::device, {"Q4_K experts"});
+        }
+    }
     SECTION("names wrong attention") {
         const auto faulty = [&](const DeviceShape& shape, Rope rope) {
             rope.frequencies[3] = 0;

@@ -5,7 +5,6 @@
 #include "core/devices/devices.h"
 #include "core/model/models.h"
 #include "core/model/planning/decision.h"
-#include "core/model/prompt_streaming.h"
 
 namespace qwenrt::test {
 namespace {

@@ -24,6 +24,7 @@ struct Shape {
     std::string_view architecture = "qwen2";
     int head_size = width / heads;
     DeltaNetShape delta_net = {};  // its layers are among the others
+    ExpertShape experts = {};
 };
 
 constexpr int attention_interval = 4;  // of a hybrid
@@ -31,7 +32,8 @@ constexpr int attention_interval = 4;  // of a hybrid
 constexpr std::array shapes{Shape{"0.5b", 896, 24, 14, 2, 4864, 151936, true},
                             Shape{"1.5b", 1536, 28, 12, 2, 8960, 151936, true},
                             Shape{"7b", 3584, 28, 28, 4, 18944, 152064, false},
-                            Shape{"3.5-2b", 2048, 24, 8, 2, 6144, 248320, true, "qwen35", 256, {18, 16, 16, 128}}};
+                            Shape{"3.5-2b", 2048, 24, 8, 2, 6144, 248320, true, "qwen35", 256, {18, 16, 16, 128}},
+                            Shape{"30b-a3b", 2048, 48, 32, 4, 6144, 151936, false, "qwen3moe", 128, {}, {128, 8, 768}}};
 
 MatrixSource float_vector(const std::vector<float>& values) {
     return {"", {TensorType::f32, static_cast<int>(values.size()), 1}, [values](int first, int count, std::byte* out) {
@@ -51,14 +53,17 @@ std::vector<MatrixSource> list_tensors(const Shape& model, Quantize type) {
     config.shape.qk_norm = config.architecture->qk_norm;
     config.shape.gates_attention = is_hybrid;
     config.shape.delta_net = model.delta_net;
+    config.shape.experts = model.experts;
     config.is_recurrent = recurrent_layers(model.layers, is_hybrid ? attention_interval : 1);
     Weights weights{list_blocks(config, [&](Role role, int /*layer*/, bool has_bias) {
         const std::vector<std::uint64_t> shape = weight_shape(role, config.shape);
-        const auto rows = static_cast<int>(shape.front());
+        const bool is_stack = shape.size() == 3;
+        const auto rows = static_cast<int>(is_stack ? shape[0] * shape[1] : shape[0]);
         const float mean = role == Role::decay_rate ? -1 : 1;
         if (shape.size() == 1) return Weight{role, float_vector(reference::random_floats(random, rows, 0.1F, mean))};
-        const TensorType stored = role == Role::convolution ? TensorType::f32 : TensorType::bf16;
+        const TensorType stored = role == Role::convolution || is_router(role) ? TensorType::f32 : TensorType::bf16;
         Weight matrix{role, {"", {stored, rows, static_cast<int>(shape.back())}, nullptr}};
+        if (is_stack) matrix.source.experts = model.experts.count;
         if (has_bias) matrix.bias = float_vector(reference::random_floats(random, rows, 0.1F));
         return matrix;
     })};
@@ -105,6 +110,11 @@ GgufHeader describe(const Shape& model) {
         header.add<std::uint32_t>(key("ssm.inner_size"), net.value_width());
         header.add<std::uint32_t>(key("rope.dimension_count"), model.head_size / 4);
         header.add<std::vector<std::int32_t>>(key("rope.dimension_sections"), {11, 11, 10, 0});
+    }
+    if (model.experts.count > 0) {
+        header.add<std::uint32_t>(key("expert_count"), model.experts.count);
+        header.add<std::uint32_t>(key("expert_used_count"), model.experts.used);
+        header.add<std::uint32_t>(key("expert_feed_forward_length"), model.experts.feed_forward);
     }
 
     constexpr std::int32_t normal = 1;
@@ -161,7 +171,7 @@ int main(int argc, char** argv) {
     const std::string_view type = argc == 4 ? argv[2] : "";
     const auto* shape = std::ranges::find(shapes, argc == 4 ? argv[1] : "", &qwenrt::Shape::name);
     if (shape == shapes.end() || (type != "q4_k_m" && type != "bf16")) {
-        fmt::print(stderr, "Usage: shape_model 0.5b|1.5b|7b|3.5-2b q4_k_m|bf16 OUT.gguf\n");
+        fmt::print(stderr, "Usage: shape_model 0.5b|1.5b|7b|3.5-2b|30b-a3b q4_k_m|bf16 OUT.gguf\n");
         return 2;
     }
     try {

@@ -1,5 +1,5 @@
 # gpu-check's table of speeds, from lines of MODEL|TEST|TIER|TOKENS/S|GB/S|TOPS.
-# Variables: tier and old_tier (empty if there is none), and the GPU's bandwidth and tflops.
+# Variables: title, tier and old_tier (empty if there is none), and the GPU's bandwidth and tflops.
 
 function ratio(a, b) { return a > 0 && b > 0 ? a / b : 0 }
 
@@ -14,8 +14,7 @@ function rate(row, on) { return (row, on) in rates ? rates[row, on] : 0 }
 
 function figure(value) { return value > 0 ? sprintf("%.1f", value) : "not measured" }
 
-BEGIN {
-    FS = "|"
+function add_targets(    big) {
     big = "7b Q4_K_M"
     add_row(big, "decode", 540)
     add_row("1.5b Q4_K_M", "decode", 1550)
@@ -34,6 +33,11 @@ BEGIN {
     add_row(big ", 14 layers on 4 CPU threads", "decode", 0)
 }
 
+BEGIN {
+    FS = "|"
+    if (title == "Speed") add_targets()
+}
+
 {
     add_row($1, $2, 0)
     key = $1 " | " $2 SUBSEP $3
@@ -43,7 +47,7 @@ BEGIN {
 }
 
 END {
-    print "\n## Speed\n\nIn tokens/s, of all streams together. The targets are set for an H100."
+    print "\n## " title "\n\nIn tokens/s, of all streams together. The targets are set for an H100."
     printf "Copy: %s GB/s, read and written. cuBLAS in float16: %s TFLOP/s.\n\n", bandwidth, tflops
     printf "| Model | Test | Target | %s | |%s Against the GPU |\n", tier, old_tier ? " " old_tier " | Ratio |" : ""
     printf "|---|---|--:|--:|---|%s---|\n", old_tier ? "--:|--:|" : ""

@@ -87,8 +87,22 @@ class GpuCheck(unittest.TestCase):
             "| 7b Q4_K_M | decode, 16 streams | 5800 | 6000.0 | met |",
             "| 3.5-2b Q4_K_M | prompt of 2048 |  | 6000.0 |  | 3000.0 |",
             "| 7b Q4_K_M, 14 layers on 4 CPU threads | decode |  | 6000.0 |  | 3000.0 |",
+            "| 30b-a3b Q4_K_M | decode |  | 6000.0 |  | 2400 GB/s",
+            "| 30b-a3b Q4_K_M, experts on 8 CPU threads | prompt of 2048 |  | 6000.0 |",
         ):
             self.assertIn(row, report)
+
+    def test_experts_alone_are_timed_and_tested(self):
+        self.program("path/compute-sanitizer", 'echo "$*"')
+        report = self.check(0, "--only", "experts")
+        self.assertNotIn("7b", report)
+        for text in (
+            "| 30b-a3b Q4_K_M | prompt of 2048 |  | 6000.0 |  | 3000.0 | 2.00x |",
+            "| 30b-a3b Q4_K_M | decode, 16 streams |  | 6000.0 |",
+            "| plan against real use, 30b-a3b | passed |",
+            "test_cuda [racecheck][experts]",
+        ):
+            self.assertIn(text, report)
 
     def test_an_older_gpu_runs_one_tier(self):
         report = self.check(0, *TRAINED, TIER="turing")
@@ -112,6 +126,7 @@ class GpuCheck(unittest.TestCase):
         self.assertIn("| 7b Q4_K_M | decode | 540 | not measured |", report)
         self.assertIn("CPU threads | prompt of 512 | 2700 | 6000.0 |", report)
         self.assertIn("| 0.5b BF16 | decode |", report)
+        self.assertIn("| 30b-a3b Q4_K_M, as many experts as fit | decode |", report)
         # A plan that promised too much is a fault.
         self.program("build/bin/qwen-bench", "echo 'cuda:0 could not hold the planned 5 GiB' >&2\n" + bench)
         self.check(1)

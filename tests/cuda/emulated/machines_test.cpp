@@ -91,6 +91,20 @@ TEST_CASE("layers split over the CPU and two GPUs, within the plan") {
     check_logits(model, split.path, 24);
 }
 
+TEST_CASE("experts split over the CPU and two GPUs, within the plan") {
+    const char* path = "data/tiny-qwen3next.gguf";
+    const CheckedMachine machine({.gpus = {with_one_multiprocessor(t1000), with_one_multiprocessor(sm_90)}});
+    // The first GPU streams experts between the second one's mixers too.
+    const Model model =
+        Model::load(path, {.context = 128, .batch = 40, .threads = 1, .tensor_split = {1, 2}, .cpu_expert_layers = 2});
+    REQUIRE(layers_of(model.plan()) == "cpu=0 cuda:0=1 cuda:1=2");
+    CHECK(model.plan().streams_prompts);
+    for (const int gpu : {0, 1})
+        CHECK(static_cast<double>(model.plan().devices[1 + gpu].bytes()) ==
+              Approx(machine.used_bytes(gpu)).epsilon(0.05));
+    check_logits(model, path, 28, 25);  // at position 29, two experts nearly tie
+}
+
 TEST_CASE("small GPUs take what fits, and the CPU the rest") {
     const auto [gpus, layers] =
         GENERATE(table<int, std::string>({{1, "cpu=2 cuda:0=1"}, {2, "cpu=0 cuda:1=1 cuda:0=2"}}));

@@ -35,9 +35,11 @@ Batch prompt_of(const Sequence& sequence) {
 TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     // The second model has one layer on the CPU, and its heads of 32 take RoPE, attention, a join and an operand.
-    const auto [path, kernels] =
-        GENERATE(table<const char*, int>({{qwen2, 2 + 3 * 5 + 3}, {"data/tiny-llama.gguf", 1 + 8 + 3}}));
-    Engine engine(load_quantized(path, 256, std::string_view(path) == qwen2 ? 3 : 1));
+    // The third has such heads too, and experts: four kernels take the place of two.
+    const auto [path, kernels] = GENERATE(table<const char*, int>(
+        {{qwen2, 2 + 3 * 5 + 3}, {"data/tiny-llama.gguf", 1 + 8 + 3}, {"data/tiny-qwen3moe.gguf", 2 + 2 * 10 + 3}}));
+    Engine engine(
+        load_quantized(path, 256, std::string_view(path).ends_with("llama.gguf") ? 1 : ModelOptions::all_layers));
     GenerateOptions options = sampled(8, 1);
     options.sampling.repeat_penalty = 1.1F;
     options.sampling.top_k = 20;
@@ -55,12 +57,14 @@ TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") 
     CHECK(after.pageable_copies == before.pageable_copies);
 }
 
-TEST_CASE("between experts, each stage of a decode step is a graph, and all keep theirs for many row counts") {
+TEST_CASE(
+    "between the CPU's experts, each stage of a decode step is a graph, and all keep theirs for many row counts") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     constexpr int stages = 3;
     constexpr int most_rows = 28;  // together, more than one stage may keep
     const Model model =
-        Model::load("data/tiny-qwen3moe.gguf", {.context = page_tokens, .threads = 1, .device = Device::cuda});
+        Model::load("data/tiny-qwen3moe.gguf",
+                    {.context = page_tokens, .threads = 1, .device = Device::cuda, .cpu_expert_layers = 2});
     Transformer transformer(model.impl().network, 1);
     const std::array<Page, 1> pages{0};
     const auto decode = [&](int rows) {

@@ -77,10 +77,7 @@ void BlockLoader::load_device(int index) {
 }
 
 void BlockLoader::set_up_streaming() {
-    const MatrixShape& typical = weights_.blocks[1].linears().front()->parts.front().source.shape;
-    const int least_rows =
-        least_streamed_rows(typical.type, options_.threads, bus_bytes_per_s(placement_.devices[1].budget.gpu));
-    network_.streamed_layers = stream_layers(network_, least_rows);
+    network_.streamed = stream_blocks(network_, placement_.streamed_blocks, placement_.least_streamed_rows);
 }
 
 Op BlockLoader::load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& spec) {

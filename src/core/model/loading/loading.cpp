@@ -18,12 +18,12 @@
 namespace qwenrt {
 namespace {
 
-// Of the blocks that a GPU can run.
+// Routers have a kernel of their own.
 std::vector<TensorType> matrix_types(const Config& config, const Weights& weights) {
     std::set<TensorType> types;
     for (const BlockSpec& block : weights.blocks) {
-        if (block.has_experts()) continue;
         for (const LinearSpec* linear : block.linears()) {
+            if (is_router(linear->parts.front().role)) continue;
             for (const MatrixSource& part : backend_parts(*linear, config)) types.insert(part.shape.type);
         }
     }

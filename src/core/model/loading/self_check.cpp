@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <string>
 #include <utility>
 
@@ -10,7 +9,9 @@
 #include "core/backend/host_weights.h"
 #include "core/base/fail.h"
 #include "core/model/config/rope.h"
+#include "core/model/loading/experts_check.h"
 #include "core/model/loading/noise.h"
+#include "core/model/loading/readings.h"
 
 namespace qwenrt {
 namespace {
@@ -25,8 +26,6 @@ constexpr std::array prompt_lengths{9, 33, 129};
 // The same page again and again makes a history that is long enough to be split.
 constexpr std::array<Page, 3> short_history{1, 0, 2};
 constexpr std::array<Page, 5> long_history{1, 1, 1, 1, 0};
-// Backends round activations to 8 bits in different ways, which moves a row by about 1%. A fault moves it by far more.
-constexpr double tolerance = 0.06;
 
 // As GPTQ's desc_act leaves a matrix. Backends gather its inputs by code of their own.
 MatrixSource reordered(MatrixSource matrix) {
@@ -55,12 +54,6 @@ Batch make_batch(RowKind kind, int rows, int first_position, std::span<const Pag
     for (int row = 0; row < rows; ++row) batch.tokens.push_back((7 * row + 3) % vocabulary_rows);
     return batch;
 }
-
-struct Reading {
-    std::string operation;
-    int rows = 0;
-    std::vector<float> values;
-};
 
 class Trial {
 public:
@@ -214,33 +207,6 @@ private:
     std::vector<Reading> readings_;
 };
 
-double relative_error(std::span<const float> actual, std::span<const float> expected) {
-    double error = 0;
-    double size = 0;
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-        error += std::pow(double{actual[i]} - expected[i], 2);
-        size += std::pow(double{expected[i]}, 2);
-    }
-    return std::sqrt(error / size);
-}
-
-void compare(const Reading& actual, const Reading& expected) {
-    const std::size_t columns = expected.values.size() / expected.rows;
-    for (std::size_t first = 0; first < expected.values.size(); first += columns) {
-        const double error = relative_error(std::span(actual.values).subspan(first, columns),
-                                            std::span(expected.values).subspan(first, columns));
-        if (error <= tolerance) continue;
-        fail(ErrorCode::device,
-             "it failed the start-up check, where its {} differed from the CPU's by {:.0f}%; update the driver, and "
-             "report this if it persists",
-             expected.operation, 100 * error);
-    }
-}
-
-void compare_all(const std::vector<Reading>& actual, const std::vector<Reading>& expected) {
-    for (std::size_t i = 0; i < expected.size(); ++i) compare(actual[i], expected[i]);
-}
-
 // On a device of its own, whose buffers are as wide as DeltaNet's rows.
 void check_delta_net(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model) {
     DeviceShape shape{.width = check_width,
@@ -280,6 +246,7 @@ void self_check(const BackendMaker& tested, const BackendMaker& trusted, const D
     long_rows.width = long_width;
     long_rows.max_rows = 1;
     compare_all(Trial(tested, long_rows).run_long_rows(types), Trial(trusted, long_rows).run_long_rows(types));
+    if (model.experts.count > 0) check_experts(tested, trusted, model, types);
     if (runs_delta_net(model)) check_delta_net(tested, trusted, model);
     if (model.borrowed_bytes == 0) return;
     shape.borrowed_bytes =

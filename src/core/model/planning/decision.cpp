@@ -29,7 +29,9 @@ PlanRequest plan_request(const Checkpoint& checkpoint, const Config& config, con
             .gpu_layers = options.gpu_layers,
             .context = context,
             .parallel = options.parallel,
-            .fills_gpus = given_tokens == 0 && options.cache_tokens == ModelOptions::automatic};
+            .fills_gpus = given_tokens == 0 && options.cache_tokens == ModelOptions::automatic,
+            .cpu_expert_layers = options.cpu_expert_layers,
+            .threads = options.threads};
 }
 
 // The least drastic change that makes the model fit.
@@ -48,6 +50,10 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
         return fmt::format("{} would fit{}", flags_for(shorter.cache_tokens),
                            place(sizes, budgets, request).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
     }
+    looser.cpu_expert_layers = ModelOptions::automatic;
+    if (const Placement fewer = place(sizes, budgets, looser); fewer.fits())
+        return fmt::format("--n-cpu-moe {} would fit, with {}", fewer.cpu_expert_layers(),
+                           flags_for(fewer.cache_tokens));
     looser.gpu_layers = ModelOptions::automatic;
     if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
         return fmt::format("-ngl auto would fit, with {} layers on the GPU and {}", automatic.gpu_layers(),
@@ -72,17 +78,21 @@ std::string shortage(const Placement& placement) {
                        size_text(device.budget.bytes), device.budget.is_gpu() ? "" : " to this process");
 }
 
-std::string work_text(const DeviceShape& device, const DeviceShape& model) {
-    std::string layers = fmt::format("{} of {} layers", device.mixers(), model.mixers());
-    if (model.experts.count == 0 || (device.mixers() == model.mixers() && device.experts.count > 0))
-        return device.mixers() > 0 ? layers : "the embedding";
-    if (device.experts.count == 0) return fmt::format("the attention of {}", layers);
-    return device.mixers() > 0 ? fmt::format("all experts and the attention of {}", layers) : "all experts";
+std::string layers_text(int layers) { return fmt::format("{} layer{}", layers, layers == 1 ? "" : "s"); }
+
+std::string work_text(const DevicePlan& device, const DeviceShape& model) {
+    const int other_experts = model.experts.count > 0 ? device.expert_layers - device.layers : 0;
+    if (device.layers == 0) return other_experts > 0 ? "the experts of " + layers_text(other_experts) : "the embedding";
+    std::string layers = fmt::format("{} of {} layers", device.layers, model.mixers());
+    if (other_experts == 0) return layers;
+    if (other_experts > 0) return fmt::format("{} and the experts of {} more", layers, other_experts);
+    if (device.expert_layers == 0) return fmt::format("{} without their experts", layers);
+    return fmt::format("{}, {} of them with experts,", layers, device.expert_layers);
 }
 
 std::string device_text(const PlacedDevice& device, const Config& config, const ModelOptions& options) {
     const std::string threads = fmt::format(", {} thread{}", options.threads, options.threads == 1 ? "" : "s");
-    const std::string work = work_text(device.shape, config.shape);
+    const std::string work = work_text(device.plan, config.shape);
     return fmt::format("{} on {} ({}{}) in up to {}", work, device.budget.name, device.plan.description,
                        device.budget.is_gpu() ? "" : threads, size_text(device.plan.bytes()));
 }
@@ -103,9 +113,14 @@ std::string context_text(const Plan& plan, const Config& config, const PlanReque
 std::string sharing_text(const Placement& placement) {
     const PlacedDevice& first = placement.devices[0];
     if (placement.devices.size() == 1 || first.budget.is_gpu()) return "";
-    if (first.shape.experts.count > 0) return "experts do not run on a GPU yet";
-    if (first.shape.mixers() == 0) return "";
     const std::string& gpu = placement.devices[1].budget.name;
+    if (first.plan.expert_layers > 0) {
+        return placement.streams_prompts()
+                   ? fmt::format("steps of {} prompt tokens or more stream the CPU's experts to {}",
+                                 placement.least_streamed_rows, gpu)
+                   : "the CPU runs its experts for prompts too";
+    }
+    if (first.shape.mixers() == 0) return "";
     return placement.streams_prompts() ? fmt::format("prompts run on {} through the CPU's layers too", gpu)
                                        : fmt::format("{} has no room to run prompts through the CPU's layers", gpu);
 }
@@ -117,17 +132,25 @@ std::string cache_text(const PageLayout& layout) {
     return layout.int8_values ? "8-bit values" : "";
 }
 
-// Why layers run on the CPU beside a usable GPU, or nothing.
+// Why layers or experts run on the CPU beside a usable GPU, or nothing.
 std::string reason_for_cpu(const Placement& placement, const Config& config, const DeviceBudgets& found,
                            const ModelOptions& options) {
     const std::vector<Budget>& gpus = found.budgets.gpus;
-    if (gpus.empty() || placement.gpu_layers() == config.shape.mixers()) return "";
-    if (options.gpu_layers != ModelOptions::automatic) return fmt::format("-ngl is {}", options.gpu_layers);
-    if (!options.tensor_split.empty()) return "no further layer fits in the shares that --tensor-split sets";
+    const bool has_all_layers = placement.gpu_layers() == config.shape.mixers();
+    if (gpus.empty() || (has_all_layers && placement.cpu_expert_layers() == 0)) return "";
+    if (has_all_layers && options.cpu_expert_layers != ModelOptions::automatic)
+        return options.cpu_expert_layers >= config.shape.mixers()
+                   ? "--cpu-moe was asked for"
+                   : fmt::format("--n-cpu-moe is {}", options.cpu_expert_layers);
+    if (!has_all_layers && options.gpu_layers != ModelOptions::automatic)
+        return fmt::format("-ngl is {}", options.gpu_layers);
+    const char* unplaced = has_all_layers ? "experts fit" : "layer fits";
+    if (!options.tensor_split.empty())
+        return fmt::format("no further {} in the shares that --tensor-split sets", unplaced);
     std::string room;
     for (const Budget& gpu : gpus)
         room += fmt::format("{}{} on {}", room.empty() ? "" : " and ", size_text(gpu.bytes), gpu.name);
-    return fmt::format("no {}layer fits in the usable {}", placement.gpu_layers() > 0 ? "further " : "", room);
+    return fmt::format("no {}{} in the usable {}", placement.gpu_layers() > 0 ? "further " : "", unplaced, room);
 }
 
 void append(std::string& line, const std::string& clause) {

@@ -34,6 +34,7 @@ void check_options(const ModelOptions& options) {
     check_range("the thread count (-t)", options.threads, 0, max_threads);
     check_range("the number of GPU layers (-ngl)", options.gpu_layers, ModelOptions::automatic, INT32_MAX);
     check_range("the draft model's GPU layers (-ngld)", options.draft_gpu_layers, ModelOptions::automatic, INT32_MAX);
+    check_range("--n-cpu-moe", options.cpu_expert_layers, ModelOptions::automatic, INT32_MAX);
     check_range("--main-gpu", options.main_gpu, ModelOptions::automatic, INT32_MAX);
     const auto& split = options.tensor_split;
     const bool all_valid = std::ranges::all_of(split, [](float share) { return std::isfinite(share) && share >= 0; });
@@ -121,7 +122,9 @@ DeviceBudgets find_budgets(const ModelOptions& options, bool may_be_hypothetical
     DeviceBudgets found = options.device == Device::cpu ? DeviceBudgets{.note = "the CPU was asked for"}
                                                         : budget_gpus(list_gpus(), options, may_be_hypothetical);
     for (Budget& budget : found.budgets.gpus) {
-        if (budget.gpu.tier == GpuTier::automatic) set_hardware(budget, open_gpu(budget.ordinal, options.gpu_tier));
+        if (budget.gpu.tier != GpuTier::automatic) continue;  // a hypothetical one
+        set_hardware(budget, open_gpu(budget.ordinal, options.gpu_tier));
+        budget.bus_bytes_per_s = bus_bytes_per_s(budget.gpu);
     }
     const std::uint64_t ram = host_memory().available_bytes;
     found.budgets.cpu = {"cpu", describe_cpu(options.isa), cpu_footprint(), ram - std::min(ram, ram_margin)};

@@ -15,6 +15,8 @@ constexpr int draft_cache_step = 256;
 
 // Most of such a step is the CPU's reading of experts, and a further row chooses mostly others.
 constexpr double experts_draft_row_cost = 0.7;
+// On a GPU, experts are about a third of the step.
+constexpr double gpu_experts_draft_row_cost = 0.35;
 // A GPU reads weights this many times as fast as a CPU, but starting a layer's kernels takes as long as these bytes.
 constexpr double gpu_speedup = 8;
 constexpr double gpu_layer_bytes = 10e6;
@@ -31,6 +33,7 @@ ModelOptions options_for_draft(const ModelOptions& model) {
     options.parallel = std::min(model.parallel, most_drafted_requests);
     options.rope = {};
     options.gpu_layers = model.draft_gpu_layers;
+    options.cpu_expert_layers = ModelOptions::automatic;
     options.tensor_split.clear();
     if (options.device == Device::cuda) options.device = Device::automatic;
     return options;
@@ -89,17 +92,17 @@ std::optional<DraftPlan> plan_draft_model(const Checkpoint& checkpoint, const Co
                               std::max(draft_config.trained_context, options.cache_tokens));
     const int least = options.context > 0 || options.cache_tokens > 0 ? most : std::min(most, least_automatic_context);
     // A draft model does not push a model that GPUs hold off them.
-    if (draft.options.gpu_layers == ModelOptions::automatic && alone.gpu_layers() == config.shape.mixers() &&
-        beside(least).gpu_layers() < alone.gpu_layers())
+    if (draft.options.gpu_layers == ModelOptions::automatic && alone.whole_gpu_layers() == config.shape.mixers() &&
+        beside(least).whole_gpu_layers() < alone.whole_gpu_layers())
         draft.options.gpu_layers = 0;
 
     // The two caches grow together.
-    const int gpu_layers = beside(least).gpu_layers();
+    const int gpu_layers = beside(least).whole_gpu_layers();
     int fitting = least;
     for (int too_many = most + 1, tokens = most; tokens > fitting;
          tokens = std::midpoint(fitting, too_many) / draft_cache_step * draft_cache_step) {
         const Placement placement = beside(tokens);
-        (placement.cache_tokens >= tokens && placement.gpu_layers() >= gpu_layers ? fitting : too_many) = tokens;
+        (placement.cache_tokens >= tokens && placement.whole_gpu_layers() >= gpu_layers ? fitting : too_many) = tokens;
     }
     draft.options.cache_tokens = fitting;
 
@@ -135,7 +138,11 @@ void check_draft_vocabulary(const Tokenizer& model, const Tokenizer& draft, cons
 
 DraftCosts estimate_draft_costs(const Model::Impl& model) {
     DraftCosts costs{.are_fixed = model.uses_gpu()};
-    if (costs.are_fixed && model.info.experts > 0) costs.row = experts_draft_row_cost;
+    if (costs.are_fixed && model.info.experts > 0) {
+        const LoadedDevice& first = model.network.devices.front();
+        costs.row =
+            first.is_gpu || first.shape.experts.count == 0 ? gpu_experts_draft_row_cost : experts_draft_row_cost;
+    }
     if (const Model::Impl* draft = model.draft_model.get()) {
         costs.pass = step_bytes(*draft) / step_bytes(model);
         costs.backlog_row = costs.pass / (draft->uses_gpu() ? gpu_rows_per_step : cpu_rows_per_step);

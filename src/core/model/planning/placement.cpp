@@ -1,6 +1,7 @@
 #include "core/model/planning/placement.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/numbers.h"
 #include "core/model/weights/backend_order.h"
@@ -21,17 +22,42 @@ std::uint64_t weight_bytes(const BlockSizes& block, const Budget& device) {
     return bytes;
 }
 
-std::uint64_t largest_streamed_linear(const ModelSizes& model, const Budget& cpu, const Budget& gpu) {
-    std::uint64_t largest = 0;
-    for (const BlockSizes& block : std::span(model.blocks).subspan(1, model.blocks.size() - 2)) {
+void make_room(DeviceShape& shape, const BlockSizes& block) {
+    shape.feed_forward = std::max(shape.feed_forward, block.feed_forward);
+    if (block.experts.count > 0) shape.experts = block.experts;
+}
+
+// The weights of a block that any one row leaves unused.
+double idle_weights(const BlockSizes& block, int width) {
+    return 3.0 * width * block.experts.feed_forward * (block.experts.count - block.experts.used);
+}
+
+// The last layer's feed-forward block has only the outputs' rows, so it never streams.
+void plan_streaming(const ModelSizes& model, const PlanRequest& request, Placement& placement) {
+    if (placement.devices.size() < 2 || placement.devices[0].budget.is_gpu()) return;
+    const Budget& cpu = placement.devices[0].budget;
+    auto& [gpu, shape, plan] = placement.devices[1];
+    // In the CPU's products of a weight and a row: the time of the bus for a step, and of the CPU for one row.
+    double carried = 0;
+    double multiplied = 0;
+    for (int index = 1; model.blocks[index].layer + 1 < model.shape.mixers(); ++index) {
+        if (placement.device_of_block[index] != 0) continue;
+        const BlockSizes& block = model.blocks[index];
+        placement.streamed_blocks = index + 1;
+        make_room(shape, block);
+        multiplied -= idle_weights(block, shape.width);
         for (const std::vector<MatrixShape>& parts : block.linears) {
             std::uint64_t bytes = 0;
-            for (const MatrixShape& part : parts)
+            for (const MatrixShape& part : parts) {
                 bytes += std::max(gpu.footprint.weight_bytes(part), cpu.footprint.weight_bytes(part));
-            largest = std::max(largest, bytes);
+                const double weights = static_cast<double>(part.rows) * part.columns;
+                carried += weights * least_streamed_rows(part.type, request.threads, gpu.bus_bytes_per_s);
+                multiplied += weights;
+            }
+            shape.borrowed_bytes = std::max(shape.borrowed_bytes, bytes);
         }
     }
-    return largest;
+    if (multiplied > 0) placement.least_streamed_rows = static_cast<int>(std::lround(carried / multiplied));
 }
 
 // Of a device that has no block yet.
@@ -69,8 +95,19 @@ ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, con
     return sizes;
 }
 
-Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest& request,
-                  const Assignment& assignment) {
+int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s) {
+    constexpr double usual_bus = 16e9;  // a laptop's: eight lanes of PCI Express 4
+    constexpr double bus_efficiency = 0.7;
+    // Fewer take the CPU little longer than reading the weights, which no bus beats.
+    constexpr int fewest = 16;
+    const TypeTraits& layout = traits(type);
+    const double weights_per_s = threads * (layout.quantized() ? 100e9 : 40e9);
+    const double carried_per_s =
+        bus_bytes_per_s.value_or(usual_bus) * bus_efficiency * layout.block / layout.block_bytes;
+    return std::max(fewest, static_cast<int>(std::ceil(weights_per_s / carried_per_s)));
+}
+
+Placement lay_out(const ModelSizes& model, const PlanRequest& request, const Assignment& assignment) {
     Placement placement{.cache_tokens = assignment.cache_tokens};
     std::vector<PlacedDevice>& devices = placement.devices;
     for (std::size_t index = 0; index < model.blocks.size(); ++index) {
@@ -86,8 +123,8 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
 
         DeviceShape& shape = device->shape;
         if (index == 0 || assignment.devices[index - 1]->ordinal != budget.ordinal) ++shape.stages;
-        shape.feed_forward = std::max(shape.feed_forward, block.feed_forward);
-        if (block.experts.count > 0) shape.experts = block.experts;
+        make_room(shape, block);
+        if (block.experts.count > 0) ++device->plan.expert_layers;
         if (block.kind == BlockKind::mixer) ++(block.is_recurrent ? shape.delta_net.layers : shape.layers);
         device->plan.layers = shape.mixers();
         if (block.kind == BlockKind::head) {
@@ -96,8 +133,7 @@ Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest&
         }
         device->plan.weight_bytes += weight_bytes(block, budget);
     }
-    if (assignment.streams_prompts)
-        devices[1].shape.borrowed_bytes = largest_streamed_linear(model, cpu, devices[1].budget);
+    if (assignment.streams_prompts) plan_streaming(model, request, placement);
 
     std::uint64_t pinned_bytes = 0;
     for (auto& [budget, shape, plan] : devices) {
@@ -115,6 +151,11 @@ int Placement::gpu_layers() const {
     int layers = 0;
     for (const PlacedDevice& device : devices) layers += device.budget.is_gpu() ? device.plan.layers : 0;
     return layers;
+}
+
+int Placement::whole_gpu_layers() const {
+    const int bare = cpu_expert_layers() > 0 ? cpu_expert_layers() - devices.front().plan.layers : 0;
+    return gpu_layers() - bare;
 }
 
 }  // namespace qwenrt

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,6 +42,7 @@ struct Budget {
     int ordinal = -1;  // -1 is the CPU
     float share = 0;   // of the GPUs' layers; 0 on every GPU leaves that to the planner
     GpuHardware gpu = {};
+    std::optional<double> bus_bytes_per_s = {};
 
     [[nodiscard]] bool is_gpu() const { return ordinal >= 0; }
     [[nodiscard]] std::string description_with_tier() const {
@@ -62,6 +64,8 @@ struct PlanRequest {
     int context = max_context;  // a smaller cache lowers it
     int parallel = 1;
     bool fills_gpus = false;  // whether the cache goes on to a context for each request, with what the GPUs have left
+    int cpu_expert_layers = ModelOptions::automatic;
+    int threads = 1;
 };
 
 // What the planner chooses.
@@ -85,15 +89,26 @@ struct Placement {
     int cache_tokens = 0;
     std::vector<PlacedDevice> devices;  // in the order of their first blocks
     std::vector<int> device_of_block;
+    // The second device, a GPU, runs so many leading blocks in the CPU's place, for steps with so many prompt rows.
+    int streamed_blocks = 0;
+    int least_streamed_rows = 0;
 
     [[nodiscard]] int context() const { return devices.front().shape.context; }
     [[nodiscard]] bool fits() const;
     [[nodiscard]] int gpu_layers() const;
-    // Whether the second device, a GPU, has room to run prompts through the CPU's leading blocks.
-    [[nodiscard]] bool streams_prompts() const { return devices.size() > 1 && devices[1].shape.borrowed_bytes > 0; }
+    [[nodiscard]] int cpu_expert_layers() const {
+        return devices.front().budget.is_gpu() ? 0 : devices.front().plan.expert_layers;
+    }
+    // Those that have any experts there too.
+    [[nodiscard]] int whole_gpu_layers() const;
+    [[nodiscard]] bool streams_prompts() const { return streamed_blocks > 0; }
 };
 
+// The rows for which the CPU takes as long to multiply by a weight as the bus takes to carry it. It goes by what both
+// are rated for: were it timed, a run on a GPU would not repeat exactly.
+int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_bytes_per_s);
+
 // Counts each device's bytes.
-Placement lay_out(const ModelSizes& model, const Budget& cpu, const PlanRequest& request, const Assignment& assignment);
+Placement lay_out(const ModelSizes& model, const PlanRequest& request, const Assignment& assignment);
 
 }  // namespace qwenrt
