@@ -7,6 +7,7 @@
 
 #include "core/base/fail.h"
 #include "cuda/cuda_backend.h"
+#include "cuda/tiled_matrix.h"
 
 namespace qwenrt::cuda {
 namespace {
@@ -60,7 +61,7 @@ bool has_tensor_cores(const Hardware& hardware, TensorType type) {
 }  // namespace
 
 bool misses_cublas(const Hardware& hardware, TensorType type) {
-    const bool expands = traits(type).quantized() && hardware.tier == Tier::bf16 && hardware.expands_prompts;
+    const bool expands = traits(tile_type(type)).quantized() && hardware.tier == Tier::bf16 && hardware.expands_prompts;
     return (expands || has_tensor_cores(hardware, type)) && !library();
 }
 

@@ -4,13 +4,13 @@
 //
 // A product takes y = float(input * norm weight), or the input itself where there is no norm. The factor
 // 1 / sqrt(mean(input^2) + epsilon) multiplies the finished sum, before the bias. Before the bf16 tier, and for
-// any product with an F32 part, y becomes:
-//   quantized weights, any row    int8 in blocks of 32: with m = max |y|, the code is float(y * float(127 / m)) rounded
+// any product with a part that has no tiles, y becomes:
+//   integer weights, any row      int8 in blocks of 32: with m = max |y|, the code is float(y * float(127 / m)) rounded
 //                                 to nearest, ties to even, and its scale is float(m / 127). Minimums multiply the sum
 //                                 of these rounded values. Where m < 1e-30 the codes are 0.
 //   float weights, decode row     unchanged
 //   F32 weights, prompt row       unchanged
-//   BF16 weights, prompt row      bfloat16, to nearest even, with or without cuBLAS
+//   BF16 or FP8, prompt row       bfloat16, to nearest even, with or without cuBLAS
 //   F16 weights, prompt row       float16, to nearest even, with or without cuBLAS, after scaling the row by the power
 //                                 of two that brings its max |y| into [2^14, 2^15)
 //
@@ -18,7 +18,7 @@
 // scale and minimum; their products with a group's, or with a zero point; and scale * (code - offset) + minimum. An
 // embedding is those weights. F16 and BF16 weights are exact. More prompt rows than most_batch_rows() differ:
 //   by cuBLAS          The factor multiplies y before it is rounded. A gate's and its matrix's sums become bfloat16.
-//   by the int8 kernel y is int8 as above. Weights take the first two steps, and Q2_K's only the first.
+//   by the int8 kernel y is int8 as above. Weights take the first two steps, and Q2_K's only the first. Not FP8.
 //   F16 weights        As above, where there is cuBLAS.
 //
 // A float tail (see scratch.h) counts as a product of its own, unless it is borrowed.

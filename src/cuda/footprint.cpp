@@ -38,7 +38,8 @@ int most_key_splits(const DeviceShape& shape) {
 
 std::size_t matrix_bytes(const MatrixShape& shape, Tier tier) {
     const TiledMatrix tiled{.type = shape.type, .rows = shape.rows, .columns = shape.columns};
-    return tier == Tier::bf16 ? tiled.bytes() : shape.bytes();
+    // Beside a part that has no tiles, it stays in planes.
+    return std::max(shape.bytes(), tier == Tier::bf16 && has_tiles(shape.type) ? tiled.bytes() : 0);
 }
 
 ExpertSizes::ExpertSizes(const DeviceShape& shape) {

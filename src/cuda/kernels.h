@@ -72,7 +72,7 @@ struct DecodeProduct {
 };
 
 // How many rows one DecodeProduct can take: 8, unless their int8 form overflows shared memory.
-int max_decode_rows(const Hardware& hardware, int columns, bool quantized);
+int max_decode_rows(const Hardware& hardware, int columns, bool has_integers);
 void launch_decode_product(const Queue& queue, const DecodeProduct& product);
 
 // Prompt rows in the form that one type of weights multiplies.
@@ -86,7 +86,7 @@ struct RoundedRows {
 void launch_round_rows(const Queue& queue, const ProductInput& input, TensorType weights, const RoundedRows& out);
 void launch_prompt_product(const Queue& queue, const RoundedRows& input, const ProductPart& part,
                            const ExpertGroups& groups);
-// The same for quantized tiles on the bf16 tier. `second` takes the second matrix of a gated pair.
+// The same for tiles of integers on the bf16 tier. `second` takes the second matrix of a gated pair.
 void launch_prompt_product(const Queue& queue, const RoundedRows& input, const TiledMatrix& weights, bool second,
                            const Destination& out);
 // Sends cuBLAS's `products` [input.rows, outputs] to their destination.

@@ -38,7 +38,7 @@ std::vector<TiledMatrix> lay_out_tiles(const Hardware& hardware, std::span<const
 }  // namespace
 
 bool uses_tiles(Tier tier, std::span<const MatrixShape> parts) {
-    return tier == Tier::bf16 && std::ranges::count(parts, TensorType::f32, &MatrixShape::type) == 0;
+    return tier == Tier::bf16 && std::ranges::all_of(parts, has_tiles, &MatrixShape::type);
 }
 
 Matrices lay_out(const Hardware& hardware, std::span<const MatrixShape> parts, Epilogue epilogue, std::byte* memory) {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "core/tensor/grids.h"
+
 namespace qwenrt::cuda {
 namespace {
 
@@ -9,6 +11,12 @@ std::array<int, plane::count> plane_row_bytes(const MatrixShape& shape) {
     const TypeTraits& type = traits(shape.type);
     const int all = static_cast<int>(shape.row_bytes());
     if (!type.quantized()) return {all, 0, 0, 0};
+    if (!type.has_integers()) return {shape.columns, 0, all - shape.columns, 0};
+    if (type.has_grid()) {
+        const int indices = shape.columns / 8 * grid_of(shape.type).index_words;
+        const int scales = shape.columns / type.block * 2;
+        return {indices, all - indices - scales, scales, 0};
+    }
     const int codes = shape.columns / 8 * top_bits(type.bits);
     const int more_codes = shape.columns / 8 * type.bits - codes;
     const int group_scales = has_group_bytes(type) ? shape.columns / type.group : 0;

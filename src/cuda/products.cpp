@@ -5,10 +5,10 @@
 namespace qwenrt::cuda {
 namespace {
 
-bool is_quantized(const PackedMatrix& matrix) { return traits(matrix.type).quantized(); }
+bool has_integers(const PackedMatrix& matrix) { return traits(matrix.type).has_integers(); }
 
 bool round_alike(const PackedMatrix& a, const PackedMatrix& b) {
-    return a.type == b.type || (is_quantized(a) && is_quantized(b));
+    return a.type == b.type || (has_integers(a) && has_integers(b));
 }
 
 Destination advance(Destination out, int outputs) {
@@ -58,7 +58,7 @@ void multiply_decode_rows(const Queue& queue, const Product& product) {
     };
     if (product.groups.list != nullptr) return launch(product);
     const int at_once =
-        max_decode_rows(queue.hardware, product.weights.columns(), std::ranges::any_of(planes, is_quantized));
+        max_decode_rows(queue.hardware, product.weights.columns(), std::ranges::any_of(planes, has_integers));
     for (int first = 0; first < product.rows; first += at_once) launch(product.slice(first, at_once));
 }
 

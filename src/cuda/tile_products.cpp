@@ -1,5 +1,6 @@
 #include "cuda/tile_products.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace qwenrt::cuda {
@@ -25,7 +26,8 @@ TileProducts::TileProducts(const Queue& queue, const ScratchSizes& sizes, std::s
 Route TileProducts::prompt_route(const DeviceLinear& weights, Buffer out, int rows) const {
     if (rows <= most_batch_rows(queue_.hardware)) return Route::tiles;
     if (weights.is_all_quantized()) {
-        if (!queue_.hardware.expands_prompts) return Route::floats;
+        const bool has_fp8 = std::ranges::count(weights.parts, TensorType::fp8, &MatrixShape::type) > 0;
+        if (!queue_.hardware.expands_prompts) return has_fp8 ? Route::tiles : Route::floats;
         // The scratch has no room for an expanded head.
         return out != Buffer::logits && blas_.multiplies(TensorType::bf16) ? Route::cublas : Route::tiles;
     }

@@ -27,8 +27,15 @@ enum class TileForm {
     gated,  // 16 rows x 128 columns of the gate, and the same of the matrix that it gates
 };
 
-// Types that differ only in how files store their scales share their tiles.
-constexpr TensorType tile_type(TensorType type) { return type == TensorType::u4_g32 ? TensorType::q4_1 : type; }
+// The others stay in planes on every tier.
+constexpr bool has_tiles(TensorType type) {
+    return type != TensorType::f32 && type != TensorType::mxfp4 && !traits(type).has_grid();
+}
+
+// Types that differ only in how files store their scales share their tiles. F32 stands for all that have none.
+constexpr TensorType tile_type(TensorType type) {
+    return !has_tiles(type) ? TensorType::f32 : type == TensorType::u4_g32 ? TensorType::q4_1 : type;
+}
 
 constexpr int tile_code_bytes(TensorType type) { return tile_outputs * tile_columns / 8 * traits(type).bits; }
 

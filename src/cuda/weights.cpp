@@ -19,7 +19,7 @@ void check_limits(const Hardware& hardware, const MatrixSource& matrix, bool til
     const MatrixShape& shape = matrix.shape;
     // Kernels count pieces of eight weights in 32 bits.
     const bool too_many = static_cast<std::uint64_t>(shape.rows) * shape.columns >= std::uint64_t{1} << 34;
-    if (too_many || (!tiled && max_decode_rows(hardware, shape.columns, traits(shape.type).quantized()) == 0)) {
+    if (too_many || (!tiled && max_decode_rows(hardware, shape.columns, traits(shape.type).has_integers()) == 0)) {
         fail(ErrorCode::unsupported, "tensor {} of {} x {} is too large for the kernels of cuda:{}; use --device cpu",
              matrix.name, shape.rows, shape.columns, hardware.ordinal);
     }

@@ -41,7 +41,7 @@ reference::DeviceUnderTest device() {
         .make_backend = [=](const DeviceShape& shape,
                             const Rope& rope) { return make_backend(shape, rope, kernels, 2); },
         .arithmetic = [=](const reference::ProductRows& /*rows*/, TensorType type) -> reference::Arithmetic {
-            if (traits(type).quantized()) return {reference::Rounding::int8};
+            if (traits(type).has_integers()) return {reference::Rounding::int8};
             return {type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16 : reference::Rounding::none};
         },
         .budget = reference::chosen_budget(tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full),
@@ -49,10 +49,8 @@ reference::DeviceUnderTest device() {
 }
 
 TEST_CASE("products and embeddings match the reference in every type") {
-    for (const TypeTraits& type : tensor_types) {
-        CHECK_NOTHROW(reference::check_linear(device(), type.type));
-        CHECK_NOTHROW(reference::check_embed(device(), type.type));
-    }
+    for (const TensorType type : reference::product_types()) CHECK_NOTHROW(reference::check_linear(device(), type));
+    for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_embed(device(), type.type));
     CHECK_NOTHROW(reference::check_mixed_linear(device()));
 }
 
@@ -78,7 +76,8 @@ TEST_CASE("output rows and their candidates") {
 }
 
 TEST_CASE("a row's bits depend on neither batch nor threads") {
-    for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_bit_identity(device(), type.type));
+    for (const TensorType type : reference::product_types())
+        CHECK_NOTHROW(reference::check_bit_identity(device(), type));
     CHECK_NOTHROW(reference::check_op_lists(device(), TensorType::q5_0));
 }
 

@@ -5,6 +5,7 @@
 #include "core/devices/backends.h"
 #include "cuda/scratch.h"
 #include "cuda/testbed.h"
+#include "cuda/tiled_matrix.h"
 #include "reference/operator_suite.h"
 
 namespace qwenrt::test {
@@ -22,11 +23,11 @@ inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cub
     const bool is_prompt = rows.is_routed ? is_long : rows.kind == RowKind::prompt;
     cublas = cublas && !rows.is_routed;
     const bool f16_by_cublas = cublas && gpu.tier != cuda::Tier::dp4a;
-    if (gpu.tier != cuda::Tier::bf16 || count(TensorType::f32) > 0) {
-        if (quantized) return {int8};
+    if (gpu.tier != cuda::Tier::bf16 || !std::ranges::all_of(rows.parts, cuda::has_tiles, &MatrixShape::type)) {
+        if (traits(type).has_integers()) return {int8};
         if (!is_prompt || type == TensorType::f32) return {none};
         if (type == TensorType::f16) return {undivided_f16, WeightRounding::none, f16_by_cublas};
-        return {undivided_bf16, WeightRounding::none, cublas && gpu.architecture >= 80};
+        return {undivided_bf16, WeightRounding::none, type == TensorType::bf16 && cublas && gpu.architecture >= 80};
     }
 
     const WeightRounding weights = quantized ? WeightRounding::weights : WeightRounding::none;
@@ -35,6 +36,7 @@ inline reference::Arithmetic cuda_arithmetic(const cuda::Hardware& gpu, bool cub
     if (!is_long) return by_tiles;
     if (rows.is_routed) return {bf16, weights, true};
     if (count(TensorType::f16) + count(TensorType::bf16) == 0) {
+        if (!gpu.expands_prompts && count(TensorType::fp8) > 0) return by_tiles;
         if (!gpu.expands_prompts)
             return {int8, type == TensorType::q2_k ? WeightRounding::block_scales : WeightRounding::group_scales};
         return cublas && !rows.is_head ? by_cublas : by_tiles;
@@ -55,7 +57,10 @@ inline reference::DeviceUnderTest cuda_device(const TestGpu& tested, reference::
         .arithmetic = [=](const reference::ProductRows& rows,
                           TensorType type) { return cuda_arithmetic(gpu, options.cublas, rows, type); },
         .embedding_rounding =
-            gpu.tier == cuda::Tier::bf16 ? reference::WeightRounding::weights : reference::WeightRounding::none,
+            [=](TensorType type) {
+                return gpu.tier == cuda::Tier::bf16 && cuda::has_tiles(type) ? reference::WeightRounding::weights
+                                                                             : reference::WeightRounding::none;
+            },
         .attention_rounding =
             [=](RowKind kind, int head_size) {
                 const bool f16 = (kind == RowKind::prompt ? cuda::attends_on_tensor_cores

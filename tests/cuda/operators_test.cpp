@@ -15,7 +15,8 @@ reference::DeviceUnderTest device_for(const TestGpu& gpu, cuda::Options options 
 TEST_CASE("products match the reference in every type", "[products][memcheck]") {
     const TestGpu gpu = GENERATE(from_range(tier_gpus()));
     const Testbed testbed(gpu);
-    for (const TypeTraits& type : tensor_types) CHECK_NOTHROW(reference::check_linear(device_for(gpu), type.type));
+    for (const TensorType type : reference::product_types())
+        CHECK_NOTHROW(reference::check_linear(device_for(gpu), type));
 }
 
 TEST_CASE("products of mixed types match the reference", "[memcheck][racecheck]") {
@@ -96,8 +97,8 @@ TEST_CASE("a replayed graph gives the bits of eager launches", "[memcheck]") {
 TEST_CASE("cold runs repeat exactly, and decode rows ignore their neighbours") {
     const TestGpu gpu = GENERATE(best_gpu(), TestGpu{best_gpu().name, GpuTier::dp4a});
     const Testbed testbed(gpu);
-    for (const TypeTraits& type : tensor_types) {
-        CHECK_NOTHROW(reference::check_bit_identity(device_for(gpu), type.type));
+    for (const TensorType type : reference::product_types()) {
+        CHECK_NOTHROW(reference::check_bit_identity(device_for(gpu), type));
     }
 }
 

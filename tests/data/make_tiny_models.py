@@ -27,7 +27,7 @@ from tiny_hybrids import (
     mtp_tensors,
     with_vision,
 )
-from tiny_packed import Recipe, pack
+from tiny_packed import Recipe, pack, pack_fp8
 from tiny_text import (
     HUNYUAN_TEXT,
     LLAMA_TEXT,
@@ -134,6 +134,17 @@ RECIPES = {
     "tiny-gptq4": Recipe("gptq", bits=4, group=32, desc_act=True),
     "tiny-gptq8": Recipe("gptq_v2", bits=8, group=-1),
     "tiny-awq": Recipe("awq", bits=4, group=128),
+}
+FP8 = {
+    **QWEN35_MOE,
+    "hidden_size": 128,
+    "linear_key_head_dim": 128,
+    "linear_value_head_dim": 128,
+    "linear_num_value_heads": 4,
+    "num_experts": 2,
+    "moe_intermediate_size": 128,
+    "shared_expert_intermediate_size": 128,
+    "tie_word_embeddings": True,
 }
 MIXED = {
     **QWEN2,
@@ -283,6 +294,26 @@ def write_packed(name: str, recipe: Recipe) -> None:
     np.save(HERE / f"{name}.down.npy", model.model.layers[1].mlp.down_proj.weight.detach().numpy()[:40])
 
 
+def write_fp8() -> None:
+    model, tokenizer, folder = random_model(FP8), make_tokenizer(QWEN35_TEXT), HERE / "tiny-fp8"
+    tensors = {}
+    for key, parameter in model.named_parameters():
+        if "proj" not in key or "in_proj_b" in key:
+            tensors[key] = parameter.detach().half()
+            parameter.data = tensors[key].float()
+            continue
+        scale_type = torch.bfloat16 if "attn" in key else torch.float32
+        parts, parameter.data = pack_fp8(key, parameter.detach(), scale_type)
+        if "layers.0.mlp.experts" in key:
+            codes, scales = (expert_by_expert({key: part}) for part in parts.values())
+            parts = codes | {f"{name}_scale_inv": scale for name, scale in scales.items()}
+        tensors |= parts
+    method = {"quant_method": "fp8", "fmt": "e4m3", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+    write_folder(folder, FP8 | {"quantization_config": method}, tensors)
+    write_text_files(QWEN35_TEXT, tokenizer, folder)
+    write_expected("tiny-fp8", model, tokenizer)
+
+
 def write_qwen2() -> None:
     model = random_model(QWEN2)
     teach_dialogues(model, make_tokenizer(QWEN_TEXT))
@@ -309,7 +340,7 @@ def main() -> None:
         "tiny-qwen35moe": (QWEN35_MOE, QWEN35_TEXT),
         "tiny-qwen3next": (QWEN3_NEXT, QWEN_TEXT),
     }
-    for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", *plain, *hybrids, *RECIPES]:
+    for name in sys.argv[1:] or ["tiny-qwen2", "tiny-mixed", "tiny-fp8", *plain, *hybrids, *RECIPES]:
         if name in plain:
             settings, spec = plain[name]
             write_both_formats(name, settings, random_model(settings), spec, Type.F16)
@@ -318,7 +349,7 @@ def main() -> None:
         elif name in RECIPES:
             write_packed(name, RECIPES[name])
         else:
-            {"tiny-qwen2": write_qwen2, "tiny-mixed": write_mixed}[name]()
+            {"tiny-qwen2": write_qwen2, "tiny-mixed": write_mixed, "tiny-fp8": write_fp8}[name]()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""Rounds a matrix to GPTQ's or AWQ's integers, and packs them as those tools do."""
+"""Rounds a matrix to GPTQ's or AWQ's integers or to FP8, and packs them as those tools do."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from tiny_gguf import Array
 
 AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
@@ -55,3 +56,13 @@ def pack(stem: str, matrix: Array, recipe: Recipe) -> tuple[dict[str, Array], Ar
     return {f"{stem}.{name}": np.ascontiguousarray(data) for name, data in tensors.items()}, np.ascontiguousarray(
         values
     )
+
+
+def pack_fp8(name: str, weights: Any, scale_type: Any) -> tuple[dict[str, Any], Any]:
+    """The tensors for a matrix or a stack of them, and the float32 weights that they stand for."""
+    largest = torch.nn.functional.max_pool2d(weights.abs()[None], 128, ceil_mode=True)[0]
+    # Scales differ widely, and some leave so much room that many codes are subnormal.
+    scales = (largest / 440 * 2 ** (8 * torch.rand_like(largest))).to(scale_type)
+    spread = scales.float().repeat_interleave(128, -1).repeat_interleave(128, -2)[..., : weights.shape[-2], :]
+    codes = (weights / spread).to(torch.float8_e4m3fn)
+    return {name: codes, f"{name}_scale_inv": scales}, codes.float() * spread

@@ -110,6 +110,7 @@ def gguf_seeds() -> list[bytes]:
         gguf("qwen35", 8, hybrid | yarn, bpe | {"pre": "qwen35"}),
         gguf("qwen3next", 8, hybrid | experts | {"expert_shared_feed_forward_length": 32}, bpe),
         gguf("qwen3", 12, {"attention.key_length": 32, "attention.value_length": 32}, bpe, 256),
+        *(gguf("qwen2", kind, {}, bpe, 256) for kind in (21, 29, 39)),  # IQ3_S, IQ1_M, MXFP4
         gguf("hunyuan-dense", 20, {"attention.sliding_window": 256}, bpe | {"pre": "hunyuan-dense"}),
         gguf("llama", 14, {"rope.dimension_count": 32}, pieces, 256),
     ]
@@ -129,29 +130,32 @@ def tokenizer_json() -> dict[str, Any]:
 def safetensors(name: str, tensors: dict[str, tuple[str, list[int]]], data: bytes = b"") -> dict[str, bytes]:
     header, end = {}, 0
     for tensor, (kind, shape) in tensors.items():
-        start, end = end, end + math.prod(shape) * int(kind[-2:]) // 8
+        start, end = end, end + math.prod(shape) * (8 if kind == "F8_E4M3" else int(kind[-2:])) // 8
         header[tensor] = {"dtype": kind, "shape": shape, "data_offsets": [start, end]}
     return {f"{name} {end}": compact(header) + b"\n" + data}
 
 
 def folder(tiny: str, is_split: bool = False) -> bytes:
     """The settings of a tiny model, shrunk to one layer. Where it is packed, only the down projection is."""
-    config = json.loads((TESTS / f"data/tiny-{tiny}/config.json").read_text())
-    config |= {"vocab_size": ROWS, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "head_dim": 32}
+    config = json.loads((TESTS / f"data/tiny-{'qwen2' if tiny == 'fp8' else tiny}/config.json").read_text())
+    config |= {"vocab_size": ROWS, "hidden_size": 32, "intermediate_size": 128, "num_hidden_layers": 1, "head_dim": 32}
     config |= {"num_attention_heads": 1, "num_key_value_heads": 1}
     vectors = [f"{name}.weight" for name in NORMS.values()]
     vectors += [f"{name}.bias" for name in QKV.values() if config["model_type"] == "qwen2"]
     vectors += [f"{name}.weight" for name in QK_NORMS.values() if tiny in ("qwen3", "hunyuan")]
-    layer = {f"{name}.weight": ("BF16", [64 if "mlp" in name else 32, 32]) for name in MATRICES.values()}
+    layer = {f"{name}.weight": ("BF16", [128 if "mlp" in name else 32, 32]) for name in MATRICES.values()}
     layer |= {name: ("F32", [32]) for name in vectors}
     del layer["mlp.down_proj.weight"]
-    down, data = {"weight": ("F16", [32, 64])}, b""
+    down, data = {"weight": ("F16", [32, 128])}, b""
     if packing := config.get("quantization_config"):
         per_word = 32 // packing["bits"]
-        down = {"qweight": ("I32", [64, 4] if tiny == "awq" else [64 // per_word, 32]), "scales": ("F16", [2, 32])}
+        down = {"qweight": ("I32", [128, 4] if tiny == "awq" else [128 // per_word, 32]), "scales": ("F16", [2, 32])}
         down["qzeros"] = ("I32", [2, 32 // per_word])
         if packing.get("desc_act"):
-            down, data = {"g_idx": ("I32", [64])} | down, struct.pack("<2i", 1, 0) * 32
+            down, data = {"g_idx": ("I32", [128])} | down, struct.pack("<2i", 1, 0) * 64
+    if tiny == "fp8":
+        config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [16, 128]}
+        down = {"weight": ("F8_E4M3", [32, 128]), "weight_scale_inv": ("BF16", [2, 1])}
     layer = {f"mlp.down_proj.{name}": entry for name, entry in down.items()} | layer
     layer = {f"model.layers.0.{name}": entry for name, entry in layer.items()}
     rest = {"model.embed_tokens.weight": ("F16", [ROWS, 32]), "model.norm.weight": ("F16", [32])}
@@ -334,7 +338,7 @@ def document_seeds() -> list[bytes]:
 
 def all_seeds() -> dict[str, list[bytes]]:
     folders = [
-        folder(name, name == "llama") for name in ("qwen2", "qwen3", "hunyuan", "llama", "gptq4", "gptq8", "awq")
+        folder(name, name == "llama") for name in ("qwen2", "qwen3", "hunyuan", "llama", "gptq4", "gptq8", "awq", "fp8")
     ]
     return {
         "gguf": gguf_seeds(),

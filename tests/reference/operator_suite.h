@@ -41,7 +41,7 @@ struct DeviceUnderTest {
     std::string name;
     std::function<std::unique_ptr<Backend>(const DeviceShape&, const Rope&)> make_backend;
     std::function<Arithmetic(const ProductRows&, TensorType part)> arithmetic;
-    WeightRounding embedding_rounding = WeightRounding::none;
+    std::function<WeightRounding(TensorType)> embedding_rounding = [](TensorType) { return WeightRounding::none; };
     std::function<AttentionRounding(RowKind, int head_size)> attention_rounding = [](RowKind, int) {
         return AttentionRounding{};
     };
@@ -57,6 +57,10 @@ class Mismatch : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
 };
+
+// The types whose products get every check. The others share their kernels, and differ only in how they are unpacked,
+// which check_embed() and check_mixed_linear() cover.
+std::vector<TensorType> product_types();
 
 // Every epilogue with and without norm and bias, every tile remainder, and real widths.
 void check_linear(const DeviceUnderTest& device, TensorType type);

@@ -31,6 +31,9 @@ void set_scales(Random& random, const TypeTraits& type, std::span<std::byte> blo
             // Zero points take both ends of their range too, and minimums only roughly centre the codes.
             const float centring = 1 + uniform(random) / (type.has_zero_point() ? 1.0F : 8.0F);
             scale_block(type.type, value, std::clamp(centring, 0.0F, 2.0F), block);
+            // Equal floats would round alike as they are added, where the reference expects a random walk.
+            for (int i = 0; type.type == TensorType::fp8 && i < type.block; ++i)
+                block[sizeof(float) + i] ^= static_cast<std::byte>(random() & 0x80);
         }
     }
 }

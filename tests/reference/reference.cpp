@@ -125,7 +125,7 @@ double exact_bf16(double x) {
 void decode_block(const TypeTraits& type, const QuantBlock& block, WeightRounding rounding, double* values,
                   double* sizes) {
     const auto at = [&](WeightRounding step, double x) { return rounding >= step ? exact_bf16(x) : x; };
-    const double block_scale = at(WeightRounding::block_scales, f16_to_float(block.scale));
+    const double block_scale = at(WeightRounding::block_scales, f16_to_float(block.scale) * block.unit);
     const double block_minimum = type.has_minimum ? at(WeightRounding::block_scales, f16_to_float(block.minimum)) : 0;
     // Kernels that round take a zero point whole.
     const int offset = type.has_zero_point() && rounding != WeightRounding::none ? 0 : type.offset;
@@ -134,11 +134,11 @@ void decode_block(const TypeTraits& type, const QuantBlock& block, WeightRoundin
         const double scale = at(WeightRounding::group_scales, block_scale * block.group_scales[group]);
         const double minimum = at(WeightRounding::group_scales, block_minimum * minimums);
         for (int i = group * type.group; i < (group + 1) * type.group; ++i) {
-            const int code = type.has_levels() ? iq4_levels[block.codes[i]] : block.codes[i];
+            const double code = code_value(type, block.codes[i]);
             values[i] = at(WeightRounding::weights, scale * (code - offset) + minimum);
             const double apart =
                 std::abs(scale) * (block.codes[i] + type.offset) + std::abs(minimum + scale * (type.offset - offset));
-            sizes[i] = rounding == WeightRounding::weights ? std::abs(values[i]) : apart;
+            sizes[i] = rounding == WeightRounding::weights || !type.has_integers() ? std::abs(values[i]) : apart;
         }
     }
 }

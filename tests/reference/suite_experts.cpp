@@ -104,6 +104,7 @@ void check_experts(const DeviceUnderTest& device) {
     using enum TensorType;
     for (const ExpertsCase& test : std::initializer_list<ExpertsCase>{
              {"Q4_K_M experts", 12, 9, 512, {4, 2, 256}, q4_k, q4_k, q6_k, true},
+             {"experts of grids and FP8", 6, 3, 256, {2, 1, 128}, iq2_xxs, iq1_s, fp8},
              {"experts in three forms, with short slabs", 11, 3, 288, {3, 2, 288, 64}, q4_0, bf16, q5_1},
              {"more experts than a strip has rows", 20, 3, 64, {60, 8, 32, 96}, f16, f16, bf16},
              {"experts that tie", 10, 3, 32, {7, 3, 32}, f32, f32, f32, true, true},

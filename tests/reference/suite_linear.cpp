@@ -265,6 +265,14 @@ void check_column_orders(const DeviceUnderTest& device) {
 
 }  // namespace
 
+std::vector<TensorType> product_types() {
+    std::vector<TensorType> types{TensorType::iq2_xs};
+    for (const TypeTraits& type : tensor_types) {
+        if (!type.has_grid() && type.type != TensorType::mxfp4) types.push_back(type.type);
+    }
+    return types;
+}
+
 void check_linear(const DeviceUnderTest& device, TensorType type) {
     check_epilogues(device, type);
     check_row_counts(device, type);
@@ -282,7 +290,8 @@ void check_mixed_linear(const DeviceUnderTest& device) {
     // differently.
     for (const auto [first, second, third] :
          {std::array{q4_k, q4_k, q6_k}, std::array{q5_0, q5_0, q8_0}, std::array{q5_k, q5_1, q6_k},
-          std::array{iq4_xs, q2_k, q3_k}, std::array{q4_0, q4_1, f16}, std::array{bf16, q8_0, f32},
+          std::array{iq4_xs, q2_k, q3_k}, std::array{iq3_s, iq1_m, q4_k}, std::array{iq2_xxs, q4_k, bf16},
+          std::array{mxfp4, iq3_xxs, fp8}, std::array{q4_0, q4_1, f16}, std::array{bf16, q8_0, f32},
           std::array{f32, f16, bf16}}) {
         run(device, {{{first, 96, 256}, {second, 32, 256}, {third, 32, 256}}, Epilogue::store, true, true},
             few_batches(device));

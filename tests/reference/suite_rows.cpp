@@ -144,7 +144,7 @@ void check_embed(const DeviceUnderTest& device, TensorType type) {
         rig.executor->begin_step(batch);
         run_ops(*rig.executor, {EmbedOp{&weights}});
         expect_close(device, fmt::format("embed {}", traits(type).name), rig.executor->read(Buffer::residual),
-                     embed(table.parts[0], device.embedding_rounding, batch.tokens), 0, batch.rows());
+                     embed(table.parts[0], device.embedding_rounding(type), batch.tokens), 0, batch.rows());
     }
 }
 

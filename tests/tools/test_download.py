@@ -75,14 +75,14 @@ class Download(ToolCase):
     def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(self):
         gguf = QWEN_GGUF.read_bytes()
         embedding = b"token_embd.weight" + struct.pack("<IQQ", 2, 64, 344)
-        as_iq2_s = gguf.replace(embedding + struct.pack("<I", 30), embedding + struct.pack("<I", 22))
+        as_ternary = gguf.replace(embedding + struct.pack("<I", 30), embedding + struct.pack("<I", 35))
         folder = {path.name: path.read_bytes() for path in QWEN.iterdir()}
         header = json.dumps({"padding": {"dtype": "U8", "shape": [LARGE], "data_offsets": [0, LARGE]}}).encode()
         folder["model.safetensors"] = struct.pack("<Q", len(header)) + header + bytes(LARGE)
         folder["config.json"] = json.dumps(read_json(QWEN / "config.json") | {"model_type": "mamba"}).encode()
         for files, causes in (
             ({"a.gguf": gguf.replace(b"qwen2", b"mamba", 1) + bytes(LARGE)}, ["downloaded: a.gguf: ", "mamba"]),
-            ({"a.gguf": as_iq2_s + bytes(LARGE)}, ["downloaded: a.gguf: ", "IQ2_S"]),
+            ({"a.gguf": as_ternary + bytes(LARGE)}, ["downloaded: a.gguf: ", "TQ2_0"]),
             (folder, ["downloaded: config.json: ", "mamba"]),
         ):
             self.hub.files = files

@@ -1,3 +1,3 @@
 target_sources(qwenrt_core PRIVATE
   bad_download.cpp checkpoint.cpp gguf.cpp gguf_shards.cpp ollama.cpp packed_weights.cpp packing.cpp safetensors.cpp
-  go_template.cpp pooling.cpp settings.cpp stored_tensor.cpp text_file.cpp)
+  fp8_weights.cpp go_template.cpp pooling.cpp settings.cpp stored_tensor.cpp text_file.cpp)

@@ -244,7 +244,9 @@ PackedMatrix find_packed_matrix(const Checkpoint& checkpoint, Packing packing, c
 
 MatrixSource as_float32(const MatrixSource& source) {
     const MatrixShape shape{TensorType::f32, source.shape.rows, source.shape.columns};
-    return {source.name, shape, [source](int first_row, int count, std::byte* out) {
+    return {source.name,
+            shape,
+            [source](int first_row, int count, std::byte* out) {
                 std::vector<std::byte> stored(count * source.shape.row_bytes());
                 source.read_rows(first_row, count, stored.data());
                 std::vector<float> values(source.shape.columns);
@@ -255,7 +257,9 @@ MatrixSource as_float32(const MatrixSource& source) {
                         std::memcpy(out + input * sizeof(float), &values[column], sizeof(float));
                     }
                 }
-            }};
+            },
+            {},
+            source.experts};
 }
 
 }  // namespace qwenrt

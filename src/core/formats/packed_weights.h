@@ -11,7 +11,7 @@ namespace qwenrt {
 
 enum class Packing { gptq, gptq_v2, awq };
 
-// Empty for a folder of plain weights. Throws unsupported for any other kind of quantization.
+// Empty for a folder of plain or FP8 weights. Throws unsupported for any other kind of quantization.
 std::optional<Packing> read_packing(const Checkpoint& checkpoint);
 
 struct PackedMatrix {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/base/fail.h"
+#include "core/formats/fp8_weights.h"
 #include "core/formats/packed_weights.h"
 
 namespace qwenrt {
@@ -22,7 +23,8 @@ std::string read_choice(const Settings& settings, const std::vector<std::string>
 }
 
 Packing read_section(const Settings& settings, const std::string& section) {
-    const bool is_awq = read_choice(settings, {section + "quant_method"}, {"gptq", "awq"}, "gptq and awq") == "awq";
+    const bool is_awq =
+        read_choice(settings, {section + "quant_method"}, {"gptq", "awq"}, "gptq, awq and fp8") == "awq";
     const int bits = settings.required_integer(section + "bits", 1, 32);
     if (bits != 4 && (is_awq || bits != 8)) {
         settings.reject(ErrorCode::unsupported, section + "bits",
@@ -45,6 +47,7 @@ std::optional<Packing> read_packing(const Checkpoint& checkpoint) {
         fail(ErrorCode::unsupported, "{} sets \"quantization\", as MLX models do, which qwenrt cannot run; {}",
              config.source(), remedy);
     }
+    if (read_fp8_blocks(config)) return std::nullopt;
     if (config.has("quantization_config")) return read_section(config, "quantization_config.");
     const std::filesystem::path own_file = checkpoint.location.folder / "quantize_config.json";
     if (!std::filesystem::exists(own_file)) return std::nullopt;

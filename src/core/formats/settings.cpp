@@ -33,6 +33,10 @@ Settings::Value to_value(const nlohmann::json& json) {
     if (json.is_array() && std::all_of(json.begin(), json.end(), [](const auto& item) { return item.is_string(); })) {
         return json.get<std::vector<std::string>>();
     }
+    if (json.is_array() &&
+        std::all_of(json.begin(), json.end(), [](const auto& item) { return item.is_number_integer(); })) {
+        return json.get<std::vector<std::int64_t>>();
+    }
     return Settings::Compound{};
 }
 

@@ -81,11 +81,12 @@ std::string list_quants(const std::vector<GgufModel>& models) {
 
 // The default if it is there, or else the nearest type that qwenrt runs. At a like distance, the finer one.
 std::string nearest_quant(const std::vector<GgufModel>& models) {
-    constexpr std::array by_distance{"Q4_K_M", "Q4_K",   "Q4_K_S", "Q4_K_L", "Q4_K_XL", "Q4_1",    "IQ4_NL",
-                                     "IQ4_XS", "Q4_0",   "Q5_K_S", "Q5_K_M", "Q5_K",    "Q5_K_L",  "Q5_K_XL",
-                                     "Q5_0",   "Q5_1",   "Q6_K",   "Q6_K_L", "Q6_K_XL", "Q3_K_XL", "Q3_K_L",
-                                     "Q3_K_M", "Q3_K",   "Q3_K_S", "Q8_0",   "Q8_K_XL", "Q2_K_XL", "Q2_K_L",
-                                     "Q2_K",   "Q2_K_S", "BF16",   "F16",    "FP16",    "F32",     "FP32"};
+    constexpr std::array by_distance{
+        "Q4_K_M",  "Q4_K",    "Q4_K_S",  "Q4_K_L", "Q4_K_XL", "Q4_1",    "IQ4_NL", "IQ4_XS", "Q4_0",   "MXFP4_MOE",
+        "MXFP4",   "Q5_K_S",  "Q5_K_M",  "Q5_K",   "Q5_K_L",  "Q5_K_XL", "Q5_0",   "Q5_1",   "Q6_K",   "Q6_K_L",
+        "Q6_K_XL", "Q3_K_XL", "Q3_K_L",  "Q3_K_M", "Q3_K",    "IQ3_M",   "Q3_K_S", "IQ3_S",  "IQ3_XS", "IQ3_XXS",
+        "Q8_0",    "Q8_K_XL", "Q2_K_XL", "Q2_K_L", "Q2_K",    "Q2_K_S",  "IQ2_M",  "BF16",   "F16",    "FP16",
+        "F32",     "FP32",    "IQ2_S",   "IQ2_XS", "IQ2_XXS", "IQ1_M",   "IQ1_S"};
     for (const char* quant : by_distance) {
         if (std::ranges::any_of(models, [&](const GgufModel& model) { return fits(model, quant); })) return quant;
     }

@@ -1,8 +1,11 @@
 #include "core/tensor/quant_blocks.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/base/numbers.h"
+#include "core/tensor/grid_entries.h"
+#include "core/tensor/grids.h"
 
 namespace qwenrt {
 namespace {
@@ -142,6 +145,37 @@ void unpack_zero_point(const TypeTraits& type, const std::uint8_t* stored, Quant
     }
 }
 
+void unpack_grid_block(const TypeTraits& type, const std::byte* stored, QuantBlock& block) {
+    const GridFormat& grid = grid_of(type.type);
+    const std::uint16_t* entries = &grid_entries[grid.first_entry];
+    const GridBlock read = read_grid_block(type.type, stored);
+    set_codes(block, 256, [&](int i) {
+        const GridChunk& chunk = read.chunks[i / 32];
+        const int octet = i / 8 % 4;
+        const std::uint64_t codes = (grid.index_words == 1 ? chunk.magnitudes<1>(grid, entries, octet)
+                                                           : chunk.magnitudes<2>(grid, entries, octet)) |
+                                    chunk.signs(grid, octet) << 3;
+        return (codes | codes << 28) & each_byte * 15;
+    });
+    for (int group = 0; group < type.groups(); ++group)
+        block.group_scales[group] = static_cast<std::int8_t>(read.chunks[group / grid.scales].scale(grid, group % 2));
+    block.scale = read.scale;
+    block.unit = grid.unit;
+}
+
+// MXFP4: an exponent, nibbles. FP8: scale, codes.
+void unpack_floats(const TypeTraits& type, const std::uint8_t* stored, QuantBlock& block) {
+    block.scale = float_to_f16(1);
+    block.group_scales.fill(1);
+    if (type.type == TensorType::fp8) {
+        block.unit = load<float>(stored);
+        std::memcpy(block.codes.data(), stored + sizeof(float), type.block);
+    } else {
+        block.unit = std::bit_cast<float>(mxfp4_scale_bits(stored[0]));
+        set_codes(block, 32, [&](int i) { return fields(stored + 1 + i % 16, i / 16 * 4, 4); });
+    }
+}
+
 // Where a block has its scale. A minimum or zero point follows it.
 int scale_position(TensorType type) {
     const bool comes_last = traits(type).group == 16;
@@ -150,17 +184,22 @@ int scale_position(TensorType type) {
 
 void decode_block(const TypeTraits& type, const QuantBlock& block, float* values) {
     for (int group = 0; group < type.groups(); ++group) {
-        const float scale = f16_to_float(block.scale) * static_cast<float>(block.group_scales[group]);
+        const float scale = f16_to_float(block.scale) * block.unit * static_cast<float>(block.group_scales[group]);
         const float minimum =
             type.has_minimum ? f16_to_float(block.minimum) * static_cast<float>(block.group_minimums[group]) : 0;
         for (int i = group * type.group; i < (group + 1) * type.group; ++i) {
-            const int code = type.has_levels() ? iq4_levels[block.codes[i]] : block.codes[i];
-            values[i] = scale * static_cast<float>(code - type.offset) + minimum;
+            values[i] = scale * (code_value(type, block.codes[i]) - static_cast<float>(type.offset)) + minimum;
         }
     }
 }
 
 }  // namespace
+
+float code_value(const TypeTraits& type, std::uint8_t code) {
+    if (type.mapping != Mapping::e4m3) return type.has_levels() ? type.levels[code] : code;
+    // Its fields are those of a float16 that is 256 times smaller, subnormals too.
+    return f16_to_float(static_cast<std::uint16_t>((code & 0x80) << 8 | (code & 0x7f) << 7)) * 256;
+}
 
 void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block) {
     const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored);
@@ -176,7 +215,11 @@ void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block) {
             return unpack_q6_k(bytes, block);
         case TensorType::iq4_xs:
             return unpack_iq4_xs(bytes, block);
+        case TensorType::mxfp4:
+        case TensorType::fp8:
+            return unpack_floats(traits(type), bytes, block);
         default:
+            if (traits(type).has_grid()) return unpack_grid_block(traits(type), stored, block);
             if (traits(type).has_zero_point()) return unpack_zero_point(traits(type), bytes, block);
             return unpack_small(traits(type), bytes, block);
     }
@@ -191,8 +234,18 @@ void scale_block(TensorType type, float deviation, float centring, std::byte* st
     // Random group scales are signed, unless there is a minimum.
     const auto group_range = static_cast<float>(1 << layout.group_bits);
     const float group_scale = layout.group_bits == 0 ? 1 : group_range / (layout.has_minimum ? 1.75F : 3.5F);
-    const auto code_range = static_cast<float>(layout.has_levels() ? 256 : 1 << layout.bits);
+    const auto code_range = static_cast<float>(layout.has_levels() ? 2 * layout.offset : 1 << layout.bits);
     const float scale = deviation / (group_scale * code_range / 3.5F);
+    if (layout.has_grid()) return set_grid_scale(type, float_to_f16(scale / grid_of(type).unit), stored);
+    if (type == TensorType::mxfp4) {
+        stored[0] = static_cast<std::byte>((std::bit_cast<std::uint32_t>(scale) >> 23 & 0xff) + 1);
+        if (scale == 0) std::fill_n(stored + 1, layout.block / 2, std::byte{});
+        return;
+    }
+    if (type == TensorType::fp8) {
+        std::memcpy(stored, &scale, sizeof scale);
+        return;
+    }
     const float middle = centring * code_range / 2;
     const std::uint16_t minimum = float_to_f16(scale * (layout.group_bits > 0 ? middle : -middle));
     const std::array words{float_to_f16(scale), layout.has_zero_point() ? static_cast<std::uint16_t>(middle) : minimum};

@@ -17,7 +17,11 @@ struct QuantBlock {
     std::array<std::int16_t, 16> group_minimums;
     std::uint16_t scale;    // float16
     std::uint16_t minimum;  // float16; always added, so a K type's stored one is negated
+    float unit = 1;         // multiplies the scale: a grid's unit, or the whole scale if that is no float16
 };
+
+// What a code stands for, before the type's offset. FP8's NaN counts as 480: no file that has one is loaded.
+float code_value(const TypeTraits& type, std::uint8_t code);
 
 void unpack_block(TensorType type, const std::byte* stored, QuantBlock& block);
 

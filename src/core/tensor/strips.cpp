@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
+#include <utility>
 
+#include "core/tensor/grids.h"
 #include "core/tensor/quant_blocks.h"
 
 namespace qwenrt {
@@ -22,6 +25,42 @@ void pack_floats(std::size_t row_bytes, const std::byte* rows, std::byte* strip)
             std::memcpy(strip, rows + row * row_bytes + offset, sizeof(Word));
         }
     }
+}
+
+// Calls pack(block, row, place) for each block of each row. Blocks of one column share a place.
+template <class Pack>
+void pack_blocks(const TypeTraits& type, std::size_t row_bytes, const std::byte* rows, std::byte* strip, Pack pack) {
+    for (std::size_t offset = 0; offset < row_bytes; offset += type.block_bytes) {
+        for (int row = 0; row < strip_rows; ++row)
+            pack(rows + row * row_bytes + offset, row, strip + strip_rows * offset);
+    }
+}
+
+void pack_fp8(const std::byte* stored, int row, std::byte* place) {
+    std::memcpy(place + row * sizeof(float), stored, sizeof(float));
+    for (int pair = 0; pair < traits(TensorType::fp8).block / 2; ++pair)
+        std::memcpy(place + plane_bytes + pair * half_plane_bytes + 2 * row, stored + sizeof(float) + 2 * pair, 2);
+}
+
+void pack_grid(TensorType type, const std::byte* stored, int row, std::byte* place) {
+    const GridFormat& grid = grid_of(type);
+    const GridBlock block = read_grid_block(type, stored);
+    int plane = 0;
+    for (const GridChunk& chunk : block.chunks) {
+        for (int word = 0; word < grid.index_words; ++word) put(place, plane++, row, chunk.indices[word]);
+    }
+    std::uint64_t pending = 0;
+    int bits = 0;
+    for (const GridChunk& chunk : block.chunks) {
+        pending |= chunk.record << bits;
+        std::uint64_t overflow = chunk.record >> 1 >> (63 - bits);
+        for (bits += grid.record_bits(); bits >= 32; bits -= 32) {
+            put(place, plane++, row, static_cast<std::uint32_t>(pending));
+            pending = pending >> 32 | std::exchange(overflow, 0) << 32;
+        }
+    }
+    if (bits > 0) put(place, 2 * plane, row, static_cast<std::uint16_t>(pending));
+    put(place, traits(type).block_bytes / 2 - 1, row, block.scale);
 }
 
 // Five to a word. The last of sixteen goes on top of the three words.
@@ -89,7 +128,11 @@ void pack_quantized(const TypeTraits& type, int columns, const std::byte* rows, 
         for (int index = 0; index < blocks; ++index) {
             for (int row = 0; row < strip_rows; ++row) {
                 unpack_block(type.type, rows + row * row_bytes, block);
-                pack_header(type, block, row, strip);
+                if (type.type == TensorType::mxfp4) {
+                    strip[row] = rows[row * row_bytes];
+                } else {
+                    pack_header(type, block, row, strip);
+                }
                 for (int chunk = 0; chunk < block_chunks; ++chunk) {
                     pack_chunk<Bits>(&block.codes[chunk * chunk_columns], row, codes + chunk * chunk_bytes(Bits));
                 }
@@ -105,6 +148,9 @@ void pack_quantized(const TypeTraits& type, int columns, const std::byte* rows, 
 void pack_strip(TensorType type, int columns, const std::byte* rows, std::byte* strip) {
     const std::size_t row_bytes = MatrixShape{type, 1, columns}.row_bytes();
     if (type == TensorType::f16) return pack_floats<std::uint16_t>(row_bytes, rows, strip);
+    if (type == TensorType::fp8) return pack_blocks(traits(type), row_bytes, rows, strip, pack_fp8);
+    if (traits(type).has_grid())
+        return pack_blocks(traits(type), row_bytes, rows, strip, std::bind_front(pack_grid, type));
     switch (traits(type).bits) {
         case 2:
             return pack_quantized<2>(traits(type), columns, rows, strip);

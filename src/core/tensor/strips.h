@@ -21,9 +21,13 @@ inline constexpr std::size_t plane_bytes = 4 * strip_rows;
 inline constexpr std::size_t half_plane_bytes = 2 * strip_rows;
 
 // Float types: a plane per column for F32, a half plane per column for F16, a plane per pair of columns for BF16.
+// FP8: for each block, a plane of scales and then a half plane per pair of columns.
+// Grid types: for each block, the planes of its chunks' indices; its chunks' records, end to end, as planes and for
+// IQ1_M a last half plane; and a half plane of scales.
 //
-// Quantized types: a slab is its blocks' headers, then `bits` planes for each chunk.
+// Other types: a slab is its blocks' headers, then `bits` planes for each chunk.
 //   A header is a half plane of scales, one of minimums or of negated zero points, then the groups' numbers:
+//     MXFP4       Only a byte for each row: the exponent.
 //     Q4_K, Q5_K  3 planes. Numbers 0-7 are scales and 8-15 minimums, 6 bits each. A word holds five of them,
 //                 and on top 2 bits of the last.
 //     Q3_K        The same, but all are signed scales.
@@ -46,7 +50,7 @@ constexpr int low_bits(int bits) { return static_cast<int>(std::bit_floor(static
 constexpr std::size_t chunk_bytes(int bits) { return bits * plane_bytes; }
 
 constexpr std::size_t header_bytes(const TypeTraits& type) {
-    return type.quantized() ? std::size_t{strip_rows} * (type.block_bytes - type.block * type.bits / 8) : 0;
+    return std::size_t{strip_rows} * (type.block_bytes - type.block * type.bits / 8);
 }
 
 // Exactly the bytes that the file uses for these weights.

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int packed_tile_tokens = 4;
 constexpr int int8_tile_tokens = 4;
+constexpr bool has_byte_dot = false;
 
 template <int Bits>
 struct Dot {

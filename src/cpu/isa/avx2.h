@@ -26,9 +26,14 @@ inline void store_int8(I32 values, void* bytes) {
     _mm_storeu_si64(bytes, _mm_packs_epi16(shorts, shorts));
 }
 
-inline I32 look_up(const void* table, I32 indices) {
-    const __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(table)));
-    return I32(_mm256_shuffle_epi8(entries, __m256i(indices)));
+inline I32 load_table(const void* entries) {
+    return I32(_mm256_broadcastsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(entries))));
+}
+
+inline I32 look_up(I32 table, I32 indices) { return I32(_mm256_shuffle_epi8(__m256i(table), __m256i(indices))); }
+
+inline bool permute_entries(const std::uint16_t* /*entries*/, int /*size*/, std::uint16_t* /*indices*/, int /*count*/) {
+    return false;
 }
 
 }  // namespace

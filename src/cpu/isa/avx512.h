@@ -9,6 +9,7 @@ constexpr int lanes = 16;
 constexpr int packed_tile_tokens = 8;
 constexpr int int8_tile_tokens = 6;
 constexpr int float_tile_tokens = 8;
+constexpr bool has_byte_dot = true;
 
 using F32 = float __attribute__((vector_size(64)));
 using I32 = std::int32_t __attribute__((vector_size(64)));
@@ -31,12 +32,42 @@ inline void store_int8(I32 values, void* bytes) {
     _mm_storeu_si128(static_cast<__m128i*>(bytes), _mm512_maskz_cvtepi32_epi8(all_lanes, __m512i(values)));
 }
 
-inline I32 look_up(const void* table, I32 indices) {
+inline I32 load_table(const void* entries) {
     std::int32_t words[4];
-    std::memcpy(words, table, sizeof words);
+    std::memcpy(words, entries, sizeof words);
     const auto [a, b, c, d] = words;
-    const I32 entries{a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d};
-    return I32(_mm512_shuffle_epi8(__m512i(entries), __m512i(indices)));
+    return I32{a, b, c, d, a, b, c, d, a, b, c, d, a, b, c, d};
+}
+
+inline I32 look_up(I32 table, I32 indices) { return I32(_mm512_shuffle_epi8(__m512i(table), __m512i(indices))); }
+
+// A permutation reads 64 entries. Four of them make a page, and each vector of indices tries every page.
+inline bool permute_entries(const std::uint16_t* entries, int size, std::uint16_t* indices, int count) {
+    // With eight pages, that only just wins on Zen 5, whose permutations are the fastest.
+    if (size > 1024) return false;
+    using Shorts = std::uint16_t __attribute__((vector_size(64), aligned(2), may_alias));
+    // These share the loads of a page. More would not find room for their masks.
+    constexpr int vectors = 2;
+    for (auto* places = reinterpret_cast<Shorts*>(indices); count > 0; count -= 32 * vectors, places += vectors) {
+        Shorts found[vectors] = {};
+        for (int first = 0; first < size; first += 256) {
+            const auto* page = reinterpret_cast<const Shorts*>(entries + first);
+            QWENRT_UNROLL
+            for (int i = 0; i < vectors; ++i) {
+                const Shorts index = places[i];
+                const auto quarter = [&](int n) {
+                    return Shorts(
+                        _mm512_permutex2var_epi16(__m512i(page[2 * n]), __m512i(index), __m512i(page[2 * n + 1])));
+                };
+                const auto half = [&](int n) { return (index & 64) != 0 ? quarter(2 * n + 1) : quarter(2 * n); };
+                const Shorts entry = (index & 128) != 0 ? half(1) : half(0);
+                found[i] = index >= static_cast<std::uint16_t>(first) ? entry : found[i];
+            }
+        }
+        QWENRT_UNROLL
+        for (int i = 0; i < vectors; ++i) places[i] = found[i];
+    }
+    return true;
 }
 
 template <int Bits>

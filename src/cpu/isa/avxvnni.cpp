@@ -12,6 +12,7 @@ namespace {
 // Ten sums hide the instruction's latency, and leave six registers for the rest.
 constexpr int packed_tile_tokens = 5;
 constexpr int int8_tile_tokens = 5;
+constexpr bool has_byte_dot = true;
 
 template <int Bits>
 struct Dot {

@@ -8,6 +8,7 @@ constexpr int lanes = 4;
 constexpr int packed_tile_tokens = 2;
 constexpr int int8_tile_tokens = 2;
 constexpr int float_tile_tokens = 4;
+constexpr bool has_byte_dot = false;
 
 using F32 = float __attribute__((vector_size(16)));
 using I32 = std::int32_t __attribute__((vector_size(16)));
@@ -38,14 +39,21 @@ void store_int8(I32 values, void* bytes) {
     }
 }
 
+I32 load_table(const Levels* entries) { return std::bit_cast<I32>(*entries); }
+
 // SSE2 cannot shuffle bytes.
-I32 look_up(const std::uint8_t* table, I32 indices) {
+I32 look_up(I32 entries, I32 indices) {
+    const auto table = std::bit_cast<Levels>(entries);
     for (int lane = 0; lane < lanes; ++lane) {
         const int four = indices[lane];
         indices[lane] =
             table[four & 15] | table[four >> 8 & 15] << 8 | table[four >> 16 & 15] << 16 | table[four >> 24] << 24;
     }
     return indices;
+}
+
+bool permute_entries(const std::uint16_t* /*entries*/, int /*size*/, std::uint16_t* /*indices*/, int /*count*/) {
+    return false;
 }
 
 template <int Bits>

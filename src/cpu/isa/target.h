@@ -11,6 +11,8 @@
 #include <utility>
 
 #include "core/base/platform/target_region.h"
+#include "core/tensor/grid_entries.h"
+#include "core/tensor/grids.h"
 #include "cpu/kernels.h"
 
 #define QWENRT_UNROLL _Pragma("GCC unroll 16")

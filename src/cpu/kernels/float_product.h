@@ -1,4 +1,4 @@
-// Products with F32, F16 and BF16 strips. Each output adds its columns in order, whatever the tile.
+// Products with F32, F16, BF16 and FP8 strips. Each output adds its columns in order, whatever the tile.
 #pragma once
 
 #include "cpu/kernels/prefetch.h"
@@ -37,6 +37,21 @@ struct Bf16Columns : FloatInputs {
         const I32 pairs = load_words(plane, row);
         return F32(input == 0 ? pairs << 16 : pairs & ~0xffff);
     }
+};
+
+// A block's codes, as the float16 numbers with the same fields. Those are 256 times too small.
+struct Fp8Columns : FloatInputs {
+    static constexpr int plane_inputs = 2;
+    static constexpr std::size_t bytes = half_plane_bytes;
+    static constexpr int block = traits(TensorType::fp8).block;
+
+    static F32 weights(const std::byte* plane, int input, int row) {
+        using Pairs = std::int16_t __attribute__((vector_size(2 * lanes)));
+        const auto pairs = load<Pairs>(plane + 2 * row);
+        const Pairs halves = (input == 0 ? pairs << 8 : pairs) >> 1 & ~0x407f;
+        return load_f16(&halves);
+    }
+    static F32 scales(const std::byte* header, int row) { return F32(load_words(header, row)) * 256; }
 };
 
 // sums[tokens][strip_rows] += inputs[tokens][depth] * strip[depth][strip_rows]
@@ -118,6 +133,28 @@ void multiply_floats(const std::byte* strip, const Inputs& inputs, int first_tok
     }
 }
 
+// Each block has sums of its own, which its scales then multiply.
+inline void multiply_fp8(const std::byte* strip, const Inputs& inputs, int first_token, int tokens, float* sums) {
+    constexpr int block = Fp8Columns::block;
+    const int tile = float_tile_size(tokens);
+    for (int column = 0; column < inputs.columns; column += block, strip += strip_bytes(TensorType::fp8, block)) {
+        const std::byte* codes = strip + plane_bytes;
+        for (int token = 0; token < tokens; token += tile) {
+            const int count = std::min(tile, tokens - token);
+            alignas(64) float own[float_tile_tokens * strip_rows] = {};
+            float_tiles(FloatProduct<Fp8Columns>{codes, codes + prefetch_distance, block,
+                                                 inputs.at<float>(column, first_token + token), slab_columns, own,
+                                                 strip_rows, token == 0 && wants_several_streams},
+                        count);
+            for (int i = 0; i < count * strip_rows; i += lanes) {
+                float* place = sums + token * strip_rows + i;
+                store(multiply_add(load<F32>(own + i), Fp8Columns::scales(strip, i % strip_rows), load<F32>(place)),
+                      place);
+            }
+        }
+    }
+}
+
 inline void prepare_floats(const float* row, const float* norm, float factor, const Inputs& inputs, int token) {
     for (int column = 0; column < inputs.columns; column += lanes) {
         store(normalized(row, norm, factor, column), inputs.at<float>(column, token));
@@ -129,6 +166,15 @@ void read_float_row(const std::byte* strip, int columns, int row, float* values)
     for (int column = 0; column < columns; ++column) {
         const std::byte* plane = strip + column / Format::plane_inputs * Format::bytes;
         values[column] = Format::weights(plane, column % Format::plane_inputs, row / lanes * lanes)[row % lanes];
+    }
+}
+
+inline void read_fp8_row(const std::byte* strip, int columns, int row, float* values) {
+    constexpr int block = Fp8Columns::block;
+    for (int column = 0; column < columns; column += block, strip += strip_bytes(TensorType::fp8, block)) {
+        read_float_row<Fp8Columns>(strip + plane_bytes, block, row, values + column);
+        const float scale = Fp8Columns::scales(strip, row / lanes * lanes)[row % lanes];
+        for (int i = 0; i < block; ++i) values[column + i] *= scale;
     }
 }
 

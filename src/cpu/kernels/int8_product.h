@@ -55,8 +55,9 @@ struct Coding {
 };
 
 struct Int8Product {
+    I32 levels;
     const std::byte* codes;
-    const SlabScales* scales;
+    const UnpackedSlab* scales;
     int chunks;
     const Int8Chunk* inputs;  // [tokens][slab_chunks]
     float* sums;              // [tokens][strip_rows]
@@ -91,8 +92,8 @@ template <Coding Code, int Tokens>
     }
     QWENRT_UNROLL
     for (int step = group * steps; step < (group + 1) * steps; ++step) {
-        const I32 low = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row);
-        const I32 high = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row + lanes);
+        const I32 low = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row, product.levels);
+        const I32 high = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row + lanes, product.levels);
         QWENRT_UNROLL
         for (int token = 0; token < Tokens; ++token) {
             const I32 four = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * step));
@@ -170,19 +171,24 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
     const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), int8_tile_tokens);
     constexpr int slab_lines = strip_bytes(Type, slab_columns) / 64;
     const int tile_lines = slab_lines / std::max(1, (tokens - first_tile) / int8_tile_tokens);
-    SlabScales scales;
+    const I32 levels = load_table(&traits(Type).levels);
+    UnpackedSlab scales;
     alignas(64) std::byte bytes[slab_chunks * chunk_bytes(8)];
 
     for (int column = 0; column < inputs.columns; column += slab_columns) {
         const int chunks = std::min(slab_columns, inputs.columns - column) / chunk_columns;
-        request_ahead<type.bits, slab_columns / type.block * header_bytes(type)>(strip, first_tile);
-        const std::byte* codes = unpack_scales<Type>(strip, chunks, scales);
+        if constexpr (type.has_grid()) {
+            prefetch<strip_bytes(Type, slab_columns)>(strip + prefetch_distance);
+        } else {
+            request_ahead<type.bits, slab_columns / type.block * header_bytes(type)>(strip, first_tile);
+        }
+        const std::byte* codes = unpack_slab<Type>(strip, chunks, scales);
         const auto* slab_inputs = inputs.at<Int8Chunk, chunk_columns>(column, first_token);
-        strip = codes + chunks * chunk_bytes(type.bits);
-        packed_tile<packed>({codes, &scales, chunks, slab_inputs, sums}, first_tile);
+        strip += strip_bytes(Type, chunks * chunk_columns);
+        packed_tile<packed>({levels, codes, &scales, chunks, slab_inputs, sums}, first_tile);
 
         if (type.bits != 8 && tokens > first_tile) {
-            expand_codes<type.bits, type.has_levels()>(codes, chunks, bytes);
+            expand_codes<type.bits, type.has_levels()>(codes, chunks, levels, bytes);
             codes = bytes;
         }
         // Memory would idle during these tiles, so they take turns to request what the next first tile would wait for.
@@ -190,7 +196,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         for (int token = first_tile; token < tokens; token += int8_tile_tokens) {
             for (int line = 0; line < tile_lines; ++line, upcoming += 64) prefetch<64, Cache::l2>(upcoming);
             int8_tile<expanded, int8_tile_tokens, false>(
-                {codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
+                {levels, codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
         }
     }
 }

@@ -25,6 +25,9 @@ template <>
 constexpr ProductKernels product_kernels<TensorType::f16> = float_kernels<F16Columns>;
 template <>
 constexpr ProductKernels product_kernels<TensorType::bf16> = float_kernels<Bf16Columns>;
+template <>
+constexpr ProductKernels product_kernels<TensorType::fp8>{prepare_floats, multiply_fp8, read_fp8_row,
+                                                          peak_floats<F32Columns>, slab_columns * sizeof(float)};
 
 template <std::size_t... Type>
 constexpr auto all_product_kernels(std::index_sequence<Type...> /*types*/) {

@@ -1,6 +1,7 @@
 // Reading the quantized slabs that strips.h describes.
 #pragma once
 
+#include "cpu/kernels/grids.h"
 #include "cpu/kernels/vector.h"
 
 namespace qwenrt::cpu {
@@ -8,12 +9,14 @@ namespace {
 
 // The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
 constexpr int dot_bits(const TypeTraits& type) {
-    return type.has_levels() ? 8 : type.group == 16 ? std::max(type.bits, 5) : type.bits;
+    if (has_byte_dot) return 8;
+    const int bits = type.has_levels() ? static_cast<int>(std::bit_width(unsigned(type.offset))) : type.bits;
+    return type.group == 16 ? std::max(bits, 5) : bits;
 }
 
 // One step's four codes, or their levels, for each of `lanes` rows, as unsigned bytes.
-template <int Bits, bool Levels>
-[[gnu::always_inline]] inline I32 load_codes(const std::byte* chunk, int step, int row) {
+template <int Bits, bool HasLevels>
+[[gnu::always_inline]] inline I32 load_codes(const std::byte* chunk, int step, int row, I32 levels) {
     if constexpr (Bits == 8) {
         return load_words(chunk + step * plane_bytes, row);
     } else {
@@ -22,7 +25,7 @@ template <int Bits, bool Levels>
         const I32 words = load_words(chunk + step * low / 8 * plane_bytes, row);
         const I32 codes = words >> (step * low % 8) & 0x01010101 * ((1 << low) - 1);
         if constexpr (high == 0) {
-            return Levels ? look_up(iq4_levels.data(), codes) : codes;
+            return HasLevels ? look_up(levels, codes) : codes;
         } else {
             const int bit = step * high % 8;
             const I32 tops = load_words(chunk + (low + step * high / 8) * plane_bytes, row);
@@ -33,13 +36,13 @@ template <int Bits, bool Levels>
 }
 
 // Rewrites chunks in the 8-bit layout.
-template <int Bits, bool Levels>
-void expand_codes(const std::byte* codes, int chunks, std::byte* expanded) {
+template <int Bits, bool HasLevels>
+void expand_codes(const std::byte* codes, int chunks, I32 levels, std::byte* expanded) {
     for (int chunk = 0; chunk < chunks; ++chunk, codes += chunk_bytes(Bits), expanded += chunk_bytes(8)) {
         for (int row = 0; row < strip_rows; row += lanes) {
             QWENRT_UNROLL
             for (int step = 0; step < chunk_steps; ++step) {
-                store(load_codes<Bits, Levels>(codes, step, row), expanded + step * plane_bytes + 4 * row);
+                store(load_codes<Bits, HasLevels>(codes, step, row, levels), expanded + step * plane_bytes + 4 * row);
             }
         }
     }
@@ -51,9 +54,10 @@ template <TensorType Type>
 constexpr int code_offset = Dot<dot_bits(traits(Type))>::removes_offset ? 128 : start_offset(traits(Type));
 
 // For each group and row of a slab: weight = scale * (code - code_offset) + minimum. Both are exact in float32.
-struct alignas(64) SlabScales {
+struct alignas(64) UnpackedSlab {
     float scales[slab_columns / 16][strip_rows];
     float minimums[slab_columns / 16][strip_rows];
+    std::byte grid_codes[slab_chunks * chunk_bytes(4)];
 };
 
 template <bool Signed>
@@ -82,11 +86,17 @@ template <TensorType Type>
     }
 }
 
+// mxfp4_scale_bits(), for each lane.
+inline F32 load_exponents(const std::byte* bytes) {
+    const I32 exponents = widened<std::uint8_t>(bytes);
+    return F32(larger((exponents - 1) * (1 << 23), (exponents + 1) << 21));
+}
+
 template <TensorType Type>
-[[gnu::always_inline]] inline void unpack_header(const std::byte* header, int block, int row, SlabScales& out) {
+[[gnu::always_inline]] inline void unpack_header(const std::byte* header, int block, int row, UnpackedSlab& out) {
     constexpr TypeTraits type = traits(Type);
     constexpr int groups = type.groups();
-    const F32 scale = load_f16(header + 2 * row);
+    const F32 scale = Type == TensorType::mxfp4 ? load_exponents(header + row) : load_f16(header + 2 * row);
     F32 minimum = type.has_minimum ? load_f16(header + half_plane_bytes + 2 * row) : F32{};
     if constexpr (type.has_zero_point()) minimum = scale * (minimum + float{code_offset<Type>});
     const std::byte* numbers = header + (type.has_minimum ? 2 : 1) * half_plane_bytes;
@@ -104,27 +114,33 @@ template <TensorType Type>
     }
 }
 
-// Returns the slab's codes, which follow its headers.
+// Returns the slab's codes, which follow its headers unless they come from a grid.
 template <TensorType Type>
-const std::byte* unpack_scales(const std::byte* slab, int chunks, SlabScales& out) {
+const std::byte* unpack_slab(const std::byte* slab, int chunks, UnpackedSlab& out) {
     constexpr TypeTraits type = traits(Type);
-    for (int block = 0; block < chunks * chunk_columns / type.block; ++block, slab += header_bytes(type)) {
-        for (int row = 0; row < strip_rows; row += lanes) unpack_header<Type>(slab, block, row, out);
+    if constexpr (type.has_grid()) {
+        unpack_grid<Type>(slab, out.scales, out.grid_codes);
+        return out.grid_codes;
+    } else {
+        for (int block = 0; block < chunks * chunk_columns / type.block; ++block, slab += header_bytes(type)) {
+            for (int row = 0; row < strip_rows; row += lanes) unpack_header<Type>(slab, block, row, out);
+        }
+        return slab;
     }
-    return slab;
 }
 
 template <TensorType Type>
 void read_quantized_row(const std::byte* strip, int columns, int row, float* values) {
     constexpr TypeTraits type = traits(Type);
-    SlabScales slab;
+    const I32 levels = load_table(&traits(Type).levels);
+    UnpackedSlab slab;
     for (int first = 0; first < columns; first += slab_columns) {
         const int chunks = std::min(slab_columns, columns - first) / chunk_columns;
-        const std::byte* codes = unpack_scales<Type>(strip, chunks, slab);
+        const std::byte* codes = unpack_slab<Type>(strip, chunks, slab);
         for (int column = 0; column < chunks * chunk_columns; column += 4) {
             const std::byte* chunk = codes + column / chunk_columns * chunk_bytes(type.bits);
             const I32 words =
-                load_codes<type.bits, type.has_levels()>(chunk, column / 4 % chunk_steps, row / lanes * lanes);
+                load_codes<type.bits, type.has_levels()>(chunk, column / 4 % chunk_steps, row / lanes * lanes, levels);
             const float scale = slab.scales[column / type.group][row];
             const float minimum = type.has_minimum ? slab.minimums[column / type.group][row] : 0;
             for (int i = 0; i < 4; ++i) {
@@ -132,7 +148,7 @@ void read_quantized_row(const std::byte* strip, int columns, int row, float* val
                 values[first + column + i] = scale * static_cast<float>(code - code_offset<Type>) + minimum;
             }
         }
-        strip = codes + chunks * chunk_bytes(type.bits);
+        strip += strip_bytes(Type, slab_columns);
     }
 }
 

@@ -1,8 +1,10 @@
 // Helpers over a tier's vector type. The headers in this folder are compiled once per tier: see isa/target.h.
 //
-// A tier defines `lanes`, its tile sizes, F32, I32, multiply_add, load_f16, store_f16, store_int8, look_up,
-// which replaces each byte by its entry in a table of 16, and Dot<Bits>, which adds to each lane the products of four
-// unsigned codes and four signed inputs, step by step.
+// A tier defines `lanes`, its tile sizes, F32, I32, multiply_add, load_f16, store_f16, store_int8, and:
+//   look_up          replaces each byte by its entry in a table of 16, which load_table has read;
+//   permute_entries  replaces 16-bit indices by their entries in a large table, or returns false if loads are faster;
+//   Dot<Bits>        adds to each lane the products of four unsigned codes and four signed inputs, step by step.
+//                    `has_byte_dot` says that Bits makes no difference.
 #pragma once
 
 namespace qwenrt::cpu {
@@ -11,6 +13,8 @@ namespace {
 // A tile is this many vectors of a strip's rows, times some tokens.
 constexpr int tile_vectors = 2;
 constexpr int tile_rows = tile_vectors * lanes;
+
+using U32 = std::uint32_t __attribute__((vector_size(sizeof(I32))));
 
 template <class T>
 inline T load(const void* from) {
@@ -25,6 +29,21 @@ inline void store(T value, void* to) {
 }
 
 inline I32 load_words(const std::byte* plane, int row) { return load<I32>(plane + row * sizeof(std::int32_t)); }
+
+// An unsigned byte or 16-bit number for each lane.
+template <class Number>
+inline I32 widened(const std::byte* numbers) {
+    I32 values;
+    QWENRT_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) values[lane] = load<Number>(numbers + lane * sizeof(Number));
+    return values;
+}
+
+// The bits of `a` where the mask has a 1, and else those of `b`.
+template <std::uint32_t Mask>
+inline U32 select(U32 a, U32 b) {
+    return (a & Mask) | (b & ~Mask);
+}
 
 inline F32 splat(float value) { return value - F32{}; }
 inline I32 splat(std::int32_t value) { return value - I32{}; }

@@ -29,7 +29,7 @@ constexpr int staged_group_bytes = group_size + sizeof(float2);
 struct Schedule {
     int pairs;
     bool gated;
-    bool quantized;      // whether any part is
+    bool has_integers;   // whether any part has
     int prefetch_bytes;  // the most that a warp asks for ahead of time, of each plane
 };
 
@@ -54,11 +54,11 @@ struct StagedRows {
     int scale_offset;
 };
 
-__device__ __forceinline__ void stage_rows(const ProductInput& input, bool quantized) {
+__device__ __forceinline__ void stage_rows(const ProductInput& input, bool has_integers) {
     const StagedRows staged(input);
     for (int row = 0; row < input.rows; ++row) {
         const float squares = scan_row(input, row, [&](int column, const Eight& values, bool valid) {
-            if (!quantized) return;
+            if (!has_integers) return;
             const QuantizedEight rounded = quantize(values);
             const int group = column / group_size;
             const int quarter = lane_index() % 4;
@@ -112,22 +112,22 @@ __device__ __forceinline__ void add_eights(const RawEight (&raw)[2], const Produ
 template <TensorType type, int rows>
 __device__ __forceinline__ void multiply_pair(const PackedMatrix& weights, int first_output, const ProductInput& input,
                                               float (&sums)[rows][2]) {
-    constexpr bool quantized = Format<type>::quantized;
+    constexpr bool has_integers = Format<type>::has_integers;
     constexpr int loads = type == TensorType::f32 ? 1 : depth;
-    const int pieces = input.columns / (quantized ? group_size : 8);
+    const int pieces = input.columns / (has_integers ? group_size : 8);
     const unsigned starts[2] = {static_cast<unsigned>(first_output) * pieces,
                                 static_cast<unsigned>(min(first_output + 1, weights.rows - 1)) * pieces};
 #pragma unroll 1
     for (int done = 0; done < pieces; done += loads * warp_size) {
         const int first = done + lane_index();
-        std::conditional_t<quantized, RawGroup, RawEight> raw[loads][2];
+        std::conditional_t<has_integers, RawGroup, RawEight> raw[loads][2];
 #pragma unroll
         for (int i = 0; i < 2 * loads; ++i) {
             const unsigned index = starts[i % 2] + min(first + i / 2 * warp_size, pieces - 1);
-            if constexpr (quantized) {
+            if constexpr (has_integers) {
                 raw[i / 2][i % 2] = load_group<type>(weights, index);
             } else {
-                raw[i / 2][i % 2] = load_raw_eight<type>(weights.planes[plane::codes].data, index);
+                raw[i / 2][i % 2] = load_raw_eight<type>(weights, index);
             }
         }
         // Past the row's end, the last piece counts again with weights of zero. Given a branch instead, the compiler
@@ -139,7 +139,7 @@ __device__ __forceinline__ void multiply_pair(const PackedMatrix& weights, int f
                 zero_weights(raw[i][0]);
                 zero_weights(raw[i][1]);
             }
-            if constexpr (quantized) {
+            if constexpr (has_integers) {
                 add_groups<type>(raw[i], input, piece, sums);
             } else {
                 add_eights<type>(raw[i], input, piece * 8, sums);
@@ -216,7 +216,7 @@ __global__ void __launch_bounds__(thread_limit, rows == 1 ? 2 : 1)
         input.values = row_values(input, source_row(input.slot_rows, group.first_slot));
         input.rows = 1;
     }
-    if (schedule.quantized || input.norm != nullptr) stage_rows(input, schedule.quantized);
+    if (schedule.has_integers || input.norm != nullptr) stage_rows(input, schedule.has_integers);
     __syncthreads();
     const int row = min(lane_index() / 2, input.rows - 1);
     const float factor = norm_factor(input, StagedRows(input).squares + row * max_warps);
@@ -243,8 +243,8 @@ __global__ void __launch_bounds__(thread_limit, rows == 1 ? 2 : 1)
 
 }  // namespace
 
-int max_decode_rows(const Hardware& hardware, int columns, bool quantized) {
-    if (!quantized) return max_rows;
+int max_decode_rows(const Hardware& hardware, int columns, bool has_integers) {
+    if (!has_integers) return max_rows;
     return std::min(max_rows, (hardware.shared_bytes - squares_bytes) / (columns / group_size * staged_group_bytes));
 }
 
@@ -258,7 +258,7 @@ void launch_decode_product(const Queue& queue, const DecodeProduct& product) {
         const PackedMatrix& weights = product.parts[part].weights;
         if (part == 0 || !schedule.gated)
             schedule.pairs += ceil_div(groups.list != nullptr ? groups.expert_rows : weights.rows, 2);
-        schedule.quantized = schedule.quantized || traits(weights.type).quantized();
+        schedule.has_integers = schedule.has_integers || traits(weights.type).has_integers();
     }
 
     const int warps = warps_for(hardware.dependent_launch);
@@ -269,7 +269,7 @@ void launch_decode_product(const Queue& queue, const DecodeProduct& product) {
     if (hardware.dependent_launch) {
         schedule.prefetch_bytes = hardware.l2_bytes / 4 / (groups.count * blocks * warps * (schedule.gated ? 2 : 1));
     }
-    const std::size_t staged_groups = schedule.quantized ? rows * product.input.columns / group_size : 0;
+    const std::size_t staged_groups = schedule.has_integers ? rows * product.input.columns / group_size : 0;
     launch(queue, rows == 1 ? decode_product<1> : decode_product<max_rows>,
            {dim3(blocks, groups.count), warps * warp_size, squares_bytes + staged_groups * staged_group_bytes}, product,
            schedule);

@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "cuda/kernels/levels.cuh"
 #include "cuda/kernels/warp.cuh"
 #include "cuda/packed_matrix.h"
 
@@ -11,11 +12,13 @@ namespace qwenrt::cuda {
 template <TensorType type>
 struct Format {
     static constexpr bool quantized = traits(type).quantized();
+    static constexpr bool has_integers = traits(type).has_integers();
     static constexpr int bits = traits(type).bits;
     static constexpr int top_bits = cuda::top_bits(bits);
     static constexpr int group_bits = traits(type).group_bits;
     static constexpr int block_groups = traits(type).block / group_size;
     static constexpr bool has_levels = traits(type).has_levels();
+    static constexpr bool has_grid = traits(type).has_grid();
     static constexpr bool has_zero_point = traits(type).has_zero_point();
     static constexpr int header_bytes = traits(type).block_bytes - traits(type).block * bits / 8;
     static constexpr bool has_group_bytes = cuda::has_group_bytes(traits(type));
@@ -25,12 +28,16 @@ struct Format {
     static constexpr bool has_half_scales = quantized && traits(type).group < group_size && !has_half_minimums;
 };
 
-// Zero-point types that differ only in the length of their blocks share the kernels of planes, which saves compiling.
+// All grid types share their kernels, which saves compiling. Those with one scale for a group give it to both halves.
+constexpr TensorType kernel_type(TensorType type) { return traits(type).has_grid() ? TensorType::iq2_s : type; }
+
+// In planes, so do types that differ only in the length of their blocks, or in their levels and scale.
 constexpr TensorType plane_type(TensorType type) {
-    return traits(type).has_zero_point() ? zero_point_type(traits(type).bits, 128) : type;
+    if (type == TensorType::mxfp4) return TensorType::iq4_nl;
+    return traits(type).has_zero_point() ? zero_point_type(traits(type).bits, 128) : kernel_type(type);
 }
 
-constexpr TensorType same_type(TensorType type) { return type; }
+static_assert(tensor_types.size() <= 32);
 
 // A bit for each type that `shared` maps to `type`.
 template <auto shared, TensorType type>
@@ -42,7 +49,7 @@ inline constexpr std::uint32_t sharing_types = [] {
 }();
 
 // Calls `visit` with shared(type) as a compile-time constant.
-template <auto shared = same_type, int index = 0, class Visitor>
+template <auto shared = kernel_type, int index = 0, class Visitor>
 __device__ __forceinline__ void visit_type(TensorType type, const Visitor& visit) {
     if constexpr (index < std::tuple_size_v<decltype(tensor_types)>) {
         constexpr auto candidate = static_cast<TensorType>(index);
@@ -103,28 +110,6 @@ __device__ __forceinline__ void put_top_aligned_word(Codes& stored, int j, std::
         stored.words[j * top / 8] |= (word & ~rest_mask) >> (j * top % 8);
         if constexpr (rest > 0) stored.words[4 + j * rest / 8] |= (word & rest_mask) >> (8 - bits) << (j * rest % 8);
     }
-}
-
-// Levels 4 * word to 4 * word + 3.
-template <int word, bool is_signed>
-inline constexpr std::uint32_t four_levels = (iq4_levels[4 * word] | iq4_levels[4 * word + 1] << 8 |
-                                              iq4_levels[4 * word + 2] << 16 |
-                                              std::uint32_t{iq4_levels[4 * word + 3]} << 24) ^
-                                             (is_signed ? 0x80808080 : 0);
-
-// The levels of the four nibbles in one half of a word. A byte permutation reads three bits of each; the fourth chooses
-// between two.
-template <bool is_signed>
-__device__ __forceinline__ std::uint32_t look_up_levels(std::uint32_t nibbles, int half) {
-    const std::uint32_t places = (nibbles & 0x77777777) >> (16 * half);
-    const std::uint32_t low = __byte_perm(four_levels<0, is_signed>, four_levels<1, is_signed>, places);
-    const std::uint32_t high = __byte_perm(four_levels<2, is_signed>, four_levels<3, is_signed>, places);
-    return __byte_perm(low, high, (0x32103210 | (nibbles >> 1 & 0x44444444)) >> (16 * half));
-}
-
-// The low nibbles of four bytes, as 16 bits.
-__device__ __forceinline__ std::uint32_t to_nibbles(std::uint32_t bytes) {
-    return __byte_perm(bytes | bytes >> 4, 0, 0x4420);
 }
 
 }  // namespace qwenrt::cuda

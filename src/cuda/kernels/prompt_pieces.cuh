@@ -13,10 +13,10 @@ public:
     using Matrix = PackedMatrix;
 
     __device__ __forceinline__ void fetch(const PackedMatrix& weights, unsigned row, int row_pieces, int piece) {
-        if constexpr (Format<type>::quantized) {
+        if constexpr (Format<type>::has_integers) {
             raw_ = load_group<type>(weights, row * row_pieces + piece);
         } else {
-            raw_ = load_raw_eight<type>(weights.planes[plane::codes].data, row * row_pieces + piece);
+            raw_ = load_raw_eight<type>(weights, row * row_pieces + piece);
         }
     }
 
@@ -25,7 +25,7 @@ public:
     __device__ __forceinline__ Eight floats() const { return unpack_eight<type>(raw_); }
 
 private:
-    std::conditional_t<Format<type>::quantized, RawGroup, RawEight> raw_;
+    std::conditional_t<Format<type>::has_integers, RawGroup, RawEight> raw_;
 };
 
 // A matrix of tiles, or one of a gated pair.
@@ -88,19 +88,20 @@ private:
 // A piece of a weight row, and the same of an input row.
 template <TensorType type, class Weights>
 class Pieces {
-    static constexpr bool quantized = Format<type>::quantized;
+    static constexpr bool has_integers = Format<type>::has_integers;
+    static constexpr TensorType input_type = type == TensorType::fp8 ? TensorType::bf16 : type;
 
 public:
-    static constexpr int columns = quantized ? group_size : 8;
+    static constexpr int columns = has_integers ? group_size : 8;
 
     __device__ __forceinline__ void fetch(const typename Weights::Matrix& weights, unsigned output,
                                           const RoundedRows& input, unsigned row, int row_pieces, int piece) {
         weights_.fetch(weights, output, row_pieces, piece);
         const unsigned index = row * row_pieces + piece;
-        constexpr int loads = quantized ? 2 : Format<type>::bits / 16;
+        constexpr int loads = has_integers ? 2 : Format<input_type>::bits / 16;
         inputs_.first = element<uint4>(input.values, loads * index);
         inputs_.second = element<uint4>(input.values, loads * index + loads - 1);
-        if constexpr (quantized) {
+        if constexpr (has_integers) {
             scales_ = element<float2>(input.values + static_cast<std::size_t>(input.rows) * input.columns, index);
         }
     }
@@ -108,7 +109,7 @@ public:
     __device__ __forceinline__ void stash(Tile& tile, int row, int piece, int group) const {
         uint4* weights = &tile.weights.values[row][2 * piece];
         uint4* inputs = &tile.inputs.values[row][2 * piece];
-        if constexpr (quantized) {
+        if constexpr (has_integers) {
             const Codes codes = weights_.codes();
             weights[0] = make_uint4(codes.words[0], codes.words[1], codes.words[2], codes.words[3]);
             weights[1] = make_uint4(codes.words[4], codes.words[5], codes.words[6], codes.words[7]);
@@ -118,7 +119,7 @@ public:
             tile.inputs.scales[piece][row] = scales_;
         } else {
             store_eight(weights, weights_.floats());
-            store_eight(inputs, unpack_eight<type>(inputs_));
+            store_eight(inputs, unpack_eight<input_type>(inputs_));
         }
     }
 

@@ -96,7 +96,7 @@ __device__ __forceinline__ void multiply_tile(const RoundedRows& input, const ty
         const int count = has_work ? min(tile_pieces, row_pieces - first) : 0;
 #pragma unroll 1
         for (int piece = 0; piece < count; ++piece) {
-            if constexpr (Format<type>::quantized) {
+            if constexpr (Format<type>::has_integers) {
                 multiply_group<type, tier>(tile, piece, sums);
             } else {
                 multiply_eight(tile, piece, sums);
@@ -121,15 +121,16 @@ __global__ void __launch_bounds__(threads, 1)
 // Float types have one kernel for all tiers.
 template <Tier tier, TensorType type>
 constexpr auto plane_kernel =
-    prompt_product<plane_type(type), Format<type>::quantized ? tier : Tier::dp4a, PlanePiece<plane_type(type)>>;
+    prompt_product<plane_type(type), Format<type>::has_integers ? tier : Tier::dp4a, PlanePiece<plane_type(type)>>;
 
 template <Tier tier, std::size_t... types>
 auto kernel_for(TensorType type, std::index_sequence<types...> /*all*/) {
     return std::array{plane_kernel<tier, TensorType(types)>...}[static_cast<std::size_t>(type)];
 }
 
-// Float types have none.
-template <TensorType type, TensorType tiled = Format<type>::quantized ? tile_type(type) : TensorType::q8_0>
+// Float types, and those without tiles, have none.
+template <TensorType type,
+          TensorType tiled = Format<tile_type(type)>::has_integers ? tile_type(type) : TensorType::q8_0>
 constexpr auto tile_kernel = prompt_product<tiled, Tier::ampere, TilePiece<tiled>>;
 
 template <std::size_t... types>

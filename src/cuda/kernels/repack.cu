@@ -2,6 +2,7 @@
 #include "cuda/kernels/planes.cuh"
 #include "cuda/kernels/strips.cuh"
 #include "cuda/kernels/tile_places.cuh"
+#include "cuda/kernels/tile_writer.cuh"
 #include "cuda/launch.cuh"
 
 namespace qwenrt::cuda {
@@ -24,6 +25,78 @@ __device__ __forceinline__ void copy_floats(const StripMatrix& source, int row, 
     for (int i = 0; i < words; i += 4) out[i / 4] = make_uint4(word(i), word(i + 1), word(i + 2), word(i + 3));
 }
 
+template <TensorType type>
+__device__ __forceinline__ void write_plane_codes(const PackedMatrix& matrix, std::size_t index, const Codes& codes) {
+    constexpr int bits = Format<type>::bits;
+    constexpr int top = Format<type>::top_bits;
+    constexpr int rest = bits - top;
+    Codes packed{};
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+        if constexpr (Format<type>::has_levels) {
+            packed.words[j / 2] |= to_nibbles(codes.words[j]) << (j % 2 * 16);
+        } else {
+            put_top_aligned_word<bits>(packed, j, (codes.words[j] << (8 - bits)) ^ (bits == 2 ? 0 : 0x80808080));
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < top; ++i)
+        element<std::uint32_t>(matrix.planes[plane::codes].data, index * top + i) = packed.words[i];
+#pragma unroll
+    for (int i = top; i < bits; ++i) {
+        element<std::uint32_t>(matrix.planes[plane::more_codes].data, index * rest + i - top) =
+            packed.words[4 + i - top];
+    }
+}
+
+// `block` gives a block's scale() and minimum() as float16, and the number() of each group as its lowest bits.
+template <TensorType type, class Block>
+__device__ __forceinline__ void write_plane_scales(const PackedMatrix& matrix, std::size_t index, const Block& block) {
+    using F = Format<type>;
+    constexpr int header_words = F::header_bytes / 2 - (F::has_group_bytes ? 8 : 0);
+    std::uint16_t* out = &element<std::uint16_t>(matrix.planes[plane::block_scales].data, index * header_words);
+    *out++ = block.scale();
+    if constexpr (F::has_minimum || F::has_half_minimums) *out++ = block.minimum();
+    if constexpr (F::has_group_bytes) {
+        for (int i = 0; i < 16; ++i)
+            element<std::uint8_t>(matrix.planes[plane::group_scales].data, 16 * index + i) = block.number(i);
+    } else if constexpr (type == TensorType::iq4_xs) {
+        std::uint64_t all = 0;
+        for (int group = 0; group < 8; ++group) all |= std::uint64_t{block.number(group)} << (6 * group);
+        for (int i = 0; i < 3; ++i) out[i] = static_cast<std::uint16_t>(all >> (16 * i));
+    } else if constexpr (F::group_bits == 6) {
+        std::uint32_t high_nibbles = 0;
+        for (int group = 0; group < 8; ++group) {
+            const std::uint32_t both = block.number(group, 0) | block.number(group, 1) << 6;
+            element<std::uint8_t>(out, group) = static_cast<std::uint8_t>(both);
+            high_nibbles |= both >> 8 << (4 * group);
+        }
+        out[4] = static_cast<std::uint16_t>(high_nibbles);
+        out[5] = static_cast<std::uint16_t>(high_nibbles >> 16);
+    }
+}
+
+__device__ __forceinline__ void copy_fp8(const Fp8Group& stored, const PackedMatrix& target, std::size_t index) {
+    element<Codes>(target.planes[plane::codes].data, index) = stored.codes();
+    constexpr int block_groups = Format<TensorType::fp8>::block_groups;
+    if (index % block_groups == 0)
+        element<float>(target.planes[plane::block_scales].data, index / block_groups) = stored.scale();
+}
+
+// The groups of a block take turns with its records.
+__device__ __forceinline__ void copy_grid(const GridGroup& stored, const PackedMatrix& target, std::size_t index) {
+    const GridFormat& grid = device_grid(target.type);
+    const int place = static_cast<int>(index % slab_chunks);
+    const std::size_t block = index / slab_chunks;
+    for (int word = 0; word < grid.index_words; ++word)
+        element<std::uint32_t>(target.planes[plane::codes].data, index * grid.index_words + word) =
+            stored.indices(word);
+    const int halves = grid.record_bits() / 2;
+    for (int half = place; half < halves; half += slab_chunks)
+        element<std::uint16_t>(target.planes[plane::more_codes].data, block * halves + half) = stored.records(half);
+    if (place == 0) element<std::uint16_t>(target.planes[plane::block_scales].data, block) = stored.scale();
+}
+
 // A warp has four groups of eight rows, so that it both reads and writes whole sectors.
 __global__ void __launch_bounds__(threads)
     to_planes(const StripMatrix source, const PackedMatrix target, int first_row) {
@@ -36,10 +109,18 @@ __global__ void __launch_bounds__(threads)
     visit_type(target.type, [&](auto constant) {
         constexpr TensorType type = decltype(constant)::value;
         using F = Format<type>;
-        if constexpr (F::quantized) {
+        if constexpr (type == TensorType::fp8) {
+            copy_fp8({source, row, group}, target, index);
+        } else if constexpr (F::has_grid) {
+            copy_grid({source, row, group}, target, index);
+        } else if constexpr (F::quantized) {
             const StripGroup<type> stored(source, row, group);
             write_plane_codes<type>(target, index, stored.codes());
-            if (group % F::block_groups == 0) write_plane_scales<type>(target, index / F::block_groups, stored);
+            if constexpr (type == TensorType::mxfp4) {
+                element<std::uint8_t>(target.planes[plane::block_scales].data, index) = stored.exponent();
+            } else if (group % F::block_groups == 0) {
+                write_plane_scales<type>(target, index / F::block_groups, stored);
+            }
         } else {
             copy_floats<type>(source, row, group,
                               &element<uint4>(target.planes[plane::codes].data, index * F::bits / 4));
@@ -50,6 +131,10 @@ __global__ void __launch_bounds__(threads)
 template <TensorType type>
 __device__ __forceinline__ PlainGroup plain_group(const StripMatrix& source, int row, int group) {
     using F = Format<type>;
+    if (type == TensorType::fp8) {
+        const Fp8Group stored(source, row, group);
+        return {stored.codes(), make_float2(stored.scale(), 0)};
+    }
     const StripGroup<type> stored(source, row, group);
     const std::uint32_t minimum = F::has_minimum || F::has_half_minimums ? stored.minimum() : 0;
     PlainGroup plain{stored.codes(), unpack_halves(stored.scale() | minimum << 16)};
@@ -71,8 +156,8 @@ __global__ void __launch_bounds__(threads)
     if (tile >= target.tiles()) return;
     visit_type(first.shape.type, [&](auto constant) {
         constexpr TensorType type = decltype(constant)::value;
-        if constexpr (is_compiled<Tier::bf16> && Format<type>::quantized) {
-            constexpr TensorType tiled = tile_type(type);
+        constexpr TensorType tiled = tile_type(type);
+        if constexpr (is_compiled<Tier::bf16> && Format<tiled>::quantized) {
             TileWriter<tiled> writer(target.data + TileLayout<tiled>::offset(tile), tile);
 #pragma unroll 1
             for (int quarter = 0; quarter < 4; ++quarter) {

@@ -19,7 +19,7 @@ Grid column_grid(int rows, int columns) { return {dim3(rows, ceil_div(columns, t
 template <TensorType type>
 __device__ __forceinline__ void decode_group(const PackedMatrix& table, unsigned index, int group, float* out) {
     using F = Format<type>;
-    if constexpr (F::quantized) {
+    if constexpr (F::has_integers) {
         const RawGroup raw = load_group<type>(table, index);
         const Codes codes = unpack_codes<type>(raw);
         const float2 scales = unpack_scales<type>(raw, group);
@@ -41,7 +41,7 @@ __device__ __forceinline__ void decode_group(const PackedMatrix& table, unsigned
     } else {
 #pragma unroll
         for (int i = 0; i < group_size / 8; ++i) {
-            const RawEight raw = load_raw_eight<type>(table.planes[plane::codes].data, std::size_t{index} * 4 + i);
+            const RawEight raw = load_raw_eight<type>(table, std::size_t{index} * 4 + i);
             store_eight(out + 8 * i, unpack_eight<type>(raw));
         }
     }
@@ -89,7 +89,7 @@ __device__ __forceinline__ float float16_scale(const ProductInput& input, int ro
 }
 
 __global__ void __launch_bounds__(threads)
-    round_rows(const ProductInput input, TensorType type, bool quantized, const RoundedRows out) {
+    round_rows(const ProductInput input, TensorType type, bool to_int8, const RoundedRows out) {
     await_previous_kernel();
     RowSummary& summary = element<RowSummary>(shared_memory());
     const int row = static_cast<int>(blockIdx.x);
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(threads)
     const float scale = type == TensorType::f16 ? float16_scale(input, source, summary) : 1;
     const float squares = scan_row(input, source, [&](int column, const Eight& values, bool valid) {
         const std::size_t index = (static_cast<std::size_t>(row) * input.columns + column) / 8;
-        if (quantized) {
+        if (to_int8) {
             const QuantizedEight rounded = quantize(values);
             std::byte* scales = out.values + static_cast<std::size_t>(out.rows) * out.columns;
             if (valid) element<uint2>(out.values, index) = rounded.codes;
@@ -151,7 +151,7 @@ void launch_keep_rows(const Queue& queue, const RowEntry* entries, int rows, flo
 
 void launch_round_rows(const Queue& queue, const ProductInput& input, TensorType weights, const RoundedRows& out) {
     launch(queue, round_rows, {dim3(input.rows), threads, sizeof(RowSummary)}, input, weights,
-           traits(weights).quantized(), out);
+           traits(weights).has_integers(), out);
 }
 
 void launch_finish_products(const Queue& queue, const RoundedRows& input, const float* products, int outputs,

@@ -45,6 +45,9 @@ public:
         return element<std::uint16_t>(header_, strip_rows + row_);
     }
 
+    // MXFP4's, in place of those.
+    __device__ __forceinline__ std::uint8_t exponent() const { return element<std::uint8_t>(header_, row_); }
+
     // One of the block's numbers: 6 bits, or a byte.
     __device__ __forceinline__ std::uint32_t number(int index) const {
         const std::byte* planes = header_ + (F::has_minimum || F::has_half_minimums ? 2 : 1) * half_plane_bytes;
@@ -73,6 +76,67 @@ private:
     int row_;
     const std::byte* header_;
     const std::byte* chunk_;
+};
+
+class Fp8Group {
+    using F = Format<TensorType::fp8>;
+
+public:
+    __device__ __forceinline__ Fp8Group(const StripMatrix& matrix, int row, int group)
+        : row_(row % strip_rows), group_(group % F::block_groups) {
+        constexpr std::size_t block_size = strip_bytes(TensorType::fp8, F::block_groups * group_size);
+        block_ = matrix.strip(row / strip_rows) + group / F::block_groups * block_size;
+    }
+
+    __device__ __forceinline__ Codes codes() const {
+        const auto* pairs = &element<std::uint16_t>(block_ + plane_bytes + group_ * chunk_bytes(8), row_);
+        Codes codes;
+#pragma unroll
+        for (int j = 0; j < 8; ++j)
+            codes.words[j] = pairs[2 * j * strip_rows] | std::uint32_t{pairs[(2 * j + 1) * strip_rows]} << 16;
+        return codes;
+    }
+
+    __device__ __forceinline__ float scale() const { return element<float>(block_, row_); }
+
+private:
+    int row_;
+    int group_;
+    const std::byte* block_;
+};
+
+class GridGroup {
+public:
+    __device__ __forceinline__ GridGroup(const StripMatrix& matrix, int row, int group)
+        : grid_(device_grid(matrix.shape.type)), row_(row % strip_rows) {
+        const std::size_t index_bytes = grid_.index_words * plane_bytes;
+        const std::size_t block_size = slab_chunks * index_bytes + record_bytes() + half_plane_bytes;
+        const std::byte* block = matrix.strip(row / strip_rows) + group / slab_chunks * block_size;
+        indices_ = block + group % slab_chunks * index_bytes;
+        records_ = block + slab_chunks * index_bytes;
+    }
+
+    __device__ __forceinline__ std::uint32_t indices(int word) const {
+        return element<std::uint32_t>(indices_, word * strip_rows + row_);
+    }
+
+    // 16 bits of the block's records.
+    __device__ __forceinline__ std::uint16_t records(int half) const {
+        const bool is_whole_plane = (half | 1) < grid_.record_bits() / 2;
+        return element<std::uint16_t>(records_ + half / 2 * plane_bytes, is_whole_plane ? 2 * row_ + half % 2 : row_);
+    }
+
+    __device__ __forceinline__ std::uint16_t scale() const {
+        return element<std::uint16_t>(records_ + record_bytes(), row_);
+    }
+
+private:
+    __device__ __forceinline__ int record_bytes() const { return grid_.record_bits() * strip_rows; }
+
+    const GridFormat& grid_;
+    int row_;
+    const std::byte* indices_;
+    const std::byte* records_;
 };
 
 }  // namespace qwenrt::cuda

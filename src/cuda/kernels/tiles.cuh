@@ -11,7 +11,7 @@
 //   2, 3 bits   Two words, with the top pairs of four j moved down by 2 (j % 4). Then the third bits, at bit j.
 //   4, 5 bits   Four words, with four 2i in the high nibbles of word i and the next in the low. Then the fifth bits.
 //   6 bits      Fours 0 to 3, then 4 and 5, in the low bits of bytes. The top pairs of three words make another four.
-//   8 bits      Fours 0 to 3, then 4 to 7.
+//   8 bits      Fours 0 to 3, then 4 to 7. FP8's fields, moved to their places in BF16, are its value * 2^-120.
 //   IQ4         Four words of plain nibbles, in the fours' order.
 // Then come the blocks' scales as BF16, each with its minimum if it has one: four for each lane, or for each row g if
 // blocks are as wide as a tile. Then a lane's numbers for its groups:
@@ -162,6 +162,10 @@ public:
                               fma_bf16(odd & 0x000f000f, low_scale_, offset));
         } else {
             const auto two = [&](int j, int odd) {
+                if constexpr (type == TensorType::fp8) {
+                    const std::uint32_t high = odd == 0 ? four(j) << 8 : four(j);
+                    return multiply_bf16((high & 0x80008000) | (high >> 4 & 0x07f007f0), scale);
+                }
                 return fma_bf16(__byte_perm(four(j), 0, odd == 0 ? 0x4240 : 0x4341), scale, offset);
             };
             return make_uint4(two(2 * piece, 0), two(2 * piece, 1), two(2 * piece + 1, 0), two(2 * piece + 1, 1));
@@ -171,7 +175,8 @@ public:
     __device__ __forceinline__ std::uint32_t four(int j) const {
         const auto& words = codes_.words;
         if constexpr (L::has_levels) {
-            return look_up_levels<false>(words[j / 2], j % 2);
+            constexpr uint4 levels = level_words(iq4_levels, 0);
+            return look_up_levels(levels, words[j / 2], j % 2);
         } else if constexpr (L::bits == 2) {
             return words[j / 4] >> (6 - j % 4 * 2) & 0x03030303;
         } else if constexpr (L::bits == 6) {
@@ -207,92 +212,6 @@ private:
     std::uint32_t scales_;
     std::uint32_t offsets_;
     std::uint32_t low_scale_ = 0;  // for low nibbles, which stay in place
-};
-
-// A group as files have it.
-struct PlainGroup {
-    Codes codes;               // unsigned, in order
-    float2 block;              // its scale and its minimum
-    std::uint32_t numbers[2];  // its scale and minimum, or those of its halves, as their lowest bits
-};
-
-// The inverse of the above, from this lane's groups of the four quarters.
-template <TensorType type>
-class TileWriter {
-    using L = TileLayout<type>;
-
-public:
-    __device__ __forceinline__ TileWriter(std::byte* bytes, unsigned tile)
-        : codes_(bytes + L::codes_at(tile)),
-          scales_(bytes + L::scales_at(tile)),
-          writes_scales_(L::codes_at(tile) == 0) {}
-
-    __device__ __forceinline__ void write(int quarter, const PlainGroup& group) {
-        write_codes(quarter, group.codes);
-        write_block(quarter, group.block);
-        const std::uint32_t first = group.numbers[0];
-        const std::uint32_t second = group.numbers[1];
-        std::byte* numbers = codes_ + L::numbers;
-        if constexpr (L::has_group_bytes) {
-            element<std::uint16_t>(numbers, 4 * lane_index() + quarter) =
-                (first | second << 8) ^ (L::has_half_scales ? 0x8080 : 0);
-        } else if constexpr (type == TensorType::iq4_xs) {
-            element<std::uint8_t>(numbers, 4 * lane_index() + quarter) = (first ^ 32) + 96;
-        } else if constexpr (L::group_bits == 6) {
-            const std::uint32_t pair = (first | second << 16) ^ (L::has_half_scales ? 0x00200020 : 0);
-            if (quarter < 3) word_ |= (quarter == 2 ? pair & 0x000f000f : pair) << (6 * quarter);
-            if (quarter >= 2) half_word_ |= quarter == 2 ? (pair & 0x00300030) << 2 : pair;
-            if (quarter < 3) return;
-            element<std::uint32_t>(numbers, lane_index()) = word_;
-            element<std::uint16_t>(numbers + 128, lane_index()) = __byte_perm(half_word_, 0, 0x4420);
-        }
-    }
-
-private:
-    __device__ __forceinline__ void write_codes(int quarter, const Codes& plain) const {
-        Codes packed{};
-#pragma unroll
-        for (int j = 0; j < 8; ++j) {
-            const std::uint32_t four = swap_middle_bytes(plain.words[j]);
-            if constexpr (L::has_levels) {
-                packed.words[j / 2] |= to_nibbles(four) << (j % 2 * 16);
-            } else if constexpr (L::bits == 6) {
-                if (j < 6) packed.words[j] = four;
-                for (int i = 0; j >= 6 && i < 3; ++i) packed.words[3 * (j - 6) + i] |= four << (6 - 2 * i) & 0xc0c0c0c0;
-            } else {
-                put_top_aligned_word<L::bits>(packed, j, four << (8 - L::bits));
-            }
-        }
-        const auto field = [&](int start, int words, int first) {
-#pragma unroll
-            for (int i = 0; i < words; ++i) {
-                const int word = quarter * words + i;
-                element<std::uint32_t>(codes_ + start, (word / 4 * warp_size + lane_index()) * 4 + word % 4) =
-                    packed.words[first + i];
-            }
-        };
-        field(0, L::low_words, 0);
-        field(L::high_codes, L::high_words, 4);
-    }
-
-    __device__ __forceinline__ void write_block(int quarter, float2 block) const {
-        if (!writes_scales_ || (L::has_row_blocks && lane_index() % 4 != 0)) return;
-        constexpr bool numbers_over_64 = type == TensorType::q6_k || type == TensorType::iq4_xs;
-        constexpr float unit = (numbers_over_64 ? 0x1p107F : 0x1p101F) / (1 << L::code_shift);
-        const std::uint32_t pair = pack_bf16(block.x * unit, block.y / weight_shrink);
-        const int index = (L::has_row_blocks ? lane_index() / 4 : lane_index()) * 4 + quarter;
-        if constexpr (L::has_block_minimum) {
-            element<std::uint32_t>(scales_, index) = pair;
-        } else {
-            element<std::uint16_t>(scales_, index) = static_cast<std::uint16_t>(pair);
-        }
-    }
-
-    std::byte* codes_;
-    std::byte* scales_;
-    bool writes_scales_;
-    std::uint32_t word_ = 0;
-    std::uint32_t half_word_ = 0;
 };
 
 }  // namespace qwenrt::cuda

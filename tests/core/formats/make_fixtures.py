@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Writes fixtures/ with the gguf and numpy packages, as oracles for the readers and decoders."""
+"""Writes fixtures/ with the gguf, numpy and torch packages, as oracles for the readers and decoders."""
 
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
+import torch
 from gguf import GGMLQuantizationType as Type
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -23,6 +24,14 @@ HALVES = {
     Type.Q3_K: [108],
     Type.IQ4_NL: [0],
     Type.IQ4_XS: [0],
+    Type.IQ3_S: [0],
+    Type.IQ3_XXS: [0],
+    Type.IQ2_S: [0],
+    Type.IQ2_XS: [0],
+    Type.IQ2_XXS: [0],
+    Type.IQ1_S: [0],
+    Type.IQ1_M: [],
+    Type.MXFP4: [],
 }
 rng = np.random.default_rng(0)
 
@@ -42,6 +51,10 @@ def random_rows(kind: Type) -> Any:
     blocks = rng.integers(0, 256, (1024 // block, block_bytes), dtype=np.uint8)
     for start in HALVES[kind]:
         blocks[:, start : start + 2] = rng.normal(0, 0.01, (len(blocks), 1)).astype(np.float16).view(np.uint8)
+    if kind == Type.IQ1_M:
+        blocks[:, -1] &= 0xBF  # the top nibble of its scale, which then is finite
+    if kind == Type.MXFP4:
+        blocks[:, 0] = [0, 1, 2, *rng.integers(3, 250, len(blocks) - 3)]
     return blocks.reshape(2, -1)
 
 
@@ -61,6 +74,8 @@ def write_blocks() -> None:
         stored = random_rows(kind)
         writer.add_tensor(kind.name, stored, raw_dtype=kind)
         writer.add_tensor(f"{kind.name}.decoded", gguf.dequantize(stored, kind))
+    codes = np.array([code for code in range(256) if code % 128 != 127], np.uint8)
+    writer.add_tensor("E4M3.decoded", torch.from_numpy(codes).view(torch.float8_e4m3fn).float().numpy())
     values = hard_to_round()
     writer.add_tensor("round", values)
     with np.errstate(over="ignore"):

@@ -23,7 +23,7 @@ std::vector<T> fixture(const std::string& name) {
 
 TEST_CASE("every GGUF type decodes to exactly the gguf package's values") {
     for (const TypeTraits& type : tensor_types) {
-        if (type.has_zero_point()) continue;
+        if (!type.is_gguf()) continue;
         const std::string name(type.name);
         INFO(name);
         const auto expected = fixture<float>(name + ".decoded");
@@ -33,6 +33,14 @@ TEST_CASE("every GGUF type decodes to exactly the gguf package's values") {
         decode_values(type.type, stored.data(), values);
         CHECK(values == expected);
     }
+}
+
+TEST_CASE("every finite FP8 code has torch's value") {
+    std::vector<float> values;
+    for (int code = 0; code < 255; ++code) {
+        if (code != 127) values.push_back(code_value(traits(TensorType::fp8), static_cast<std::uint8_t>(code)));
+    }
+    CHECK(values == fixture<float>("E4M3.decoded"));
 }
 
 TEST_CASE("a block with a zero point decodes to exactly scale * (code - zero)") {

@@ -189,8 +189,8 @@ TEST_CASE("a GGUF key or tensor that qwenrt cannot honour is named") {
         gguf.tensors[name] = tensor;
         check_refusal(gguf.write(folder.path() / "model.gguf"), code, {name, words});
     };
-    check_tensor("blk.1.ffn_down.weight", {{128, 256}, 16}, ErrorCode::unsupported, "IQ2_XXS");
-    check_tensor("blk.1.ffn_down.weight", {{128, 256}, 21}, ErrorCode::unsupported, "Q4_K_M or Q8_0 file");
+    check_tensor("blk.1.ffn_down.weight", {{128, 256}, 34}, ErrorCode::unsupported, "TQ1_0");
+    check_tensor("blk.1.ffn_down.weight", {{128, 256}, 35}, ErrorCode::unsupported, "Q4_K_M or Q8_0 file");
     check_tensor("blk.1.ffn_down.weight", {{128, 256}, 999}, ErrorCode::unsupported, "type 999");
     check_tensor("blk.0.attn_q_norm.weight", {{64}}, ErrorCode::unsupported, "no place");
     check_tensor("blk.0.ffn_up.bias", {{256}}, ErrorCode::unsupported, "no place");

@@ -36,10 +36,10 @@ void overwrite(const fs::path& folder, const std::string& tensor, std::size_t of
     file.seekp(static_cast<std::streamoff>(open_checkpoint(folder).tensors.at(tensor).offset + offset)) << bytes;
 }
 
-double worst_error(const fs::path& path, const std::string& original) {
+double worst_error(const fs::path& path, const std::string& original, Quantize quantize = Quantize::none) {
     const ExpectedLogits expected = expected_logits(original);
     double worst = 0;
-    Engine(Model::load(path, {.device = Device::cpu}))
+    Engine(Model::load(path, {.quantize = quantize, .device = Device::cpu}))
         .score(expected.tokens, 0, [&](int position, std::span<const float> logits) {
             worst = std::max(worst, relative_error(logits, expected.row(position)));
         });
@@ -96,7 +96,7 @@ TEST_CASE("other quantization, and damaged packed tensors, are named") {
         copy.with_config(R"("quantization_config": {)" + members + "}");
         check(code, words);
     };
-    check_settings(R"("quant_method": "fp8")", "fp8");
+    check_settings(R"("quant_method": "bitsandbytes")", "bitsandbytes");
     check_settings(R"("quant_method": "gptq", "bits": 3)", "bits");
     check_settings(R"("quant_method": "gptq", "bits": 4, "checkpoint_format": "marlin")", "marlin");
     check_settings(R"("quant_method": "awq", "bits": 4, "version": "gemv")", "gemv");
@@ -110,6 +110,27 @@ TEST_CASE("other quantization, and damaged packed tensors, are named") {
     check(ErrorCode::unsupported, "multiple of 32");
     overwrite(copy.path(), groups, 0, raw(4));
     check(ErrorCode::bad_file, "outside 0 to 3");
+}
+
+TEST_CASE("FP8 weights give transformers' logits, and can be quantized") {
+    const std::string path = "data/tiny-fp8";
+    CHECK(Model::inspect(path).quantization == "FP8");
+    CHECK(worst_error(path, path) < 1e-3);
+    CHECK(worst_error(path, path, Quantize::q8_0) < 0.1);
+    CHECK(Model::load(path, {.quantize = Quantize::q8_0, .device = Device::cpu}).info().quantization == "Q8_0");
+}
+
+TEST_CASE("other FP8, and damaged FP8, are named") {
+    const ModelCopy copy("data/tiny-fp8");
+    const auto check = [&](const std::string& blocks, ErrorCode code, const std::string& words) {
+        copy.with_config(R"("quantization_config": {"quant_method": "fp8", "weight_block_size": )" + blocks + "}");
+        check_error([&] { Model::load(copy.path(), {.device = Device::cpu}); }, code, {words});
+    };
+    for (const char* blocks : {"null", "[128]", "[1, 32]", "[0, 128]"})
+        check(blocks, ErrorCode::unsupported, "weight_block_size");
+    check("[64, 128]", ErrorCode::bad_file, "weight_scale_inv");
+    overwrite(copy.path(), "model.layers.1.mlp.experts.down_proj", 20'000, "\xff");
+    check("[128, 128]", ErrorCode::bad_file, "experts.down_proj\" holds a NaN");
 }
 
 }  // namespace

@@ -16,6 +16,7 @@
 #define __global__
 #define __device__
 #define __host__
+#define __constant__
 #define __grid_constant__
 #define __forceinline__ inline
 // Puts one no-op for each warp at the kernel's entry, where a launch counts them. Clang merges them into long
@@ -99,6 +100,10 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
     unsigned result = 0;
     for (int i = 0; i < 4; ++i) result |= unsigned(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
     return result;
+}
+
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+    return static_cast<unsigned>((std::uint64_t{high} << 32 | low) >> (shift & 31));
 }
 
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }

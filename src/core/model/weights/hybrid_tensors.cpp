@@ -44,7 +44,8 @@ MatrixSource with_tiled_heads(Role role, const MatrixSource& source, const Delta
         case Role::decay_bias:
             return with_rows(source, tiled(shape, 0, 1));
         case Role::delta_output:
-            return with_columns(source, tiled(shape, 0, shape.head_size));
+            return with_columns(shape.head_size % traits(source.shape.type).block == 0 ? source : as_float32(source),
+                                tiled(shape, 0, shape.head_size));
         default:
             return source;
     }

@@ -80,8 +80,10 @@ void apply_recipe(Quantize name, const Config& config, std::vector<BlockSpec>& b
         for (LinearSpec* linear : block.linears()) {
             const Importance importance = input_importance(*linear);
             for (auto& [role, source, bias] : linear->parts) {
-                if (traits(source.shape.type).quantized() || is_router(role)) continue;
+                if (traits(source.shape.type).has_integers() || is_router(role)) continue;
                 const TensorType type = type_for(role, recipe, is_sensitive(block.layer, config.shape.mixers()));
+                // The encoder reads its own blocks' columns, which may be less than a block of FP8.
+                if (source.shape.type == TensorType::fp8) source = as_float32(source);
                 source = encoded(source, fitting(type, source.shape.columns), importance);
             }
         }

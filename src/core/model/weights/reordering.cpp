@@ -36,12 +36,12 @@ MatrixSource with_columns(const MatrixSource& source, Order order) {
     MatrixSource result = source;
     result.read_rows = [source, order = std::move(order)](int first_row, int count, std::byte* out) {
         source.read_rows(first_row, count, out);
-        const std::size_t bytes = traits(source.shape.type).block_bytes;
+        const auto bytes = [&](int columns) { return MatrixShape{source.shape.type, 1, columns}.bytes(); };
         std::vector<std::byte> stored(source.shape.row_bytes());
         for (int row = 0; row < count; ++row, out += stored.size()) {
             std::memcpy(stored.data(), out, stored.size());
             for_each_run(order.places, [&](std::size_t index, int column, int columns) {
-                std::memcpy(out + index * bytes, &stored[column * bytes], columns * bytes);
+                std::memcpy(out + bytes(static_cast<int>(index)), &stored[bytes(column)], bytes(columns));
             });
         }
     };

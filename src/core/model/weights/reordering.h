@@ -16,7 +16,7 @@ struct Order {
 
 // Row i is the source's row order.places[i].
 MatrixSource with_rows(const MatrixSource& source, Order order);
-// Likewise for a float matrix's columns, each of which `order` names once.
+// Likewise for columns, each of which `order` names once. Blocks must stay whole.
 MatrixSource with_columns(const MatrixSource& source, Order order);
 
 // The rows of `parts`, which agree in all else, and then zeros up to `rows`.

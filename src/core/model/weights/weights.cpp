@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/base/fail.h"
+#include "core/formats/fp8_weights.h"
 #include "core/model/weights/hybrid_tensors.h"
 #include "core/model/weights/recipe.h"
 #include "core/model/weights/stacking.h"
@@ -18,7 +19,7 @@ namespace {
 [[noreturn]] void reject_type(const StoredTensor& tensor, Format format) {
     std::string names;
     for (const TypeTraits& type : tensor_types) {
-        if (format == Format::gguf ? !type.has_zero_point() : !type.quantized())
+        if (format == Format::gguf ? type.is_gguf() : !type.quantized())
             names += fmt::format("{}{}", names.empty() ? "" : ", ", type.name);
     }
     fail(ErrorCode::unsupported, "{}: tensor {} has type {}, but qwenrt runs only {}; use the model's {}",
@@ -164,6 +165,12 @@ private:
     MatrixSource take(Role role, const std::string& name, const std::vector<std::uint64_t>& shape) {
         const StoredTensor& tensor = find_tensor(checkpoint_, name);
         used_.insert(&tensor);
+        if (fp8_blocks_ && is_fp8(tensor) && shape.size() > 1) {
+            require_shape(tensor, shape);
+            const StoredTensor& scales = find_tensor(checkpoint_, name + "_scale_inv");
+            used_.insert(&scales);
+            return fp8_source(tensor, scales, *fp8_blocks_);
+        }
         if (!tensor.type) reject_type(tensor, format_);
         require_shape(tensor, with_stored_rank(role, shape, tensor.shape.size()));
         if (shape.size() == 1 && traits(*tensor.type).quantized()) {
@@ -191,6 +198,7 @@ private:
     const Checkpoint& checkpoint_;
     const Config& config_;
     Format format_;
+    std::optional<Fp8Blocks> fp8_blocks_ = read_fp8_blocks(checkpoint_.settings);
     std::set<const StoredTensor*> used_;
 };
 
