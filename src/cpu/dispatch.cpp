@@ -44,6 +44,7 @@ bool is_intel() noexcept {
 }  // namespace
 
 const bool wants_several_streams = is_intel();
+const bool has_spare_adders = !is_intel();
 
 bool supports(Isa isa) {
 #ifdef __x86_64__

@@ -24,6 +24,7 @@ struct ProductKernels {
     double (*peak)();
     // What `prepare` stores for one token's slab.
     std::size_t slab_input_bytes;
+    int largest_input_code = 0;  // for quantized weights
 };
 
 struct Kernels {
@@ -46,6 +47,8 @@ struct Kernels {
 
 // Whether a core needs several streams, in different pages, to reach its memory bandwidth. Results do not depend on it.
 extern const bool wants_several_streams;
+// Whether it adds 512-bit vectors on other pipes than it multiplies them on. Nor do they depend on this.
+extern const bool has_spare_adders;
 
 // Call these only on a machine that has the tier.
 Kernels portable_kernels();

@@ -18,6 +18,7 @@ struct alignas(16) Int8Chunk {
         float sums[2];           // for weights with a minimum: the sum of each group's rounded inputs
         std::int32_t starts[2];  // for weights with an offset: -offset * the sum of each group's codes
     };
+    std::int32_t paired_start;  // see column_pairs.h
 };
 
 // A product's inputs, as [slab][token][the slab's columns], so that a sweep over the tokens reads memory in order.

@@ -17,7 +17,8 @@ if(NOT CMAKE_CXX_FLAGS MATCHES sanitize=)
     ${PROJECT_SOURCE_DIR}/src/cpu/isa/avx512.cpp ${PROJECT_SOURCE_DIR}/src/cpu/isa/avx512_bf16.cpp)
   target_include_directories(qwenrt_avx512_simde SYSTEM BEFORE PRIVATE simde ${SIMDE_INCLUDE_DIR})
   target_compile_definitions(qwenrt_avx512_simde PRIVATE
-    avx512_kernels=simulated_avx512_kernels avx512_bf16_product=simulated_avx512_bf16_product)
+    avx512_kernels=simulated_avx512_kernels avx512_bf16_product=simulated_avx512_bf16_product
+    has_spare_adders=simulated_spare_adders)
   target_compile_options(qwenrt_avx512_simde PRIVATE -Og -Wno-psabi)
   set_target_properties(qwenrt_avx512_simde PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
   target_link_libraries(test_cpu_portable PRIVATE qwenrt_avx512_simde)

@@ -13,6 +13,7 @@ namespace qwenrt::cpu {
 // The AVX-512 tier, built over SIMDe.
 Kernels simulated_avx512_kernels();
 ProductKernels simulated_avx512_bf16_product();
+extern const bool simulated_spare_adders = true;
 
 namespace {
 
@@ -41,7 +42,8 @@ reference::DeviceUnderTest device() {
         .make_backend = [=](const DeviceShape& shape,
                             const Rope& rope) { return make_backend(shape, rope, kernels, 2); },
         .arithmetic = [=](const reference::ProductRows& /*rows*/, TensorType type) -> reference::Arithmetic {
-            if (traits(type).has_integers()) return {reference::Rounding::int8};
+            if (traits(type).has_integers())
+                return {.inputs = reference::Rounding::int8, .largest_code = kernels.product(type).largest_input_code};
             return {type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16 : reference::Rounding::none};
         },
         .budget = reference::chosen_budget(tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full),

@@ -66,9 +66,9 @@ void round_all(Bounded& x, double (*nearest)(double)) {
     for (Index i = 0; i < x.value.size(); ++i) round_element(x.value(i), x.doubt(i), nearest);
 }
 
-void round_to_int8(Bounded& x) {
+void round_to_int8(Bounded& x, int largest_code) {
     for (Index first = 0; first < x.value.size(); first += 32) {
-        const double step = Eigen::Map<const Row>(&x.value(first), 32).abs().maxCoeff() / 127;
+        const double step = Eigen::Map<const Row>(&x.value(first), 32).abs().maxCoeff() / largest_code;
         if (step == 0) continue;
         for (Index i = first; i < first + 32; ++i) {
             // The norm's error is common to the block, so it moves the scale and not the codes.
@@ -93,7 +93,8 @@ void round_to_scaled_f16(Bounded& x) {
 }
 
 // RMSNorm, and the rounding at its place.
-Bounded prepare(const Array& in, const LinearSource& source, Rounding rounding) {
+Bounded prepare(const Array& in, const LinearSource& source, const Arithmetic& arithmetic) {
+    const Rounding rounding = arithmetic.inputs;
     Bounded x{in, in * 0};
     if (!source.norm.empty()) {
         x.value.rowwise() *= from_floats(source.norm, in.cols()).row(0);
@@ -106,7 +107,7 @@ Bounded prepare(const Array& in, const LinearSource& source, Rounding rounding) 
         x.doubt += x.value.abs() * sum_error(in.cols()) / 2;
     }
     if (rounding == Rounding::bf16) round_all(x, nearest_bf16);
-    if (rounding == Rounding::int8) round_to_int8(x);
+    if (rounding == Rounding::int8) round_to_int8(x, arithmetic.largest_code);
     return x;
 }
 
@@ -266,10 +267,10 @@ Bounded mixed(const Bounded& heads, const Array& hadamard) {
 }
 
 // With a scale for each row, whose own doubt moves every tie.
-void round_to_codes(Bounded& x) {
+void round_to_codes(Bounded& x, int largest_code = 127) {
     for (Index row = 0; row < x.value.rows(); ++row) {
         const double largest = x.value.row(row).abs().maxCoeff();
-        const double step = largest / 127;
+        const double step = largest / largest_code;
         const double step_doubt = x.doubt.row(row).maxCoeff() / largest + 4 * epsilon;  // as a share
         for (Index i = 0; i < x.value.cols(); ++i) {
             double& value = x.value(row, i);
@@ -316,7 +317,7 @@ using ArithmeticOf = std::function<Arithmetic(const LinearSource&, int part)>;
 // Of every expert in the part, for every row.
 Bounded normed_product(const Array& x, const LinearSource& source, int part, const ArithmeticOf& arithmetic_of) {
     const Arithmetic arithmetic = arithmetic_of(source, part);
-    return product(prepare(x, source, arithmetic.inputs), source.parts[part], arithmetic);
+    return product(prepare(x, source, arithmetic), source.parts[part], arithmetic);
 }
 
 // Each row's p for each expert, which is 0 for those that it does not choose.
@@ -359,7 +360,7 @@ void add_experts(Bounded& sum, const Array& x, const NetworksSource& networks, c
         if (arithmetic.inputs == Rounding::int8) {
             // An array that keeps its number of elements keeps them.
             for (Array* array : {&gated.value, &gated.doubt}) array->resize(array->size() / 32, 32);
-            round_to_codes(gated);
+            round_to_codes(gated, arithmetic.largest_code);
             for (Array* array : {&gated.value, &gated.doubt}) array->resize(x.rows(), size);
         }
         const MatrixSource down{"", {downs.shape.type, width, size}, [&](int first_row, int count, std::byte* out) {
@@ -381,7 +382,7 @@ Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmet
     const Array x = from_floats(in, columns);
     std::vector<Bounded> products;
     for (std::size_t part = 0; part < source.parts.size(); ++part) {
-        products.push_back(product(prepare(x, source, arithmetic[part].inputs), source.parts[part], arithmetic[part]));
+        products.push_back(product(prepare(x, source, arithmetic[part]), source.parts[part], arithmetic[part]));
     }
     if (source.epilogue == Epilogue::swiglu) return to_expected(swiglu(products[0], products[1]));
 

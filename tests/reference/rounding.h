@@ -6,7 +6,7 @@ namespace qwenrt::reference {
 // Of a product's inputs.
 enum class Rounding {
     none,
-    int8,  // blocks of 32: scale = max|x| / 127, code = nearest(x / scale)
+    int8,  // blocks of 32: scale = max|x| / largest_code, code = nearest(x / scale)
     bf16,  // after the norm
     // These two come after the norm's weights, but before its division.
     undivided_bf16,
@@ -27,6 +27,7 @@ struct Arithmetic {
     WeightRounding weights = WeightRounding::none;
     bool tensor_cores = false;  // of floats, which drop bits as they add
     bool bf16_gates = false;    // the sums that SwiGLU takes
+    int largest_code = 127;
 
     bool operator==(const Arithmetic&) const = default;
 };

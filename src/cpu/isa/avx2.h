@@ -5,6 +5,7 @@ namespace qwenrt::cpu {
 namespace {
 
 constexpr int lanes = 8;
+constexpr bool may_pair_columns = false;
 constexpr int float_tile_tokens = 6;
 
 using F32 = float __attribute__((vector_size(32)));

@@ -5,6 +5,7 @@ namespace qwenrt::cpu {
 namespace {
 
 constexpr int lanes = 4;
+constexpr bool may_pair_columns = false;
 constexpr int packed_tile_tokens = 2;
 constexpr int int8_tile_tokens = 2;
 constexpr int float_tile_tokens = 4;

@@ -2,31 +2,36 @@
 // groups in order, with the same float operations in every tile, so its value does not depend on the batch.
 #pragma once
 
+#include "cpu/kernels/column_pairs.h"
 #include "cpu/kernels/prefetch.h"
 #include "cpu/kernels/unpack.h"
 
 namespace qwenrt::cpu {
 namespace {
 
-template <int Group, int Offset>
+template <int Group, int Offset, int Room>
 void quantize_chunk(const F32 (&values)[chunk_columns / lanes], Int8Chunk& chunk) {
     // Magnitudes are compared as integers, where a NaN is the largest: it reaches the scale and is not lost.
     I32 magnitudes{};
     for (const F32 vector : values) magnitudes = larger(magnitudes, I32(vector) & 0x7fffffff);
     const auto largest = F32(lane_max(magnitudes));
-    const F32 inverse = largest > 1e-36F ? 127 / largest : F32{};
-    chunk.scale = largest[0] / 127;
+    constexpr float limit = largest_input_code(Room);
+    const F32 inverse = largest > 1e-36F ? limit / largest : F32{};
+    chunk.scale = largest[0] / limit;
 
     QWENRT_UNROLL
     for (int first = 0; first < chunk_columns; first += Group) {
         I32 sums{};
+        I32 terms{};
         QWENRT_UNROLL
         for (int column = first; column < first + Group; column += lanes) {
             // Where a value is not finite the scale tells, and the codes must only not overflow their sum.
             const I32 codes = round_to_int(values[column / lanes] * inverse) & (inverse > 0);
             store_int8(codes, chunk.codes + column);
             sums += codes;
+            if constexpr (Room > 0) terms += token_terms<Room>(codes, std::make_integer_sequence<int, lanes>());
         }
+        if constexpr (Room > 0) chunk.paired_start = -lane_sum(terms + Offset * sums);
         if constexpr (Offset == 0) {
             chunk.sums[first / Group] = chunk.scale * static_cast<float>(lane_sum(sums));
         } else {
@@ -35,13 +40,13 @@ void quantize_chunk(const F32 (&values)[chunk_columns / lanes], Int8Chunk& chunk
     }
 }
 
-template <int Group, int Offset>
+template <int Group, int Offset, int Room>
 void prepare_int8(const float* row, const float* norm, float factor, const Inputs& inputs, int token) {
     for (int first = 0; first < inputs.columns; first += chunk_columns) {
         F32 values[chunk_columns / lanes];
         QWENRT_UNROLL
         for (int i = 0; i < chunk_columns / lanes; ++i) values[i] = normalized(row, norm, factor, first + i * lanes);
-        quantize_chunk<Group, Offset>(values, *inputs.at<Int8Chunk, chunk_columns>(first, token));
+        quantize_chunk<Group, Offset, Room>(values, *inputs.at<Int8Chunk, chunk_columns>(first, token));
     }
 }
 
@@ -52,6 +57,7 @@ struct Coding {
     bool has_levels;  // that are still to be looked up
     int group;
     bool has_minimum;  // or else an offset
+    bool is_paired = false;
 };
 
 struct Int8Product {
@@ -63,60 +69,88 @@ struct Int8Product {
     float* sums;              // [tokens][strip_rows]
 };
 
-// Prefetches as many bytes of weights as a tile of `tokens` is about to read at `now`.
+// Prefetches as many bytes of weights as a tile is about to read at `now`.
 template <int Bits, std::size_t Bytes>
-[[gnu::always_inline]] inline void request_ahead(const std::byte* now, int tokens) {
+[[gnu::always_inline]] inline void request_ahead(const std::byte* now) {
     if (wants_several_streams) return prefetch_across_pages<Bytes>(now);
     constexpr bool planes_in_order = Bits == low_bits(Bits);
-    // The hardware follows an ordered stream with no pauses best when left alone.
-    if (planes_in_order && tile_rows == strip_rows && tokens == 1) return;
     // Bursts of requests from memory into L1 are slower than none.
     prefetch<Bytes, Cache::l2>(now + 2 * prefetch_distance);
     if constexpr (!planes_in_order) prefetch<Bytes>(now + prefetch_distance / 2);
 }
 
-// One group of one chunk, for tile_rows rows.
+// The integer sums of one group of a chunk, for tile_rows rows.
 template <Coding Code, int Tokens>
-[[gnu::always_inline]] inline void add_group(const Int8Product& product, int chunk, int group, int row) {
+[[gnu::always_inline]] inline void sum_group(const Int8Product& product, int chunk, int group, int row,
+                                             Dot<Code.bits> (&dots)[Tokens][tile_vectors]) {
     constexpr int steps = Code.group / 4;
-    constexpr bool has_start = !Code.has_minimum && !Dot<Code.bits>::removes_offset;
-    const std::byte* codes = product.codes + chunk * chunk_bytes(Code.stored_bits);
+    const std::byte* codes =
+        product.codes + chunk * (Code.is_paired ? paired_chunk_bytes : chunk_bytes(Code.stored_bits));
     const Int8Chunk* inputs = product.inputs + chunk;
-
-    Dot<Code.bits> dots[Tokens][tile_vectors];
+    constexpr bool has_start = !Code.has_minimum && !Dot<Code.bits>::removes_offset;
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
-        const I32 start = has_start ? splat(inputs[token * slab_chunks].starts[group]) : I32{};
-        dots[token][0].start(start);
-        dots[token][1].start(start);
+        const Int8Chunk& own = inputs[token * slab_chunks];
+        const I32 start = splat(Code.is_paired ? own.paired_start : has_start ? own.starts[group] : 0);
+        QWENRT_UNROLL
+        for (int i = 0; i < tile_vectors; ++i)
+            dots[token][i].start(Code.is_paired ? start + load_words(codes + chunk_bytes(8), row + i * lanes) : start);
     }
     QWENRT_UNROLL
     for (int step = group * steps; step < (group + 1) * steps; ++step) {
-        const I32 low = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row, product.levels);
-        const I32 high = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row + lanes, product.levels);
+        if (Code.is_paired && starts_pair(step - 1)) continue;
+        const int partner = Code.is_paired && starts_pair(step) ? step + 1 : step;
+        I32 own[tile_vectors], other[tile_vectors];
+        QWENRT_UNROLL
+        for (int i = 0; i < tile_vectors; ++i) {
+            own[i] = load_codes<Code.stored_bits, Code.has_levels>(codes, step, row + i * lanes, product.levels);
+            other[i] = load_codes<Code.stored_bits, Code.has_levels>(codes, partner, row + i * lanes, product.levels);
+        }
         QWENRT_UNROLL
         for (int token = 0; token < Tokens; ++token) {
             const I32 four = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * step));
-            dots[token][0].add(step, low, four);
-            dots[token][1].add(step, high, four);
+            const I32 next = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * partner));
+            QWENRT_UNROLL
+            for (int i = 0; i < tile_vectors; ++i) {
+                if (partner == step) {
+                    dots[token][i].add(step, own[i], four);
+                } else {
+                    dots[token][i].add(step, add_bytes(four, other[i]), add_bytes(next, own[i]));
+                }
+            }
         }
     }
+}
 
-    const int slab_group = chunk * (chunk_columns / Code.group) + group;
-    const float* scales = &product.scales->scales[slab_group][row];
-    const float* minimums = &product.scales->minimums[slab_group][row];
-    const F32 scale[] = {load<F32>(scales), load<F32>(scales + lanes)};
-    const F32 minimum[] = {load<F32>(minimums), load<F32>(minimums + lanes)};
+// One chunk, for tile_rows rows. Its groups share the inputs' scale, so they are added up first.
+template <Coding Code, int Tokens>
+[[gnu::always_inline]] inline void add_chunk(const Int8Product& product, int chunk, int row) {
+    constexpr int groups = chunk_columns / Code.group;
+    const Int8Chunk* inputs = product.inputs + chunk;
+    F32 scaled[Tokens][tile_vectors];
     QWENRT_UNROLL
-    for (int token = 0; token < Tokens; ++token) {
-        const F32 input_scale = splat(inputs[token * slab_chunks].scale);
-        const F32 input_sum = Code.has_minimum ? splat(inputs[token * slab_chunks].sums[group]) : F32{};
+    for (int group = 0; group < groups; ++group) {
+        Dot<Code.bits> dots[Tokens][tile_vectors];
+        sum_group<Code, Tokens>(product, chunk, group, row, dots);
+        const float* scales = &product.scales->scales[chunk * groups + group][row];
+        const float* minimums = &product.scales->minimums[chunk * groups + group][row];
+        const F32 scale[] = {load<F32>(scales), load<F32>(scales + lanes)};
+        const F32 minimum[] = {load<F32>(minimums), load<F32>(minimums + lanes)};
         QWENRT_UNROLL
-        for (int vector = 0; vector < tile_vectors; ++vector) {
-            float* place = product.sums + token * strip_rows + row + vector * lanes;
-            F32 sum = multiply_add(to_float(dots[token][vector].sum), scale[vector] * input_scale, load<F32>(place));
-            if constexpr (Code.has_minimum) sum = multiply_add(minimum[vector], input_sum, sum);
-            store(sum, place);
+        for (int token = 0; token < Tokens; ++token) {
+            const F32 input_scale = splat(inputs[token * slab_chunks].scale);
+            const F32 input_sum = Code.has_minimum ? splat(inputs[token * slab_chunks].sums[group]) : F32{};
+            QWENRT_UNROLL
+            for (int i = 0; i < tile_vectors; ++i) {
+                const F32 dot = to_float(dots[token][i].sum);
+                F32& so_far = scaled[token][i];
+                so_far = group == 0 ? dot * scale[i] : multiply_add(dot, scale[i], so_far);
+                float* place = product.sums + token * strip_rows + row + i * lanes;
+                auto sum = load<F32>(place);
+                if constexpr (Code.has_minimum) sum = multiply_add(minimum[i], input_sum, sum);
+                if (group + 1 == groups) sum = multiply_add(so_far, input_scale, sum);
+                store(sum, place);
+            }
         }
     }
 }
@@ -135,17 +169,12 @@ template <Coding Code, int Tokens, bool Streams>
     for (int chunk = 0; chunk < product.chunks; ++chunk) {
         if constexpr (Streams) {
             constexpr std::size_t bytes = chunk_bytes(Code.stored_bits);
-            request_ahead<Code.stored_bits, bytes>(product.codes + chunk * bytes, Tokens);
+            request_ahead<Code.stored_bits, bytes>(product.codes + chunk * bytes);
         } else {
             const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
             prefetch<Tokens * sizeof(Int8Chunk)>(next_tile + Tokens * chunk);
         }
-        for (int row = 0; row < strip_rows; row += tile_rows) {
-            QWENRT_UNROLL
-            for (int group = 0; group < chunk_columns / Code.group; ++group) {
-                add_group<Code, Tokens>(product, chunk, group, row);
-            }
-        }
+        for (int row = 0; row < strip_rows; row += tile_rows) add_chunk<Code, Tokens>(product, chunk, row);
     }
     if constexpr (tile_rows == strip_rows) {
         QWENRT_UNROLL
@@ -167,20 +196,27 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
     constexpr TypeTraits type = traits(Type);
     constexpr Coding packed{dot_bits(type), type.bits, type.has_levels(), type.group, type.has_minimum};
     constexpr Coding expanded{dot_bits(type), 8, false, type.group, type.has_minimum};
+    constexpr int room = pair_room(type);
+    constexpr Coding paired{dot_bits(type), 8, false, type.group, type.has_minimum, room > 0};
+    const bool pairs = room > 0 && has_spare_adders;
+    const auto expand =
+        pairs ? expand_pairs<type.bits, type.has_levels(), room> : expand_codes<type.bits, type.has_levels()>;
+    const auto full_tile =
+        pairs ? int8_tile<paired, int8_tile_tokens, false> : int8_tile<expanded, int8_tile_tokens, false>;
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
     const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), int8_tile_tokens);
     constexpr int slab_lines = strip_bytes(Type, slab_columns) / 64;
     const int tile_lines = slab_lines / std::max(1, (tokens - first_tile) / int8_tile_tokens);
     const I32 levels = load_table(&traits(Type).levels);
     UnpackedSlab scales;
-    alignas(64) std::byte bytes[slab_chunks * chunk_bytes(8)];
+    alignas(64) std::byte bytes[slab_chunks * paired_chunk_bytes];
 
     for (int column = 0; column < inputs.columns; column += slab_columns) {
         const int chunks = std::min(slab_columns, inputs.columns - column) / chunk_columns;
         if constexpr (type.has_grid()) {
             prefetch<strip_bytes(Type, slab_columns)>(strip + prefetch_distance);
         } else {
-            request_ahead<type.bits, slab_columns / type.block * header_bytes(type)>(strip, first_tile);
+            request_ahead<type.bits, slab_columns / type.block * header_bytes(type)>(strip);
         }
         const std::byte* codes = unpack_slab<Type>(strip, chunks, scales);
         const auto* slab_inputs = inputs.at<Int8Chunk, chunk_columns>(column, first_token);
@@ -188,15 +224,14 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         packed_tile<packed>({levels, codes, &scales, chunks, slab_inputs, sums}, first_tile);
 
         if (type.bits != 8 && tokens > first_tile) {
-            expand_codes<type.bits, type.has_levels()>(codes, chunks, levels, bytes);
+            expand(codes, chunks, levels, bytes);
             codes = bytes;
         }
         // Memory would idle during these tiles, so they take turns to request what the next first tile would wait for.
         const std::byte* upcoming = strip + 2 * prefetch_distance;
         for (int token = first_tile; token < tokens; token += int8_tile_tokens) {
             for (int line = 0; line < tile_lines; ++line, upcoming += 64) prefetch<64, Cache::l2>(upcoming);
-            int8_tile<expanded, int8_tile_tokens, false>(
-                {levels, codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
+            full_tile({levels, codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
         }
     }
 }

@@ -7,11 +7,15 @@
 namespace qwenrt::cpu {
 namespace {
 
+// Of a code, or of its level.
+constexpr int value_bits(const TypeTraits& type) {
+    return type.has_levels() ? static_cast<int>(std::bit_width(unsigned(type.offset))) : type.bits;
+}
+
 // The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
 constexpr int dot_bits(const TypeTraits& type) {
     if (has_byte_dot) return 8;
-    const int bits = type.has_levels() ? static_cast<int>(std::bit_width(unsigned(type.offset))) : type.bits;
-    return type.group == 16 ? std::max(bits, 5) : bits;
+    return type.group == 16 ? std::max(value_bits(type), 5) : value_bits(type);
 }
 
 // One step's four codes, or their levels, for each of `lanes` rows, as unsigned bytes.

@@ -4,7 +4,7 @@
 //   look_up          replaces each byte by its entry in a table of 16, which load_table has read;
 //   permute_entries  replaces 16-bit indices by their entries in a large table, or returns false if loads are faster;
 //   Dot<Bits>        adds to each lane the products of four unsigned codes and four signed inputs, step by step.
-//                    `has_byte_dot` says that Bits makes no difference.
+//                    `has_byte_dot` says that Bits makes no difference, and `may_pair_columns` allows column_pairs.h.
 #pragma once
 
 namespace qwenrt::cpu {
