@@ -205,6 +205,7 @@ void AttentionRunner::finish(const Task& task, const float* partials, const Laye
 
 void AttentionRunner::run(const Layer& layer) {
     pool_.run(static_cast<int>(tiles_.size()), [&](int tile, int /*thread*/) { write_cache(tiles_[tile], layer); });
+    if (layer.only_caches) return;
     if (span_tasks_.empty()) {
         run_whole(layer);
     } else {

@@ -27,6 +27,7 @@ public:
         const AttentionSource& weights;
         const float* qkv;
         float* heads;
+        bool only_caches = false;
     };
 
     void begin_step(const Batch& batch);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/backend/column_order.h"
 #include "cpu/attention_runner.h"
 #include "cpu/ceilings.h"
 #include "cpu/dispatch.h"
@@ -19,6 +20,13 @@ public:
     std::unique_ptr<Linear> load(const LinearSource& source) override {
         ThreadPool pool(threads_);
         return pack_linear(source, weights_, pool);
+    }
+
+    std::unique_ptr<Linear> share(const Linear& owner, const LinearSource& source) override {
+        auto linear = std::make_unique<HostLinear>(static_cast<const HostLinear&>(owner));
+        linear->outputs = linear->parts.front().shape.rows = source.parts.front().shape.rows;
+        linear->norm = ordered_norm(source);
+        return linear;
     }
 
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {

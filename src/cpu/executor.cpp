@@ -43,7 +43,7 @@ public:
     }
 
     void write(Buffer buffer, std::span<const float> values) override {
-        rows_ = static_cast<int>(values.size() / widths_[buffer]);
+        if (buffer != Buffer::intermediate) rows_ = static_cast<int>(values.size() / widths_[buffer]);
         std::ranges::copy(values, row(buffer, 0));
     }
 
@@ -94,7 +94,7 @@ private:
 
     void apply(const AttentionOp& op) {
         const AttentionSource& weights = static_cast<const HostAttention&>(*op.weights).source;
-        attention_.run({op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0)});
+        attention_.run({op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0), op.only_caches});
     }
 
     void apply(const DeltaNetOp& op) {

@@ -57,9 +57,14 @@ void PagedAttention::attend_decode_rows(const Attention& attention, const Device
     }
 }
 
+void PagedAttention::cache_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
+                                       RowCounts rows) const {
+    launch_rope(queue_, attention, rope_of(weights), bias, rows.decode, rows.all - rows.decode);
+}
+
 void PagedAttention::attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
                                         RowCounts rows) const {
-    launch_rope(queue_, attention, rope_of(weights), bias, rows.decode, rows.all - rows.decode);
+    cache_prompt_rows(attention, weights, bias, rows);
     launch_prompt_attention(queue_, attention, step_.prompt_tile_queries(), step_.decode_tiles(), step_.prompt_tiles());
 }
 

@@ -34,6 +34,9 @@ public:
     // `bias` is one that qkv still lacks, or null.
     void attend_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
                             RowCounts rows) const;
+    // The first half of that.
+    void cache_prompt_rows(const Attention& attention, const DeviceAttention& weights, const float* bias,
+                           RowCounts rows) const;
     void copy_page(Page from, Page to) const;
 
 private:

@@ -24,9 +24,10 @@ void CandidateFinder::upload_masks(const Stream& stream, std::span<const Output>
                 cudaMemcpyHostToDevice);
 }
 
-void CandidateFinder::search(const Queue& queue, const StepTables& tables, int outputs, const float* logits) const {
+void CandidateFinder::search(const Queue& queue, const StepTables& tables, int outputs, const float* logits,
+                             int width) const {
     launch_candidates(
-        queue, {logits, tables, masks_.data<std::uint32_t>(), outputs, vocabulary_, work_, best_.data<CandidateKey>()});
+        queue, {logits, tables, masks_.data<std::uint32_t>(), outputs, width, work_, best_.data<CandidateKey>()});
 }
 
 Candidates CandidateFinder::result(int output, int count) const {

@@ -19,7 +19,8 @@ public:
 
     // Before a search whose queries have masks.
     void upload_masks(const Stream& stream, std::span<const Output> outputs) const;
-    void search(const Queue& queue, const StepTables& tables, int outputs, const float* logits) const;
+    // Rows of logits are `width` long, which is the whole vocabulary where there are masks.
+    void search(const Queue& queue, const StepTables& tables, int outputs, const float* logits, int width) const;
     // Once the stream has finished.
     [[nodiscard]] Candidates result(int output, int count) const;
 

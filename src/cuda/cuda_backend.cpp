@@ -25,6 +25,11 @@ public:
         return weights_.load(source);
     }
 
+    std::unique_ptr<Linear> share(const Linear& owner, const LinearSource& source) override {
+        const DeviceScope scope(hardware_.ordinal);
+        return weights_.share(static_cast<const DeviceLinear&>(owner), source);
+    }
+
     std::unique_ptr<Linear> borrow(const HostLinear& weights) override {
         const DeviceScope scope(hardware_.ordinal);
         return weights_.borrow(weights);

@@ -54,7 +54,7 @@ public:
     }
 
     void write(Buffer buffer, std::span<const float> values) override {
-        if (std::ssize(values) / widths_[buffer] < rows_.all) keep_output_rows();
+        if (buffer != Buffer::intermediate && std::ssize(values) / widths_[buffer] < rows_.all) keep_output_rows();
         check_rows(buffer);
         has_logits_ = has_logits_ || buffer == Buffer::logits;
         if (buffer == Buffer::residual) {
@@ -148,7 +148,8 @@ private:
     }
 
     void search() const {
-        lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits));
+        lowering_.finder().search(queue_, step_.tables(), outputs(), lowering_.data(Buffer::logits),
+                                  widths_[Buffer::logits]);
     }
 
     void search_with_masks() {

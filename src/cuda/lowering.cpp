@@ -192,6 +192,8 @@ void Lowering::launch(const AttentionOp& op, std::span<const RowOp> ops) {
                                                                               : plain;
     };
     has_operand_ = {};
+    if (op.only_caches)
+        return attention_.cache_prompt_rows(plain, weights, std::exchange(missing_bias_, nullptr), rows);
     if (borrows) borrowed_cache_->fetch(plain, op);
     attention_.attend_decode_rows(writing_for(RowKind::decode), weights, rows.decode);
     attention_.attend_prompt_rows(writing_for(RowKind::prompt), weights, std::exchange(missing_bias_, nullptr), rows);

@@ -71,6 +71,16 @@ std::unique_ptr<DeviceLinear> WeightStore::load_with_float_tail(LinearSource sou
     return linear;
 }
 
+// In either layout, a matrix's first rows come first.
+std::unique_ptr<DeviceLinear> WeightStore::share(const DeviceLinear& owner, const LinearSource& source) {
+    std::unique_ptr<DeviceLinear> linear = start(source.shapes(), source.epilogue, shared_column_order(source),
+                                                 ordered_norm(source), source.norm_epsilon, source.bias);
+    linear->matrices = owner.matrices;
+    for (PackedMatrix& matrix : linear->matrices.planes) matrix.rows = linear->outputs;
+    for (TiledMatrix& matrix : linear->matrices.tiles) matrix.rows = linear->outputs;
+    return linear;
+}
+
 std::unique_ptr<DeviceLinear> WeightStore::borrow(const HostLinear& weights) {
     std::vector<MatrixShape> parts;
     for (const StripMatrix& part : weights.parts) parts.push_back(part.shape);

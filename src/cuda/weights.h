@@ -39,6 +39,7 @@ public:
     WeightStore(const Hardware& hardware, std::uint64_t reserve_bytes, int threads);
 
     std::unique_ptr<DeviceLinear> load(const LinearSource& source);
+    std::unique_ptr<DeviceLinear> share(const DeviceLinear& owner, const LinearSource& source);
     std::unique_ptr<DeviceLinear> borrow(const HostLinear& weights);
 
 private:

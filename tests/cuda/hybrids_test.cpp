@@ -7,6 +7,7 @@
 #include "reference/harness.h"
 #include "reference/random_data.h"
 #include "support/assigned_network.h"
+#include "support/mtp_logits.h"
 
 namespace qwenrt::test {
 namespace {
@@ -93,6 +94,36 @@ TEST_CASE("a hybrid with experts runs whole on the GPU") {
     const Network network = load_assigned(path, {.threads = 1, .device = Device::cuda, .gpu_tier = GpuTier::ampere},
                                           [](int /*block*/, const Budgets& found) { return &found.gpus.at(0); });
     check_logits(network, path, 0.005, 13, 10);
+}
+
+TEST_CASE("the MTP block's logits match PyTorch's in each layout of weights", "[memcheck]") {
+    const Testbed testbed(best_gpu());
+    // With one layer, the embedding is the CPU's.
+    const auto [layers, tier, type] = GENERATE(table<int, GpuTier, Quantize>({{4, GpuTier::automatic, Quantize::none},
+                                                                              {4, GpuTier::automatic, Quantize::q8_0},
+                                                                              {1, GpuTier::dp4a, Quantize::q8_0}}));
+    const Model model = Model::load(qwen35, {.context = 2 * page_tokens,
+                                             .threads = 1,
+                                             .quantize = type,
+                                             .device = Device::cuda,
+                                             .gpu_layers = layers,
+                                             .main_gpu = 0,
+                                             .gpu_tier = tier});
+    check_mtp_logits(model.impl().network, type == Quantize::none ? tolerance_for(model, qwen35) : 0.1);
+}
+
+TEST_CASE("a GPU drafts with an MTP block, or with a draft model beside it") {
+    const Testbed testbed(best_gpu());
+    const char* path = "data/scripted-mtp.gguf";
+    Model model = Model::load(path, {.context = 128,
+                                     .threads = 1,
+                                     .device = Device::cuda,
+                                     .main_gpu = 0,
+                                     .draft_model = GENERATE_COPY(as<const char*>{}, "", path)});
+    const_cast<Model::Impl&>(model.impl()).draft_costs.pass = 0.1;  // as for a model of many layers
+    const Result result = Engine(model).generate({40, 41}, {.sampling = {.temperature = 0.0F}, .max_tokens = 10});
+    CHECK(result.text == "w0 w1 w2 w3 w4 w5 w6 w7 w8 w9");
+    CHECK(result.speculated_tokens >= 6);
 }
 
 // The last rows are decoded by the CPU, from the states that the GPU has sent back.

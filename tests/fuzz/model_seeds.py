@@ -48,14 +48,17 @@ def bundle(files: dict[str, Any]) -> bytes:
 
 
 def with_delta_net(tensors: dict[str, tuple[list[int], int]], fused: bool) -> dict[str, tuple[list[int], int]]:
-    """Gives the attention its gates, and adds a layer with DeltaNet and the start of an MTP block."""
+    """Gives the attention its gates, and adds a layer with DeltaNet and an MTP block."""
     tensors = {name.replace("ffn_norm", "post_attention_norm"): entry for name, entry in tensors.items()}
     tensors |= {name.replace(".0.", ".1."): entry for name, entry in tensors.items() if not re.search("n_[qkvo]", name)}
     shapes = {name: shape for name, (_, shape) in DELTA_NET.items()}
     if fused:
         shapes = dict(list(shapes.items())[4:]) | {"ssm_in.weight": [192, 32], "ssm_ba.weight": [4, 32]}
     tensors |= {f"blk.1.{name}": (shape[::-1], 0) for name, shape in shapes.items()}
-    return tensors | {"blk.0.attn_q.weight": ([32, 64], 1), "blk.2.nextn.eh_proj.weight": ([64, 32], 1)}
+    tensors["blk.0.attn_q.weight"] = ([32, 64], 1)
+    tensors |= {name.replace(".0.", ".2."): entry for name, entry in tensors.items() if ".0." in name}
+    tensors |= {f"blk.2.nextn.{name}norm.weight": ([32], 0) for name in ("e", "h", "shared_head_")}
+    return tensors | {"blk.2.nextn.eh_proj.weight": ([64, 32], 1)}
 
 
 def gguf(architecture: str, kind: int, own: dict[str, Any], text: dict[str, Any], feed_forward: int = 32) -> bytes:

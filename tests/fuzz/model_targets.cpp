@@ -22,7 +22,7 @@ void run_model(const std::filesystem::path& path) {
 }  // namespace
 
 void gguf(std::string_view input) {
-    static const std::string data = filler(128 << 10);
+    static const std::string data = filler(160 << 10);
     static const test::TempFolder folder;
     run_model(folder.write("model.gguf", std::string(input) + data));
 }

@@ -42,7 +42,8 @@ def write(path, script, *, loop=False, template=TEMPLATE, added=None, architectu
 
     `script` is a text, which is cut into words and added tokens, or a list of pieces. <|im_end|> follows it, or with
     `loop` the script again. `added` gives more tokens their type, CONTROL or USER_DEFINED. `metadata` sets GGUF keys,
-    and removes those whose value is None. `margin` is the logit by which the next piece leads.
+    and removes those whose value is None. `margin` is the logit by which the next piece leads. A "qwen35" has an MTP
+    block that knows the script too.
     """
     added = QWEN_TOKENS | (added or {})
     tokens, types, chain = _vocabulary(_cut(script, added) if isinstance(script, str) else script, added)
@@ -60,6 +61,10 @@ def write(path, script, *, loop=False, template=TEMPLATE, added=None, architectu
         "attention.layer_norm_rms_epsilon": 1e-6,
         "rope.freq_base": 1e6,
     }
+    if architecture == "qwen35":
+        sizes |= {"block_count": 2, "nextn_predict_layers": 1, "full_attention_interval": 1}
+        sizes |= {"ssm.group_count": 1, "ssm.time_step_rank": 1, "ssm.conv_kernel": 4}
+        sizes |= dict.fromkeys(("ssm.state_size", "ssm.inner_size", "rope.dimension_count"), HEAD_SIZE)
     keys = {
         "general.architecture": architecture,
         "general.name": "scripted",
@@ -119,7 +124,7 @@ def _tensors(chain, rows, width, architecture, margin):
     for count, token in enumerate(chain):
         head[1][token * width + count] = margin / width**0.5
 
-    outputs = {"attn_q": width, "attn_k": HEAD_SIZE, "attn_v": HEAD_SIZE}
+    outputs = {"attn_q": width * (2 if architecture == "qwen35" else 1), "attn_k": HEAD_SIZE, "attn_v": HEAD_SIZE}
     layer = {
         f"{name}.weight": filled(FAINT, width, count)
         for name, count in (outputs | {"attn_output": width, "ffn_gate": HEAD_SIZE, "ffn_up": HEAD_SIZE}).items()
@@ -131,6 +136,14 @@ def _tensors(chain, rows, width, architecture, margin):
     else:
         layer |= {f"{name}_norm.weight": filled(1, HEAD_SIZE) for name in ("attn_q", "attn_k")}
     outer = {"token_embd.weight": embedding, "output.weight": head, "output_norm.weight": filled(1, width)}
+    if architecture == "qwen35":
+        layer["post_attention_norm.weight"] = layer.pop("ffn_norm.weight")
+        # It counts on from the output before its token, and ignores the token.
+        joining = filled(0, 2 * width, width)
+        for count in range(width - 1):
+            joining[1][(count + 1) * 2 * width + width + count] = 1
+        mtp = {f"nextn.{name}.weight": filled(1, width) for name in ("enorm", "hnorm", "shared_head_norm")}
+        outer |= {f"blk.1.{name}": tensor for name, tensor in (layer | mtp | {"nextn.eh_proj.weight": joining}).items()}
     return outer | {f"blk.0.{name}": tensor for name, tensor in layer.items()}
 
 

@@ -53,9 +53,11 @@ struct DeviceShape {
     int stages = 1;  // runs of adjacent blocks: the lists of ops that a step has for the device
     bool gates_attention = false;
     DeltaNetShape delta_net = {};
-    int states = 0;  // slots, each for one sequence in all of the device's DeltaNet layers
+    int states = 0;      // slots, each for one sequence in all of the device's DeltaNet layers
+    int mtp_layers = 0;  // among `layers`
 
-    [[nodiscard]] int mixers() const { return layers + delta_net.layers; }
+    // Of the model itself.
+    [[nodiscard]] int mixers() const { return layers - mtp_layers + delta_net.layers; }
     [[nodiscard]] int sequence_pages() const { return std::min(pages, (context - 1) / page_tokens + 1); }
     [[nodiscard]] int query_width() const { return heads * head_size; }
     [[nodiscard]] int kv_width() const { return kv_heads * head_size; }
@@ -152,6 +154,7 @@ public:
     // `batch` lives until its results have been read. Beginning a step abandons the one before.
     virtual void begin_step(const Batch& batch) = 0;
     // Sets the step's rows from the host; or those of its outputs, which has the effect of a KeepOutputRowsOp.
+    // Rows of `intermediate` are as wide as the product that reads them needs, and leave the step's number as it is.
     virtual void write(Buffer buffer, std::span<const float> values) = 0;
     // The work may still be under way on return. False if the monitor stopped it.
     virtual bool run(std::span<const Op> ops, StepMonitor& monitor) = 0;
@@ -187,6 +190,9 @@ public:
     virtual std::unique_ptr<Linear> load(const LinearSource& source) = 0;
     virtual std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) = 0;
     virtual std::unique_ptr<DeltaNetWeights> load_delta_net(const DeltaNetSource& source) = 0;
+    // As load(), for one matrix that `owner` has already, which outlives the result. `source` has the same or only its
+    // first rows, a multiple of 32, and may have another norm. No matrix is read or copied.
+    virtual std::unique_ptr<Linear> share(const Linear& owner, const LinearSource& source) = 0;
     // For the CPU's weights, which must outlive the result: a GPU copies them over the bus each time that it multiplies
     // them. They take at most DeviceShape::borrowed_bytes. Null from the CPU itself.
     virtual std::unique_ptr<Linear> borrow(const HostLinear& /*weights*/) { return nullptr; }

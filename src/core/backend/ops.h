@@ -39,6 +39,7 @@ struct AttentionOp {
     int layer;
     const AttentionWeights* weights;
     HostCache borrowed_cache = {};  // on a GPU, for a layer of the CPU's; prompt rows only
+    bool only_caches = false;       // ends after the cache write; prompt rows only, and no borrowed cache
 };
 
 // qkv -> heads: Gated DeltaNet, position by position from Segment::state. `layer` is as for attention.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/engine/generation.h"
+#include "core/engine/scheduler.h"
 
 namespace qwenrt {
 
@@ -29,6 +30,8 @@ public:
 
     // Before the scheduler's next step. `is_steady` is as Scheduler's.
     virtual void prepare(std::span<Sequence* const> /*running*/, bool /*is_steady*/) {}
+    // After the model's forward pass, before its results are consumed.
+    virtual void follow_step(std::span<const Scheduler::Chunk> /*chunks*/, const Batch& /*batch*/) {}
     virtual void clear_cache(std::span<Sequence* const> /*running*/) noexcept {}
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/engine/draft_model.h"
+#include "core/engine/mtp_source.h"
 #include "core/model/planning/placement.h"
 
 namespace qwenrt {
@@ -29,6 +30,7 @@ public:
 
 std::unique_ptr<DraftSource> make_network_source(const Model::Impl& model, CachedTransformer& target, int threads) {
     if (model.draft_model) return std::make_unique<DraftModel>(*model.draft_model, threads, target.transformer);
+    if (model.network.mtp) return std::make_unique<MtpSource>(model.network, target.transformer);
     return nullptr;
 }
 
@@ -45,6 +47,10 @@ Drafter::Drafter(const Model::Impl& model, CachedTransformer& target, int thread
 
 void Drafter::prepare(const Scheduler& scheduler) {
     if (network_) network_->prepare(scheduler.running(), scheduler.is_steady());
+}
+
+void Drafter::follow_step(std::span<const Scheduler::Chunk> chunks, const Batch& batch) {
+    if (network_) network_->follow_step(chunks, batch);
 }
 
 void Drafter::clear_cache(const Scheduler& scheduler) noexcept {

@@ -21,6 +21,8 @@ public:
     void prepare(const Scheduler& scheduler);
     // Sets the draft of each chunk's task. `requests` counts the waiting ones too.
     void propose(std::span<const Scheduler::Chunk> chunks, int requests, const Interrupted& interrupted);
+    // As DraftSource's.
+    void follow_step(std::span<const Scheduler::Chunk> chunks, const Batch& batch);
     // After the step, which took `seconds` without its drafting.
     void record(const Batch& batch, double seconds);
     void clear_cache(const Scheduler& scheduler) noexcept;

@@ -58,6 +58,7 @@ void Runner::advance(const std::stop_token& stop) {
     if (!target_.transformer.forward(batch_, [&] { return !must_finish && interrupted(); })) return;
     for (const Scheduler::Chunk& chunk : chunks)
         task_of(chunk.sequence).attempt([&] { task_of(chunk.sequence).fill_masks(); });
+    drafter_.follow_step(chunks, batch_);
     consume(chunks, start);
     drafter_.record(batch_, seconds_since(drafted));
 }

@@ -1,5 +1,5 @@
 target_sources(qwenrt_core PRIVATE
-  blocks.cpp prompt_streaming.cpp model.cpp readout.cpp transformer.cpp
+  blocks.cpp prompt_streaming.cpp model.cpp mtp_block.cpp readout.cpp transformer.cpp
   config/config.cpp config/experts.cpp config/generation_defaults.cpp config/recommended_sampling.cpp config/rope.cpp
   config/hybrid.cpp config/unimplemented.cpp
   weights/importance.cpp weights/key_outliers.cpp weights/recipe.cpp weights/stacking.cpp weights/tensor_table.cpp

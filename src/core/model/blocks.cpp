@@ -21,7 +21,7 @@ BlockSpec mixer_block(const Config& config, const Layer& layer, std::vector<Weig
     std::vector<OpSpec> ops{LinearSpec{residual, layer(Role::attention_norm), std::move(inputs), Epilogue::store, qkv},
                             std::move(mixer)};
     // Once the cache and the states are complete, a row matters only if it is an output.
-    if (layer.index + 1 == config.shape.mixers()) ops.emplace_back(KeepOutputRowsOp{});
+    if (layer.index + 1 == config.shape.mixers() + (config.uses_mtp ? 1 : 0)) ops.emplace_back(KeepOutputRowsOp{});
     ops.emplace_back(LinearSpec{heads, {}, {std::move(output)}, Epilogue::add, residual});
     return {BlockKind::mixer, layer.index, std::move(ops)};
 }
@@ -75,10 +75,28 @@ BlockSpec experts_block(const Config& config, const Layer& layer) {
     return {BlockKind::feed_forward, layer.index, {std::move(experts)}};
 }
 
+void add_layer(const Config& config, const Layer& layer, bool is_recurrent, std::vector<BlockSpec>& blocks) {
+    blocks.push_back(is_recurrent ? delta_net_block(config, layer) : attention_block(config, layer));
+    blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer) : feed_forward_block(config, layer));
+}
+
+// Its mixer begins with the product that makes a residual of a token's embedding and the model's output.
+void add_mtp_layer(const Config& config, const Layer& layer, std::vector<BlockSpec>& blocks) {
+    add_layer(config, layer, /*is_recurrent=*/false, blocks);
+    BlockSpec& mixer = blocks[blocks.size() - 2];
+    mixer.is_mtp = blocks.back().is_mtp = true;
+    mixer.ops.insert(mixer.ops.begin(),
+                     LinearSpec{intermediate, {}, {layer(Role::mtp_input)}, Epilogue::store, residual});
+    mixer.host_norms = {layer(Role::mtp_embedding_norm), layer(Role::mtp_hidden_norm), layer(Role::mtp_final_norm)};
+}
+
 BlockSpec head_block(const Config& config, const Layer& last, const Weight& embedding) {
     const Weight head = config.tied_head ? Weight{Role::head, embedding.source} : last(Role::head);
-    return {
-        BlockKind::head, last.index, {LinearSpec{residual, last(Role::final_norm), {head}, Epilogue::store, logits}}};
+    std::vector<OpSpec> ops;
+    // MTP needs the last layer's output for every row.
+    if (config.uses_mtp) ops.emplace_back(KeepOutputRowsOp{});
+    ops.emplace_back(LinearSpec{residual, last(Role::final_norm), {head}, Epilogue::store, logits});
+    return {BlockKind::head, last.index, std::move(ops)};
 }
 
 // `Linear` is as const as the ops are.
@@ -103,12 +121,9 @@ std::vector<Linear*> linears_among(auto&& ops) {
 std::vector<BlockSpec> list_blocks(const Config& config, const FindWeight& find) {
     const Weight embedding = find(Role::embedding, 0, false);
     std::vector<BlockSpec> blocks{{BlockKind::embedding, 0, {LinearSpec{.parts = {embedding}}}}};
-    for (int index = 0; index < config.shape.mixers(); ++index) {
-        const Layer layer{find, index};
-        blocks.push_back(config.is_recurrent[index] ? delta_net_block(config, layer) : attention_block(config, layer));
-        blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer)
-                                                        : feed_forward_block(config, layer));
-    }
+    for (int index = 0; index < config.shape.mixers(); ++index)
+        add_layer(config, {find, index}, config.is_recurrent[index], blocks);
+    if (config.uses_mtp) add_mtp_layer(config, {find, config.shape.mixers()}, blocks);
     blocks.push_back(head_block(config, {find, config.shape.mixers() - 1}, embedding));
     return blocks;
 }
@@ -136,6 +151,7 @@ std::vector<const Weight*> BlockSpec::weights() const {
             for (const Weight* weight : {&convolution, &decay_rate, &decay_bias, &norm}) add(*weight);
         }
     }
+    std::ranges::for_each(host_norms, add);
     return all;
 }
 

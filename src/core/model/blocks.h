@@ -58,6 +58,8 @@ struct BlockSpec {
     BlockKind kind;
     int layer;  // the embedding counts to the first, and the head to the last
     std::vector<OpSpec> ops;
+    bool is_mtp = false;                  // of the layer after the last, which only drafts tokens
+    std::vector<Weight> host_norms = {};  // that MtpBlock applies itself
 
     [[nodiscard]] bool has_experts() const { return std::holds_alternative<ExpertsSpec>(ops.front()); }
     // All products, of whichever op.
@@ -69,7 +71,7 @@ struct BlockSpec {
 
 using FindWeight = std::function<Weight(Role role, int layer, bool has_bias)>;
 
-// The embedding comes first and the head last. A tied head has the embedding's matrix.
+// The embedding comes first and the head last, after any blocks of MTP. A tied head has the embedding's matrix.
 std::vector<BlockSpec> list_blocks(const Config& config, const FindWeight& find);
 
 }  // namespace qwenrt

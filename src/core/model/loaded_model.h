@@ -42,10 +42,24 @@ struct StreamedBlocks {
     int least_rows = 0;
 };
 
+// The layer for multi-token prediction. See mtp_block.h.
+struct Mtp {
+    std::vector<Block> blocks;
+    // The model's head under `final_norm`: all of it, and its first rows.
+    const Linear* head = nullptr;
+    const Linear* short_head = nullptr;
+    int short_head_rows = 0;
+    double head_share = 0;  // of the bytes that a decode step reads
+    // RMSNorm's weights [width]. `model_norm` is the model's own final one.
+    std::vector<float> embedding_norm, hidden_norm, final_norm, model_norm;
+    float norm_epsilon = 0;
+};
+
 struct Network {
     std::vector<LoadedDevice> devices;  // all with the same `pages` and `max_rows`
     std::vector<Block> blocks;
     std::optional<StreamedBlocks> streamed;
+    std::optional<Mtp> mtp = {};
 
     [[nodiscard]] const DeviceShape& head_shape() const { return devices[blocks.back().device].shape; }
     [[nodiscard]] bool uses_gpu() const { return std::ranges::any_of(devices, &LoadedDevice::is_gpu); }

@@ -18,15 +18,6 @@ std::span<const Op> needed_ops(std::span<const Op> ops, const Batch& batch) {
     return {ops.begin(), std::ranges::find_if(ops, is_needless)};
 }
 
-std::vector<Block> join_stages(std::span<const Block> blocks) {
-    std::vector<Block> stages;
-    for (const Block& block : blocks) {
-        if (stages.empty() || stages.back().device != block.device) stages.push_back({block.device});
-        stages.back().ops.insert(stages.back().ops.end(), block.ops.begin(), block.ops.end());
-    }
-    return stages;
-}
-
 class Monitor final : public StepMonitor {
 public:
     Monitor(const std::function<bool()>& interrupted, Profiler& profiler)
@@ -42,15 +33,23 @@ private:
 
 }  // namespace
 
+std::vector<Block> join_stages(std::span<const Block> blocks) {
+    std::vector<Block> stages;
+    for (const Block& block : blocks) {
+        if (stages.empty() || stages.back().device != block.device) stages.push_back({block.device});
+        stages.back().ops.insert(stages.back().ops.end(), block.ops.begin(), block.ops.end());
+    }
+    return stages;
+}
+
 Transformer::Transformer(const Network& network, int threads, Transformer* neighbour)
-    : network_(network), threads_(threads) {
+    : network_(network), threads_(threads), stages_(join_stages(network.blocks)) {
     for (const LoadedDevice& device : network.devices) {
         // A CPU that has any blocks has the first.
         executors_.push_back(neighbour != nullptr
                                  ? device.backend->make_executor_beside(*neighbour->executors_.front(), threads)
                                  : device.backend->make_executor(threads));
     }
-    stages_ = join_stages(network.blocks);
     if (!network.streamed) return;
     std::vector<Block> blocks = network.streamed->blocks;
     for (Block& block : blocks) lend_memory(*executors_.front(), block);
@@ -67,21 +66,28 @@ bool Transformer::forward(const Batch& batch, const std::function<bool()>& inter
     return completed;
 }
 
-// `residual` is empty before the embedding. The last stage keeps its rows.
-bool Transformer::run(std::span<const Block> stages, const Batch& batch, std::span<const float> residual,
-                      StepMonitor& monitor) {
+// The last stage keeps its rows.
+bool Transformer::run(std::span<const Block> stages, const Batch& batch, Input input, StepMonitor& monitor) {
     std::vector<bool> has_begun(executors_.size());
     for (const Block& stage : stages) {
         last_device_ = stage.device;
         Executor& executor = *executors_[stage.device];
         if (!has_begun[stage.device]) executor.begin_step(batch);
         has_begun[stage.device] = true;
-        if (!residual.empty()) executor.write(Buffer::residual, residual);
+        if (!input.rows.empty()) executor.write(input.buffer, input.rows);
 
         const std::span<const Op> ops = needed_ops(stage.ops, batch);
-        if (!executor.run(ops, monitor)) return false;
+        // The head's block, which drops the other rows, comes after a stop to keep them.
+        const bool keeps_rows = network_.mtp && &stage == &stages_.back() && std::ssize(batch.outputs) < batch.rows();
+        const std::size_t first_ops = keeps_rows ? stage.ops.size() - network_.blocks.back().ops.size() : ops.size();
+        if (!executor.run(ops.first(first_ops), monitor)) return false;
+        if (keeps_rows) {
+            const std::span<const float> rows = executor.read(Buffer::residual);
+            final_residual_.assign(rows.begin(), rows.end());
+            if (!executor.run(ops.subspan(first_ops), monitor)) return false;
+        }
         if (ops.size() < stage.ops.size() || &stage == &stages.back()) break;
-        residual = read_residual();
+        input = {Buffer::residual, read_residual()};
     }
     return true;
 }
@@ -99,13 +105,31 @@ bool Transformer::run_streamed(const Batch& batch, StepMonitor& monitor) {
     joined_residual_.clear();
     return run_rows(RowKind::decode, std::span(stages_).first(replaced_stages_)) &&
            run_rows(RowKind::prompt, streamed_stages_) &&
-           run(std::span(stages_).subspan(replaced_stages_), batch, joined_residual_, monitor);
+           run(std::span(stages_).subspan(replaced_stages_), batch, {Buffer::residual, joined_residual_}, monitor);
 }
 
 std::span<const float> Transformer::read_residual() {
     const std::span<const float> rows = executors_[last_device_]->read(Buffer::residual);
     if (network_.devices[last_device_].is_gpu) profiler_.lap(Activity::gpu);
     return rows;
+}
+
+std::span<const float> Transformer::final_residual(const Batch& batch) {
+    if (std::ssize(batch.outputs) < batch.rows()) return final_residual_;
+    return executors_[last_device_]->read(Buffer::residual);
+}
+
+std::span<const float> Transformer::run_alone(const Block& block, const Batch& batch) {
+    Executor& executor = *executors_[block.device];
+    executor.begin_step(batch);
+    run_ops(executor, block.ops);
+    return executor.read(Buffer::residual);
+}
+
+void Transformer::forward_from(std::span<const float> intermediate, std::span<const Block> stages, const Batch& batch) {
+    StepMonitor unwatched;
+    profiler_.start();
+    run(stages, batch, {Buffer::intermediate, intermediate}, unwatched);
 }
 
 std::span<const RowResult> Transformer::results() {

@@ -12,6 +12,9 @@
 
 namespace qwenrt {
 
+// Adjacent blocks on one device, joined.
+std::vector<Block> join_stages(std::span<const Block> blocks);
+
 // One executor for each device of a network, which must outlive it.
 class Transformer {
 public:
@@ -24,6 +27,12 @@ public:
     // Of the last step, by output. A GPU may be at work until this returns. They are valid until the next step or copy.
     std::span<const RowResult> results();
 
+    // Every row of the last step after the last layer, for a network with MTP. Valid until the next step.
+    std::span<const float> final_residual(const Batch& batch);
+    // These two are steps of other blocks than the network's, for MTP. The first returns its residual.
+    std::span<const float> run_alone(const Block& block, const Batch& batch);
+    void forward_from(std::span<const float> intermediate, std::span<const Block> stages, const Batch& batch);
+
     void copy_page(Page from, Page to);
     void copy_state(StateSlot from, StateSlot to);
 
@@ -32,7 +41,13 @@ public:
     [[nodiscard]] std::optional<Ceilings> measure_ceilings() const;
 
 private:
-    bool run(std::span<const Block> stages, const Batch& batch, std::span<const float> residual, StepMonitor& monitor);
+    // What a stage begins with, unless it is empty.
+    struct Input {
+        Buffer buffer = Buffer::residual;
+        std::span<const float> rows = {};
+    };
+
+    bool run(std::span<const Block> stages, const Batch& batch, Input input, StepMonitor& monitor);
     bool run_streamed(const Batch& batch, StepMonitor& monitor);
     std::span<const float> read_residual();
 
@@ -40,12 +55,13 @@ private:
     int threads_;
     Profiler profiler_;
     std::vector<std::unique_ptr<Executor>> executors_;  // by device
-    std::vector<Block> stages_;                         // adjacent blocks on one device, joined
+    std::vector<Block> stages_;
     // For a long prompt's rows, in place of so many of those. Then the residual of all rows.
     std::vector<Block> streamed_stages_;
     std::size_t replaced_stages_ = 0;
     std::vector<float> joined_residual_;
-    int last_device_ = 0;  // that ran
+    std::vector<float> final_residual_;  // of a step in which not every row is an output
+    int last_device_ = 0;                // that ran
 };
 
 }  // namespace qwenrt

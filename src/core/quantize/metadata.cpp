@@ -18,7 +18,7 @@ bool describes_storage(std::string_view key) {
            key == "general.quantization_version";
 }
 
-// They count the MTP block, which is not written.
+// They count the MTP blocks, of which only the first is written.
 bool describes_hybrid_layers(std::string_view key) {
     return key.ends_with(".block_count") || key.ends_with(".nextn_predict_layers") ||
            key.ends_with(".full_attention_interval") || key.ends_with(".attention.recurrent_layers");
@@ -38,13 +38,15 @@ void copy_keys(GgufHeader& header, const std::filesystem::path& path, const Conf
 }
 
 void add_layers(GgufHeader& header, const std::string& prefix, const Config& config) {
-    header.add<std::uint32_t>(prefix + "block_count", config.shape.mixers());
+    header.add<std::uint32_t>(prefix + "block_count", config.shape.mixers() + (config.uses_mtp ? 1 : 0));
+    if (config.uses_mtp) header.add<std::uint32_t>(prefix + "nextn_predict_layers", 1);
     if (!config.architecture->is_hybrid()) return;
-    const std::vector<bool>& is_recurrent = config.is_recurrent;
+    std::vector<bool> is_recurrent = config.is_recurrent;
     const int interval = static_cast<int>(std::ranges::find(is_recurrent, false) - is_recurrent.begin()) + 1;
     header.add<std::uint32_t>(prefix + "full_attention_interval", interval);
-    if (is_recurrent != recurrent_layers(config.shape.mixers(), interval))
-        header.add<std::vector<bool>>(prefix + "attention.recurrent_layers", is_recurrent);
+    if (is_recurrent == recurrent_layers(config.shape.mixers(), interval)) return;
+    if (config.uses_mtp) is_recurrent.push_back(false);
+    header.add<std::vector<bool>>(prefix + "attention.recurrent_layers", is_recurrent);
 }
 
 void add_shape(GgufHeader& header, const std::string& prefix, const Config& config) {

@@ -2,7 +2,7 @@ qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling
             test_streaming.cpp test_tool_calls.cpp ARGUMENTS "~[.]~[slow]")
 qwenrt_slow_cases(engine_parts)
 qwenrt_test(engine SOURCES test_async_engine.cpp test_draft_model.cpp test_embedding.cpp test_engine.cpp
-            test_hybrids.cpp test_isolation.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp)
+            test_hybrids.cpp test_isolation.cpp test_mtp.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp)
 if(QWENRT_XGRAMMAR)
   target_sources(test_engine PRIVATE test_constraints.cpp)
 endif()

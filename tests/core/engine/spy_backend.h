@@ -12,6 +12,7 @@ namespace qwenrt::test {
 struct Spy {
     std::function<void(int layer)> after_attention = [](int) {};
     std::function<void()> after_delta_net = [] {};
+    std::function<void(const Batch&, std::span<const RowResult>)> on_results = [](const Batch&, auto) {};
     int rows = 0;
     int linears = 0;
     int attentions = 0;
@@ -23,6 +24,7 @@ public:
 
     void begin_step(const Batch& batch) override {
         spy_.rows += batch.rows();
+        batch_ = &batch;
         real_->begin_step(batch);
     }
     bool run(std::span<const Op> ops, StepMonitor& monitor) override {
@@ -31,7 +33,11 @@ public:
     }
     void write(Buffer buffer, std::span<const float> values) override { real_->write(buffer, values); }
     std::span<const float> read(Buffer buffer) override { return real_->read(buffer); }
-    std::span<const RowResult> results() override { return real_->results(); }
+    std::span<const RowResult> results() override {
+        const std::span<const RowResult> found = real_->results();
+        spy_.on_results(*batch_, found);
+        return found;
+    }
     void copy_page(Page from, Page to) override { real_->copy_page(from, to); }
     void copy_state(StateSlot from, StateSlot to) override { real_->copy_state(from, to); }
 
@@ -56,6 +62,7 @@ private:
 
     std::unique_ptr<Executor> real_;
     Spy& spy_;
+    const Batch* batch_ = nullptr;
 };
 
 class SpyBackend : public Backend {
@@ -63,6 +70,9 @@ public:
     SpyBackend(std::unique_ptr<Backend> real, Spy& spy) : real_(std::move(real)), spy_(spy) {}
 
     std::unique_ptr<Linear> load(const LinearSource& source) override { return real_->load(source); }
+    std::unique_ptr<Linear> share(const Linear& owner, const LinearSource& source) override {
+        return real_->share(owner, source);
+    }
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         return real_->load_attention(source);
     }

@@ -1,8 +1,7 @@
 // Grammars in the engine. tests/data/README.md lists the chats that tiny-qwen2 knows.
 #include <regex>
 
-#include "core/engine/helpers.h"
-#include "support/catch.h"
+#include "core/engine/draft_helpers.h"
 
 namespace qwenrt::test {
 namespace {
@@ -67,6 +66,16 @@ TEST_CASE("drafts from earlier text stop where they leave the grammar") {
     options.speculate = false;
     CHECK(drafted.tokens == engine.generate(model.tokenizer().encode("abababababababababab"), options).tokens);
     CHECK(std::regex_match(drafted.text, std::regex("(ab|ba){20}[xy]")));
+}
+
+TEST_CASE("a network's drafts keep to the grammar, and give way to the text that it forces") {
+    const char* path = "data/tiny-qwen35.gguf";
+    const Model model = load_for_drafts(path, {.draft_model = GENERATE_COPY(as<const char*>{}, "", path)});
+    for (const GrammarOptions& grammar : {GrammarOptions{.json_schema = person}, {.regex = "[ -~]{30}"}}) {
+        const GenerateOptions options = bound_by(model, grammar, sampled(100, 1));
+        check_same(Engine(model).generate(some_tokens(9), options),
+                   Engine(model).generate(some_tokens(9), row_by_row(options)));
+    }
 }
 
 TEST_CASE("a grammar that cannot be followed is refused") {

@@ -173,6 +173,9 @@ public:
         fault_(changed);
         return sound_->load(changed);
     }
+    std::unique_ptr<Linear> share(const Linear& owner, const LinearSource& source) override {
+        return sound_->share(owner, source);
+    }
     std::unique_ptr<AttentionWeights> load_attention(const AttentionSource& source) override {
         return sound_->load_attention(source);
     }

@@ -209,6 +209,7 @@ Config read_config(const Checkpoint& checkpoint) {
 Config read_config(const Checkpoint& checkpoint, const ModelOptions& options) {
     Config config = read_config(checkpoint);
     if (options.rope != RopeOptions{}) apply_rope_options(checkpoint, options.rope, config);
+    config.uses_mtp = config.uses_mtp && options.speculate && options.draft_model.empty();
     return config;
 }
 

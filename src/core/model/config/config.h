@@ -32,6 +32,7 @@ struct Config {
     DeviceShape shape;               // of the whole model; pages, max_rows and max_outputs are left to the planner
     std::vector<bool> is_recurrent;  // by layer: whether it has DeltaNet in place of attention
     int mtp_layers = 0;              // that the files hold after the last one, for predicting further tokens
+    bool uses_mtp = false;           // the first of them
     int trained_context = 0;
     std::optional<AttentionWindow> window;
     float norm_epsilon = 0;

@@ -74,6 +74,36 @@ void BlockLoader::load_device(int index) {
             block.ops.push_back(std::visit([&](const auto& each) { return load_op(device, spec.kind, each); }, op));
     }
     if (head_embeds_ && index == 0) network_.blocks.front().ops = {EmbedOp{device.weights.linears.back().get()}};
+    if (config_.uses_mtp && index == placement_.device_of_block.back()) load_mtp_head(device);
+}
+
+void BlockLoader::load_mtp_head(LoadedDevice& device) {
+    const LinearSpec& head = *weights_.blocks.back().linears().front();
+    const std::vector<Weight>& norms = std::ranges::find(weights_.blocks, true, &BlockSpec::is_mtp)->host_norms;
+    const auto norm = [&](Role role) { return read_vector(std::ranges::find(norms, role, &Weight::role)->source); };
+    const int rows = config_.shape.vocabulary_rows;
+    Mtp& mtp = network_.mtp.emplace(Mtp{.short_head_rows = std::min(round_up(rows / 4, 32), rows),
+                                        .embedding_norm = norm(Role::mtp_embedding_norm),
+                                        .hidden_norm = norm(Role::mtp_hidden_norm),
+                                        .final_norm = norm(Role::mtp_final_norm),
+                                        .model_norm = read_vector(head.norm->source),
+                                        .norm_epsilon = config_.norm_epsilon});
+    auto& linears = device.weights.linears;
+    const Linear& owner = *linears.back();
+    LinearSource source{{head.parts.front().source}, Epilogue::store, mtp.final_norm, mtp.norm_epsilon};
+    mtp.head = linears.emplace_back(device.backend->share(owner, source)).get();
+    source.parts.front().shape.rows = mtp.short_head_rows;
+    mtp.short_head = linears.emplace_back(device.backend->share(owner, source)).get();
+}
+
+Network BlockLoader::finish() {
+    if (network_.mtp) {
+        const auto own = std::ranges::count(weights_.blocks, true, &BlockSpec::is_mtp);
+        const auto head = network_.blocks.end() - 1;
+        network_.mtp->blocks.assign(head - own, head);
+        network_.blocks.erase(head - own, head);
+    }
+    return std::move(network_);
 }
 
 void BlockLoader::set_up_streaming() {

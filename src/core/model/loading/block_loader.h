@@ -21,7 +21,7 @@ public:
     void load_device(int index);
     // After them, for a placement that streams prompts.
     void set_up_streaming();
-    Network finish() { return std::move(network_); }
+    Network finish();
 
 private:
     Op load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& spec);
@@ -30,6 +30,7 @@ private:
     Op load_op(LoadedDevice& device, BlockKind kind, const ExpertsSpec& spec);
     static Op load_op(LoadedDevice& /*device*/, BlockKind /*kind*/, KeepOutputRowsOp op) { return op; }
     const Linear* load_linear(LoadedDevice& device, const LinearSpec& spec);
+    void load_mtp_head(LoadedDevice& device);
     void report() const;
 
     std::string item_;

@@ -30,6 +30,10 @@ std::vector<TensorType> matrix_types(const Config& config, const Weights& weight
     return {types.begin(), types.end()};
 }
 
+std::uint64_t head_bytes(const Weights& weights) {
+    return weights.blocks.back().linears().front()->parts.front().source.shape.bytes();
+}
+
 class Loading {
 public:
     Loading(const std::filesystem::path& path, const ModelOptions& options, const DeviceBudgets* budgets = nullptr)
@@ -68,6 +72,10 @@ private:
         refuse_blank_weights(checkpoint_);
         Readout readout = load_readout(config_, weights_, text.tokenizer);
         Network network = load_network(decision);
+        if (network.mtp) {
+            network.mtp->head_share =
+                static_cast<double>(head_bytes(weights_)) / static_cast<double>(info_.decode_bytes);
+        }
         const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),

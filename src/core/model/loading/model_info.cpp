@@ -98,16 +98,20 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const Config& config, con
         .delta_net = {delta_net.layers, delta_net.key_heads, delta_net.value_heads, delta_net.head_size,
                       delta_net.slot_bytes()},
     };
-    for (const BlockSpec& block : weights.blocks) {
-        for (const Weight* weight : block.weights()) {
-            if (config.tied_head && weight->role == Role::head) continue;
-            add_tensor(info, weight->source);
-            if (weight->bias) add_tensor(info, *weight->bias);
+    const auto add_blocks = [&](bool of_mtp) {
+        for (const BlockSpec& block : weights.blocks) {
+            for (const Weight* weight : block.weights()) {
+                if (block.is_mtp != of_mtp || (config.tied_head && weight->role == Role::head)) continue;
+                add_tensor(info, weight->source);
+                if (weight->bias) add_tensor(info, *weight->bias);
+            }
         }
-    }
+    };
+    add_blocks(/*of_mtp=*/false);
     info.decode_bytes = info.weight_bytes - (config.tied_head ? 0 : info.tensors.front().bytes);
     if (weights.classifier) add_tensor(info, *weights.classifier);
     if (experts.count > 0) info.decode_bytes -= info.expert_bytes / experts.count * (experts.count - experts.used);
+    add_blocks(/*of_mtp=*/true);
     if (weights.rope_divisors) add_tensor(info, *weights.rope_divisors);
     return info;
 }

@@ -194,6 +194,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         append(plan.summary, device_text(device, config, options));
     }
     append(plan.summary, sharing_text(placement));
+    append(plan.summary, config.uses_mtp ? "the MTP block drafts tokens" : "");
     append(plan.summary, context_text(plan, config, request));
     if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
         append(plan.summary, fmt::format("steps of {}", plan.batch));

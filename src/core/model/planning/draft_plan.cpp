@@ -20,6 +20,8 @@ constexpr double gpu_experts_draft_row_cost = 0.35;
 // A GPU reads weights this many times as fast as a CPU, but starting a layer's kernels takes as long as these bytes.
 constexpr double gpu_speedup = 8;
 constexpr double gpu_layer_bytes = 10e6;
+// Of a step, for the rows that cross the bus in an MTP pass.
+constexpr double gpu_mtp_waiting = 0.05;
 // So many rows of a prompt take as long as a decode step.
 constexpr double cpu_rows_per_step = 10;
 constexpr double gpu_rows_per_step = 50;
@@ -146,6 +148,11 @@ DraftCosts estimate_draft_costs(const Model::Impl& model) {
     if (const Model::Impl* draft = model.draft_model.get()) {
         costs.pass = step_bytes(*draft) / step_bytes(model);
         costs.backlog_row = costs.pass / (draft->uses_gpu() ? gpu_rows_per_step : cpu_rows_per_step);
+    } else if (const std::optional<Mtp>& mtp = model.network.mtp) {
+        // Little more than a layer, and the short head.
+        costs.pass = 1.2 * (1 - mtp->head_share) / model.info.layers +
+                     mtp->head_share * mtp->short_head_rows / model.info.vocabulary_rows +
+                     (costs.are_fixed ? gpu_mtp_waiting : 0);
     }
     return costs;
 }

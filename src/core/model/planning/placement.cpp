@@ -32,7 +32,7 @@ double idle_weights(const BlockSizes& block, int width) {
     return 3.0 * width * block.experts.feed_forward * (block.experts.count - block.experts.used);
 }
 
-// The last layer's feed-forward block has only the outputs' rows, so it never streams.
+// The last layer's feed-forward block has only the outputs' rows, so it streams only if MTP needs them all.
 void plan_streaming(const ModelSizes& model, const PlanRequest& request, Placement& placement) {
     if (placement.devices.size() < 2 || placement.devices[0].budget.is_gpu()) return;
     const Budget& cpu = placement.devices[0].budget;
@@ -40,7 +40,11 @@ void plan_streaming(const ModelSizes& model, const PlanRequest& request, Placeme
     // In the CPU's products of a weight and a row: the time of the bus for a step, and of the CPU for one row.
     double carried = 0;
     double multiplied = 0;
-    for (int index = 1; model.blocks[index].layer + 1 < model.shape.mixers(); ++index) {
+    const bool has_mtp = std::ranges::any_of(model.blocks, &BlockSizes::is_mtp);
+    const auto has_all_rows = [&](const BlockSizes& block) {
+        return has_mtp ? !block.is_mtp : block.layer + 1 < model.shape.mixers();
+    };
+    for (int index = 1; has_all_rows(model.blocks[index]); ++index) {
         if (placement.device_of_block[index] != 0) continue;
         const BlockSizes& block = model.blocks[index];
         placement.streamed_blocks = index + 1;
@@ -79,12 +83,13 @@ ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, con
     sizes.shape.key_cache = stored_as(options.key_cache);
     sizes.shape.value_cache = stored_as(options.value_cache);
     for (const BlockSpec& spec : blocks) {
-        BlockSizes block{spec.kind, spec.layer};
-        block.is_recurrent = spec.kind == BlockKind::mixer && config.is_recurrent[spec.layer];
+        BlockSizes block{spec.kind, std::min(spec.layer, config.shape.mixers() - 1)};
+        block.is_mtp = spec.is_mtp;
+        block.is_recurrent = spec.kind == BlockKind::mixer && !spec.is_mtp && config.is_recurrent[spec.layer];
         for (const LinearSpec* linear : spec.linears()) {
             std::vector<MatrixShape>& parts = block.linears.emplace_back();
             for (const MatrixSource& part : backend_parts(*linear, config)) parts.push_back(part.shape);
-            if (linear->out == Buffer::intermediate) block.feed_forward = output_width(parts, linear->epilogue);
+            if (linear->in == Buffer::intermediate) block.feed_forward = parts.front().columns;
         }
         if (spec.has_experts()) {
             block.experts = config.shape.experts;
@@ -124,8 +129,9 @@ Placement lay_out(const ModelSizes& model, const PlanRequest& request, const Ass
         DeviceShape& shape = device->shape;
         if (index == 0 || assignment.devices[index - 1]->ordinal != budget.ordinal) ++shape.stages;
         make_room(shape, block);
-        if (block.experts.count > 0) ++device->plan.expert_layers;
+        if (block.experts.count > 0 && !block.is_mtp) ++device->plan.expert_layers;
         if (block.kind == BlockKind::mixer) ++(block.is_recurrent ? shape.delta_net.layers : shape.layers);
+        if (block.kind == BlockKind::mixer && block.is_mtp) ++shape.mtp_layers;
         device->plan.layers = shape.mixers();
         if (block.kind == BlockKind::head) {
             shape.max_outputs = std::min(shape.max_rows, std::max(least_outputs, request.parallel + max_draft_tokens));
@@ -140,6 +146,9 @@ Placement lay_out(const ModelSizes& model, const PlanRequest& request, const Ass
         plan.cache_bytes = shape.cache_bytes() + shape.state_bytes();
         plan.scratch_bytes = budget.footprint.scratch_bytes(shape);
         pinned_bytes += budget.footprint.pinned_bytes(shape);
+        // The host keeps a few copies of a step's outputs for MTP, and up to a page of them for each request.
+        const int kept_rows = 5 * shape.max_rows + request.parallel * page_tokens;
+        pinned_bytes += sizeof(float) * shape.mtp_layers * kept_rows * shape.width;
     }
     if (!devices.front().budget.is_gpu()) devices.front().plan.scratch_bytes += pinned_bytes;
     return placement;

@@ -19,11 +19,12 @@ inline constexpr int max_draft_tokens = 15;
 
 struct BlockSizes {
     BlockKind kind;
-    int layer;
+    int layer;                                      // MTP counts to the last
     std::vector<std::vector<MatrixShape>> linears;  // the parts of each
     int feed_forward = 0;
     ExpertShape experts = {};
     bool is_recurrent = false;  // a DeltaNet mixer
+    bool is_mtp = false;
 };
 
 struct ModelSizes {

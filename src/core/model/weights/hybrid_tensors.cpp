@@ -80,6 +80,9 @@ MatrixSource in_gguf_form(Role role, const MatrixSource& source, const DeltaNetS
         case Role::key_norm:
         case Role::hybrid_feed_forward_norm:
         case Role::final_norm:
+        case Role::mtp_embedding_norm:
+        case Role::mtp_hidden_norm:
+        case Role::mtp_final_norm:
             return mapped(moved, [](float weight) { return weight + 1; });
         case Role::decay_rate:
             return mapped(moved, [](float logarithm) { return -std::exp(logarithm); });

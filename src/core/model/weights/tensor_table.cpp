@@ -70,7 +70,10 @@ constexpr auto table = std::to_array<Entry>({
     {Role::hybrid_feed_forward_norm,
                  "blk.{}.post_attention_norm", "model.layers.{}.post_attention_layernorm", hidden,      none},
 
-    {Role::mtp_input, "blk.{}.nextn.eh_proj", "mtp.fc", hidden, two_hidden},
+    {Role::mtp_input,          "blk.{}.nextn.eh_proj",          "mtp.fc",                    hidden, two_hidden},
+    {Role::mtp_embedding_norm, "blk.{}.nextn.enorm",            "mtp.pre_fc_norm_embedding", hidden, none},
+    {Role::mtp_hidden_norm,    "blk.{}.nextn.hnorm",            "mtp.pre_fc_norm_hidden",    hidden, none},
+    {Role::mtp_final_norm,     "blk.{}.nextn.shared_head_norm", "mtp.norm",                  hidden, none},
 });
 // clang-format on
 
@@ -106,7 +109,11 @@ std::uint64_t length(Extent extent, const DeviceShape& shape) {
 }  // namespace
 
 std::string name_stem(Format format, Role role, int layer) {
-    return fmt::format(fmt::runtime(format == Format::gguf ? entry(role).gguf : entry(role).safetensors), layer);
+    constexpr std::string_view any_layer = "model.layers.{}";
+    const std::string_view pattern = format == Format::gguf ? entry(role).gguf : entry(role).safetensors;
+    if (layer == folder_mtp_layer && pattern.starts_with(any_layer))
+        return fmt::format("mtp.layers.0{}", pattern.substr(any_layer.size()));
+    return fmt::format(fmt::runtime(pattern), layer);
 }
 
 std::string weight_name(Format format, Role role, int layer) {

@@ -48,7 +48,13 @@ enum class Role {
     head,
     rope_divisors,
     mtp_input,
+    mtp_embedding_norm,
+    mtp_hidden_norm,
+    mtp_final_norm,
 };
+
+// The MTP block's layer in a folder, which numbers it apart. In GGUF it follows the model's last.
+inline constexpr int folder_mtp_layer = -1;
 
 // Rounding could change a row's experts, so these run in float32.
 inline bool is_router(Role role) { return role == Role::router || role == Role::shared_router; }

@@ -107,6 +107,15 @@ private:
     [[nodiscard]] bool is_hybrid() const { return config_.architecture->is_hybrid(); }
 
     Weight find(Role role, int index, bool has_bias) {
+        if (index < config_.shape.mixers()) return find_in_layer(role, index, has_bias);
+        try {
+            return find_in_layer(role, format_ == Format::gguf ? index : folder_mtp_layer, has_bias);
+        } catch (const Error& error) {
+            fail(error.code(), "{}; --no-speculation loads the model without its MTP block", error.what());
+        }
+    }
+
+    Weight find_in_layer(Role role, int index, bool has_bias) {
         // A tied pair may be saved under either name.
         const bool is_named_head = role == Role::embedding && config_.tied_head &&
                                    checkpoint_.tensors.contains(weight_name(format_, Role::head));
