@@ -106,7 +106,7 @@ int least_streamed_rows(TensorType type, int threads, std::optional<double> bus_
     // Fewer take the CPU little longer than reading the weights, which no bus beats.
     constexpr int fewest = 16;
     const TypeTraits& layout = traits(type);
-    const double weights_per_s = threads * (layout.quantized() ? 100e9 : 40e9);
+    const double weights_per_s = threads * (layout.has_integers() ? 100e9 : 40e9);
     const double carried_per_s =
         bus_bytes_per_s.value_or(usual_bus) * bus_efficiency * layout.block / layout.block_bytes;
     return std::max(fewest, static_cast<int>(std::ceil(weights_per_s / carried_per_s)));
