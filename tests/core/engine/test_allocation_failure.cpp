@@ -1,7 +1,7 @@
 // Memory or threads that run out, at any point.
 #include <pthread.h>
 
-#include "core/engine/helpers.h"
+#include "core/engine/draft_helpers.h"
 #include "core/model/models.h"
 #include "support/allocation_failure.h"
 
@@ -92,6 +92,24 @@ TEST_CASE("a chat that runs out of memory is an error, after which the engine gi
                                  const Result got = completed ? *std::exchange(result, {}) : engine->chat(sky, options);
                                  return std::exchange(engine, {})->idle() && got.tokens == expected.tokens &&
                                         got.text == expected.text && got.reasoning == expected.reasoning;
+                             }});
+}
+
+TEST_CASE("drafting that runs out of memory is an error, after which the engine gives the right answer") {
+    const char* path = "data/scripted-mtp.gguf";
+    const Model model =
+        load_for_drafts(path, {.context = 64, .draft_model = GENERATE_COPY(as<const char*>{}, "", path)});
+    const std::vector<Message> hello{{"user", "Hi"}};
+    const GenerateOptions options{.sampling = greedy.sampling, .max_tokens = 5};
+    const auto answer = [&](Engine& engine) { return engine.chat(hello, options); };
+    std::optional<Engine> engine;
+    run_short_of_memory({.attempt = [&] { answer(engine.emplace(model)); },
+                         .verify =
+                             [&](bool /*completed*/) {
+                                 std::optional<Engine> used = std::exchange(engine, {});
+                                 if (!used) return true;
+                                 const Result got = answer(*used);
+                                 return got.text == "w0 w1 w2 w3 w4" && got.speculated_tokens > 0;
                              }});
 }
 
