@@ -64,10 +64,10 @@ TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, th
         [](const DeviceShape& shape) { return 2 * shape.borrowed_bytes + (50 << 20) / 512 * shape.max_rows; }};
     // Each device as LAYERS/EXPERT_LAYERS, then the rows of a step, and those from which it streams.
     const auto plan = [&](const std::vector<std::uint64_t>& gpu_mib, PlanRequest request = {},
-                          std::uint64_t ram_mib = 32'000) {
+                          std::uint64_t ram_mib = 32'000, float share = 0) {
         Budgets budgets{{"cpu", "", footprint, ram_mib << 20}};
         for (const std::uint64_t mib : gpu_mib)
-            budgets.gpus.push_back({"gpu", "", footprint, mib << 20, static_cast<int>(budgets.gpus.size())});
+            budgets.gpus.push_back({"gpu", "", footprint, mib << 20, static_cast<int>(budgets.gpus.size()), share});
         request.least_tokens = 4096;
         request.most_tokens = 1 << 18;
         const Placement placement = place(sizes, budgets, request);
@@ -98,6 +98,8 @@ TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, th
         CHECK(plan({8000}, {.cpu_expert_layers = 27}) == "cpu=0/27 gpu=48/21 1024 0");
         CHECK(plan({8000}, {.cpu_expert_layers = 26}) == "too large");
         CHECK(plan({80'000}, {.batch = 100, .cpu_expert_layers = 1}) == "cpu=0/1 gpu=48/47 100 0");
+        CHECK(plan({8000, 8000}, {}, 32'000, 1) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 254");
+        CHECK(plan({9000, 9000}, {.cpu_expert_layers = 24}, 32'000, 1) == "cpu=0/24 gpu=24/0 gpu=24/24 2048 254");
         CHECK(plan({8000}, {.gpu_layers = ModelOptions::all_layers}) == plan({8000}));
     }
     SECTION("and on the CPU alone, long steps come before a long context") {

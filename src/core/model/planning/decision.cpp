@@ -51,9 +51,10 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
                            place(sizes, budgets, request).fits() ? ", as would -ctk q8_0 -ctv q8_0" : "");
     }
     looser.cpu_expert_layers = ModelOptions::automatic;
-    if (const Placement fewer = place(sizes, budgets, looser); fewer.fits())
-        return fmt::format("--n-cpu-moe {} would fit, with {}", fewer.cpu_expert_layers(),
-                           flags_for(fewer.cache_tokens));
+    if (const Placement fewer = place(sizes, budgets, looser); fewer.fits()) {
+        const std::string flag = options.tensor_split.empty() ? fmt::format("--n-cpu-moe {}", fewer.cpu_expert_layers()) : "leaving the experts to the planner";
+        return fmt::format("{} would fit, with {}", flag, flags_for(fewer.cache_tokens));
+    }
     looser.gpu_layers = ModelOptions::automatic;
     if (const Placement automatic = place(sizes, budgets, looser); automatic.fits()) {
         return fmt::format("-ngl auto would fit, with {} layers on the GPU and {}", automatic.gpu_layers(),

@@ -137,7 +137,14 @@ private:
 
     // Exactly so many layers, even if they do not fit.
     [[nodiscard]] Counts share_out(const Choice& choice, int wanted) const {
-        if (has_shares()) return by_shares(wanted);
+        if (has_shares()) {
+            // Layers without their experts are so small that they would leave the last GPU's share empty.
+            const int whole = std::min(wanted, layers_ - choice.cpu_expert_layers);
+            if (whole == 0 || request_.cpu_expert_layers != ModelOptions::automatic) return by_shares(wanted);
+            Counts counts = by_shares(whole);
+            counts.back() += wanted - whole;
+            return counts;
+        }
         Counts counts = fill(choice, wanted);
         counts.front() += wanted - sum(counts);
         return counts;
