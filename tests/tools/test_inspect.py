@@ -62,6 +62,13 @@ class Inspect(ToolCase):
             layers = {device["name"]: device["layers"] for device in devices}
             self.assertEqual((layers.get("cuda:0", 0), layers.get("cpu", 0)), (on_gpu, 3 - on_gpu))
 
+    def test_flags_keep_experts_on_the_cpu(self):
+        self.environment |= {"QWENRT_DEVICE": "auto", "CUDA_VISIBLE_DEVICES": ""}
+        plan = ("plan", "-m", DATA / "tiny-qwen3moe.gguf", "--max-memory", 4096, "--json")
+        for flags, on_gpu in (([], 2), (["-cmoe"], 0), (["--cpu-moe"], 0), (["-ncmoe", 1], 1), (["--n-cpu-moe", 9], 0)):
+            gpu = self.inspect(*plan, *flags)["devices"][-1]
+            self.assertEqual((gpu["name"], gpu["layers"], gpu["expert_layers"]), ("cuda:0", 2, on_gpu))
+
     def test_devices_say_why_a_gpu_is_unused(self):
         cpu, gpu = self.inspect("devices", "--json")["devices"]
         self.assertEqual((cpu["name"], cpu["usable"], gpu["usable"]), ("cpu", True, False))
