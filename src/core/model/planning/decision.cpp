@@ -52,7 +52,8 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
     }
     looser.cpu_expert_layers = ModelOptions::automatic;
     if (const Placement fewer = place(sizes, budgets, looser); fewer.fits()) {
-        const std::string flag = options.tensor_split.empty() ? fmt::format("--n-cpu-moe {}", fewer.cpu_expert_layers()) : "leaving the experts to the planner";
+        const std::string flag = options.tensor_split.empty() ? fmt::format("--n-cpu-moe {}", fewer.cpu_expert_layers())
+                                                              : "leaving the experts to the planner";
         return fmt::format("{} would fit, with {}", flag, flags_for(fewer.cache_tokens));
     }
     looser.gpu_layers = ModelOptions::automatic;
