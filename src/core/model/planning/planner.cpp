@@ -93,13 +93,13 @@ private:
     // rows, so room for long ones comes next. Experts get the rest.
     [[nodiscard]] Choice with_experts(const Choice& bare) const {
         if (sum(bare.counts) == 0) return bare;
-        const Choice plain = with_most_experts(bare);
+        Choice plain = with_most_experts(bare);
         if (plain.cpu_expert_layers == 0 && sum(plain.counts) == layers_) return plain;
         Choice streaming = bare;
         streaming.streams_prompts = true;
         if (request_.batch == ModelOptions::automatic) streaming.batch = largest_gpu_batch;
         for (; streaming.batch >= bare.batch; streaming.batch /= 2) {
-            const Choice choice = with_most_experts(streaming);
+            Choice choice = with_most_experts(streaming);
             const Placement placement = lay_out(choice);
             if (placement.fits() && placement.streams_prompts() &&
                 placement.least_streamed_rows <= placement.devices.front().shape.max_rows)
