@@ -44,6 +44,11 @@ TEST_CASE("GPTQ and AWQ models match transformers on every tier", "[memcheck]") 
     }
 }
 
+TEST_CASE("an FP8 model matches transformers", "[memcheck]") {
+    const Testbed testbed(best_gpu());
+    check_logits(load_on_gpu("data/tiny-fp8", 32), "data/tiny-fp8", 20);
+}
+
 // Not on tiny-qwen2, whose expected logits carry the large error that its key biases cause in a 16-bit cache.
 TEST_CASE("logits match transformers with QK-norm, over either cache type", "[memcheck]") {
     const Testbed testbed(best_gpu());

@@ -67,6 +67,7 @@ class Selection(HubCase):
 
     def test_without_the_default_the_nearest_type_is_taken(self):
         cases = {"Q8_0": ["F16"], "Q5_K_M": ["Q2_K", "Q8_0"], "Q4_0": ["Q6_K"], "BF16": ["IQ2_XXS", "F32"]}
+        cases |= {"MXFP4_MOE": ["Q8_0"], "IQ3_XXS": ["IQ2_M", "Q2_K"], "IQ2_XXS": ["IQ1_S", "TQ1_0"]}
         for nearest, others in cases.items():
             self.hub.files = named(*(f"m-{quant}.gguf" for quant in [nearest, *others]))
             path = self.download(HF_HOME=f"~/{nearest}")
