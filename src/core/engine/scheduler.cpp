@@ -21,7 +21,7 @@ void share_rows(std::vector<Sequence*> prompts, int rows, int spare_outputs, std
     for (Sequence* sequence : prompts) {
         if (sequence == oldest) rows += kept;
         const int with_one_output = sequence->first_output() - sequence->computed + 1;
-        const int taken = std::min({sequence->next_rows(), rows, with_one_output + spare_outputs});
+        const int taken = sequence->next_rows(std::min(rows, with_one_output + spare_outputs));
         spare_outputs -= std::max(taken - with_one_output, 0);
         if (taken > 0) chunks.push_back({sequence, taken});
         rows -= taken;

@@ -14,11 +14,17 @@
 
 namespace qwenrt {
 
+// A cancelled step tears its states. So that a long prompt that is sent again goes on where it was, its state has a
+// backup at the end of a page, which is replaced after so many tokens.
+inline constexpr int backup_tokens = 512;
+
 // A running sequence's recurrent state.
 struct HeldState {
     StateUse use;
     bool is_torn = false;            // from a step's start to its commit, since it is changed in place
     std::set<int> save_points = {};  // the lengths at which it is yet to be saved
+    int saved = use.from;            // the length at which it last was
+    std::uint64_t backup = 0;        // the table's mark on that one, if it is only a backup
 };
 
 // A prompt and what was generated after it, as the tables and the scheduler see them.
@@ -49,6 +55,15 @@ struct Sequence {
     [[nodiscard]] int next_rows() const {
         if (!state || state->save_points.empty()) return pending();
         return *state->save_points.begin() - computed;
+    }
+    // Those for a step that has room for `most`.
+    [[nodiscard]] int next_rows(int most) const {
+        if (next_rows() <= most) return next_rows();
+        const int page_end = (computed + most) / page_tokens * page_tokens;
+        return page_end > computed && needs_backup_at(page_end) ? page_end - computed : most;
+    }
+    [[nodiscard]] bool needs_backup_at(int length) const {
+        return state && length < prompt_size && length % page_tokens == 0 && length >= state->saved + backup_tokens;
     }
     [[nodiscard]] int most_draft_tokens() const { return state ? max_lag : std::numeric_limits<int>::max(); }
 

@@ -8,6 +8,7 @@ namespace qwenrt {
 namespace {
 
 constexpr int spare_states = 8;
+constexpr int states_of_turn = 2;  // after its prompt, and after its answer
 // A save ends a step early, so it must spare a later request at least this many tokens.
 constexpr int worth_a_step = 128;
 // A long prompt is saved this far from its end, four times as far, and so on. Wherever another parts from it, what is
@@ -56,9 +57,13 @@ void StateTable::attach(Sequence& sequence, const Match& match) {
     const bool is_hit = match.tokens > 0;
     const int from = is_hit ? slots_[match.slot].from : 0;
     // The next chat and the next turn may need those, though this sequence does not.
-    for (const int landmark : sequence.landmarks) touch(find(sequence, landmark));
-    touch(match);
+    for (const int landmark : sequence.landmarks) {
+        if (landmark <= match.tokens) touch(find(sequence, landmark));
+    }
+    // One from the last turn is about to be superseded.
+    if (is_hit && !slots_[match.slot].ends_turn) touch(match);
 
+    if (match.paged_tokens >= match.tokens + worth_a_step && misses_ < capacity_) ++misses_;
     peak_running_ = std::max(peak_running_, running_ + 1);
     const StateSlot slot = free_slot();
     if (is_hit && slot != match.slot) copy_state_(match.slot, slot);
@@ -72,13 +77,14 @@ void StateTable::touch(const Match& match) {
     if (match.tokens > 0) slots_[match.slot].used_at = ++uses_;
 }
 
-// A fresh slot costs memory for good. So there are only a few spare ones, unless requests may be different users'.
+// A fresh slot costs memory for good. So there are only a few spare ones, and more for each cached prefix that lacked
+// its state, unless requests may be different users'.
 StateSlot StateTable::free_slot() {
     const auto oldest =
         std::ranges::min_element(slots_, {}, [](const Slot& slot) { return std::pair(slot.is_running, slot.used_at); });
     const bool is_taken = oldest == slots_.end() || oldest->is_running || !oldest->tokens.empty();
     if (is_taken && touched() < capacity_ &&
-        (reserved_ || touched() < 2 * peak_running_ + spare_states || oldest->scope.salt)) {
+        (reserved_ || touched() < 2 * peak_running_ + spare_states + states_of_turn * misses_ || oldest->scope.salt)) {
         slots_.emplace_back();
         return touched() - 1;
     }
@@ -87,14 +93,25 @@ StateSlot StateTable::free_slot() {
 }
 
 void StateTable::save_if_due(Sequence& sequence) {
-    if (!sequence.state || !sequence.state->save_points.contains(sequence.computed)) return;
-    if (is_worth_saving(sequence)) {
-        Slot saved = describe(sequence);
-        const StateSlot slot = free_slot();
-        copy_state_(sequence.state->use.slot, slot);
-        slots_[slot] = std::move(saved);
-    }
-    sequence.state->save_points.erase(sequence.computed);
+    if (!sequence.state) return;
+    HeldState& state = *sequence.state;
+    const bool is_chosen = state.save_points.erase(sequence.computed) > 0;
+    if (!is_chosen && !sequence.needs_backup_at(sequence.computed)) return;
+    drop_backup(state);
+    state.saved = sequence.computed;
+    if (!is_worth_saving(sequence)) return;
+    Slot saved = describe(sequence);
+    const StateSlot slot = free_slot();
+    copy_state_(state.use.slot, slot);
+    if (!is_chosen) state.backup = saved.used_at;
+    slots_[slot] = std::move(saved);
+}
+
+// One that has been of use since has another mark, and stays.
+void StateTable::drop_backup(HeldState& state) noexcept {
+    if (state.backup == 0) return;
+    const auto backup = std::ranges::find(slots_, std::exchange(state.backup, 0), &Slot::used_at);
+    if (backup != slots_.end()) *backup = {};
 }
 
 void StateTable::release(Sequence& sequence) noexcept {
@@ -102,6 +119,7 @@ void StateTable::release(Sequence& sequence) noexcept {
     Slot& slot = slots_[sequence.state->use.slot];
     slot = {};
     --running_;
+    if (sequence.computed >= sequence.prompt_size) drop_backup(*sequence.state);
     try {
         if (is_worth_saving(sequence)) slot = describe(sequence);
     } catch (const std::bad_alloc&) {  // the slot is simply free
@@ -125,6 +143,7 @@ StateTable::Slot StateTable::describe(const Sequence& sequence) {
     return {.tokens = {sequence.tokens.begin(), sequence.tokens.begin() + sequence.computed},
             .from = sequence.state->use.from,
             .scope = sequence.scope,
+            .ends_turn = sequence.computed >= sequence.prompt_size,
             .ends_answer = sequence.computed > sequence.prompt_size,
             .used_at = ++uses_};
 }

@@ -31,7 +31,7 @@ public:
     [[nodiscard]] bool can_attach() const { return capacity_ == 0 || running_ + 1 < capacity_; }
     // Gives the sequence a state of its own, and chooses where it is to be saved.
     void attach(Sequence& sequence, const Match& match);
-    // Between steps: saves the state if the sequence is at one of those points.
+    // Between steps: saves the state if the sequence is at one of those points, or needs a backup.
     void save_if_due(Sequence& sequence);
     // What the sequence leaves stays as a saved state, unless it is torn.
     void release(Sequence& sequence) noexcept;
@@ -50,6 +50,7 @@ private:
         std::vector<Token> tokens;
         int from = 0;  // a sequence can go on from here, or from any later one of those tokens
         CacheScope scope;
+        bool ends_turn = false;  // a prompt, or an answer
         bool ends_answer = false;
         std::uint64_t used_at = 0;  // by `uses_`
     };
@@ -57,6 +58,7 @@ private:
     [[nodiscard]] static int reusable(const Sequence& sequence, const Slot& saved);
     void touch(const Match& match);
     StateSlot free_slot();
+    void drop_backup(HeldState& state) noexcept;
     bool is_worth_saving(const Sequence& sequence) noexcept;
     Slot describe(const Sequence& sequence);
 
@@ -66,6 +68,7 @@ private:
     std::vector<Slot> slots_;
     int running_ = 0;
     int peak_running_ = 0;
+    int misses_ = 0;
     std::uint64_t uses_ = 0;
 };
 

@@ -57,6 +57,39 @@ TEST_CASE("another question on a long text costs little, and a third nothing") {
     CHECK(cache.run(counting(100, 4000) + counting(9300, 30)) == 2944);
 }
 
+TEST_CASE("a long prompt that is cancelled and sent again goes on where it was") {
+    HybridCache cache;
+    if (GENERATE(false, true)) cache.scope = with_salt("a");
+    const auto book = counting(100, 8000);
+    // Its end is no page's, and so no step's would be.
+    cache.run(counting(100, 90), counting(190, 10));
+    Sequence sequence{.tokens = book, .scope = cache.scope, .prompt_size = 8000};
+    cache.scheduler.add(sequence);
+    while (sequence.computed < 5000) cache.compute(cache.scheduler.next_step().at(0));
+    const int reached = sequence.computed;
+    cache.compute(cache.scheduler.next_step().at(0), /*interrupted=*/true);
+    cache.scheduler.remove(sequence);
+    CHECK(cache.state_table.touched() == 4);
+    CHECK(cache.run(book) == reached);
+}
+
+TEST_CASE("chats that take turns need two states each, which one user's get after a miss") {
+    const bool is_one_user = GENERATE(false, true);
+    HybridCache cache(is_one_user ? 40 : 18);
+    if (!is_one_user) cache.scope = with_salt("a");
+    std::vector<std::vector<Token>> chats(8);
+    for (int turn = 0; turn < 6; ++turn) {
+        for (Token first = 10000 * turn; auto& chat : chats) {
+            const int known = static_cast<int>(chat.size());
+            chat = chat + counting(first += 1000, turn == 0 ? 130 : 10);
+            cache.boundaries = {known};
+            cache.landmarks = {static_cast<int>(chat.size())};
+            const int cached = cache.run(chat + think, counting(0, 3));
+            if (turn >= 3 || !is_one_user) CHECK(cached == known);
+        }
+    }
+}
+
 TEST_CASE("requests that arrive together compute their common start once") {
     HybridCache cache;
     std::vector<Sequence> sequences;
