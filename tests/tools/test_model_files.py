@@ -130,6 +130,15 @@ class ModelFiles(ToolCase):
         self.run_tool("qwen-quantize", self.folder / QWEN.name, self.folder / "out.gguf", "Q8_0", status=1)
         self.assert_says("down_proj", "unfinished download")
 
+    def test_a_hybrids_norms_may_be_zeros_where_one_is_added(self):
+        folder = self.copy_model(DATA / "tiny-qwen35moe")
+        for name in ("norm", "layers.0.input_layernorm", "layers.0.self_attn.q_norm"):
+            patch_tensor(folder, f"model.{name}.weight", bytes(2 * 64))
+        self.cli("-p", "Hello", "-n", 1, model=folder)
+        patch_tensor(folder, "model.layers.1.linear_attn.norm.weight", bytes(2 * 32))
+        self.cli("-p", "Hello", model=folder, status=1)
+        self.assert_says("linear_attn.norm", "unfinished download")
+
 
 if __name__ == "__main__":
     unittest.main()

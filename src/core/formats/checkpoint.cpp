@@ -148,10 +148,12 @@ Checkpoint open_checkpoint(const fs::path& path) {
     return make_checkpoint(location, std::move(settings), tensors);
 }
 
-void refuse_blank_weights(const Checkpoint& checkpoint) {
+void refuse_blank_weights(const Checkpoint& checkpoint, bool is_hybrid) {
+    const bool centres_norms = is_hybrid && checkpoint.location.format != Format::gguf;
     // Vectors first: they are short, and a gap of any size holds one.
     for (const bool vectors : {true, false}) {
         for (const auto& [name, tensor] : checkpoint.tensors) {
+            if (centres_norms && vectors && !name.ends_with("linear_attn.norm.weight")) continue;
             // Biases, zero points and group indices may well be zeros.
             const bool is_weight = name.ends_with(".weight") || name.ends_with(".qweight") ||
                                    name.ends_with(".scales") || name.ends_with("_proj");

@@ -40,8 +40,9 @@ struct Checkpoint {
 // Reads headers only.
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
-// Fails if a weight is all zeros. Of a sound one it reads only the first bytes.
-void refuse_blank_weights(const Checkpoint& checkpoint);
+// Fails if a weight is all zeros. Of a sound one it reads only the first bytes. A hybrid's folder stores its norms less
+// 1, so those start out as zeros.
+void refuse_blank_weights(const Checkpoint& checkpoint, bool is_hybrid);
 
 // Throws bad_file if there is none.
 const StoredTensor& find_tensor(const Checkpoint& checkpoint, const std::string& name);

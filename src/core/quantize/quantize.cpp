@@ -104,7 +104,7 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
         require_floats(checkpoint, config);
         check_output(output, {checkpoint_files(checkpoint), options.overwrite});
         const Weights weights = find_weights(checkpoint, config, type);
-        refuse_blank_weights(checkpoint);
+        refuse_blank_weights(checkpoint, config.architecture->is_hybrid());
 
         GgufHeader header;
         add_metadata(header, checkpoint, config, weights, type, options.on_log);

@@ -69,7 +69,7 @@ private:
     }
 
     Model::Impl load(Decision decision, TextModel text) {
-        refuse_blank_weights(checkpoint_);
+        refuse_blank_weights(checkpoint_, config_.architecture->is_hybrid());
         Readout readout = load_readout(config_, weights_, text.tokenizer);
         Network network = load_network(decision);
         if (network.mtp) {
