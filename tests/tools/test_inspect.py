@@ -27,6 +27,7 @@ class Inspect(ToolCase):
             self.assertIn([344, 64], [tensor["shape"] for tensor in info["tensors"]])
             text = self.run_tool("qwen-inspect", "model", "-m", model, "--tensors")
             self.assertRegex(text, r"(?s)architecture +qwen2\n.*BF16 +\[344, 64]")
+            self.assertRegex(text, r"\nfrequency penalty +0")
 
     def test_a_hybrid_shows_its_state(self):
         info = self.inspect("model", "-m", DATA / "tiny-qwen35", "--json")

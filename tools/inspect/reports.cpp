@@ -53,7 +53,7 @@ Json shape_fields(const ModelInfo& model) {
 void print_field(std::string_view name, std::string_view value) {
     std::string label(name);
     std::ranges::replace(label, '_', ' ');
-    print_line("{:<18}{}", label, value);
+    print_line("{:<19}{}", label, value);
 }
 
 void print_tensor_types(const std::vector<TensorInfo>& tensors) {
@@ -67,7 +67,7 @@ void print_tensor_types(const std::vector<TensorInfo>& tensors) {
         totals[tensor.type].bytes += tensor.bytes;
     }
     for (const auto& [type, total] : totals) {
-        print_line("{:<18}{} in {} tensors", "  " + type, format_bytes(total.bytes), total.count);
+        print_line("{:<19}{} in {} tensors", "  " + type, format_bytes(total.bytes), total.count);
     }
 }
 
