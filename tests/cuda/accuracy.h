@@ -11,9 +11,8 @@ namespace qwenrt::test {
 // Quantized weights take activations that are rounded to 8 bits.
 inline double tolerance_for(const Model& model, const std::string& path) {
     if (path.find("mixed") != std::string::npos) return 0.06;
-    // The tiny hybrid magnifies roundings, and the bf16 tier's are eight times those of float16.
-    if (path.find("qwen35") != std::string::npos)
-        return model.plan().summary.find("bf16") != std::string::npos ? 8 * 0.005 : 0.005;
+    if (path.find("qwen35") != std::string::npos && model.plan().summary.find("bf16") == std::string::npos)
+        return 0.005;  // float16 alone rounds its activations
     return model.info().quantization.find("-Int") != std::string::npos ? 0.05 : 0.03;
 }
 

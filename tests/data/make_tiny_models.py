@@ -21,6 +21,7 @@ from tiny_hybrids import (
     QWEN3_NEXT,
     QWEN35,
     QWEN35_MOE,
+    condition,
     in_gguf_form,
     is_hybrid,
     is_zero_centred,
@@ -140,6 +141,8 @@ def write_both_formats(name: str, settings: dict[str, Any], model: Any, spec: To
 
 def write_hybrid(name: str, settings: dict[str, Any], spec: TokenizerSpec) -> None:
     model, tokenizer, folder = random_model(settings), make_tokenizer(spec), HERE / name
+    if settings is QWEN35:  # the one that runs in BF16 too
+        condition(model)
     tensors = {key: parameter.detach().half() for key, parameter in model.named_parameters()}
     if settings is QWEN35:
         tensors |= mtp_tensors(tensors, model.config.hidden_size)

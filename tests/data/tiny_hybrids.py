@@ -82,6 +82,17 @@ def is_zero_centred(name: str) -> bool:
     return "norm" in name and "linear_attn" not in name
 
 
+def condition(model: Any) -> None:
+    """Keeps rounding from growing. A random head's query may miss all its keys, and its norm then magnifies noise."""
+    width = model.config.linear_num_key_heads * model.config.linear_key_head_dim
+    for name, parameter in model.named_parameters():
+        if "conv1d" in name or "in_proj_qkv" in name:
+            queries, keys = parameter.data[:width], parameter.data[width : 2 * width]
+            keys.copy_(0.6 * queries + 0.8 * keys)
+        # SiLU then leaves queries and keys mostly positive, and the first mixer does not drown the embedding.
+        parameter.data *= 4 if "conv1d" in name else 2 if "embed_tokens" in name else 1
+
+
 def mtp_tensors(tensors: Tensors, width: int) -> Tensors:
     """A random block for multi-token prediction, of which transformers knows nothing."""
     attention = "model.layers.1."
