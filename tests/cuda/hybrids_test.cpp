@@ -149,7 +149,8 @@ TEST_CASE("a hybrid's logits match transformers where the GPU has only one kind 
 TEST_CASE("on a hybrid, drafts and neighbours change no token, and a cache hit goes on from a saved state") {
     const Testbed testbed(best_gpu());
     const Model model = load_hybrid(qwen35, GENERATE(int{ModelOptions::all_layers}, 2), 2 * page_tokens);
-    GenerateOptions options{.sampling = {.temperature = 0.0F}, .max_tokens = 16, .ignore_eos = true};
+    GenerateOptions options{
+        .sampling = {.temperature = 0.0F, .presence_penalty = 0.0F}, .max_tokens = 16, .ignore_eos = true};
     // With two tokens to choose from, some drafts are right and some wrong.
     options.logit_bias = {{8, 100.0F}, {9, 100.0F}};
     std::vector<Token> prompt{8, 9, 9, 8, 8, 8, 9, 9, 9, 8, 9, 8};

@@ -56,6 +56,12 @@ auto show_prefill(ProgressBar& bar) {
     };
 }
 
+// A template may close the think block unasked.
+bool may_think(const Session& session) {
+    return session.settings.generation.options.reasoning_budget != 0 &&
+           !session.engine.model().tokenizer().decode(encode_task(session, "")).ends_with("</think>\n\n");
+}
+
 }  // namespace
 
 std::vector<Token> encode_turns(const Session& session, std::span<const Message> turns) {
@@ -87,7 +93,7 @@ GenerateOptions answer_options(const Session& session) {
     if (!options.sampling.seed) options.sampling.seed = std::random_device()() >> 1;
     Sampling shown = options.sampling;
     const ModelInfo& info = session.engine.model().info();
-    const Sampling& recommended = options.reasoning_budget == 0 ? info.no_think_sampling : info.sampling;
+    const Sampling& recommended = may_think(session) ? info.sampling : info.no_think_sampling;
     for (const auto field : {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::repeat_penalty,
                              &Sampling::presence_penalty, &Sampling::frequency_penalty}) {
         if (!(shown.*field)) shown.*field = recommended.*field;

@@ -52,9 +52,10 @@ std::vector<Token> end_tokens_for(const Model& model, std::span<const Token> pro
 
 int real_tokens_of(const Model& model) { return std::min(model.tokenizer().size(), model.info().vocabulary_rows); }
 
-Sampler make_sampler(const Model& model, const GenerateOptions& options, std::span<const Token> end_tokens) {
-    const Sampling& recommended =
-        options.reasoning_budget == 0 ? model.info().no_think_sampling : model.info().sampling;
+Sampler make_sampler(const Model& model, std::span<const Token> prompt, const GenerateOptions& options,
+                     std::span<const Token> end_tokens) {
+    const bool may_think = options.reasoning_budget != 0 && !closes_reasoning(model.tokenizer(), prompt);
+    const Sampling& recommended = may_think ? model.info().sampling : model.info().no_think_sampling;
     std::map<Token, float> bias = options.logit_bias;
     for (const Token token : end_tokens.first(options.ignore_eos ? end_tokens.size() : 0)) bias[token] = ban;
     return {resolve_sampling(options.sampling, recommended), real_tokens_of(model), bias, options.choice};
@@ -66,7 +67,7 @@ Generation::Generation(const Model& model, std::vector<Token> prompt, const Gene
                        PieceCallback on_piece)
     : Task(model, prepare_prompt(model, std::move(prompt), options)),
       end_tokens_(end_tokens_for(model, tokens)),
-      sampler_(make_sampler(model, options, end_tokens_)),
+      sampler_(make_sampler(model, tokens, options, end_tokens_)),
       speculates_(options.speculate),
       output_(model.chat_template(), options, opens_reasoning(model.tokenizer(), tokens)),
       on_piece_(std::move(on_piece)),

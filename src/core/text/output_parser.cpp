@@ -58,6 +58,10 @@ bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) 
     return ends_with_think_tag(tokenizer, prompt) || leaves_block_open(last_turn(tokenizer, prompt));
 }
 
+bool closes_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt) {
+    return trim_start(last_turn(tokenizer, prompt)).starts_with(think_open) && !opens_reasoning(tokenizer, prompt);
+}
+
 bool begins_reply(const Tokenizer& tokenizer, std::span<const Token> prompt) {
     return trim_start(last_turn(tokenizer, prompt)).empty();
 }

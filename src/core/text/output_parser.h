@@ -23,6 +23,9 @@ CallForm taught_form(const ChatTemplate::Impl& chat);
 // message mentions is neither.
 bool opens_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
 
+// Whether the assistant's turn has a think block already, and has left it, as where a template turns thinking off.
+bool closes_reasoning(const Tokenizer& tokenizer, std::span<const Token> prompt);
+
 // Whether the assistant has said nothing yet, not even an empty think block.
 bool begins_reply(const Tokenizer& tokenizer, std::span<const Token> prompt);
 

@@ -33,6 +33,20 @@ TEST_CASE("a hybrid's chat computes each question once, though its template drop
     CHECK(result.tokens == Engine(model).chat(other, options).tokens);
 }
 
+TEST_CASE("the advice for sampling follows the prompt's think block") {
+    const Model model = load(hybrid_model);
+    const auto [opening, temperature, top_p] = GENERATE(table<std::string, float, float>(
+        {{"", 1, 0.95F}, {"<think>\n", 1, 0.95F}, {"<think>\n\n</think>\n\n", 0.7F, 0.8F}}));
+    const std::vector<Token> prompt = model.tokenizer().encode(
+        "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\n" + opening, {.parse_control = true});
+    Engine engine(model);
+    const auto answer = [&](Sampling sampling) {
+        sampling.seed = 1;
+        return engine.generate(prompt, {.sampling = sampling, .max_tokens = 30, .ignore_eos = true}).tokens;
+    };
+    CHECK(answer({}) == answer({.temperature = temperature, .top_p = top_p, .presence_penalty = 1.5F}));
+}
+
 TEST_CASE("a hybrid takes back wrong drafts, and goes on from its answer with the same bits") {
     Engine engine(load_for_drafts(hybrid_model));
     Engine plain(load(hybrid_model));

@@ -144,20 +144,34 @@ TEST_CASE("each hybrid gets its makers' advice for sampling") {
     const auto advice = [](const std::filesystem::path& path) {
         const ModelInfo info = Model::inspect(path);
         const auto text = [](const Sampling& of) {
-            return fmt::format("{} {} {}", *of.temperature, *of.top_p, *of.top_k);
+            return fmt::format("{} {} {} {}", *of.temperature, *of.top_p, *of.top_k, of.presence_penalty.value_or(0));
         };
         return fmt::format("{}, {}", text(info.sampling), text(info.no_think_sampling));
     };
-    CHECK(advice("data/tiny-qwen35.gguf") == "0.7 0.8 20, 0.7 0.8 20");  // small, as those that seldom think are
-    CHECK(advice("data/tiny-qwen35moe.gguf") == "1 0.95 20, 0.7 0.8 20");
-    CHECK(advice("data/tiny-qwen3next.gguf") == "0.6 0.95 20, 0.7 0.8 20");
+    CHECK(advice("data/tiny-qwen35moe.gguf") == "1 0.95 20 1.5, 0.7 0.8 20 1.5");
+    CHECK(advice("data/tiny-qwen3next.gguf") == "0.6 0.95 20 0, 0.7 0.8 20 0");
 
     const TempFolder folder;
     std::string coder = read_bytes("data/tiny-qwen3next.gguf");
     const std::string thinking = "'<think>\\n", calls = "<function=";
     coder.replace(coder.find(thinking), calls.size(), calls);
     folder.write("coder.gguf", coder);
-    CHECK(advice(folder.path() / "coder.gguf") == "1 0.95 40, 1 0.95 40");
+    CHECK(advice(folder.path() / "coder.gguf") == "1 0.95 40 0, 1 0.95 40 0");
+
+    const ModelCopy copy("data/tiny-qwen35");
+    const auto with_file = [&](const char* name, const std::string& text) {
+        std::ofstream(copy.path() / name) << text;
+        quantize(copy.path(), folder.path() / "out.gguf", Quantize::q8_0, {.overwrite = true});
+        CHECK(advice(folder.path() / "out.gguf") == advice(copy.path()));
+        return advice(copy.path());
+    };
+    const char* settings = "generation_config.json";
+    const std::string sampled = R"({"do_sample": true, "top_k": 20, "top_p": 0.95)";
+    CHECK(with_file(settings, "{}") == "0 1 50 0, 0 1 50 0");
+    CHECK(with_file(settings, sampled + R"(, "presence_penalty": 0})") == "1 0.95 20 0, 0.7 0.8 20 0");
+    CHECK(with_file(settings, sampled + "}") == "1 0.95 20 1.5, 0.7 0.8 20 1.5");
+    CHECK(with_file("chat_template.jinja", "<think>{{ reasoning_effort | default('xhigh') }}") ==
+          "1 0.95 20 0, 0.7 0.8 20 1.5");
 }
 
 }  // namespace

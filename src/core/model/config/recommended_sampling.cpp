@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/formats/text_file.h"
 #include "core/model/config/generation_defaults.h"
 #include "core/model/loading/model_info.h"
 
@@ -67,15 +68,11 @@ Sampling family_sampling(const Checkpoint& checkpoint, const Config& config) {
     Sampling sampling = architecture.sampling;
     // Qwen2.5-0.5B and 1.5B ship a higher penalty than their larger siblings.
     if (architecture.name == "qwen2" && config.shape.width <= 1536) sampling.repeat_penalty = 1.1F;
-    // Qwen3.5-0.8B and 2B think only when asked to.
-    if (architecture.name == "qwen35" && config.shape.width <= 2048) return without_thinking(sampling, architecture);
     if (!architecture.has_no_think_sampling) return sampling;
     return by_template(architecture, checkpoint.settings.text("tokenizer.chat_template"));
 }
 
-}  // namespace
-
-Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config) {
+Sampling stored_sampling(const Checkpoint& checkpoint, const Config& config) {
     if (checkpoint.location.format == Format::gguf) {
         const Sampling sampling = overlay(
             family_sampling(checkpoint, config), checkpoint.settings,
@@ -95,8 +92,36 @@ Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config
     return sampling;
 }
 
+// The advice from Qwen3.5 on. Their files lack it, since transformers has no such penalty.
+Sampling with_presence_penalty(Sampling sampling, const Architecture& architecture) {
+    if (architecture.hybrid == Hybrid::qwen35 && sampling.temperature > 0)
+        sampling.presence_penalty = sampling.presence_penalty.value_or(1.5F);
+    return sampling;
+}
+
+// Only its template, with its own level of effort, tells Qwen3.8 from Qwen3.5.
+bool is_qwen38(const Checkpoint& checkpoint) {
+    const auto tells = [](const std::string& text) { return text.find("xhigh") != std::string::npos; };
+    if (checkpoint.location.format == Format::gguf)
+        return tells(checkpoint.settings.text("tokenizer.chat_template").value_or(""));
+    for (const char* name : {"chat_template.jinja", "tokenizer_config.json"}) {
+        if (const auto path = checkpoint.location.folder / name; std::filesystem::exists(path))
+            return tells(read_text_file(path));
+    }
+    return false;
+}
+
+}  // namespace
+
+Sampling recommended_sampling(const Checkpoint& checkpoint, const Config& config) {
+    const Sampling sampling = stored_sampling(checkpoint, config);
+    const Architecture& architecture = *config.architecture;
+    const bool thinks_without_penalty = architecture.hybrid == Hybrid::qwen35 && is_qwen38(checkpoint);
+    return thinks_without_penalty ? sampling : with_presence_penalty(sampling, architecture);
+}
+
 Sampling no_think_sampling(const Checkpoint& checkpoint, const Config& config) {
-    const Sampling sampling = recommended_sampling(checkpoint, config);
+    const Sampling sampling = with_presence_penalty(stored_sampling(checkpoint, config), *config.architecture);
     const Architecture& architecture = *config.architecture;
     // It never thinks, so its advice is already that.
     const bool is_coder_next = architecture.hybrid == Hybrid::next && sampling.top_k == coder_next_sampling.top_k;
