@@ -8,13 +8,6 @@ namespace {
 // So few pending tokens are read along with the first pass, as decode rows.
 constexpr int most_rows_of_pass = 8;
 
-// The next `rows` tokens, of which a recurrent state takes in all but the last `lag`.
-void begin_rows(Sequence& shadow, int rows, int lag) {
-    if (!shadow.state) return;
-    shadow.state->use.to = std::max(shadow.state->use.from, shadow.computed + rows - lag);
-    shadow.state->is_torn = true;
-}
-
 }  // namespace
 
 DraftModel::DraftModel(const Model::Impl& model, int threads, Transformer& target)
@@ -75,7 +68,7 @@ int DraftModel::catch_up(Generation& request, int most_rows, const Interrupted& 
     while (shadow != nullptr && done < most_rows && backlog(request) > 0) {
         const int rows = std::min({shadow->next_rows(), shadow->pending() - 1, most_rows - done, shape_.max_rows});
         batch_.clear();
-        begin_rows(*shadow, rows, max_lag);
+        shadow->begin_step(rows, max_lag);
         add_segment(batch_, *shadow, rows);
         if (!model_.transformer.forward(batch_, interrupted)) break;
         commit(*shadow, rows);
@@ -93,7 +86,7 @@ bool DraftModel::add_pass(const Generation& request) {
     if (rows == 0 || batch_.rows() + rows > shape_.max_rows || std::ssize(batch_.outputs) == shape_.max_outputs ||
         !model_.pages.grow(shadow, drafted))
         return false;
-    begin_rows(shadow, shadow.pending(), 0);
+    shadow.begin_step(shadow.pending(), 0);
     const int end = shadow.size() + drafted;
     batch_.segments.push_back({RowKind::decode, batch_.rows(), rows, end - rows,
                                std::span(shadow.pages).first(ceil_div(end, page_tokens)),
@@ -125,9 +118,7 @@ std::vector<std::optional<DraftToken>> DraftModel::extend(std::span<Generation* 
 
 void DraftModel::commit(Sequence& shadow, int rows) {
     model_.pages.commit(shadow, rows);
-    if (!shadow.state) return;
-    shadow.state->use.from = shadow.state->use.to;
-    shadow.state->is_torn = false;
+    shadow.end_step();
 }
 
 // A shadow also goes if its step was interrupted, since that leaves a recurrent state torn.
@@ -135,7 +126,7 @@ void DraftModel::keep_only(std::span<Sequence* const> running) noexcept {
     const auto id_of = [](Sequence* sequence) { return task_of(sequence).id; };
     for (auto entry = shadows_.begin(); entry != shadows_.end();) {
         auto& [id, shadow] = *entry;
-        if (std::ranges::count(running, id, id_of) > 0 && !(shadow.state && shadow.state->is_torn)) {
+        if (std::ranges::count(running, id, id_of) > 0 && !shadow.is_torn()) {
             ++entry;
             continue;
         }

@@ -28,15 +28,6 @@ void share_rows(std::vector<Sequence*> prompts, int rows, int spare_outputs, std
     }
 }
 
-// A prompt's state lags as far as it can. A decode row's lags only by the draft.
-void begin_change(const Scheduler::Chunk& chunk) {
-    Sequence& sequence = *chunk.sequence;
-    if (!sequence.state) return;
-    const int lag = sequence.kind() == RowKind::prompt ? max_lag : 0;
-    sequence.state->use.to = std::max(sequence.state->use.from, sequence.computed + chunk.rows - lag);
-    sequence.state->is_torn = true;
-}
-
 void insert_by_arrival(auto& sequences, Sequence* sequence) {
     sequences.insert(std::ranges::upper_bound(sequences, sequence->arrival, {}, &Sequence::arrival), sequence);
 }
@@ -83,28 +74,27 @@ std::vector<Scheduler::Chunk> Scheduler::next_step() {
     const int rows = limits_.rows - static_cast<int>(chunks.size());
     share_rows(std::move(prompts), chunks.empty() ? rows : std::min(rows, limits_.prefill_chunk),
                limits_.outputs - static_cast<int>(running_.size()), chunks);
-    std::ranges::for_each(chunks, begin_change);
+    // A prompt's state lags as far as it can. A decode row's lags only by the draft.
+    for (const Chunk& chunk : chunks)
+        chunk.sequence->begin_step(chunk.rows, chunk.sequence->kind() == RowKind::prompt ? max_lag : 0);
     return chunks;
 }
 
 void Scheduler::commit(const Chunk& chunk, int right_draft_tokens) {
     pages_.commit(*chunk.sequence, chunk.rows + right_draft_tokens);
-    if (std::optional<HeldState>& state = chunk.sequence->state) {
-        state->use.from = state->use.to;
-        state->is_torn = false;
-    }
+    chunk.sequence->end_step();
 }
 
 bool Scheduler::is_steady() const {
     return waiting_.empty() && std::ranges::all_of(running_, [](const Sequence* one) {
-               return std::ssize(one->pages) >= one->pages_needed() && !(one->state && one->state->is_torn);
+               return std::ssize(one->pages) >= one->pages_needed() && !one->is_torn();
            });
 }
 
 void Scheduler::tend_states() {
     states_.clear_ended_groups();
     for (std::size_t index = running_.size(); index-- > 0;) {
-        if (running_[index]->state && running_[index]->state->is_torn) send_back(index);
+        if (running_[index]->is_torn()) send_back(index);
     }
     for (Sequence* sequence : running_) states_.save_if_due(*sequence);
 }

@@ -67,6 +67,19 @@ struct Sequence {
     }
     [[nodiscard]] int most_draft_tokens() const { return state ? max_lag : std::numeric_limits<int>::max(); }
 
+    // Of the next `rows` tokens, a state takes in all but the last `lag`.
+    void begin_step(int rows, int lag) {
+        if (!state) return;
+        state->use.to = std::max(state->use.from, computed + rows - lag);
+        state->is_torn = true;
+    }
+    void end_step() {
+        if (!state) return;
+        state->use.from = state->use.to;
+        state->is_torn = false;
+    }
+    [[nodiscard]] bool is_torn() const { return state && state->is_torn; }
+
     // The prompt's last state serves its last few tokens anyway.
     void save_state_at(int length) {
         if (state && length > computed && length < prompt_size - max_lag && length <= kept_tokens &&

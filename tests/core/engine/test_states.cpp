@@ -1,4 +1,7 @@
 // Where a hybrid model's states are saved, and who may go on from them.
+#include <list>
+#include <random>
+
 #include "mini_backend.h"
 
 namespace qwenrt::test {
@@ -104,6 +107,44 @@ TEST_CASE("requests that arrive together compute their common start once") {
         }
     }
     CHECK(rows == 160);
+}
+
+// The miniature backend checks each step's pages and state.
+TEST_CASE("related requests in a crowded cache get their own states and end, though steps are interrupted") {
+    const int seed = GENERATE(range(0, 6));
+    std::mt19937 random(seed);
+    const auto below = [&](std::size_t limit) { return static_cast<int>(random() % limit); };
+    Cache cache(40, 100 + below(500), 4, below(2) * 48, 4 + below(8));
+    std::vector<std::vector<Token>> texts{counting(0, 1100)};
+    std::list<Sequence> requests;
+    for (int step = 0; step < 200 || !requests.empty(); ++step) {
+        REQUIRE(step < 2000);
+        if (step < 200 && below(4) == 0) {
+            std::vector<Token> tokens = texts[below(texts.size())];
+            tokens.resize(tokens.size() - below(std::min<std::size_t>(tokens.size(), below(2) == 0 ? 10 : 1000)));
+            Sequence& request = requests.emplace_back();
+            request.tokens = tokens + counting(2000 + step, below(3) * 20);
+            request.prompt_size = request.size();
+            request.landmarks = {below(request.size())};
+            if (seed % 2 == 0) request.scope = with_salt("a");
+            cache.scheduler.add(request);
+        }
+        const std::vector<Scheduler::Chunk> chunks = cache.scheduler.next_step();
+        REQUIRE(chunks.empty() == requests.empty());
+        const bool interrupted = below(20) == 0;
+        for (const Scheduler::Chunk& chunk : chunks) cache.compute(chunk, interrupted);
+        std::erase_if(requests, [&](Sequence& request) {
+            if (request.pending() > 0 && below(200) > 0) return false;
+            if (request.pending() == 0 && below(5) > 0) {
+                request.is_generating = true;
+                request.tokens.push_back(below(2));
+                return false;
+            }
+            texts.push_back(request.tokens);
+            cache.scheduler.remove(request);
+            return true;
+        });
+    }
 }
 
 TEST_CASE("a state tells nothing of another user's message") {
