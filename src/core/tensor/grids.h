@@ -47,7 +47,7 @@ struct GridFormat {
 // In the order of TensorType.
 inline constexpr std::array<GridFormat, 7> grids{{
     {0, 2, 1, 32, 4, 1, 1},          // IQ3_S
-    {512, 2, 0, 28, 4, 1, 0.25F},    // IQ3_XXS
+    {512, 2, 0, 28, 4, 1, 0.5F},     // IQ3_XXS
     {768, 1, 2, 32, 4, 2, 0.125F},   // IQ2_S
     {1792, 1, 1, 28, 4, 2, 0.125F},  // IQ2_XS
     {2304, 1, 0, 28, 4, 1, 0.125F},  // IQ2_XXS

@@ -43,7 +43,7 @@ constexpr Levels signed_levels(int offset, const std::array<int, 8>& magnitudes)
 inline constexpr Levels iq4_levels{1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
 inline constexpr Levels mxfp4_levels = signed_levels(16, {0, 1, 2, 3, 4, 6, 8, 12});
 inline constexpr Levels iq3_s_levels = signed_levels(16, {1, 3, 5, 7, 9, 11, 13, 15});
-inline constexpr Levels iq3_xxs_levels = signed_levels(64, {4, 12, 20, 28, 36, 44, 52, 62});
+inline constexpr Levels iq3_xxs_levels = signed_levels(32, {2, 6, 10, 14, 18, 22, 26, 31});
 // Bit 2 of these types' codes may be anything.
 inline constexpr Levels iq2_levels = signed_levels(64, {8, 25, 43, 0, 8, 25, 43, 0});
 inline constexpr Levels iq1_levels{9, 17, 25, 16, 9, 17, 25, 16, 7, 15, 23, 16, 7, 15, 23, 16};
@@ -90,7 +90,7 @@ inline constexpr std::array<TypeTraits, 28> tensor_types{{
     {TensorType::iq4_nl, "IQ4_NL", 32, 18, 4, 32, 128, false, 0, Mapping::levels, iq4_levels},
     {TensorType::iq4_xs, "IQ4_XS", 256, 136, 4, 32, 128, false, 6, Mapping::levels, iq4_levels},
     {TensorType::iq3_s, "IQ3_S", 256, 110, 4, 32, 16, false, 5, Mapping::grid, iq3_s_levels},
-    {TensorType::iq3_xxs, "IQ3_XXS", 256, 98, 4, 32, 64, false, 5, Mapping::grid, iq3_xxs_levels},
+    {TensorType::iq3_xxs, "IQ3_XXS", 256, 98, 4, 32, 32, false, 5, Mapping::grid, iq3_xxs_levels},
     {TensorType::iq2_s, "IQ2_S", 256, 82, 4, 16, 64, false, 5, Mapping::grid, iq2_levels},
     {TensorType::iq2_xs, "IQ2_XS", 256, 74, 4, 16, 64, false, 5, Mapping::grid, iq2_levels},
     {TensorType::iq2_xxs, "IQ2_XXS", 256, 66, 4, 32, 64, false, 5, Mapping::grid, iq2_levels},
