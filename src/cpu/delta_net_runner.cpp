@@ -8,6 +8,9 @@ namespace {
 
 // Their queries and keys share L1 with a strip of S.
 constexpr int scanned_tokens = 16;
+// The hardware does not follow a stride of whole rows.
+constexpr int prefetched_rows = 4;
+constexpr int line_floats = 16;
 
 float decay_of(float rate, float step) {
     const float exponent = rate * (step > 20 ? step : std::log1p(std::exp(step)));
@@ -46,7 +49,9 @@ void DeltaNetRunner::prepare(const Part& part, int head, int position, DeltaToke
     const int size = shape_.head_size;
     Taps rows;
     for (int tap = 0; tap < convolution_taps; ++tap) rows[tap] = input_at(part, position + 1 - convolution_taps + tap);
+    const float* later = input_at(part, std::min(position + prefetched_rows, part.end() - 1));
     const auto convolve = [&](int first, float* out) {
+        for (int i = 0; i < size; i += line_floats) __builtin_prefetch(later + first + i);
         kernels_.convolve(rows, part.weights.convolution.data(), shape_.channels(), first, size, out);
     };
     convolve(shape_.key_head_of(head) * size, token.query);

@@ -1,6 +1,7 @@
 // What comes before and after a product.
 #pragma once
 
+#include "cpu/kernels/prefetch.h"
 #include "cpu/kernels/vector.h"
 
 namespace qwenrt::cpu {
@@ -20,6 +21,8 @@ inline void finish_strip(Epilogue epilogue, const float* sums, const float* bias
                          std::size_t out_stride) {
     const std::size_t second_part = static_cast<std::size_t>(tokens) * strip_rows;
     for (int token = 0; token < tokens; ++token, sums += strip_rows, out += out_stride) {
+        // The hardware does not follow so long a stride.
+        if (token + 16 < tokens) prefetch<sizeof(float) * strip_rows>(out + 16 * out_stride);
         for (int row = 0; row < count; row += lanes) {
             auto values = load<F32>(sums + row);
             if (bias != nullptr) values += load<F32>(bias + row);

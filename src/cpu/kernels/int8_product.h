@@ -70,13 +70,10 @@ struct Int8Product {
 };
 
 // Prefetches as many bytes of weights as a tile is about to read at `now`.
-template <int Bits, std::size_t Bytes>
+template <std::size_t Bytes>
 [[gnu::always_inline]] inline void request_ahead(const std::byte* now) {
     if (wants_several_streams) return prefetch_across_pages<Bytes>(now);
-    constexpr bool planes_in_order = Bits == low_bits(Bits);
-    // Bursts of requests from memory into L1 are slower than none.
-    prefetch<Bytes, Cache::l2>(now + 2 * prefetch_distance);
-    if constexpr (!planes_in_order) prefetch<Bytes>(now + prefetch_distance / 2);
+    prefetch<Bytes>(now + 2 * prefetch_distance);
 }
 
 // The integer sums of one group of a chunk, for tile_rows rows.
@@ -169,7 +166,7 @@ template <Coding Code, int Tokens, bool Streams>
     for (int chunk = 0; chunk < product.chunks; ++chunk) {
         if constexpr (Streams) {
             constexpr std::size_t bytes = chunk_bytes(Code.stored_bits);
-            request_ahead<Code.stored_bits, bytes>(product.codes + chunk * bytes);
+            request_ahead<bytes>(product.codes + chunk * bytes);
         } else {
             const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
             prefetch<Tokens * sizeof(Int8Chunk)>(next_tile + Tokens * chunk);
@@ -196,17 +193,18 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
     constexpr TypeTraits type = traits(Type);
     constexpr Coding packed{dot_bits(type), type.bits, type.has_levels(), type.group, type.has_minimum};
     constexpr Coding expanded{dot_bits(type), 8, false, type.group, type.has_minimum};
+    // Two groups in a chunk keep a third sum in the registers.
+    constexpr int tile_tokens = type.group == 16 ? std::min(int8_tile_tokens, 5) : int8_tile_tokens;
     constexpr int room = pair_room(type);
     constexpr Coding paired{dot_bits(type), 8, false, type.group, type.has_minimum, room > 0};
     const bool pairs = room > 0 && has_spare_adders;
     const auto expand =
         pairs ? expand_pairs<type.bits, type.has_levels(), room> : expand_codes<type.bits, type.has_levels()>;
-    const auto full_tile =
-        pairs ? int8_tile<paired, int8_tile_tokens, false> : int8_tile<expanded, int8_tile_tokens, false>;
+    const auto full_tile = pairs ? int8_tile<paired, tile_tokens, false> : int8_tile<expanded, tile_tokens, false>;
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
-    const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), int8_tile_tokens);
+    const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), tile_tokens);
     constexpr int slab_lines = strip_bytes(Type, slab_columns) / 64;
-    const int tile_lines = slab_lines / std::max(1, (tokens - first_tile) / int8_tile_tokens);
+    const int tile_lines = slab_lines / std::max(1, (tokens - first_tile) / tile_tokens);
     const I32 levels = load_table(&traits(Type).levels);
     UnpackedSlab scales;
     alignas(64) std::byte bytes[slab_chunks * paired_chunk_bytes];
@@ -216,7 +214,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         if constexpr (type.has_grid()) {
             prefetch<strip_bytes(Type, slab_columns)>(strip + prefetch_distance);
         } else {
-            request_ahead<type.bits, slab_columns / type.block * header_bytes(type)>(strip);
+            request_ahead<slab_columns / type.block * header_bytes(type)>(strip);
         }
         const std::byte* codes = unpack_slab<Type>(strip, chunks, scales);
         const auto* slab_inputs = inputs.at<Int8Chunk, chunk_columns>(column, first_token);
@@ -229,7 +227,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         }
         // Memory would idle during these tiles, so they take turns to request what the next first tile would wait for.
         const std::byte* upcoming = strip + 2 * prefetch_distance;
-        for (int token = first_tile; token < tokens; token += int8_tile_tokens) {
+        for (int token = first_tile; token < tokens; token += tile_tokens) {
             for (int line = 0; line < tile_lines; ++line, upcoming += 64) prefetch<64, Cache::l2>(upcoming);
             full_tile({levels, codes, &scales, chunks, slab_inputs + token * slab_chunks, sums + token * strip_rows});
         }
