@@ -17,8 +17,9 @@ Model Model::load(const std::filesystem::path& path, const ModelOptions& options
 ModelInfo Model::inspect(const std::filesystem::path& path) {
     return at_boundary({"load", &path}, [&] {
         const Checkpoint checkpoint = open_checkpoint(path);
-        const Config config = read_config(checkpoint);
-        return describe_model(checkpoint, config, find_weights(checkpoint, config, Quantize::none));
+        Config config = read_config(checkpoint);
+        const Weights weights = find_usable_weights(checkpoint, config, Quantize::none);
+        return describe_model(checkpoint, config, weights);
     });
 }
 
@@ -26,10 +27,11 @@ Plan Model::plan(const std::filesystem::path& path, const ModelOptions& options)
     return at_boundary({"load", &path}, [&] {
         const ModelOptions resolved = resolve_options(options);
         const Checkpoint checkpoint = open_checkpoint(path);
-        const Config config = read_config(checkpoint, resolved);
-        const Weights weights = find_weights(checkpoint, config, resolved.quantize);
+        Config config = read_config(checkpoint, resolved);
+        Weights weights = find_usable_weights(checkpoint, config, resolved.quantize);
         DeviceBudgets found = find_budgets(resolved, /*may_be_hypothetical=*/true);
         const std::optional<DraftPlan> draft = plan_draft_model(checkpoint, config, weights, found, resolved);
+        drop_mtp_without_room(checkpoint, config, weights, found.budgets, resolved);
         Plan plan = decide_placement(checkpoint, config, weights, found, resolved).plan;
         if (draft) add_draft_plan(plan, draft->plan);
         return plan;

@@ -100,10 +100,10 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
         const int threads =
             resolve_options({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
         const Checkpoint checkpoint = open_checkpoint(input);
-        const Config config = read_config(checkpoint);
+        Config config = read_config(checkpoint);
         require_floats(checkpoint, config);
         check_output(output, {checkpoint_files(checkpoint), options.overwrite});
-        const Weights weights = find_weights(checkpoint, config, type);
+        const Weights weights = find_usable_weights(checkpoint, config, type, options.on_log);
         refuse_blank_weights(checkpoint, config.architecture->is_hybrid());
 
         GgufHeader header;

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "core/engine/draft_helpers.h"
+#include "core/formats/files.h"
 #include "support/mtp_logits.h"
 #include "support/temp_folder.h"
 
@@ -28,6 +29,38 @@ TEST_CASE("the plan counts the MTP block and its cache, unless nothing is to use
     // Its input, queries with their gates, keys, values, output and feed-forward, in F16. The head is the model's.
     CHECK(used.weight_bytes - unused.weight_bytes == 2 * 64 * (128 + 256 + 64 + 64 + 128 + 3 * 32));
     CHECK_FALSE(load(with_mtp, {.draft_model = with_mtp}).impl().network.mtp);
+}
+
+TEST_CASE("a model answers without an MTP block that lacks a tensor") {
+    const TempFolder folder;
+    const std::string name = GENERATE("nextn.enorm", "nextn.eh_proj");
+    std::string bytes = read_bytes(with_mtp);
+    bytes.at(bytes.find(name)) = 'x';
+    folder.write("model.gguf", bytes);
+    const std::filesystem::path path = folder.path() / "model.gguf";
+    std::string log;
+    const Model model = load(path, {.on_log = [&](LogLevel, std::string_view line) { log += line; }});
+    // Without its first tensor, a file is taken to have no such block.
+    CHECK((log.find(name) != std::string::npos) == (name == "nextn.enorm"));
+    CHECK_FALSE(model.impl().network.mtp);
+    CHECK(Engine(model).generate(some_tokens(9), sampled(4, 1)).tokens ==
+          Engine(load(with_mtp)).generate(some_tokens(9), sampled(4, 1)).tokens);
+    CHECK(Model::inspect(path).layers == 4);
+    quantize(path, folder.path() / "q8.gguf", Quantize::q8_0);
+    CHECK_FALSE(load(folder.path() / "q8.gguf").impl().network.mtp);
+}
+
+TEST_CASE("the MTP block gives way where a GPU holds only the model") {
+    ModelOptions options{.cache_tokens = 8192, .parallel = 1, .batch = 32, .speculate = false};
+    options.gpu_layers = GENERATE(ModelOptions::automatic, 4);
+    options.max_gpu_bytes = 1 << 28;
+    const std::uint64_t alone = Model::plan(with_mtp, options).devices.back().bytes();
+    options.speculate = true;
+    CHECK_THAT(Model::plan(with_mtp, options).summary, ContainsSubstring("the MTP block drafts tokens"));
+    options.max_gpu_bytes = alone;
+    const Plan plan = Model::plan(with_mtp, options);
+    CHECK_THAT(plan.summary, ContainsSubstring("4 of 4 layers on cuda") && ContainsSubstring("no room for the MTP"));
+    CHECK(plan.devices.back().bytes() == alone);
 }
 
 // The block's residual at the last token, with all rows computed at once. Those at `hits` have no output before them.

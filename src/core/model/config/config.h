@@ -31,8 +31,9 @@ struct Config {
     const Architecture* architecture = nullptr;
     DeviceShape shape;               // of the whole model; pages, max_rows and max_outputs are left to the planner
     std::vector<bool> is_recurrent;  // by layer: whether it has DeltaNet in place of attention
-    int mtp_layers = 0;              // that the files hold after the last one, for predicting further tokens
+    int mtp_layers = 0;              // that the files may hold after the last one, for predicting further tokens
     bool uses_mtp = false;           // the first of them
+    std::string mtp_note;            // why not, if it was wanted
     int trained_context = 0;
     std::optional<AttentionWindow> window;
     float norm_epsilon = 0;

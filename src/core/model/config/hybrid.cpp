@@ -81,8 +81,8 @@ void set_rotary_size(const Settings& settings, const std::string& key, int size,
 
 void read_mtp(const Checkpoint& checkpoint, int layers, Config& config) {
     const Format format = checkpoint.location.format;
-    if (!checkpoint.tensors.contains(weight_name(format, Role::mtp_input, config.shape.mixers()))) return;
     config.mtp_layers = layers;
+    if (!checkpoint.tensors.contains(weight_name(format, Role::mtp_input, config.shape.mixers()))) return;
     config.uses_mtp = layers > 0;
     if (checkpoint.tensors.contains(weight_name(format, Role::attention_norm, 0))) return;
     fail(ErrorCode::unsupported, "{} holds only the MTP block of a model; give the whole model's file",

@@ -40,7 +40,7 @@ public:
         : options_(options),
           checkpoint_(open_checkpoint(path)),
           config_(read_config(checkpoint_, options)),
-          weights_(find_weights(checkpoint_, config_, options.quantize)),
+          weights_(find_usable_weights(checkpoint_, config_, options.quantize, options.on_log)),
           info_(describe_model(checkpoint_, config_, weights_, options.on_log)),
           found_(budgets != nullptr ? *budgets : find_budgets(options, /*may_be_hypothetical=*/false)) {}
 
@@ -86,8 +86,9 @@ private:
                 .cache_limits_context = cache_limits_context};
     }
 
-    [[nodiscard]] Decision decide() const {
+    Decision decide() {
         throw_if_cancelled(options_.stop);
+        drop_mtp_without_room(checkpoint_, config_, weights_, found_.budgets, options_);
         return decide_placement(checkpoint_, config_, weights_, found_, options_);
     }
 

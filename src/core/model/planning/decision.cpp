@@ -166,6 +166,22 @@ Placement place_model(const Checkpoint& checkpoint, const Config& config, const 
     return place(sizes_of(config, weights.blocks, options), budgets, plan_request(checkpoint, config, options));
 }
 
+void drop_mtp_without_room(const Checkpoint& checkpoint, Config& config, Weights& weights, const Budgets& budgets,
+                           const ModelOptions& options) {
+    if (!config.uses_mtp) return;
+    const int layers = config.shape.mixers();
+    const Placement with = place_model(checkpoint, config, weights, budgets, options);
+    if (with.fits() && (budgets.gpus.empty() || with.whole_gpu_layers() == layers)) return;
+
+    Config plain = config;
+    plain.uses_mtp = false;
+    plain.mtp_note = "no room for the MTP block";
+    Weights fewer = find_weights(checkpoint, plain, options.quantize);
+    if (with.fits() && place_model(checkpoint, plain, fewer, budgets, options).whole_gpu_layers() < layers) return;
+    config = std::move(plain);
+    weights = std::move(fewer);
+}
+
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                           const DeviceBudgets& found, const ModelOptions& options) {
     const PlanRequest request = plan_request(checkpoint, config, options);
@@ -196,7 +212,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         append(plan.summary, device_text(device, config, options));
     }
     append(plan.summary, sharing_text(placement));
-    append(plan.summary, config.uses_mtp ? "the MTP block drafts tokens" : "");
+    append(plan.summary, config.uses_mtp ? "the MTP block drafts tokens" : config.mtp_note);
     append(plan.summary, context_text(plan, config, request));
     if (request.batch == ModelOptions::automatic && plan.batch > usual_batch)
         append(plan.summary, fmt::format("steps of {}", plan.batch));

@@ -17,6 +17,10 @@ struct Decision {
 Placement place_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                       const Budgets& budgets, const ModelOptions& options);
 
+// Gives up the MTP block if the model does not fit with it, or if it would push a model that GPUs hold off them.
+void drop_mtp_without_room(const Checkpoint& checkpoint, Config& config, Weights& weights, const Budgets& budgets,
+                           const ModelOptions& options);
+
 // Throws out_of_memory, with what would fit, or device where a GPU is required and none can run a layer.
 Decision decide_placement(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                           const DeviceBudgets& found, const ModelOptions& options);

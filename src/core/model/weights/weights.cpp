@@ -4,6 +4,7 @@
 #include <cstring>
 #include <functional>
 #include <set>
+#include <utility>
 
 #include "core/base/fail.h"
 #include "core/formats/fp8_weights.h"
@@ -107,15 +108,7 @@ private:
     [[nodiscard]] bool is_hybrid() const { return config_.architecture->is_hybrid(); }
 
     Weight find(Role role, int index, bool has_bias) {
-        if (index < config_.shape.mixers()) return find_in_layer(role, index, has_bias);
-        try {
-            return find_in_layer(role, format_ == Format::gguf ? index : folder_mtp_layer, has_bias);
-        } catch (const Error& error) {
-            fail(error.code(), "{}; --no-speculation loads the model without its MTP block", error.what());
-        }
-    }
-
-    Weight find_in_layer(Role role, int index, bool has_bias) {
+        if (index == config_.shape.mixers() && format_ != Format::gguf) index = folder_mtp_layer;
         // A tied pair may be saved under either name.
         const bool is_named_head = role == Role::embedding && config_.tied_head &&
                                    checkpoint_.tensors.contains(weight_name(format_, Role::head));
@@ -220,6 +213,19 @@ Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantiz
     }
     apply_recipe(quantize, config, weights.blocks);
     return weights;
+}
+
+Weights find_usable_weights(const Checkpoint& checkpoint, Config& config, Quantize quantize,
+                            const LogCallback& on_log) {
+    try {
+        return find_weights(checkpoint, config, quantize);
+    } catch (const Error& error) {
+        if (!std::exchange(config.uses_mtp, false)) throw;
+        Weights weights = find_weights(checkpoint, config, quantize);
+        config.mtp_note = "the MTP block is unusable";
+        if (on_log) on_log(LogLevel::warning, fmt::format("the MTP block is left out: {}", error.what()));
+        return weights;
+    }
 }
 
 std::vector<float> read_vector(const MatrixSource& vector) {

@@ -21,6 +21,9 @@ struct Weights {
 
 // Throws for a tensor that is missing, misshapen, of a type that qwenrt lacks, or left over.
 Weights find_weights(const Checkpoint& checkpoint, const Config& config, Quantize quantize);
+// The same, but an MTP block with such a tensor is given up, in `config` too.
+Weights find_usable_weights(const Checkpoint& checkpoint, Config& config, Quantize quantize,
+                            const LogCallback& on_log = {});
 
 // Of a matrix, row after row.
 std::vector<float> read_vector(const MatrixSource& vector);
