@@ -91,8 +91,7 @@ bool DraftModel::add_pass(const Generation& request) {
     batch_.segments.push_back({RowKind::decode, batch_.rows(), rows, end - rows,
                                std::span(shadow.pages).first(ceil_div(end, page_tokens)),
                                shadow.state ? shadow.state->use : StateUse{}});
-    if (drafted > 0) shadow.draft.push_back(request.draft.back());
-    const std::vector<Token>& tokens = drafted > 0 ? shadow.draft : shadow.tokens;
+    const std::vector<Token>& tokens = drafted > 0 ? request.draft : shadow.tokens;
     batch_.tokens.insert(batch_.tokens.end(), tokens.end() - rows, tokens.end());
     return true;
 }
@@ -111,6 +110,7 @@ std::vector<std::optional<DraftToken>> DraftModel::extend(std::span<Generation* 
     for (auto result = model_.transformer.results().begin(); const std::size_t place : served) {
         Sequence& shadow = shadows_.at(requests[place]->id);
         commit(shadow, shadow.pending());
+        shadow.draft = requests[place]->draft;
         next[place] = requests[place]->pick_draft((result++)->candidates);
     }
     return next;

@@ -39,6 +39,24 @@ TEST_CASE("a draft model says what it would say alone, after any share of right 
     }
 }
 
+TEST_CASE("a draft model reads a token again if its pass was interrupted") {
+    Spy spy;
+    const Model model = watched(load("data/tiny-qwen3.gguf"), spy);
+    Transformer target(model.impl().network, 1);
+    DraftModel source(model.impl(), 1, target);
+    Generation request(model, some_tokens(10), greedy, {});
+    const auto pass = [&](bool is_interrupted) {
+        source.catch_up(request, 20, [] { return false; });
+        spy.rows = 0;
+        return source.extend(std::array{&request}, [&] { return is_interrupted; }).front();
+    };
+    request.draft = {pass(false).value().token};
+    CHECK_FALSE(pass(true));
+    request.tokens.insert(request.tokens.end(), {std::exchange(request.draft, {}).front(), 5});
+    CHECK(pass(false));
+    CHECK(spy.rows == 2);
+}
+
 TEST_CASE("a draft model follows the request's penalties and draws") {
     Spy spy;
     Spy draft_spy;
