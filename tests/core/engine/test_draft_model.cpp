@@ -164,5 +164,16 @@ TEST_CASE("the plan counts a draft model, and the two caches shrink together") {
     CHECK(plan.devices.front().bytes() <= memory);
 }
 
+TEST_CASE("a draft model does not take a small GPU for itself, and is named if it does not fit") {
+    const char* path = "data/tiny-qwen3.gguf";
+    ModelOptions options{.context = 1024, .parallel = 1, .batch = 16, .max_gpu_bytes = 1 << 28};
+    options.max_gpu_bytes = Model::plan(path, options).devices.back().bytes() * 4 / 5;
+    options.draft_model = path;
+    CHECK_THAT(Model::plan(path, options).summary, ContainsSubstring("1 of 2 layers on cuda"));
+
+    options.draft_gpu_layers = ModelOptions::all_layers;
+    CHECK_THROWS_WITH(Model::plan(path, options), ContainsSubstring("the draft model") && ContainsSubstring("-ngld"));
+}
+
 }  // namespace
 }  // namespace qwenrt::test

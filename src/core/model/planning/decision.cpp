@@ -72,14 +72,6 @@ std::string remedy(const Checkpoint& checkpoint, const Config& config, const Wei
     return "free some memory, lower -c and -b, or use a smaller model";
 }
 
-std::string shortage(const Placement& placement) {
-    const PlacedDevice& device = *std::ranges::find_if_not(placement.devices, &PlacedDevice::fits);
-    return fmt::format("it needs {} {} with a cache of {} tokens (weights {}, KV cache {}), but only {} is available{}",
-                       size_text(device.plan.bytes()), device.budget.is_gpu() ? "on " + device.budget.name : "of RAM",
-                       placement.cache_tokens, size_text(device.plan.weight_bytes), size_text(device.plan.cache_bytes),
-                       size_text(device.budget.bytes), device.budget.is_gpu() ? "" : " to this process");
-}
-
 std::string layers_text(int layers) { return fmt::format("{} layer{}", layers, layers == 1 ? "" : "s"); }
 
 std::string work_text(const DevicePlan& device, const DeviceShape& model) {
@@ -160,6 +152,14 @@ void append(std::string& line, const std::string& clause) {
 }
 
 }  // namespace
+
+std::string shortage(const Placement& placement) {
+    const PlacedDevice& device = *std::ranges::find_if_not(placement.devices, &PlacedDevice::fits);
+    return fmt::format("it needs {} {} with a cache of {} tokens (weights {}, KV cache {}), but only {} is available{}",
+                       size_text(device.plan.bytes()), device.budget.is_gpu() ? "on " + device.budget.name : "of RAM",
+                       placement.cache_tokens, size_text(device.plan.weight_bytes), size_text(device.plan.cache_bytes),
+                       size_text(device.budget.bytes), device.budget.is_gpu() ? "" : " to this process");
+}
 
 Placement place_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                       const Budgets& budgets, const ModelOptions& options) {

@@ -13,6 +13,9 @@ struct Decision {
     Plan plan;
 };
 
+// What a placement that does not fit needs, and what there is.
+std::string shortage(const Placement& placement);
+
 // As place().
 Placement place_model(const Checkpoint& checkpoint, const Config& config, const Weights& weights,
                       const Budgets& budgets, const ModelOptions& options);

@@ -1,7 +1,9 @@
 #include "core/model/planning/draft_plan.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <utility>
 
 #include "core/base/fail.h"
 #include "core/devices/devices.h"
@@ -50,6 +52,12 @@ void take_memory(Budgets& budgets, const Placement& placement) {
     }
 }
 
+// What a draft model must not take from a model: some layers on GPUs, all of them there, and all their experts too.
+std::array<bool, 3> gpu_standing(const Placement& placement, const Config& config) {
+    const int layers = config.shape.mixers();
+    return {placement.gpu_layers() > 0, placement.gpu_layers() == layers, placement.whole_gpu_layers() == layers};
+}
+
 // How long a decode step takes, in bytes that a CPU reads meanwhile.
 double step_bytes(const Model::Impl& model) {
     const double layer_bytes = static_cast<double>(model.info.decode_bytes) / model.info.layers;
@@ -77,11 +85,13 @@ std::optional<DraftPlan> plan_draft_model(const Checkpoint& checkpoint, const Co
     const Config draft_config = read_config(draft_checkpoint, draft.options);
     const Weights draft_weights = find_weights(draft_checkpoint, draft_config, options.quantize);
 
+    const auto place_draft = [&](int tokens) {
+        draft.options.cache_tokens = tokens;
+        return place_model(draft_checkpoint, draft_config, draft_weights, draft.budgets.budgets, draft.options);
+    };
     // The model's placement beside a draft model with so large a cache.
     const auto beside = [&](int tokens) {
-        draft.options.cache_tokens = tokens;
-        const Placement own =
-            place_model(draft_checkpoint, draft_config, draft_weights, draft.budgets.budgets, draft.options);
+        const Placement own = place_draft(tokens);
         Budgets left = found.budgets;
         take_memory(left, own);
         Placement placement = place_model(checkpoint, config, weights, left, options);
@@ -93,10 +103,13 @@ std::optional<DraftPlan> plan_draft_model(const Checkpoint& checkpoint, const Co
     const int most = std::min(options.cache_tokens > 0 ? alone.cache_tokens : alone.context(),
                               std::max(draft_config.trained_context, options.cache_tokens));
     const int least = options.context > 0 || options.cache_tokens > 0 ? most : std::min(most, least_automatic_context);
-    // A draft model does not push a model that GPUs hold off them.
-    if (draft.options.gpu_layers == ModelOptions::automatic && alone.whole_gpu_layers() == config.shape.mixers() &&
-        beside(least).whole_gpu_layers() < alone.whole_gpu_layers())
+    if (draft.options.gpu_layers == ModelOptions::automatic &&
+        gpu_standing(beside(least), config) < gpu_standing(alone, config))
         draft.options.gpu_layers = 0;
+    if (const Placement own = place_draft(least); !own.fits()) {
+        fail(ErrorCode::out_of_memory, "the draft model {} does not fit: {}; lower -c{}, or use a smaller one",
+             draft_checkpoint.name(), shortage(own), options.draft_gpu_layers > 0 ? " or -ngld" : "");
+    }
 
     // The two caches grow together.
     const int gpu_layers = beside(least).whole_gpu_layers();
@@ -115,14 +128,14 @@ std::optional<DraftPlan> plan_draft_model(const Checkpoint& checkpoint, const Co
 }
 
 void add_draft_plan(Plan& plan, const Plan& draft) {
-    for (const DevicePlan& device : draft.devices) {
+    for (const char* lead = "; a draft model takes up to"; const DevicePlan& device : draft.devices) {
         auto own = std::ranges::find(plan.devices, device.name, &DevicePlan::name);
         if (own == plan.devices.end()) own = plan.devices.insert(own, {device.name, device.description});
         own->weight_bytes += device.weight_bytes;
         own->cache_bytes += device.cache_bytes;
         own->scratch_bytes += device.scratch_bytes;
         plan.summary +=
-            fmt::format("; a draft model takes up to {} more on {}", size_text(device.bytes()), device.name);
+            fmt::format("{} {} more on {}", std::exchange(lead, " and"), size_text(device.bytes()), device.name);
     }
     if (draft.context < plan.context) plan.summary += fmt::format(", for the first {} tokens", draft.context);
 }
