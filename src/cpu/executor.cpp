@@ -59,6 +59,8 @@ public:
 
     std::span<const float> read(Buffer buffer) override { return {row(buffer, 0), row(buffer, rows_)}; }
 
+    StageRows read_routed() override { return {read(Buffer::residual), read(Buffer::routing)}; }
+
     std::span<const RowResult> results() override {
         results_.resize(batch_->outputs.size());
         pool_.run(static_cast<int>(results_.size()), [&](int output, int /*thread*/) {
@@ -102,7 +104,11 @@ private:
         delta_net_.run(*batch_, op.layer, weights, row(Buffer::qkv, 0), row(Buffer::heads, 0));
     }
 
-    void apply(const ExpertsOp& op) { experts_.run(op, rows_, row(Buffer::residual, 0), row(Buffer::intermediate, 0)); }
+    void apply(const RouterOp& op) {
+        experts_.run(op, rows_, row(Buffer::residual, 0), row(Buffer::intermediate, 0), routed());
+    }
+
+    void apply(const ExpertsOp& op) { experts_.run(op, rows_, row(Buffer::residual, 0), routed()); }
 
     void apply(KeepOutputRowsOp /*op*/) {
         rows_ = static_cast<int>(batch_->outputs.size());
@@ -113,6 +119,8 @@ private:
             }
         }
     }
+
+    [[nodiscard]] RouterResults routed() const { return {shape_, rows_, row(Buffer::routing, 0)}; }
 
     [[nodiscard]] float* row(Buffer buffer, int index) const {
         return buffers_[static_cast<std::size_t>(buffer)].as<float>() +

@@ -10,7 +10,6 @@ namespace {
 const HostLinear& on_host(const Linear* weights) { return static_cast<const HostLinear&>(*weights); }
 
 int most_slots(const DeviceShape& shape) { return shape.max_rows * shape.experts.used; }
-int most_shared_rows(const DeviceShape& shape) { return shape.experts.shared_feed_forward > 0 ? shape.max_rows : 0; }
 std::size_t float_bytes(int rows, int columns) { return sizeof(float) * rows * columns; }
 
 void add_scaled(float* __restrict sums, float weight, const float* __restrict values, int count) {
@@ -34,34 +33,39 @@ ExpertsRunner::ExpertsRunner(const DeviceShape& shape, const Kernels& kernels, T
       pool_(pool),
       linear_(linear),
       routing_(shape),
-      scores_(float_bytes(shape.max_rows, shape.experts.count)),
       gate_inputs_(form_bytes(most_slots(shape), shape.width)),
       up_inputs_(form_bytes(most_slots(shape), shape.width)),
       down_inputs_(form_bytes(most_slots(shape), shape.experts.feed_forward)),
-      outputs_(float_bytes(most_slots(shape), shape.width)),
-      shared_scores_(float_bytes(most_shared_rows(shape), 1)),
-      shared_outputs_(float_bytes(most_shared_rows(shape), shape.width)) {}
+      outputs_(float_bytes(most_slots(shape), shape.width)) {}
 
 std::uint64_t ExpertsRunner::scratch_bytes(const DeviceShape& shape) {
     const int slots = most_slots(shape);
-    return Routing::bytes(shape) + float_bytes(shape.max_rows, shape.experts.count) + form_bytes(slots, shape.width) +
-           form_bytes(slots, shape.experts.feed_forward) + float_bytes(slots, shape.width) +
-           float_bytes(most_shared_rows(shape), 1 + shape.width);
+    return Routing::bytes(shape) + form_bytes(slots, shape.width) + form_bytes(slots, shape.experts.feed_forward) +
+           float_bytes(slots, shape.width);
 }
 
-void ExpertsRunner::run(const ExpertsOp& op, int rows, float* residual, float* intermediate) {
+void ExpertsRunner::run(const RouterOp& op, int rows, float* residual, float* intermediate,
+                        const RouterResults& routed) {
+    if (rows == 0) return;
+    linear_.run(residual, rows, on_host(op.router), routed.scores);
+    if (op.shared.router == nullptr) return;
+    linear_.run(residual, rows, on_host(op.shared.router), routed.shared_scores);
+    linear_.run(residual, rows, on_host(op.shared.gate_up), intermediate);
+    linear_.run(intermediate, rows, on_host(op.shared.down), routed.shared_outputs);
+}
+
+void ExpertsRunner::run(const ExpertsOp& op, int rows, float* residual, const RouterResults& routed) {
     if (rows == 0) return;
     const auto row_of = [&](int row) { return residual + static_cast<std::size_t>(row) * shape_.width; };
     const std::size_t experts = shape_.experts.count;
-    linear_.run(residual, rows, on_host(op.routed.router), scores_.as<float>());
     routing_.begin(rows);
     pool_.run(rows, [&](int row, int /*thread*/) {
-        routing_.choose(row, {scores_.as<float>() + row * experts, experts}, op.normalizes);
+        routing_.choose(row, {routed.scores + row * experts, experts}, op.normalizes);
     });
     routing_.sort();
 
-    const HostLinear& gate_up = on_host(op.routed.gate_up);
-    const HostLinear& down = on_host(op.routed.down);
+    const HostLinear& gate_up = on_host(op.gate_up);
+    const HostLinear& down = on_host(op.down);
     const SlotInputs gates = inputs_for(gate_up.parts[0], gate_inputs_);
     const SlotInputs ups = inputs_for(gate_up.parts[1], up_inputs_);
     const SlotInputs downs = inputs_for(down.parts[0], down_inputs_);
@@ -72,14 +76,7 @@ void ExpertsRunner::run(const ExpertsOp& op, int rows, float* residual, float* i
     });
     multiply_gates(gate_up, {gates, share_form ? gates : ups}, downs);
     multiply_downs(down, downs);
-
-    const bool has_shared = op.shared.router != nullptr;
-    if (has_shared) {
-        linear_.run(residual, rows, on_host(op.shared.router), shared_scores_.as<float>());
-        linear_.run(residual, rows, on_host(op.shared.gate_up), intermediate);
-        linear_.run(intermediate, rows, on_host(op.shared.down), shared_outputs_.as<float>());
-    }
-    pool_.run(rows, [&](int row, int /*thread*/) { gather_row(row, row_of(row), has_shared); });
+    pool_.run(rows, [&](int row, int /*thread*/) { gather_row(row, row_of(row), routed); });
 }
 
 ExpertsRunner::SlotInputs ExpertsRunner::inputs_for(const StripMatrix& matrix, const Pages& memory) const {
@@ -132,15 +129,15 @@ void ExpertsRunner::multiply_downs(const HostLinear& down, const SlotInputs& inp
 }
 
 // In the row's own order, so that its sum owes nothing to its neighbours or to the threads.
-void ExpertsRunner::gather_row(int row, float* values, bool has_shared) const {
+void ExpertsRunner::gather_row(int row, float* values, const RouterResults& routed) const {
     const std::size_t width = shape_.width;
     for (const Routing::Choice& choice : routing_.choices(row)) {
         const int slot = routing_.groups()[choice.group].first_slot + choice.place;
         add_scaled(values, choice.weight, outputs_.as<float>() + slot * width, shape_.width);
     }
-    if (!has_shared) return;
-    const float weight = 1 / (1 + std::exp(-shared_scores_.as<float>()[row]));
-    add_scaled(values, weight, shared_outputs_.as<float>() + row * width, shape_.width);
+    if (!shape_.experts.has_shared()) return;
+    const float weight = 1 / (1 + std::exp(-routed.shared_scores[row]));
+    add_scaled(values, weight, routed.shared_outputs + row * width, shape_.width);
 }
 
 }  // namespace qwenrt::cpu

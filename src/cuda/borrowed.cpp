@@ -63,11 +63,12 @@ void WeightSupply::expect(const Op& op) {
         if (weights != nullptr && on_device(weights).borrowed != nullptr) coming_.push_back(&on_device(weights));
     };
     if (const auto* linear = std::get_if<LinearOp>(&op)) add(linear->weights);
-    if (const auto* experts = std::get_if<ExpertsOp>(&op)) {
-        const auto& [routed, shared, normalizes] = *experts;
-        std::ranges::for_each(
-            std::array{shared.gate_up, shared.down, routed.router, shared.router, routed.gate_up, routed.down}, add);
+    if (const auto* routing = std::get_if<RouterOp>(&op)) {
+        const auto& [router, shared] = *routing;
+        std::ranges::for_each(std::array{shared.gate_up, shared.down, router, shared.router}, add);
     }
+    if (const auto* experts = std::get_if<ExpertsOp>(&op))
+        std::ranges::for_each(std::array{experts->gate_up, experts->down}, add);
 }
 
 const Matrices& WeightSupply::take(const DeviceLinear& weights, bool keeps_last) {

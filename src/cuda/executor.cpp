@@ -27,6 +27,7 @@ public:
           queue_{hardware, stream_.get()},
           step_(shape, hardware, sizes),
           residual_(sizes.residual),
+          routing_(sizes.routing),
           lowering_(shape, rope, sizes, options, queue_, stream_, step_),
           graphs_(shape.stages) {}
 
@@ -64,6 +65,8 @@ public:
         } else {
             const DeviceScope scope(ordinal());
             stream_.upload(lowering_.data(buffer), values);
+            // Another GPU's executor has pinned them, so the copy would outlast this call.
+            if (buffer == Buffer::routing) stream_.wait();
         }
     }
 
@@ -95,6 +98,13 @@ public:
         stream_.download(values, lowering_.data(buffer));
         wait();
         return values;
+    }
+
+    StageRows read_routed() override {
+        const DeviceScope scope(ordinal());
+        const std::span routing(routing_.data<float>(), std::size_t{1} * rows_.all * widths_[Buffer::routing]);
+        stream_.download(routing, lowering_.data(Buffer::routing));
+        return {read(Buffer::residual), routing};
     }
 
     std::span<const RowResult> results() override {
@@ -259,6 +269,7 @@ private:
     Queue queue_;
     Step step_;
     PinnedMemory residual_;
+    PinnedMemory routing_;
     Lowering lowering_;
     Graphs graphs_;
     std::array<Event, 2> layer_starts_;

@@ -1,6 +1,7 @@
-// The launches of an ExpertsOp's routed experts, and of its sum.
+// The launches of a RouterOp's scores, and of an ExpertsOp.
 #pragma once
 
+#include "core/backend/buffer_sizes.h"
 #include "cuda/borrowed.h"
 #include "cuda/routing.h"
 #include "cuda/tile_products.h"
@@ -11,11 +12,11 @@ namespace qwenrt::cuda {
 struct ExpertRows {
     float* residual;
     int rows;
+    RouterResults routed;
     // Whether they are a long prompt. Other rows take the kernels that keep a decode row's bits.
-    bool is_long;
-    const float* shared_outputs;
-    NormedOperand input;  // of the gates, if an earlier kernel has written it
-    NormedOperand next;   // to be written, unless it has no values
+    bool is_long = false;
+    NormedOperand input = {};  // of the gates, if an earlier kernel has written it
+    NormedOperand next = {};   // to be written, unless it has no values
 };
 
 class Experts {
@@ -24,13 +25,16 @@ public:
     Experts(const DeviceShape& shape, const Queue& queue, const Stream& stream, const ScratchSizes& sizes,
             std::byte* work, const TileProducts& tile_products, PromptProducts& prompt_products);
 
-    // [rows, width], for the shared expert's ordinary products.
-    [[nodiscard]] float* shared_outputs() const { return shared_outputs_.data<float>(); }
-    void add(const ExpertsOp& op, const ExpertRows& rows, WeightSupply& weights);
+    // For experts on another device.
+    void score(const RouterOp& op, const ExpertRows& rows, WeightSupply& weights) const;
+    // The launch that chooses also scores for `router`, unless another device has.
+    void add(const std::optional<RouterOp>& router, const ExpertsOp& op, const ExpertRows& rows, WeightSupply& weights);
 
 private:
     [[nodiscard]] ExpertGroups groups_for(const ExpertsOp& op, const ExpertRows& rows) const;
-    void route(const ExpertsOp& op, const ExpertRows& rows, const ExpertGroups& groups, WeightSupply& weights) const;
+    [[nodiscard]] Router router_for(const std::optional<RouterOp>& op, const ExpertRows& rows,
+                                    WeightSupply& weights) const;
+    [[nodiscard]] Routing routing_of(const ExpertRows& rows) const;
     [[nodiscard]] NormedOperand slot_operand(const DeviceLinear& weights, std::byte* memory,
                                              const ExpertRows& rows) const;
     void multiply(Product product, Handover handover, std::byte* memory, const ExpertRows& rows);
@@ -40,13 +44,10 @@ private:
     const Queue& queue_;
     const TileProducts& tile_products_;
     PromptProducts& prompt_products_;
-    DeviceMemory scores_;
     DeviceMemory choices_;
     DeviceMemory slot_rows_;
     DeviceMemory groups_;
     DeviceMemory arrivals_;
-    DeviceMemory shared_outputs_;
-    Routing routing_;
     // Within `work`, with a row for each slot.
     std::byte* outputs_;  // before them, the gates' rounded inputs
     float* gated_;

@@ -43,19 +43,17 @@ std::size_t matrix_bytes(const MatrixShape& shape, Tier tier) {
 }
 
 ExpertSizes::ExpertSizes(const DeviceShape& shape) {
-    if (shape.experts.count == 0) return;
+    if (shape.experts.used == 0) return;
     const std::size_t rows = shape.max_rows;
     const int slots = shape.max_rows * shape.experts.used;
     const auto floats = [&](int columns) { return aligned(sizeof(float) * slots * columns); };
     const auto any_form = [&](int columns) {
         return std::max(floats(columns), aligned(OperandMemory(slots, columns).bytes()));
     };
-    scores = sizeof(float) * rows * (shape.experts.count + 1);
     choices = sizeof(ExpertChoice) * slots;
     slot_numbers = floats(1);
     groups = sizeof(ExpertGroup) * slots;
     arrivals = sizeof(unsigned) * (1 + rows);
-    if (shape.experts.shared_feed_forward > 0) shared_outputs = buffer_bytes(shape, Buffer::residual);
     outputs = any_form(shape.width);
     gated = floats(shape.experts.feed_forward);
     down_inputs = any_form(shape.experts.feed_forward);
@@ -69,6 +67,7 @@ ScratchSizes::ScratchSizes(const DeviceShape& shape, const Hardware& hardware) :
     const int widest = std::max({shape.width, widths[Buffer::qkv], shape.feed_forward});
     for (const Buffer buffer : all_buffers) buffers += buffer_bytes(shape, buffer);
     residual = buffer_bytes(shape, Buffer::residual);
+    routing = buffer_bytes(shape, Buffer::routing);
     masks = outputs * runs * sizeof(std::uint32_t);
     candidates = outputs * max_candidates * sizeof(std::uint64_t);
 
@@ -117,7 +116,9 @@ std::size_t ScratchSizes::total() const {
            state_arrivals;
 }
 
-std::size_t ScratchSizes::pinned() const { return step_tables + masks + residual + candidates + borrowed_cache; }
+std::size_t ScratchSizes::pinned() const {
+    return step_tables + masks + residual + routing + candidates + borrowed_cache;
+}
 
 Footprint footprint(const Hardware& hardware) {
     return {

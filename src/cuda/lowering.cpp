@@ -17,10 +17,11 @@ const Kind* next_op(std::span<const RowOp> ops) {
 
 std::optional<LinearOp> first_product(const Op& op) {
     if (const auto* linear = std::get_if<LinearOp>(&op)) return *linear;
-    const auto* experts = std::get_if<ExpertsOp>(&op);
-    if (experts == nullptr) return std::nullopt;
-    const ExpertsOp::Networks& first = experts->shared.router != nullptr ? experts->shared : experts->routed;
-    return LinearOp{Buffer::residual, first.gate_up, Buffer::intermediate};
+    const Linear* gate_up = nullptr;
+    if (const auto* routing = std::get_if<RouterOp>(&op)) gate_up = routing->shared.gate_up;
+    if (const auto* experts = std::get_if<ExpertsOp>(&op)) gate_up = experts->gate_up;
+    if (gate_up == nullptr) return std::nullopt;
+    return LinearOp{Buffer::residual, gate_up, Buffer::intermediate};
 }
 
 std::array<std::uint64_t, 2> identity_of(const Op& op) {
@@ -35,7 +36,8 @@ std::array<std::uint64_t, 2> identity_of(const Op& op) {
     }
     if (const auto* net = std::get_if<DeltaNetOp>(&op))
         return {static_cast<const DeviceDeltaNet*>(net->weights)->id, static_cast<std::uint64_t>(net->layer)};
-    if (const auto* experts = std::get_if<ExpertsOp>(&op)) return {id(experts->routed.router), experts->normalizes};
+    if (const auto* routing = std::get_if<RouterOp>(&op)) return {id(routing->router), 0};
+    if (const auto* experts = std::get_if<ExpertsOp>(&op)) return {id(experts->gate_up), experts->normalizes};
     const auto* embed = std::get_if<EmbedOp>(&op);
     return {embed != nullptr ? id(embed->table) : 0, 0};
 }
@@ -70,6 +72,7 @@ void Lowering::begin_list(std::span<const RowOp> ops) {
     for (const RowOp& each : ops) weights_.expect(each.op);
     has_operand_ = {};
     missing_bias_ = nullptr;
+    missing_scores_.reset();
 }
 
 void Lowering::launch(std::span<const RowOp> ops) {
@@ -103,11 +106,12 @@ NormedOperand Lowering::operand_of(const LinearOp& op, const Span& span) const {
 
 // None, unless the first op can write it. Only a product of tiles can write one with a norm, and only for another.
 NormedOperand Lowering::next_operand(std::span<const RowOp> ops, Buffer out, const Span& span, bool may_norm) const {
+    // A router reads floats, and leaves the operand to its experts.
+    if (next_op<RouterOp>(ops) != nullptr && !shape_.experts.has_shared()) ops = ops.subspan(1);
     const std::optional<LinearOp> next = ops.size() > 1 ? first_product(ops[1].op) : std::nullopt;
     if (!next || next->in != out || span.rows == 0) return {};
     // Many rows reach their experts slot by slot.
-    const auto* experts = next_op<ExpertsOp>(ops);
-    if (experts != nullptr && next->weights == experts->routed.gate_up && span.rows > max_tile_tokens) return {};
+    if (next_op<ExpertsOp>(ops) != nullptr && span.rows > max_tile_tokens) return {};
     const DeviceLinear& weights = on_device(next->weights);
     const Route route = route_of(*next, span);
     const bool is_plain = weights.norm.bytes() == 0;
@@ -206,30 +210,37 @@ void Lowering::launch(const DeltaNetOp& op, std::span<const RowOp> ops) {
     states_.run_prompt_rows(writing_operand(net, ops, RowKind::prompt), op, ops.front().rows);
 }
 
+void Lowering::launch(const RouterOp& op, std::span<const RowOp> ops) {
+    const RowCounts rows = ops.front().rows;
+    const RouterResults routed(shape_, rows.all, data(Buffer::routing));
+    if (const std::optional<LinearOp> first = first_product(op)) {
+        const LinearOp down{Buffer::intermediate, op.shared.down, Buffer::residual};
+        const std::array<RowOp, 2> shared{{{*first, rows}, {down, rows}}};
+        launch(*first, shared);
+        multiply(down, std::span(shared).last(1), routed.shared_outputs);
+        // The routed experts have the same norm, and so can have the same operand.
+        const DeviceLinear& gate_up = on_device(first->weights);
+        has_operand_.fill(uses_tiles(queue_.hardware.tier, gate_up.parts) && gate_up.column_order.bytes() == 0);
+    }
+    if (next_op<ExpertsOp>(ops) != nullptr) {
+        missing_scores_ = op;
+    } else {
+        experts_.score(op, {data(Buffer::residual), rows.all, routed}, weights_);
+    }
+}
+
 void Lowering::launch(const ExpertsOp& op, std::span<const RowOp> ops) {
     const RowCounts rows = ops.front().rows;
-    const LinearOp first = *first_product(op);
-    std::array has_input = has_operand_;
-    if (op.shared.router != nullptr) {
-        const LinearOp down{Buffer::intermediate, op.shared.down, Buffer::residual};
-        const std::array<RowOp, 2> shared{{{first, rows}, {down, rows}}};
-        launch(first, shared);
-        multiply(down, std::span(shared).last(1), experts_.shared_outputs());
-        // The routed experts have the same norm, and so can have the same operand.
-        const DeviceLinear& gate_up = on_device(first.weights);
-        has_input.fill(uses_tiles(queue_.hardware.tier, gate_up.parts) && gate_up.column_order.bytes() == 0);
-    }
+    const std::optional<RouterOp> router = std::exchange(missing_scores_, std::nullopt);
     for (const Span& span : spans_of(rows)) {
         if (span.rows == 0) continue;
-        const std::size_t start = std::size_t{1} * span.first * shape_.width;
-        const ExpertRows own{
-            .residual = data(Buffer::residual) + start,
-            .rows = span.rows,
-            .is_long = span.index == 1 && span.rows > most_batch_rows(queue_.hardware),
-            .shared_outputs = op.shared.router != nullptr ? experts_.shared_outputs() + start : nullptr,
-            .input = has_input[span.index] ? operand_of(first, span) : NormedOperand{},
-            .next = next_operand(ops, Buffer::residual, span, true)};
-        experts_.add(op, own, weights_);
+        const ExpertRows own{.residual = data(Buffer::residual) + std::size_t{1} * span.first * shape_.width,
+                             .rows = span.rows,
+                             .routed = {shape_, rows.all, data(Buffer::routing), span.first},
+                             .is_long = span.index == 1 && span.rows > most_batch_rows(queue_.hardware),
+                             .input = has_operand_[span.index] ? operand_of(*first_product(op), span) : NormedOperand{},
+                             .next = next_operand(ops, Buffer::residual, span, true)};
+        experts_.add(router, op, own, weights_);
         has_operand_[span.index] = own.next.operand.values != nullptr;
     }
 }

@@ -66,6 +66,7 @@ private:
     void launch(const LinearOp& op, std::span<const RowOp> ops);
     void launch(const AttentionOp& op, std::span<const RowOp> ops);
     void launch(const DeltaNetOp& op, std::span<const RowOp> ops);
+    void launch(const RouterOp& op, std::span<const RowOp> ops);
     void launch(const ExpertsOp& op, std::span<const RowOp> ops);
     void launch(KeepOutputRowsOp op, std::span<const RowOp> ops);
     void multiply(const LinearOp& op, std::span<const RowOp> ops, float* out);
@@ -91,6 +92,7 @@ private:
     // What the last op left for this one.
     std::array<bool, 2> has_operand_{};    // by span
     const float* missing_bias_ = nullptr;  // of prompt rows
+    std::optional<RouterOp> missing_scores_;
 };
 
 }  // namespace qwenrt::cuda

@@ -9,8 +9,8 @@ namespace qwenrt::cuda {
 struct Routing {
     int experts;
     int used;
-    bool has_shared;
-    float* scores;          // [rows, experts + 1]; the last is the shared expert's
+    float* scores;          // [rows, experts]
+    float* shared_scores;   // [rows], or null
     ExpertChoice* choices;  // [rows, used], from the likeliest down
     int* slot_rows;         // [rows * used]
     ExpertGroup* groups;
@@ -18,12 +18,12 @@ struct Routing {
 
 struct Router {
     ProductInput input;
-    const float* weights;         // [experts, columns]
-    const float* shared_weights;  // [columns], or null
-    bool normalizes;
-    int groups;          // enough for any choices
-    int group_slots;     // the most of one
-    unsigned* arrivals;  // [1 + rows], zero between launches
+    const float* weights = nullptr;         // [experts, columns], or null if the rows have their scores
+    const float* shared_weights = nullptr;  // [columns], or null
+    bool normalizes = false;
+    int groups = 0;                // enough for any choices; 0 ends the launch after the scores
+    int group_slots = 0;           // the most of one
+    unsigned* arrivals = nullptr;  // [1 + rows], zero between launches
 };
 
 // Scores the experts, chooses among them and sorts the slots.

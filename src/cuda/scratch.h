@@ -36,20 +36,16 @@ constexpr bool has_float_tail(Tier tier, std::span<const MatrixShape> parts, Epi
 // What the search for candidates keeps of each run of tokens.
 inline constexpr int run_summary_bytes = 24;
 
-// In bytes, and all 0 without experts.
+// In bytes, and all 0 without routed experts.
 struct ExpertSizes {
     explicit ExpertSizes(const DeviceShape& shape);
-    [[nodiscard]] std::size_t own() const {
-        return scores + choices + slot_numbers + groups + arrivals + shared_outputs;
-    }
+    [[nodiscard]] std::size_t own() const { return choices + slot_numbers + groups + arrivals; }
     [[nodiscard]] std::size_t work() const { return outputs + gated + down_inputs + slot_numbers; }
 
-    std::size_t scores = 0;
     std::size_t choices = 0;
     std::size_t slot_numbers = 0;  // an int or a float for each
     std::size_t groups = 0;
     std::size_t arrivals = 0;
-    std::size_t shared_outputs = 0;
     // Of all slots, within ScratchSizes::work.
     std::size_t outputs = 0;
     std::size_t gated = 0;
@@ -90,6 +86,7 @@ struct ScratchSizes {
 
     // Pinned, as is a copy of step_tables, of masks and of borrowed_cache.
     std::size_t residual;
+    std::size_t routing;
     std::size_t candidates;
 };
 

@@ -22,7 +22,7 @@ struct Expected {
 Expected linear(const LinearSource& source, std::span<const Arithmetic> arithmetic, std::span<const float> in,
                 std::span<const float> before);
 
-// What an ExpertsOp::Networks is loaded from.
+// The routed experts' weights, or the shared one's.
 struct NetworksSource {
     LinearSource router, gate_up, down;
 };

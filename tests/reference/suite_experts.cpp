@@ -56,11 +56,10 @@ void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) 
     shape.feed_forward = test.shape.shared_feed_forward;
     shape.experts = test.shape;
     Rig rig(device, shape);
-    const auto load = [&](const NetworksSource& each) {
-        return ExpertsOp::Networks{&rig.load(each.router), &rig.load(each.gate_up), &rig.load(each.down)};
-    };
-    const ExpertsOp op{load(source.routed), source.shared ? load(*source.shared) : ExpertsOp::Networks{},
-                       test.normalizes};
+    RouterOp router{&rig.load(source.routed.router)};
+    if (const auto& shared = source.shared)
+        router.shared = {&rig.load(shared->router), &rig.load(shared->gate_up), &rig.load(shared->down)};
+    const ExpertsOp op{&rig.load(source.routed.gate_up), &rig.load(source.routed.down), test.normalizes};
     const auto rows_of = [&](const std::vector<float>& all, int first, int rows) {
         return std::span(all).subspan(first * test.width, rows * test.width);
     };
@@ -68,7 +67,7 @@ void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) 
         const Batch batch = plain_batch(decode_rows, prompt_rows);
         executor.begin_step(batch);
         executor.write(Buffer::residual, rows_of(in, first, batch.rows()));
-        run_ops(executor, {op});
+        run_ops(executor, {router, op});
         const std::span<const float> out = executor.read(Buffer::residual);
         return std::vector(out.begin(), out.end());
     };
@@ -93,6 +92,21 @@ void check_experts_case(const DeviceUnderTest& device, const ExpertsCase& test) 
             expect_same_bits(device, fmt::format("{}, {} rows on {} threads", test.name, rows, threads),
                              run(*executor, first, rows, 0), rows_of(whole, first, rows));
         }
+    }
+    // As on two devices, where most crosses.
+    if (source.shared) {
+        const Batch batch = plain_batch(test.decode_rows, prompt_rows);
+        const std::unique_ptr<Executor> other = rig.backend->make_executor(1);
+        other->begin_step(batch);
+        other->write(Buffer::residual, in);
+        run_ops(*other, {router});
+        const StageRows routed = other->read_routed();
+        rig.executor->begin_step(batch);
+        rig.executor->write(Buffer::residual, routed.residual);
+        rig.executor->write(Buffer::routing, routed.routing);
+        run_ops(*rig.executor, {op});
+        expect_same_bits(device, fmt::format("{}, routed by another executor", test.name),
+                         rig.executor->read(Buffer::residual), whole);
     }
     in[test.width + 5] = NAN;
     expect_nan_rows(device, test.name, run(*rig.executor, 0, 0, 3), 3, {1});

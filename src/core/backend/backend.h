@@ -24,11 +24,14 @@ inline constexpr int max_parts = 3;  // of a LinearSource
 // Where each head's query and key pass through an RMSNorm.
 enum class QkNorm { none, before_rope, after_rope };
 
+// On a device that has only routers, `used` and `feed_forward` are 0.
 struct ExpertShape {
     int count = 0;                // in a layer; 0 without experts
     int used = 0;                 // by one row
     int feed_forward = 0;         // of each; a multiple of 32
     int shared_feed_forward = 0;  // likewise; 0 without a shared expert
+
+    [[nodiscard]] bool has_shared() const { return shared_feed_forward > 0; }
 };
 
 // Everything that sizes a device's memory, or that all its blocks share.
@@ -146,6 +149,12 @@ public:
     virtual ~DeltaNetWeights() = default;
 };
 
+// What crosses from one stage to the next.
+struct StageRows {
+    std::span<const float> residual;
+    std::span<const float> routing = {};  // only after a RouterOp
+};
+
 // A device's KV cache, states, scratch, and threads or stream. One thread uses it at a time.
 class Executor {
 public:
@@ -159,8 +168,9 @@ public:
     // The work may still be under way on return. False if the monitor stopped it.
     virtual bool run(std::span<const Op> ops, StepMonitor& monitor) = 0;
 
-    // These two wait for the work. The step's rows of `buffer` are valid until the next call of any member.
+    // These three wait for the work. The step's rows of a buffer are valid until the next call of any member.
     virtual std::span<const float> read(Buffer buffer) = 0;
+    virtual StageRows read_routed() = 0;
     // By output, after a KeepOutputRowsOp and, if a query needs the head, a run() that wrote logits or followed their
     // write(). They are valid until the next step or copy.
     virtual std::span<const RowResult> results() = 0;

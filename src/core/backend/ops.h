@@ -19,6 +19,7 @@ enum class Buffer {
     qkv,           // a mixer's inputs: [gates if any, queries, keys, values], or as in DeltaNetShape
     heads,         // its outputs: [query_width] or [value_width]
     intermediate,  // [feed_forward]
+    routing,       // see RouterResults
     logits,        // [vocabulary_rows], at most max_outputs rows
 };
 
@@ -54,26 +55,36 @@ struct DeltaNetOp {
     HostStates borrowed_states = {};  // on a GPU, for a layer of the CPU's; prompt rows only
 };
 
-// Adds to each row of the residual the feed-forward networks that a router picks for it:
-//   p = softmax(router * norm(row)), of which the ExpertShape::used largest are kept; in a tie, that of the lower index
-//   row += the sum of p[e] * down[e] * swiglu(gate_up[e] * norm(row)), from the largest p down
-struct ExpertsOp {
-    // `router` is F32. All routers and `gate_up`s have the same norm. `down` stores.
-    struct Networks {
-        const Linear* router = nullptr;
+// residual -> routing: what every row needs of a layer's experts, whichever it chooses.
+//   scores = router * norm(row)
+//   shared = down * swiglu(gate_up * norm(row)), with a score of its own
+struct RouterOp {
+    struct SharedExpert {
+        const Linear* router = nullptr;  // of one row
         const Linear* gate_up = nullptr;
         const Linear* down = nullptr;
     };
 
-    Networks routed;          // the experts' matrices are stacked, and have no column order
-    Networks shared = {};     // optional: one more expert for every row, whose p is the sigmoid of a router of one row
+    // Routers are F32. They have the same norm as every `gate_up`, also the ExpertsOp's. A `down` stores.
+    const Linear* router;
+    SharedExpert shared = {};  // optional
+};
+
+// routing -> residual: adds to each row the feed-forward networks that the RouterOp before it scored best.
+//   p = softmax(scores), of which the ExpertShape::used largest are kept; in a tie, that of the lower index
+//   row += the sum of p[e] * down[e] * swiglu(gate_up[e] * norm(row)), from the largest p down
+//   row += sigmoid(its score) * shared
+struct ExpertsOp {
+    // The experts' matrices are stacked, and have no column order.
+    const Linear* gate_up;
+    const Linear* down;
     bool normalizes = false;  // whether the kept p are divided by their sum
 };
 
 // Moves the outputs' rows of residual and heads to the front. The rest of the step runs on those alone.
 struct KeepOutputRowsOp {};
 
-using Op = std::variant<EmbedOp, LinearOp, AttentionOp, DeltaNetOp, ExpertsOp, KeepOutputRowsOp>;
+using Op = std::variant<EmbedOp, LinearOp, AttentionOp, DeltaNetOp, RouterOp, ExpertsOp, KeepOutputRowsOp>;
 
 inline bool starts_layer(const Op& op) {
     const auto* linear = std::get_if<LinearOp>(&op);

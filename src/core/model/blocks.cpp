@@ -62,29 +62,35 @@ BlockSpec feed_forward_block(const Config& config, const Layer& layer) {
              LinearSpec{intermediate, {}, {layer(Role::down)}, Epilogue::add, residual}}};
 }
 
-BlockSpec experts_block(const Config& config, const Layer& layer) {
+void add_expert_blocks(const Config& config, const Layer& layer, std::vector<BlockSpec>& blocks) {
     const Weight norm = feed_forward_norm(config, layer);
-    const auto networks = [&](Role router, Role gate, Role up, Role down) {
-        return ExpertsSpec::Networks{{.norm = norm, .parts = {layer(router)}},
-                                     {.norm = norm, .parts = {layer(gate), layer(up)}, .epilogue = Epilogue::swiglu},
-                                     {.parts = {layer(down)}}};
+    const auto scoring = [&](Role router) { return LinearSpec{.norm = norm, .parts = {layer(router)}}; };
+    const auto gating = [&](Role gate, Role up) {
+        return LinearSpec{.norm = norm, .parts = {layer(gate), layer(up)}, .epilogue = Epilogue::swiglu};
     };
-    ExpertsSpec experts{networks(Role::router, Role::expert_gate, Role::expert_up, Role::expert_down)};
-    if (config.shape.experts.shared_feed_forward > 0)
-        experts.shared = networks(Role::shared_router, Role::shared_gate, Role::shared_up, Role::shared_down);
-    return {BlockKind::feed_forward, layer.index, {std::move(experts)}};
+    RouterSpec router{scoring(Role::router)};
+    ExpertsSpec experts{gating(Role::expert_gate, Role::expert_up), {.parts = {layer(Role::expert_down)}}};
+    if (config.shape.experts.has_shared()) {
+        router.shared = RouterSpec::SharedExpert{scoring(Role::shared_router),
+                                                 gating(Role::shared_gate, Role::shared_up),
+                                                 {.parts = {layer(Role::shared_down)}}};
+    }
+    blocks.push_back({BlockKind::router, layer.index, {std::move(router)}});
+    blocks.push_back({BlockKind::experts, layer.index, {std::move(experts)}});
 }
 
 void add_layer(const Config& config, const Layer& layer, bool is_recurrent, std::vector<BlockSpec>& blocks) {
     blocks.push_back(is_recurrent ? delta_net_block(config, layer) : attention_block(config, layer));
-    blocks.push_back(config.shape.experts.count > 0 ? experts_block(config, layer) : feed_forward_block(config, layer));
+    if (config.shape.experts.count > 0) return add_expert_blocks(config, layer, blocks);
+    blocks.push_back(feed_forward_block(config, layer));
 }
 
 // Its mixer begins with the product that makes a residual of a token's embedding and the model's output.
 void add_mtp_layer(const Config& config, const Layer& layer, std::vector<BlockSpec>& blocks) {
+    const std::size_t first = blocks.size();
     add_layer(config, layer, /*is_recurrent=*/false, blocks);
-    BlockSpec& mixer = blocks[blocks.size() - 2];
-    mixer.is_mtp = blocks.back().is_mtp = true;
+    for (BlockSpec& block : std::span(blocks).subspan(first)) block.is_mtp = true;
+    BlockSpec& mixer = blocks[first];
     mixer.ops.insert(mixer.ops.begin(),
                      LinearSpec{intermediate, {}, {layer(Role::mtp_input)}, Epilogue::store, residual});
     mixer.host_norms = {layer(Role::mtp_embedding_norm), layer(Role::mtp_hidden_norm), layer(Role::mtp_final_norm)};
@@ -103,15 +109,14 @@ BlockSpec head_block(const Config& config, const Layer& last, const Weight& embe
 template <class Linear>
 std::vector<Linear*> linears_among(auto&& ops) {
     std::vector<Linear*> found;
-    const auto add = [&](auto& each) {
-        for (Linear* linear : {&each.router, &each.gate_up, &each.down}) found.push_back(linear);
-    };
+    const auto add = [&](auto&... linears) { (found.push_back(&linears), ...); };
     for (auto& op : ops) {
-        if (Linear* linear = std::get_if<LinearSpec>(&op)) found.push_back(linear);
-        if (auto* experts = std::get_if<ExpertsSpec>(&op)) {
-            add(experts->routed);
-            if (experts->shared) add(*experts->shared);
+        if (Linear* linear = std::get_if<LinearSpec>(&op)) add(*linear);
+        if (auto* routing = std::get_if<RouterSpec>(&op)) {
+            add(routing->router);
+            if (auto& shared = routing->shared) add(shared->router, shared->gate_up, shared->down);
         }
+        if (auto* experts = std::get_if<ExpertsSpec>(&op)) add(experts->gate_up, experts->down);
     }
     return found;
 }
@@ -139,7 +144,7 @@ std::vector<const Weight*> BlockSpec::weights() const {
     };
     for (const OpSpec& op : ops) {
         for (const LinearSpec* linear : linears_among<const LinearSpec>(std::span(&op, 1))) {
-            if (linear->norm) add(*linear->norm);
+            if (linear->norm && kind != BlockKind::experts) add(*linear->norm);
             std::ranges::for_each(linear->parts, add);
         }
         if (const auto* attention = std::get_if<AttentionSpec>(&op); attention && attention->query_norm) {

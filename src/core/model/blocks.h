@@ -1,4 +1,4 @@
-// The model as a flat list of blocks, each of which reads the residual and adds to it. Nothing is loaded yet.
+// The model as a flat list of blocks, which read the residual and add to it. Nothing is loaded yet.
 #pragma once
 
 #include <functional>
@@ -39,20 +39,26 @@ struct DeltaNetSpec {
     Weight convolution, decay_rate, decay_bias, norm;
 };
 
-// What becomes an ExpertsOp. The op has buffers of its own, so its products name none.
-struct ExpertsSpec {
-    struct Networks {
+// What becomes a RouterOp. Its products name no buffers, and nor do those of the experts.
+struct RouterSpec {
+    struct SharedExpert {
         LinearSpec router, gate_up, down;
     };
 
-    Networks routed;
-    std::optional<Networks> shared = {};
+    LinearSpec router;
+    std::optional<SharedExpert> shared = {};
 };
 
-using OpSpec = std::variant<LinearSpec, AttentionSpec, DeltaNetSpec, ExpertsSpec, KeepOutputRowsOp>;
+// What becomes an ExpertsOp.
+struct ExpertsSpec {
+    LinearSpec gate_up, down;
+};
 
-// A layer is a mixer, which carries information between positions, and a feed-forward block.
-enum class BlockKind { embedding, mixer, feed_forward, head };
+using OpSpec = std::variant<LinearSpec, AttentionSpec, DeltaNetSpec, RouterSpec, ExpertsSpec, KeepOutputRowsOp>;
+
+// A layer is a mixer, which carries information between positions, and a feed-forward block or a router and its
+// experts.
+enum class BlockKind { embedding, mixer, feed_forward, router, experts, head };
 
 struct BlockSpec {
     BlockKind kind;
@@ -61,11 +67,10 @@ struct BlockSpec {
     bool is_mtp = false;                  // of the layer after the last, which only drafts tokens
     std::vector<Weight> host_norms = {};  // that MtpBlock applies itself
 
-    [[nodiscard]] bool has_experts() const { return std::holds_alternative<ExpertsSpec>(ops.front()); }
     // All products, of whichever op.
     [[nodiscard]] std::vector<LinearSpec*> linears();
     [[nodiscard]] std::vector<const LinearSpec*> linears() const;
-    // Each once, in the order of their first use.
+    // Each once, in the order of their first use. The experts' norm counts to their router's block.
     [[nodiscard]] std::vector<const Weight*> weights() const;
 };
 

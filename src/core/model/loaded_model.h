@@ -27,7 +27,7 @@ struct LoadedDevice {
     OpWeights weights;
 };
 
-// Reads the residual and adds to it. Nothing else crosses from one block to the next.
+// Only StageRows cross from one block to the next.
 struct Block {
     int device = 0;
     std::vector<Op> ops;

@@ -15,7 +15,7 @@ namespace qwenrt {
 enum class Activity { embedding, qkv, attention, delta_net, output, gate_up, down, experts, head, gpu, sampling };
 
 inline Activity activity_of(const Op& op) {
-    if (std::holds_alternative<ExpertsOp>(op)) return Activity::experts;
+    if (std::holds_alternative<RouterOp>(op) || std::holds_alternative<ExpertsOp>(op)) return Activity::experts;
     if (std::holds_alternative<DeltaNetOp>(op)) return Activity::delta_net;
     const auto* linear = std::get_if<LinearOp>(&op);
     if (linear == nullptr) return std::holds_alternative<EmbedOp>(op) ? Activity::embedding : Activity::attention;

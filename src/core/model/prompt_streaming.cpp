@@ -21,10 +21,13 @@ void borrow_weights(Backend& gpu, OpWeights& kept, Op& op) {
     } else if (auto* net = std::get_if<DeltaNetOp>(&op)) {
         const DeltaNetSource& source = static_cast<const HostDeltaNet&>(*net->weights).source;
         net->weights = kept.delta_nets.emplace_back(gpu.load_delta_net(source)).get();
+    } else if (auto* routing = std::get_if<RouterOp>(&op)) {
+        RouterOp::SharedExpert& shared = routing->shared;
+        for (const Linear** weights : {&routing->router, &shared.router, &shared.gate_up, &shared.down})
+            borrow(*weights);
     } else if (auto* experts = std::get_if<ExpertsOp>(&op)) {
-        for (ExpertsOp::Networks* networks : {&experts->routed, &experts->shared}) {
-            for (const Linear** weights : {&networks->router, &networks->gate_up, &networks->down}) borrow(*weights);
-        }
+        borrow(experts->gate_up);
+        borrow(experts->down);
     }
 }
 

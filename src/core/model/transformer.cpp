@@ -75,6 +75,7 @@ bool Transformer::run(std::span<const Block> stages, const Batch& batch, Input i
         if (!has_begun[stage.device]) executor.begin_step(batch);
         has_begun[stage.device] = true;
         if (!input.rows.empty()) executor.write(input.buffer, input.rows);
+        if (!input.routing.empty()) executor.write(Buffer::routing, input.routing);
 
         const std::span<const Op> ops = needed_ops(stage.ops, batch);
         // The head's block, which drops the other rows, comes after a stop to keep them.
@@ -87,7 +88,8 @@ bool Transformer::run(std::span<const Block> stages, const Batch& batch, Input i
             if (!executor.run(ops.subspan(first_ops), monitor)) return false;
         }
         if (ops.size() < stage.ops.size() || &stage == &stages.back()) break;
-        input = {Buffer::residual, read_residual()};
+        const auto [residual, routing] = read_rows(stage);
+        input = {Buffer::residual, residual, routing};
     }
     return true;
 }
@@ -98,7 +100,7 @@ bool Transformer::run_streamed(const Batch& batch, StepMonitor& monitor) {
         const Batch part = rows_of_kind(batch, kind);
         if (part.rows() == 0) return true;
         if (!run(stages, part, {}, monitor)) return false;
-        const std::span<const float> rows = read_residual();
+        const std::span<const float> rows = read_rows(stages.back()).residual;
         joined_residual_.insert(joined_residual_.end(), rows.begin(), rows.end());
         return true;
     };
@@ -108,9 +110,12 @@ bool Transformer::run_streamed(const Batch& batch, StepMonitor& monitor) {
            run(std::span(stages_).subspan(replaced_stages_), batch, {Buffer::residual, joined_residual_}, monitor);
 }
 
-std::span<const float> Transformer::read_residual() {
-    const std::span<const float> rows = executors_[last_device_]->read(Buffer::residual);
-    if (network_.devices[last_device_].is_gpu) profiler_.lap(Activity::gpu);
+// After the stage has run.
+StageRows Transformer::read_rows(const Block& stage) {
+    Executor& executor = *executors_[stage.device];
+    const bool has_routed = std::holds_alternative<RouterOp>(stage.ops.back());
+    const StageRows rows = has_routed ? executor.read_routed() : StageRows{executor.read(Buffer::residual)};
+    if (network_.devices[stage.device].is_gpu) profiler_.lap(Activity::gpu);
     return rows;
 }
 
@@ -156,7 +161,7 @@ std::optional<Ceilings> Transformer::measure_ceilings() const {
     for (const Op& op : stages_.front().ops) {
         if (const auto* linear = std::get_if<LinearOp>(&op)) weights.push_back(linear->weights);
         if (const auto* experts = std::get_if<ExpertsOp>(&op))
-            weights.insert(weights.end(), {experts->routed.gate_up, experts->routed.down});
+            weights.insert(weights.end(), {experts->gate_up, experts->down});
     }
     return network_.devices.front().backend->measure_ceilings(weights, threads_);
 }

@@ -45,11 +45,12 @@ private:
     struct Input {
         Buffer buffer = Buffer::residual;
         std::span<const float> rows = {};
+        std::span<const float> routing = {};
     };
 
     bool run(std::span<const Block> stages, const Batch& batch, Input input, StepMonitor& monitor);
     bool run_streamed(const Batch& batch, StepMonitor& monitor);
-    std::span<const float> read_residual();
+    StageRows read_rows(const Block& stage);
 
     const Network& network_;
     int threads_;

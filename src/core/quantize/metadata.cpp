@@ -83,7 +83,7 @@ void add_experts(GgufHeader& header, const std::string& prefix, const Checkpoint
     header.add<std::uint32_t>(prefix + "expert_count", experts.count);
     header.add<std::uint32_t>(prefix + "expert_used_count", experts.used);
     header.add<std::uint32_t>(prefix + "expert_feed_forward_length", experts.feed_forward);
-    if (experts.shared_feed_forward > 0)
+    if (experts.has_shared())
         header.add<std::uint32_t>(prefix + "expert_shared_feed_forward_length", experts.shared_feed_forward);
 }
 

@@ -2,7 +2,7 @@
 //
 // Routing is one launch of three phases. All blocks score experts; the last to finish with some rows chooses theirs;
 // and the last of those sorts the slots. Which slot a choice gets hangs on the order of atomics, but no result hangs on
-// its slot.
+// its slot. Where the router and the experts are on different devices, each runs only its own phases.
 #include "cuda/kernels/tile_operands.cuh"
 #include "cuda/launch.cuh"
 #include "cuda/routing.h"
@@ -28,7 +28,11 @@ __device__ __forceinline__ T* expert_numbers(const Routing& routing, int warp) {
 }
 
 __device__ __forceinline__ float* scores_of(const Routing& routing, int row) {
-    return routing.scores + static_cast<std::size_t>(row) * (routing.experts + 1);
+    return routing.scores + static_cast<std::size_t>(row) * routing.experts;
+}
+
+constexpr int scored_experts(const Routing& routing) {
+    return routing.experts + (routing.shared_scores != nullptr ? 1 : 0);
 }
 
 __device__ __forceinline__ float add_four(float sum, float4 a, float4 b) {
@@ -39,7 +43,7 @@ __device__ __forceinline__ float add_four(float sum, float4 a, float4 b) {
 template <int rows, int experts>
 __device__ __forceinline__ void score(const Router& router, const Routing& routing, int first_row, int first_expert) {
     const ProductInput& input = router.input;
-    const int scored = routing.experts + (routing.has_shared ? 1 : 0);
+    const int scored = scored_experts(routing);
     const float* weights[experts];
 #pragma unroll
     for (int e = 0; e < experts; ++e) {
@@ -74,8 +78,11 @@ __device__ __forceinline__ void score(const Router& router, const Routing& routi
 #pragma unroll
         for (int e = 0; e < experts; ++e) {
             const float sum = lane_sum(sums[r][e]);
-            if (lane_index() == 0 && first_row + r < input.rows && first_expert + e < scored)
-                scores_of(routing, first_row + r)[first_expert + e] = sum * factor;
+            const int row = first_row + r;
+            const int expert = first_expert + e;
+            if (lane_index() == 0 && row < input.rows && expert < scored)
+                (expert < routing.experts ? scores_of(routing, row)[expert] : routing.shared_scores[row]) =
+                    sum * factor;
         }
     }
 }
@@ -154,7 +161,13 @@ __device__ __forceinline__ void sort(const Router& router, const Routing& routin
 template <int rows, int experts>
 __global__ void __launch_bounds__(threads, 2) route(const Router router, const Routing routing) {
     const int first_row = static_cast<int>(blockIdx.y) * rows;
-    score<rows, experts>(router, routing, first_row, (static_cast<int>(blockIdx.x) * warps + warp_index()) * experts);
+    if (router.weights != nullptr) {
+        score<rows, experts>(router, routing, first_row,
+                             (static_cast<int>(blockIdx.x) * warps + warp_index()) * experts);
+    } else {
+        await_previous_kernel();
+    }
+    if (router.groups == 0) return;
     Tally& tally = element<Tally>(shared_memory());
     if (!arrives_last(router.arrivals + 1 + blockIdx.y, static_cast<int>(gridDim.x), tally.is_last)) return;
     const int row = first_row + warp_index();
@@ -177,8 +190,8 @@ __global__ void __launch_bounds__(threads) add_experts(const Routing routing, co
         const ExpertChoice choice = routing.choices[row * routing.used + rank];
         sum = fmaf(choice.weight, outputs.routed[at(choice.slot)], sum);
     }
-    if (routing.has_shared)
-        sum = fmaf(1 / (1 + expf(-scores_of(routing, row)[routing.experts])), outputs.shared[at(row)], sum);
+    if (routing.shared_scores != nullptr)
+        sum = fmaf(1 / (1 + expf(-routing.shared_scores[row])), outputs.shared[at(row)], sum);
     outputs.residual[at(row)] = sum;
     if (outputs.next.operand.values != nullptr) write_operand(outputs.next, row, column, sum, norm, true);
 }
@@ -187,8 +200,8 @@ __global__ void __launch_bounds__(threads) add_experts(const Routing routing, co
 
 void launch_route(const Queue& queue, const Router& router, const Routing& routing) {
     const bool spreads = router.input.rows <= most_spread_rows;
-    const dim3 blocks(ceil_div(routing.experts + (routing.has_shared ? 1 : 0), spreads ? warps : 4 * warps),
-                      ceil_div(router.input.rows, spreads ? 1 : warps));
+    const int scored = router.weights != nullptr ? scored_experts(routing) : 1;
+    const dim3 blocks(ceil_div(scored, spreads ? warps : 4 * warps), ceil_div(router.input.rows, spreads ? 1 : warps));
     launch(queue, spreads ? route<1, 1> : route<warps, 4>,
            {blocks, threads, sizeof(Tally) + sizeof(float) * warps * routing.experts, true}, router, routing);
 }

@@ -33,6 +33,7 @@ public:
     }
     void write(Buffer buffer, std::span<const float> values) override { real_->write(buffer, values); }
     std::span<const float> read(Buffer buffer) override { return real_->read(buffer); }
+    StageRows read_routed() override { return real_->read_routed(); }
     std::span<const RowResult> results() override {
         const std::span<const RowResult> found = real_->results();
         spy_.on_results(*batch_, found);

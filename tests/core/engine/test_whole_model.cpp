@@ -100,9 +100,17 @@ TEST_CASE("neighbours and preemption change neither text nor logits") {
 }
 
 TEST_CASE("logits do not depend on which device has which block") {
-    const char* path = "data/tiny-qwen2.gguf";
-    // By block: the embedding, three mixers each with its feed-forward, and the head.
-    const std::string devices = GENERATE("00011111", "01111111", "01111220", "01010101", "00101210");
+    // By block: the embedding, each layer's mixer with its feed-forward or its router and experts, and the head.
+    const char* dense = "data/tiny-qwen2.gguf";
+    const auto layout = GENERATE_COPY(table<const char*, std::string>({{dense, "00011111"},
+                                                                       {dense, "01111111"},
+                                                                       {dense, "01111220"},
+                                                                       {dense, "01010101"},
+                                                                       {dense, "00101210"},
+                                                                       {"data/tiny-qwen2moe.gguf", "01101101"},
+                                                                       {"data/tiny-qwen3moe.gguf", "00120112"}}));
+    const char* path = std::get<0>(layout);
+    const std::string& devices = std::get<1>(layout);
     std::array<Budget, 3> cpus;
     const Network network =
         load_assigned(path, {.threads = 1, .device = Device::cpu}, [&](int block, const Budgets& found) {

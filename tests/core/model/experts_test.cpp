@@ -57,8 +57,8 @@ TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, th
     const Checkpoint checkpoint = open_checkpoint(path);
     const Config config = read_config(checkpoint);
     const ModelSizes sizes = sizes_of(config, find_weights(checkpoint, config, Quantize::none).blocks, {});
-    // A layer's attention takes 10.125 MiB and its cache 8, and its experts 325. The head and the embedding take 167
-    // each. Streaming takes twice the 216 of the gates and ups, and each 512 rows take 50.
+    // A layer's attention takes 10.125 MiB, its cache 8, its router 1 and its experts 324. The head and the embedding
+    // take 167 each. Streaming takes twice the 216 of the gates and ups, and each 512 rows take 50.
     const Footprint footprint{
         [](const MatrixShape& matrix) { return matrix.bytes(); },
         [](const DeviceShape& shape) { return 2 * shape.borrowed_bytes + (50 << 20) / 512 * shape.max_rows; }};
@@ -77,15 +77,15 @@ TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, th
             text += fmt::format("{}={}/{} ", budget.name, own.layers, own.expert_layers);
         return fmt::format("{}{} {}", text, placement.devices[0].shape.max_rows, placement.least_streamed_rows);
     };
-    constexpr int bare = 167 + 870;
+    constexpr int bare = 167 + 918;
     CHECK(plan({80'000}) == "gpu=48/48 2048 0");
-    CHECK(plan({bare + 48 * 325 + 50}) == "cpu=0/0 gpu=48/48 512 0");
-    CHECK(plan({bare + 48 * 325 + 49}) == "cpu=0/2 gpu=48/46 2048 254");
-    CHECK(plan({bare + 632 + 20 * 325}) == "cpu=0/28 gpu=48/20 2048 254");
-    CHECK(plan({bare + 631}) == "cpu=0/48 gpu=48/0 1024 254");
+    CHECK(plan({bare + 48 * 324 + 50}) == "cpu=0/0 gpu=48/48 512 0");
+    CHECK(plan({bare + 48 * 324 + 49}) == "cpu=0/2 gpu=48/46 2048 256");
+    CHECK(plan({bare + 632 + 20 * 324}) == "cpu=0/28 gpu=48/20 2048 256");
+    CHECK(plan({bare + 631}) == "cpu=0/48 gpu=48/0 1024 256");
     CHECK(plan({bare + 481}) == "cpu=0/47 gpu=48/1 1024 0");
-    CHECK(plan({167 + 182 + 50}) == "cpu=38/48 gpu=10/0 512 0");
-    CHECK(plan({8000, 8000}) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 254");
+    CHECK(plan({167 + 192 + 50}) == "cpu=38/48 gpu=10/0 512 0");
+    CHECK(plan({8000, 8000}) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 256");
     // Short of RAM, the GPU gives up streaming to hold more experts.
     CHECK(plan({8000}, {}, 9000) == "cpu=0/27 gpu=48/21 512 0");
     CHECK(plan({8000}, {}, 8900) == "too large");
@@ -94,18 +94,33 @@ TEST_CASE("GPUs take the mixers first, then room to stream the CPU's experts, th
         CHECK(plan({8000}, {.threads = 32}) == "cpu=0/27 gpu=48/21 1024 0");
     }
     SECTION("as flags say") {
-        CHECK(plan({80'000}, {.cpu_expert_layers = ModelOptions::all_layers}) == "cpu=0/48 gpu=48/0 2048 254");
+        CHECK(plan({80'000}, {.cpu_expert_layers = ModelOptions::all_layers}) == "cpu=0/48 gpu=48/0 2048 256");
         CHECK(plan({8000}, {.cpu_expert_layers = 27}) == "cpu=0/27 gpu=48/21 1024 0");
         CHECK(plan({8000}, {.cpu_expert_layers = 26}) == "too large");
         CHECK(plan({80'000}, {.batch = 100, .cpu_expert_layers = 1}) == "cpu=0/1 gpu=48/47 100 0");
-        CHECK(plan({8000, 8000}, {}, 32'000, 1) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 254");
-        CHECK(plan({9000, 9000}, {.cpu_expert_layers = 24}, 32'000, 1) == "cpu=0/24 gpu=24/0 gpu=24/24 2048 254");
+        CHECK(plan({8000, 8000}, {}, 32'000, 1) == "cpu=0/5 gpu=26/21 gpu=22/22 2048 256");
+        CHECK(plan({9000, 9000}, {.cpu_expert_layers = 24}, 32'000, 1) == "cpu=0/24 gpu=24/0 gpu=24/24 2048 256");
         CHECK(plan({8000}, {.gpu_layers = ModelOptions::all_layers}) == plan({8000}));
     }
     SECTION("and on the CPU alone, long steps come before a long context") {
         CHECK(plan({}) == "cpu=48/48 2048 0");
-        CHECK(plan({}, {}, 167 + bare + 48 * 325 + 199) == "cpu=48/48 1024 0");
+        CHECK(plan({}, {}, 167 + bare + 48 * 324 + 199) == "cpu=48/48 1024 0");
     }
+}
+
+TEST_CASE("routers and shared experts stay with their mixers, and the CPU gets only the routed experts") {
+    const std::string path = GENERATE("data/tiny-qwen3moe", "data/tiny-qwen2moe.gguf", "data/tiny-qwen35moe.gguf");
+    const Checkpoint checkpoint = open_checkpoint(path);
+    const Config config = read_config(checkpoint);
+    const Footprint footprint{[](const MatrixShape& matrix) { return matrix.bytes(); },
+                              [](const DeviceShape& /*shape*/) { return 0; }};
+    const Placement placement =
+        place(sizes_of(config, find_weights(checkpoint, config, Quantize::none).blocks, {}),
+              {{"cpu", "", footprint, 1 << 30}, {{"gpu", "", footprint, 1 << 30, 0}}},
+              {.least_tokens = 64, .most_tokens = 64, .cpu_expert_layers = ModelOptions::all_layers});
+    const ModelInfo info = Model::inspect(path);
+    CHECK(placement.devices.front().plan.weight_bytes == info.tensors.front().bytes + info.expert_bytes);
+    CHECK(placement.devices.front().shape.feed_forward == 0);
 }
 
 TEST_CASE("ways of routing that qwenrt lacks are named") {

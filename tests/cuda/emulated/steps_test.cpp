@@ -35,9 +35,11 @@ Batch prompt_of(const Sequence& sequence) {
 TEST_CASE("a decode step is one graph and one wait, with five kernels a layer") {
     const CheckedMachine machine({.gpus = {small_h100()}});
     // The second model has one layer on the CPU, and its heads of 32 take RoPE, attention, a join and an operand.
-    // The third has such heads too, and experts: four kernels take the place of two.
-    const auto [path, kernels] = GENERATE(table<const char*, int>(
-        {{qwen2, 2 + 3 * 5 + 3}, {"data/tiny-llama.gguf", 1 + 8 + 3}, {"data/tiny-qwen3moe.gguf", 2 + 2 * 10 + 3}}));
+    // The third has such heads too, and experts: four kernels take the place of two. A shared one adds two.
+    const auto [path, kernels] = GENERATE(table<const char*, int>({{qwen2, 2 + 3 * 5 + 3},
+                                                                   {"data/tiny-llama.gguf", 1 + 8 + 3},
+                                                                   {"data/tiny-qwen3moe.gguf", 2 + 2 * 10 + 3},
+                                                                   {"data/tiny-qwen2moe.gguf", 2 + 2 * 12 + 3}}));
     Engine engine(
         load_quantized(path, 256, std::string_view(path).ends_with("llama.gguf") ? 1 : ModelOptions::all_layers));
     GenerateOptions options = sampled(8, 1);

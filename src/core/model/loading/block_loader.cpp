@@ -141,13 +141,17 @@ Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const DeltaNet
     return DeltaNetOp{static_cast<int>(delta_nets.size()) - 1, delta_nets.back().get()};
 }
 
+Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const RouterSpec& spec) {
+    RouterOp op{load_linear(device, spec.router)};
+    if (const auto& shared = spec.shared) {
+        op.shared = {load_linear(device, shared->router), load_linear(device, shared->gate_up),
+                     load_linear(device, shared->down)};
+    }
+    return op;
+}
+
 Op BlockLoader::load_op(LoadedDevice& device, BlockKind /*kind*/, const ExpertsSpec& spec) {
-    const auto load = [&](const ExpertsSpec::Networks& networks) {
-        return ExpertsOp::Networks{load_linear(device, networks.router), load_linear(device, networks.gate_up),
-                                   load_linear(device, networks.down)};
-    };
-    return ExpertsOp{load(spec.routed), spec.shared ? load(*spec.shared) : ExpertsOp::Networks{},
-                     config_.normalizes_experts};
+    return ExpertsOp{load_linear(device, spec.gate_up), load_linear(device, spec.down), config_.normalizes_experts};
 }
 
 const Linear* BlockLoader::load_linear(LoadedDevice& device, const LinearSpec& spec) {

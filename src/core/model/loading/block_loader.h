@@ -27,6 +27,7 @@ private:
     Op load_op(LoadedDevice& device, BlockKind kind, const LinearSpec& spec);
     Op load_op(LoadedDevice& device, BlockKind kind, const AttentionSpec& spec);
     Op load_op(LoadedDevice& device, BlockKind kind, const DeltaNetSpec& spec) const;
+    Op load_op(LoadedDevice& device, BlockKind kind, const RouterSpec& spec);
     Op load_op(LoadedDevice& device, BlockKind kind, const ExpertsSpec& spec);
     static Op load_op(LoadedDevice& /*device*/, BlockKind /*kind*/, KeepOutputRowsOp op) { return op; }
     const Linear* load_linear(LoadedDevice& device, const LinearSpec& spec);

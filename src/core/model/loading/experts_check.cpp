@@ -35,12 +35,16 @@ std::vector<Reading> read_experts(const BackendMaker& make_backend, const Backen
         const auto stack = [&](int seed) {
             return noise_matrix({type, count * expert_width, expert_width}, seed + 4 * count);
         };
-        return ExpertsOp::Networks{
+        return std::array{
             load({{noise_matrix({TensorType::f32, count, expert_width}, count)}, Epilogue::store, norm, 1e-6F}),
             load({{stack(1), stack(2)}, Epilogue::swiglu, norm, 1e-6F}), load({{stack(3)}})};
     };
-    const ExpertsOp op{networks(shape.experts.count),
-                       shape.experts.shared_feed_forward > 0 ? networks(1) : ExpertsOp::Networks{}, true};
+    const auto [scores, gate_up, down] = networks(shape.experts.count);
+    RouterOp router{scores};
+    if (shape.experts.has_shared()) {
+        const std::array shared = networks(1);
+        router.shared = {shared[0], shared[1], shared[2]};
+    }
 
     const std::unique_ptr<Executor> executor = backend->make_executor(1);
     std::vector<Reading> readings;
@@ -49,7 +53,7 @@ std::vector<Reading> read_experts(const BackendMaker& make_backend, const Backen
         executor->begin_step(batch);
         // The rows are small beside what the experts add to them.
         executor->write(Buffer::residual, noise_vector(step.rows * expert_width, 2, 0, 0.1F));
-        run_ops(*executor, {op});
+        run_ops(*executor, {router, ExpertsOp{gate_up, down, true}});
         const std::span<const float> values = executor->read(Buffer::residual);
         readings.push_back(
             {fmt::format("{} experts on {} rows{}", traits(type).name,
@@ -64,7 +68,7 @@ std::vector<Reading> read_experts(const BackendMaker& make_backend, const Backen
 
 void check_experts(const BackendMaker& tested, const BackendMaker& trusted, const DeviceShape& model,
                    std::span<const TensorType> types) {
-    const int shared = model.experts.shared_feed_forward > 0 ? expert_width : 0;
+    const int shared = model.experts.has_shared() ? expert_width : 0;
     DeviceShape shape{.width = expert_width,
                       .feed_forward = shared,
                       .heads = 1,

@@ -1,4 +1,4 @@
-// The start-up check's part for ExpertsOp.
+// The start-up check's part for RouterOp and ExpertsOp.
 #pragma once
 
 #include "core/model/loading/self_check.h"

@@ -24,7 +24,7 @@ std::uint64_t weight_bytes(const BlockSizes& block, const Budget& device) {
 
 void make_room(DeviceShape& shape, const BlockSizes& block) {
     shape.feed_forward = std::max(shape.feed_forward, block.feed_forward);
-    if (block.experts.count > 0) shape.experts = block.experts;
+    if (block.experts.count > 0 && shape.experts.used == 0) shape.experts = block.experts;
 }
 
 // The weights of a block that any one row leaves unused.
@@ -32,7 +32,7 @@ double idle_weights(const BlockSizes& block, int width) {
     return 3.0 * width * block.experts.feed_forward * (block.experts.count - block.experts.used);
 }
 
-// The last layer's feed-forward block has only the outputs' rows, so it streams only if MTP needs them all.
+// The last layer's feed-forward or experts have only the outputs' rows, so they stream only if MTP needs them all.
 void plan_streaming(const ModelSizes& model, const PlanRequest& request, Placement& placement) {
     if (placement.devices.size() < 2 || placement.devices[0].budget.is_gpu()) return;
     const Budget& cpu = placement.devices[0].budget;
@@ -91,10 +91,12 @@ ModelSizes sizes_of(const Config& config, std::span<const BlockSpec> blocks, con
             for (const MatrixSource& part : backend_parts(*linear, config)) parts.push_back(part.shape);
             if (linear->in == Buffer::intermediate) block.feed_forward = parts.front().columns;
         }
-        if (spec.has_experts()) {
-            block.experts = config.shape.experts;
-            block.feed_forward = block.experts.shared_feed_forward;
+        const ExpertShape& experts = config.shape.experts;
+        if (spec.kind == BlockKind::router) {
+            block.experts = {.count = experts.count, .shared_feed_forward = experts.shared_feed_forward};
+            block.feed_forward = experts.shared_feed_forward;
         }
+        if (spec.kind == BlockKind::experts) block.experts = experts;
         sizes.blocks.push_back(std::move(block));
     }
     return sizes;
@@ -129,7 +131,7 @@ Placement lay_out(const ModelSizes& model, const PlanRequest& request, const Ass
         DeviceShape& shape = device->shape;
         if (index == 0 || assignment.devices[index - 1]->ordinal != budget.ordinal) ++shape.stages;
         make_room(shape, block);
-        if (block.experts.count > 0 && !block.is_mtp) ++device->plan.expert_layers;
+        if (block.kind == BlockKind::experts && !block.is_mtp) ++device->plan.expert_layers;
         if (block.kind == BlockKind::mixer) ++(block.is_recurrent ? shape.delta_net.layers : shape.layers);
         if (block.kind == BlockKind::mixer && block.is_mtp) ++shape.mtp_layers;
         device->plan.layers = shape.mixers();

@@ -28,7 +28,7 @@ struct Choice {
     int cache_tokens;
     int batch;
     int states;
-    int cpu_expert_layers;  // the first so many keep their experts on the CPU, wherever their mixers are
+    int cpu_expert_layers;  // the first so many keep their experts on the CPU, wherever their routers are
     bool streams_prompts = false;
     bool untied_embedding_on_gpu = false;
 };
@@ -210,7 +210,7 @@ private:
 
     // The GPUs take the layers from the model's end. A CPU that has any blocks has the first.
     [[nodiscard]] const Budget& device_of(const BlockSizes& block, const Choice& choice) const {
-        if (block.experts.count > 0 && block.layer < choice.cpu_expert_layers) return budgets_.cpu;
+        if (block.kind == BlockKind::experts && block.layer < choice.cpu_expert_layers) return budgets_.cpu;
         const bool gpu_embeds = choice.cpu_expert_layers == 0 && (model_.tied_head || choice.untied_embedding_on_gpu) &&
                                 std::ranges::count(choice.counts, layers_) == 1;
         if (block.kind == BlockKind::embedding && !gpu_embeds) return budgets_.cpu;
