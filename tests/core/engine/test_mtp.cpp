@@ -52,7 +52,7 @@ TEST_CASE("a model answers without an MTP block that lacks a tensor") {
 
 TEST_CASE("the MTP block gives way where a GPU holds only the model") {
     ModelOptions options{.cache_tokens = 8192, .parallel = 1, .batch = 32, .speculate = false};
-    options.gpu_layers = GENERATE(ModelOptions::automatic, 4);
+    options.gpu_layers = GENERATE(as<int>{}, ModelOptions::automatic, 4);
     options.max_gpu_bytes = 1 << 28;
     const std::uint64_t alone = Model::plan(with_mtp, options).devices.back().bytes();
     options.speculate = true;
