@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/engine/page_table.h"
-#include "core/engine/state_table.h"
+#include "core/engine/prefix_cache.h"
 #include "core/model/transformer.h"
 
 namespace qwenrt {
@@ -11,24 +10,18 @@ struct CachedTransformer {
     // As Transformer's.
     CachedTransformer(const Network& network, int threads, Transformer* neighbour = nullptr)
         : transformer(network, threads, neighbour),
-          pages(
-              network.head_shape().pages, [this](Page from, Page to) { transformer.copy_page(from, to); },
-              caches_only_on_gpus(network)),
-          states(
-              network.head_shape().states, [this](StateSlot from, StateSlot to) { transformer.copy_state(from, to); },
-              caches_only_on_gpus(network)) {}
+          cache{PageTable(
+                    network.head_shape().pages, [this](Page from, Page to) { transformer.copy_page(from, to); },
+                    caches_only_on_gpus(network)),
+                StateTable(
+                    network.head_shape().states,
+                    [this](StateSlot from, StateSlot to) { transformer.copy_state(from, to); },
+                    caches_only_on_gpus(network))} {}
     CachedTransformer(const CachedTransformer&) = delete;
     CachedTransformer& operator=(const CachedTransformer&) = delete;
 
-    // Forgets what no sequence uses.
-    void clear() noexcept {
-        pages.clear();
-        states.clear();
-    }
-
     Transformer transformer;
-    PageTable pages;
-    StateTable states;
+    PrefixCache cache;
 
 private:
     static bool caches_only_on_gpus(const Network& network) {

@@ -15,7 +15,7 @@ DraftModel::DraftModel(const Model::Impl& model, int threads, Transformer& targe
 
 double DraftModel::chance(const Generation& request, int index) const {
     if (request.size() + index > shape_.context || (shape_.states > 0 && index > max_lag)) return 0;
-    if (const auto shadow = shadows_.find(request.id); shadow == shadows_.end() && !model_.states.can_attach())
+    if (const auto shadow = shadows_.find(request.id); shadow == shadows_.end() && !model_.cache.states.can_attach())
         return 0;
     return request.odds.chance();
 }
@@ -37,8 +37,7 @@ int DraftModel::backlog(const Generation& request) const {
         const bool awaits_save = shadow.state && !shadow.state->save_points.empty();
         return pending - std::ssize(shadow.draft) > most_rows_of_pass || awaits_save ? pending - 1 : 0;
     }
-    const Sequence shadow = shadow_for(request);
-    return shadow.size() - model_.states.find(shadow, model_.pages.find(shadow, shadow.size() - 1).tokens).tokens;
+    return request.size() - model_.cache.find(shadow_for(request)).tokens();
 }
 
 // Brings the request's shadow up to its tokens. Null if the caches have no room.
@@ -46,20 +45,18 @@ Sequence* DraftModel::follow(const Generation& request) {
     auto entry = shadows_.find(request.id);
     if (entry == shadows_.end()) {
         Sequence fresh = shadow_for(request);
-        const StateTable::Match state = model_.states.find(fresh, model_.pages.find(fresh, fresh.size() - 1).tokens);
-        const PageTable::Match match = model_.pages.find(fresh, state.tokens);
-        if (!model_.pages.can_attach(fresh, match) || !model_.states.can_attach()) return nullptr;
+        const PrefixCache::Match match = model_.cache.find(fresh);
+        if (!model_.cache.can_attach(fresh, match)) return nullptr;
         entry = shadows_.emplace(request.id, std::move(fresh)).first;
-        model_.pages.attach(entry->second, match);
-        model_.states.attach(entry->second, state);
+        model_.cache.attach(entry->second, match);
     }
     Sequence& shadow = entry->second;
     for (const Token token : std::span(request.tokens).subspan(shadow.size())) shadow.tokens.push_back(known(token));
     // The last token is computed again even if it was drafted, since its logits are gone.
     const auto unread = std::span(shadow.tokens).subspan(shadow.computed, std::max(shadow.pending() - 1, 0));
-    model_.pages.commit(shadow, common_prefix(shadow.draft, unread));
+    model_.cache.pages.commit(shadow, common_prefix(shadow.draft, unread));
     shadow.draft.clear();
-    return model_.pages.grow(shadow) ? &shadow : nullptr;
+    return model_.cache.pages.grow(shadow) ? &shadow : nullptr;
 }
 
 int DraftModel::catch_up(Generation& request, int most_rows, const Interrupted& interrupted) {
@@ -71,8 +68,8 @@ int DraftModel::catch_up(Generation& request, int most_rows, const Interrupted& 
         shadow->begin_step(rows, max_lag);
         add_segment(batch_, *shadow, rows);
         if (!model_.transformer.forward(batch_, interrupted)) break;
-        commit(*shadow, rows);
-        model_.states.save_if_due(*shadow);
+        model_.cache.commit(*shadow, rows);
+        model_.cache.states.save_if_due(*shadow);
         done += rows;
     }
     return done;
@@ -84,7 +81,7 @@ bool DraftModel::add_pass(const Generation& request) {
     const int drafted = static_cast<int>(request.draft.size());
     const int rows = drafted == 0 ? shadow.pending() : 1;
     if (rows == 0 || batch_.rows() + rows > shape_.max_rows || std::ssize(batch_.outputs) == shape_.max_outputs ||
-        !model_.pages.grow(shadow, drafted))
+        !model_.cache.pages.grow(shadow, drafted))
         return false;
     shadow.begin_step(shadow.pending(), 0);
     const int end = shadow.size() + drafted;
@@ -109,16 +106,11 @@ std::vector<std::optional<DraftToken>> DraftModel::extend(std::span<Generation* 
     if (served.empty() || !model_.transformer.forward(batch_, interrupted)) return next;
     for (auto result = model_.transformer.results().begin(); const std::size_t place : served) {
         Sequence& shadow = shadows_.at(requests[place]->id);
-        commit(shadow, shadow.pending());
+        model_.cache.commit(shadow, shadow.pending());
         shadow.draft = requests[place]->draft;
         next[place] = requests[place]->pick_draft((result++)->candidates);
     }
     return next;
-}
-
-void DraftModel::commit(Sequence& shadow, int rows) {
-    model_.pages.commit(shadow, rows);
-    shadow.end_step();
 }
 
 // A shadow also goes if its step was interrupted, since that leaves a recurrent state torn.
@@ -130,21 +122,19 @@ void DraftModel::keep_only(std::span<Sequence* const> running) noexcept {
             ++entry;
             continue;
         }
-        model_.states.release(shadow);
-        model_.pages.release(shadow);
+        model_.cache.release(shadow);
         entry = shadows_.erase(entry);
     }
 }
 
 void DraftModel::prepare(std::span<Sequence* const> running, bool /*is_steady*/) {
     keep_only(running);
-    model_.pages.clear_ended_groups();
-    model_.states.clear_ended_groups();
+    model_.cache.clear_ended_groups();
 }
 
 void DraftModel::clear_cache(std::span<Sequence* const> running) noexcept {
     keep_only(running);
-    model_.clear();
+    model_.cache.clear();
 }
 
 }  // namespace qwenrt

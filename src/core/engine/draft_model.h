@@ -31,7 +31,6 @@ private:
     [[nodiscard]] Sequence shadow_for(const Generation& request) const;
     Sequence* follow(const Generation& request);
     bool add_pass(const Generation& request);
-    void commit(Sequence& shadow, int rows);
     void keep_only(std::span<Sequence* const> running) noexcept;
 
     const DeviceShape& shape_;

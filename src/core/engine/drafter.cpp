@@ -37,7 +37,7 @@ std::unique_ptr<DraftSource> make_network_source(const Model::Impl& model, Cache
 }  // namespace
 
 Drafter::Drafter(const Model::Impl& model, CachedTransformer& target, int threads, int backlog_rows)
-    : pages_(target.pages),
+    : pages_(target.cache.pages),
       max_outputs_(model.network.head_shape().max_outputs),
       backlog_rows_(backlog_rows),
       uses_gpu_(model.uses_gpu()),

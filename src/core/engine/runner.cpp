@@ -24,7 +24,7 @@ int threads_of(const Model& model, const EngineOptions& options) {
 Runner::Runner(Model model, const EngineOptions& options)
     : model_(std::move(model)),
       target_(model_.impl().network, threads_of(model_, options)),
-      scheduler_(target_.pages, target_.states, step_limits(model_, options)),
+      scheduler_(target_.cache, step_limits(model_, options)),
       drafter_(model_.impl(), target_, threads_of(model_, options),
                options.prefill_chunk > 0 ? options.prefill_chunk : model_.plan().batch),
       requests_(scheduler_) {}
@@ -104,7 +104,8 @@ Result Runner::run_to_end(std::unique_ptr<Task> task, const std::stop_token& sto
 
 EngineStatus Runner::status() const {
     const int running = requests_.running();
-    return {running, requests_.unfinished() - running, target_.pages.in_use() * page_tokens, scheduler_.preemptions()};
+    return {running, requests_.unfinished() - running, target_.cache.pages.in_use() * page_tokens,
+            scheduler_.preemptions()};
 }
 
 }  // namespace qwenrt

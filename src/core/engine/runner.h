@@ -24,7 +24,7 @@ public:
     Result run_to_end(std::unique_ptr<Task> task, const std::stop_token& stop);
     void clear_cache() {
         drafter_.clear_cache(scheduler_);
-        target_.clear();
+        target_.cache.clear();
     }
 
     RequestTable& requests() { return requests_; }

@@ -34,8 +34,7 @@ void insert_by_arrival(auto& sequences, Sequence* sequence) {
 
 }  // namespace
 
-Scheduler::Scheduler(PageTable& pages, StateTable& states, Limits limits)
-    : pages_(pages), states_(states), limits_(limits) {
+Scheduler::Scheduler(PrefixCache& cache, Limits limits) : cache_(cache), limits_(limits) {
     if (limits.prefill_chunk == 0) limits_.prefill_chunk = limits.rows;
 }
 
@@ -48,17 +47,12 @@ void Scheduler::remove(Sequence& sequence) noexcept {
     if (std::erase(running_, &sequence) == 0) {
         if (const auto entry = std::ranges::find(waiting_, &sequence); entry != waiting_.end()) waiting_.erase(entry);
     }
-    pages_.end_answer(sequence);
-    release(sequence);
-}
-
-void Scheduler::release(Sequence& sequence) noexcept {
-    states_.release(sequence);
-    pages_.release(sequence);
+    cache_.pages.end_answer(sequence);
+    cache_.release(sequence);
 }
 
 std::vector<Scheduler::Chunk> Scheduler::next_step() {
-    pages_.clear_ended_groups();
+    cache_.clear_ended_groups();
     tend_states();
     grow_running();
     admit();
@@ -81,8 +75,7 @@ std::vector<Scheduler::Chunk> Scheduler::next_step() {
 }
 
 void Scheduler::commit(const Chunk& chunk, int right_draft_tokens) {
-    pages_.commit(*chunk.sequence, chunk.rows + right_draft_tokens);
-    chunk.sequence->end_step();
+    cache_.commit(*chunk.sequence, chunk.rows + right_draft_tokens);
 }
 
 bool Scheduler::is_steady() const {
@@ -92,16 +85,15 @@ bool Scheduler::is_steady() const {
 }
 
 void Scheduler::tend_states() {
-    states_.clear_ended_groups();
     for (std::size_t index = running_.size(); index-- > 0;) {
         if (running_[index]->is_torn()) send_back(index);
     }
-    for (Sequence* sequence : running_) states_.save_if_due(*sequence);
+    for (Sequence* sequence : running_) cache_.states.save_if_due(*sequence);
 }
 
 void Scheduler::grow_running() {
     for (std::size_t index = 0; index < running_.size();) {
-        if (pages_.grow(*running_[index])) {
+        if (cache_.pages.grow(*running_[index])) {
             ++index;
         } else {
             send_back(running_.size() - 1);
@@ -114,7 +106,7 @@ void Scheduler::send_back(std::size_t index) {
     Sequence* sequence = running_[index];
     insert_by_arrival(waiting_, sequence);
     std::erase(running_, sequence);
-    release(*sequence);
+    cache_.release(*sequence);
 }
 
 // Parts need no slot. They are bounded only by what a step can hold, so that short ones fill it.
@@ -127,19 +119,16 @@ void Scheduler::admit() {
             ++entry;
             continue;
         }
-        PageTable::Match match = pages_.find(sequence, sequence.first_output());
-        const StateTable::Match state = states_.find(sequence, match.tokens);
-        if (state.tokens < match.tokens) match = pages_.find(sequence, state.tokens);
-        if (waits_for_prefix(sequence, match.tokens)) {
+        const PrefixCache::Match match = cache_.find(sequence);
+        if (waits_for_prefix(sequence, match.tokens())) {
             ++entry;
             continue;
         }
         // Nobody passes one that waits for pages, or it might never get them.
-        if (!pages_.can_attach(sequence, match) || !states_.can_attach()) return;
+        if (!cache_.can_attach(sequence, match)) return;
         insert_by_arrival(running_, &sequence);
         entry = waiting_.erase(entry);
-        pages_.attach(sequence, match);
-        states_.attach(sequence, state);
+        cache_.attach(sequence, match);
         if (!sequence.is_part) --free_slots;
     }
 }

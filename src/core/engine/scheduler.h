@@ -5,9 +5,8 @@
 #include <deque>
 #include <vector>
 
-#include "core/engine/page_table.h"
+#include "core/engine/prefix_cache.h"
 #include "core/engine/sequence.h"
-#include "core/engine/state_table.h"
 
 namespace qwenrt {
 
@@ -30,7 +29,7 @@ public:
         int outputs = rows;
     };
 
-    Scheduler(PageTable& pages, StateTable& states, Limits limits);
+    Scheduler(PrefixCache& cache, Limits limits);
 
     // The sequence must fit the page table when alone, and stay where it is until it is removed.
     void add(Sequence& sequence);
@@ -49,12 +48,10 @@ private:
     void tend_states();
     void grow_running();
     void send_back(std::size_t index);
-    void release(Sequence& sequence) noexcept;
     void admit();
     bool waits_for_prefix(const Sequence& sequence, int cached);
 
-    PageTable& pages_;
-    StateTable& states_;
+    PrefixCache& cache_;
     Limits limits_;
     std::uint64_t arrivals_ = 0;
     std::uint64_t preemptions_ = 0;

@@ -32,13 +32,13 @@ struct Cache {
     explicit Cache(int pages, int max_rows = 512, int max_running = 16, int prefill_chunk = 0, int state_slots = 0)
         : slots(pages),
           states(state_slots),
-          table(pages,
-                [this](Page from, Page to) {
-                    slots.at(to) = slots.at(from);
-                    ++copies;
-                }),
-          state_table(state_slots, [this](StateSlot from, StateSlot to) { states.at(to) = states.at(from); }),
-          scheduler(table, state_table, {max_rows, max_running, prefill_chunk}) {}
+          tables{PageTable(pages,
+                           [this](Page from, Page to) {
+                               slots.at(to) = slots.at(from);
+                               ++copies;
+                           }),
+                 StateTable(state_slots, [this](StateSlot from, StateSlot to) { states.at(to) = states.at(from); })},
+          scheduler(tables, {max_rows, max_running, prefill_chunk}) {}
 
     // Checks what the chunk would attend to, and writes its own slots.
     void compute(const Scheduler::Chunk& chunk, bool interrupted = false) {
@@ -101,8 +101,7 @@ struct Cache {
     std::vector<int> boundaries;
     std::vector<int> landmarks;
 
-    PageTable table;
-    StateTable state_table;
+    PrefixCache tables;
     Scheduler scheduler;
 };
 

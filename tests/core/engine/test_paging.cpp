@@ -32,7 +32,7 @@ TEST_CASE("a prefix is reused to the token") {
     CHECK(cache.run(counting(0, 129)) == 128);
     // Equal tokens after a different beginning are no match.
     CHECK(cache.run(counting(900, 64) + counting(64, 64)) == 0);
-    cache.table.clear();
+    cache.tables.pages.clear();
     CHECK(cache.run(counting(0, 150)) == 0);
 }
 
@@ -44,7 +44,7 @@ TEST_CASE("a group's pages are its own, and are free once it has ended") {
     CHECK(cache.run(counting(0, 100)) == 0);
     CHECK(cache.run(counting(0, 100)) == 99);
     cache.scope = {};
-    CHECK(cache.table.find({.tokens = counting(0, 128)}, 128).tokens == 128);
+    CHECK(cache.tables.pages.find({.tokens = counting(0, 128)}, 128).tokens == 128);
     group.reset();
     cache.run(counting(1000, 192));  // would otherwise evict the oldest prompt
     CHECK(cache.run(counting(0, 128)) == 127);
@@ -62,8 +62,8 @@ TEST_CASE("eviction takes the least recently used prefix, from its end") {
     cache.run(counting(0, 192));
     cache.run(counting(1000, 128));
     cache.run(counting(2000, 128));
-    CHECK(cache.table.find({.tokens = counting(0, 192)}, 192).tokens == 128);
-    CHECK(cache.table.find({.tokens = counting(1000, 128)}, 128).tokens == 128);
+    CHECK(cache.tables.pages.find({.tokens = counting(0, 192)}, 192).tokens == 128);
+    CHECK(cache.tables.pages.find({.tokens = counting(1000, 128)}, 128).tokens == 128);
 }
 
 TEST_CASE("memory stays flat over thousands of requests") {
@@ -72,11 +72,11 @@ TEST_CASE("memory stays flat over thousands of requests") {
         for (int request = 0; request < 3000; ++request) {
             REQUIRE(cache.run(counting(0, 80) + counting(1000 * (request + 1), 90)) == (request == 0 ? 0 : 80));
         }
-        CHECK(cache.table.touched() <= 40);
+        CHECK(cache.tables.pages.touched() <= 40);
     }
     SECTION("that repeat") {
         for (int request = 0; request < 1000; ++request) cache.run(counting(0, 100));
-        CHECK(cache.table.touched() == 3);
+        CHECK(cache.tables.pages.touched() == 3);
     }
 }
 
@@ -104,7 +104,7 @@ TEST_CASE("memory stays flat over many users") {
     Cache cache(2048);
     cache.scope = with_salt("");
     for (int request = 0; request < 1000; ++request) cache.run(counting(1000 * request, 100));
-    CHECK(cache.table.touched() <= 2 * 65);
+    CHECK(cache.tables.pages.touched() <= 2 * 65);
 }
 
 TEST_CASE("a right guess takes as many pages as a wrong one") {
@@ -113,7 +113,7 @@ TEST_CASE("a right guess takes as many pages as a wrong one") {
         cache.scope = with_salt("");
         for (const auto& prompt : {counting(0, 20), counting(0, 10) + counting(guess, 1), counting(500, 5)})
             cache.run(prompt);
-        return cache.table.touched();
+        return cache.tables.pages.touched();
     };
     CHECK(pages_after(10) == pages_after(11));
 }
@@ -205,7 +205,7 @@ TEST_CASE("any mix of requests sees the right cache entries, and ends") {
             return ends;
         });
     }
-    CHECK(cache.table.in_use() == 0);
+    CHECK(cache.tables.pages.in_use() == 0);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ TEST_CASE("a hybrid's next turn computes only what is new") {
     SECTION("where it is dropped") { CHECK(cache.run(question + counting(520, 10) + counting(900, 9)) == 90); }
     SECTION("where it is asked again") { CHECK(cache.run(question + think) == 91); }
     SECTION("unless the cache was cleared") {
-        cache.state_table.clear();
+        cache.tables.states.clear();
         CHECK(cache.run(question + think) == 0);
     }
 }
@@ -72,7 +72,7 @@ TEST_CASE("a long prompt that is cancelled and sent again goes on where it was")
     const int reached = sequence.computed;
     cache.compute(cache.scheduler.next_step().at(0), /*interrupted=*/true);
     cache.scheduler.remove(sequence);
-    CHECK(cache.state_table.touched() == 4);
+    CHECK(cache.tables.states.touched() == 4);
     CHECK(cache.run(book) == reached);
 }
 
@@ -161,13 +161,13 @@ TEST_CASE("a request that is not to be cached leaves no state") {
     HybridCache cache;
     cache.scope.is_cached = false;
     for (int request = 0; request < 3; ++request) CHECK(cache.run(counting(0, 2000), counting(0, 3)) == 0);
-    CHECK(cache.state_table.touched() == 1);
+    CHECK(cache.tables.states.touched() == 1);
 }
 
 TEST_CASE("one user's states stay few") {
     HybridCache cache(40);
     for (int request = 0; request < 100; ++request) cache.run(counting(1000 * request, 20), counting(0, 3));
-    CHECK(cache.state_table.touched() == 10);
+    CHECK(cache.tables.states.touched() == 10);
 }
 
 }  // namespace
