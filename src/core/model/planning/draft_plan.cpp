@@ -7,13 +7,13 @@
 
 #include "core/base/fail.h"
 #include "core/devices/devices.h"
+#include "core/model/planning/planner.h"
 
 namespace qwenrt {
 namespace {
 
 // A hybrid needs recurrent states for each request, and drafts hardly pay for more at once.
 constexpr int most_drafted_requests = 4;
-constexpr int draft_cache_step = 256;
 
 // Most of such a step is the CPU's reading of experts, and a further row chooses mostly others.
 constexpr double experts_draft_row_cost = 0.7;
@@ -115,7 +115,7 @@ std::optional<DraftPlan> plan_draft_model(const Checkpoint& checkpoint, const Co
     const int gpu_layers = beside(least).whole_gpu_layers();
     int fitting = least;
     for (int too_many = most + 1, tokens = most; tokens > fitting;
-         tokens = std::midpoint(fitting, too_many) / draft_cache_step * draft_cache_step) {
+         tokens = std::midpoint(fitting, too_many) / cache_step * cache_step) {
         const Placement placement = beside(tokens);
         (placement.cache_tokens >= tokens && placement.whole_gpu_layers() >= gpu_layers ? fitting : too_many) = tokens;
     }

@@ -9,7 +9,6 @@
 namespace qwenrt {
 namespace {
 
-constexpr int cache_step = 256;
 // Steps grow towards this where a GPU runs prompts. With experts they do anywhere, as each gets only a few of the rows.
 constexpr int largest_gpu_batch = 2048;
 

@@ -8,6 +8,8 @@ namespace qwenrt {
 // The context shrinks this far before a layer leaves the GPUs.
 inline constexpr int least_automatic_context = 4096;
 inline constexpr int usual_batch = 512;
+// An automatic cache grows by so many tokens at a time.
+inline constexpr int cache_step = 256;
 
 // Where nothing fits, returns the nearest miss, with the least cache.
 Placement place(const ModelSizes& model, const Budgets& budgets, const PlanRequest& request);
