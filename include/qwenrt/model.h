@@ -39,6 +39,13 @@ struct RopeOptions {
 /// q8_0 takes a little over half the memory of f16.
 enum class CacheType { f16, q8_0 };
 
+/// A LoRA adapter: PEFT's folder, the .safetensors file in it, or a GGUF file.
+struct LoraAdapter {
+    std::filesystem::path path;
+    /// Multiplies the change that it makes to the weights.
+    float scale = 1;
+};
+
 struct ModelOptions {
     static constexpr int automatic = -1;
     static constexpr int all_layers = 1 << 30;
@@ -90,6 +97,9 @@ struct ModelOptions {
     /// The first so many layers keep their experts on the CPU, even if they are on a GPU themselves. Automatic is as
     /// few as memory allows.
     int cpu_expert_layers = automatic;
+
+    /// Merged into the weights while loading. The matrices that they change may then take more memory.
+    std::vector<LoraAdapter> lora = {};
 };
 
 /// An empty field means the model's own recommendation.

@@ -20,6 +20,8 @@ struct QuantizeOptions {
     std::stop_token stop = {};
     /// Whether a file at the output's path may be replaced. If not, quantize() throws invalid_argument.
     bool overwrite = false;
+    /// Merged into the weights before they are quantized.
+    std::vector<LoraAdapter> lora = {};
 };
 
 /// Converts a model of 16- or 32-bit floats, given as to Model::load, into one GGUF file with the weights that

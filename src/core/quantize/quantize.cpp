@@ -98,7 +98,9 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
     at_boundary({"quantize", &input}, [&] {
         const QuantizeOptions options = with_shielded_callbacks(given);
         const int threads =
-            resolve_options({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
+            resolve_options(
+                {.threads = options.threads, .device = Device::cpu, .isa = Isa::portable, .lora = options.lora})
+                .threads;
         const Checkpoint checkpoint = open_checkpoint(input);
         Config config = read_config(checkpoint);
         require_floats(checkpoint, config);
