@@ -109,7 +109,7 @@ int main(int argc, char** argv) {
     using qwenrt::Isa;
     benchmark::Initialize(&argc, argv);
     if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
-    for (const Isa isa : {Isa::avx512, Isa::avxvnni, Isa::avx2, Isa::portable}) {
+    for (const Isa isa : {Isa::avx512, Isa::avxvnni, Isa::avx2, Isa::neon, Isa::portable}) {
         if (qwenrt::cpu::supports(isa)) qwenrt::register_tier(isa);
     }
     benchmark::RunSpecifiedBenchmarks();

@@ -12,7 +12,7 @@ namespace qwenrt {
 enum class Device { automatic, cpu, cuda };
 
 /// The CPU's kernel tiers.
-enum class Isa { automatic, portable, avx2, avxvnni, avx512 };
+enum class Isa { automatic, portable, avx2, avxvnni, avx512, neon };
 
 /// A GPU's kernel tiers, from the oldest to the newest.
 enum class GpuTier { automatic, dp4a, turing, ampere, bf16 };

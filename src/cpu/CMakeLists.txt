@@ -8,6 +8,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(${tiers} PROPERTIES COMPILE_OPTIONS -fno-sanitize=undefined)
   # Unaligned, decoding gains or loses 4% by where the linker happens to put its loops.
   set_property(SOURCE ${tiers} APPEND PROPERTY COMPILE_OPTIONS -falign-functions=64 -falign-loops=64)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
+  target_sources(qwenrt_cpu PRIVATE isa/neon.cpp)
 endif()
 qwenrt_unite_folders(qwenrt_cpu)
 # Unoptimized kernels are too slow even for tests.

@@ -6,6 +6,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include "core/base/platform/processors.h"
 #endif
 
 namespace qwenrt::cpu {
@@ -51,19 +53,21 @@ bool supports(Isa isa) {
     if (isa == Isa::avx2) return has_avx2();
     if (isa == Isa::avxvnni) return has_avxvnni();
     if (isa == Isa::avx512) return has_avx512();
+#elif defined(__aarch64__)
+    if (isa == Isa::neon) return has_arm_dot_product();
 #endif
     return isa == Isa::automatic || isa == Isa::portable;
 }
 
 Isa best_isa() {
-    for (const Isa isa : {Isa::avx512, Isa::avxvnni, Isa::avx2}) {
+    for (const Isa isa : {Isa::avx512, Isa::avxvnni, Isa::avx2, Isa::neon}) {
         if (supports(isa)) return isa;
     }
     return Isa::portable;
 }
 
 std::string_view isa_name(Isa isa) {
-    constexpr std::array<std::string_view, 5> names{"auto", "portable", "avx2", "avxvnni", "avx512"};
+    constexpr std::array<std::string_view, 6> names{"auto", "portable", "avx2", "avxvnni", "avx512", "neon"};
     return names[static_cast<std::size_t>(isa)];
 }
 
@@ -88,6 +92,8 @@ Kernels kernels_for(Isa isa) {
         }
         return kernels;
     }
+#elif defined(__aarch64__)
+    if (isa == Isa::neon) return neon_kernels();
 #endif
     return portable_kernels();
 }

@@ -56,5 +56,6 @@ Kernels avx2_kernels();
 Kernels avxvnni_kernels();
 Kernels avx512_kernels();
 ProductKernels avx512_bf16_product();
+Kernels neon_kernels();
 
 }  // namespace qwenrt::cpu

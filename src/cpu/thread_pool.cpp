@@ -18,6 +18,8 @@ void idle(int round) {
     if (round >= 200) return std::this_thread::yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // `yield` takes no time on a core with one thread
 #endif
 }
 

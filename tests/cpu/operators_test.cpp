@@ -25,7 +25,7 @@ Kernels tier_kernels(const std::string& tier) {
         return kernels;
     }
 #endif
-    for (const Isa isa : {Isa::automatic, Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512}) {
+    for (const Isa isa : {Isa::automatic, Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512, Isa::neon}) {
         if (isa_name(isa) == tier && supports(isa)) return kernels_for(isa);
     }
     std::cerr << "skipped: this CPU has no " << tier << " tier\n";

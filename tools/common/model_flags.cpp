@@ -81,14 +81,15 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
             using enum Device;
             options.device = parse_choice<Device>(value, {{"auto", automatic}, {"cpu", cpu}, {"cuda", cuda}});
         });
-    arguments.option("--isa", "auto|portable|avx2|avxvnni|avx512",
+    arguments.option("--isa", "auto|portable|avx2|avxvnni|avx512|neon",
                      "The CPU's kernels (default: QWENRT_ISA, or the best)", [&](const std::string& value) {
                          using enum Isa;
                          options.isa = parse_choice<Isa>(value, {{"auto", automatic},
                                                                  {"portable", portable},
                                                                  {"avx2", avx2},
                                                                  {"avxvnni", avxvnni},
-                                                                 {"avx512", avx512}});
+                                                                 {"avx512", avx512},
+                                                                 {"neon", neon}});
                      });
     arguments.option(
         "--gpu-tier", "auto|dp4a|turing|ampere|bf16", "The GPU's kernels (default: the best)",

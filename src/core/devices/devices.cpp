@@ -92,7 +92,7 @@ DeviceInfo diagnose_gpu(const Gpu& gpu, int ordinal) {
 Device device_from_environment() { return choice_from_environment<Device>("QWENRT_DEVICE", {"auto", "cpu", "cuda"}); }
 
 Isa isa_from_environment() {
-    return choice_from_environment<Isa>("QWENRT_ISA", {"auto", "portable", "avx2", "avxvnni", "avx512"});
+    return choice_from_environment<Isa>("QWENRT_ISA", {"auto", "portable", "avx2", "avxvnni", "avx512", "neon"});
 }
 
 std::vector<DeviceInfo> diagnose_gpus(const GpuSurvey& survey, const std::optional<std::string>& visible) {

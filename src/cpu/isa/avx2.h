@@ -6,6 +6,7 @@ namespace {
 
 constexpr int lanes = 8;
 constexpr bool may_pair_columns = false;
+constexpr bool has_sdot = false;
 constexpr int float_tile_tokens = 6;
 
 using F32 = float __attribute__((vector_size(32)));

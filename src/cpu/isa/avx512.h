@@ -6,6 +6,7 @@ namespace {
 
 constexpr int lanes = 16;
 constexpr bool may_pair_columns = true;
+constexpr bool has_sdot = false;
 // Tokens in a tile that is two vectors wide. Six leave room in the registers for the float sums too.
 constexpr int packed_tile_tokens = 8;
 constexpr int int8_tile_tokens = 6;

@@ -6,6 +6,7 @@ namespace {
 
 constexpr int lanes = 4;
 constexpr bool may_pair_columns = false;
+constexpr bool has_sdot = false;
 constexpr int packed_tile_tokens = 2;
 constexpr int int8_tile_tokens = 2;
 constexpr int float_tile_tokens = 4;

@@ -23,11 +23,6 @@ constexpr bool starts_pair(int step) { return step % 4 == 2; }
 // Expanded codes, and then a plane of the rows' terms, negated.
 constexpr std::size_t paired_chunk_bytes = chunk_bytes(8) + plane_bytes;
 
-inline I32 add_bytes(I32 a, I32 b) {
-    using Bytes = std::uint8_t __attribute__((vector_size(sizeof(I32))));
-    return I32(Bytes(a) + Bytes(b));
-}
-
 // Dot multiplies unsigned by signed bytes, so w[b] is raised by the largest input, and w[a] is lowered by the room.
 template <int Bits, bool HasLevels, int Room>
 void expand_pairs(const std::byte* codes, int chunks, I32 levels, std::byte* expanded) {

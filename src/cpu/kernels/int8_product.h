@@ -58,6 +58,7 @@ struct Coding {
     int group;
     bool has_minimum;  // or else an offset
     bool is_paired = false;
+    bool is_centred = false;  // signed, with the offset taken off
 };
 
 struct Int8Product {
@@ -84,7 +85,7 @@ template <Coding Code, int Tokens>
     const std::byte* codes =
         product.codes + chunk * (Code.is_paired ? paired_chunk_bytes : chunk_bytes(Code.stored_bits));
     const Int8Chunk* inputs = product.inputs + chunk;
-    constexpr bool has_start = !Code.has_minimum && !Dot<Code.bits>::removes_offset;
+    constexpr bool has_start = !Code.has_minimum && !Code.is_centred && !Dot<Code.bits>::removes_offset;
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
         const Int8Chunk& own = inputs[token * slab_chunks];
@@ -105,8 +106,8 @@ template <Coding Code, int Tokens>
         }
         QWENRT_UNROLL
         for (int token = 0; token < Tokens; ++token) {
-            const I32 four = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * step));
-            const I32 next = splat(load<std::int32_t>(inputs[token * slab_chunks].codes + 4 * partner));
+            const I32 four = step_inputs(inputs[token * slab_chunks].codes, step);
+            const I32 next = step_inputs(inputs[token * slab_chunks].codes, partner);
             QWENRT_UNROLL
             for (int i = 0; i < tile_vectors; ++i) {
                 if (partner == step) {
@@ -119,9 +120,13 @@ template <Coding Code, int Tokens>
     }
 }
 
+// The rows that a tile takes through all of a slab's chunks. With 32 registers, those of one tile keep their sums
+// there.
+constexpr int pass_rows = has_sdot ? tile_rows : strip_rows;
+
 // One chunk, for tile_rows rows. Its groups share the inputs' scale, so they are added up first.
 template <Coding Code, int Tokens>
-[[gnu::always_inline]] inline void add_chunk(const Int8Product& product, int chunk, int row) {
+[[gnu::always_inline]] inline void add_chunk(const Int8Product& product, int chunk, int row, float* sums) {
     constexpr int groups = chunk_columns / Code.group;
     const Int8Chunk* inputs = product.inputs + chunk;
     F32 scaled[Tokens][tile_vectors];
@@ -139,10 +144,10 @@ template <Coding Code, int Tokens>
             const F32 input_sum = Code.has_minimum ? splat(inputs[token * slab_chunks].sums[group]) : F32{};
             QWENRT_UNROLL
             for (int i = 0; i < tile_vectors; ++i) {
-                const F32 dot = to_float(dots[token][i].sum);
+                const F32 dot = total_of(dots[token][i]);
                 F32& so_far = scaled[token][i];
                 so_far = group == 0 ? dot * scale[i] : multiply_add(dot, scale[i], so_far);
-                float* place = product.sums + token * strip_rows + row + i * lanes;
+                float* place = sums + token * pass_rows + i * lanes;
                 auto sum = load<F32>(place);
                 if constexpr (Code.has_minimum) sum = multiply_add(minimum[i], input_sum, sum);
                 if (group + 1 == groups) sum = multiply_add(so_far, input_scale, sum);
@@ -155,27 +160,37 @@ template <Coding Code, int Tokens>
 // `Streams` is for a tile that may be the first to read the slab from memory.
 template <Coding Code, int Tokens, bool Streams>
 [[gnu::noinline]] void int8_tile(const Int8Product& shared) {
-    // Copies that no store can alias. The sums then stay in registers, if the tile is as wide as a strip.
-    Int8Product product = shared;
-    F32 sums[Tokens * tile_vectors];
-    if constexpr (tile_rows == strip_rows) {
-        QWENRT_UNROLL
-        for (int i = 0; i < Tokens * tile_vectors; ++i) sums[i] = load<F32>(shared.sums + i * lanes);
-        product.sums = reinterpret_cast<float*>(sums);
-    }
-    for (int chunk = 0; chunk < product.chunks; ++chunk) {
-        if constexpr (Streams) {
-            constexpr std::size_t bytes = chunk_bytes(Code.stored_bits);
-            request_ahead<bytes>(product.codes + chunk * bytes);
-        } else {
-            const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
-            prefetch<Tokens * sizeof(Int8Chunk)>(next_tile + Tokens * chunk);
+    constexpr int passes = strip_rows / pass_rows;
+    // Copies that no store can alias. The sums then stay in registers, if the tile is as wide as a pass.
+    const Int8Product product = shared;
+    F32 held[Tokens * tile_vectors];
+    for (int pass = 0; pass < passes; ++pass) {
+        const int first = pass * pass_rows;
+        const auto place = [&](int i) {
+            return product.sums + i / tile_vectors * strip_rows + first + i % tile_vectors * lanes;
+        };
+        float* sums = product.sums;
+        if constexpr (tile_rows == pass_rows) {
+            QWENRT_UNROLL
+            for (int i = 0; i < Tokens * tile_vectors; ++i) held[i] = load<F32>(place(i));
+            sums = reinterpret_cast<float*>(held);
         }
-        for (int row = 0; row < strip_rows; row += tile_rows) add_chunk<Code, Tokens>(product, chunk, row);
-    }
-    if constexpr (tile_rows == strip_rows) {
-        QWENRT_UNROLL
-        for (int i = 0; i < Tokens * tile_vectors; ++i) store(sums[i], shared.sums + i * lanes);
+        for (int chunk = 0; chunk < product.chunks; ++chunk) {
+            const int turn = pass * product.chunks + chunk;
+            if constexpr (Streams) {
+                constexpr std::size_t bytes = chunk_bytes(Code.stored_bits) / passes;
+                request_ahead<bytes>(product.codes + turn * bytes);
+            } else {
+                const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
+                prefetch<Tokens * sizeof(Int8Chunk) / passes>(next_tile + Tokens * turn / passes);
+            }
+            for (int row = 0; row < pass_rows; row += tile_rows)
+                add_chunk<Code, Tokens>(product, chunk, first + row, sums + row);
+        }
+        if constexpr (tile_rows == pass_rows) {
+            QWENRT_UNROLL
+            for (int i = 0; i < Tokens * tile_vectors; ++i) store(held[i], place(i));
+        }
     }
 }
 
@@ -192,14 +207,15 @@ template <TensorType Type>
 void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_token, int tokens, float* sums) {
     constexpr TypeTraits type = traits(Type);
     constexpr Coding packed{dot_bits(type), type.bits, type.has_levels(), type.group, type.has_minimum};
-    constexpr Coding expanded{dot_bits(type), 8, false, type.group, type.has_minimum};
+    constexpr int centre = has_sdot ? code_offset<Type> : 0;
+    constexpr Coding expanded{has_sdot ? 7 : dot_bits(type), 8, false, type.group, type.has_minimum, false, has_sdot};
     // Two groups in a chunk keep a third sum in the registers.
     constexpr int tile_tokens = type.group == 16 ? std::min(int8_tile_tokens, 5) : int8_tile_tokens;
     constexpr int room = pair_room(type);
-    constexpr Coding paired{dot_bits(type), 8, false, type.group, type.has_minimum, room > 0};
+    constexpr Coding paired = room > 0 ? Coding{8, 8, false, type.group, type.has_minimum, true} : expanded;
     const bool pairs = room > 0 && has_spare_adders;
     const auto expand =
-        pairs ? expand_pairs<type.bits, type.has_levels(), room> : expand_codes<type.bits, type.has_levels()>;
+        pairs ? expand_pairs<type.bits, type.has_levels(), room> : expand_codes<type.bits, type.has_levels(), centre>;
     const auto full_tile = pairs ? int8_tile<paired, tile_tokens, false> : int8_tile<expanded, tile_tokens, false>;
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
     const int first_tile = tokens - round_up(std::max(0, tokens - packed_tile_tokens), tile_tokens);
@@ -221,7 +237,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         strip += strip_bytes(Type, chunks * chunk_columns);
         packed_tile<packed>({levels, codes, &scales, chunks, slab_inputs, sums}, first_tile);
 
-        if (type.bits != 8 && tokens > first_tile) {
+        if ((type.bits != 8 || has_sdot) && tokens > first_tile) {
             expand(codes, chunks, levels, bytes);
             codes = bytes;
         }

@@ -14,6 +14,7 @@ constexpr int value_bits(const TypeTraits& type) {
 
 // The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
 constexpr int dot_bits(const TypeTraits& type) {
+    if (has_sdot) return std::max(value_bits(type), 7);
     if (has_byte_dot) return 8;
     return type.group == 16 ? std::max(value_bits(type), 5) : value_bits(type);
 }
@@ -27,7 +28,10 @@ template <int Bits, bool HasLevels>
         constexpr int low = low_bits(Bits);
         constexpr int high = Bits - low;
         const I32 words = load_words(chunk + step * low / 8 * plane_bytes, row);
-        const I32 codes = words >> (step * low % 8) & 0x01010101 * ((1 << low) - 1);
+        const int shift = step * low % 8;
+        // Arm can shift bytes, so their top field needs no mask.
+        const I32 codes =
+            has_sdot && shift + low == 8 ? I32(U8(words) >> shift) : words >> shift & 0x01010101 * ((1 << low) - 1);
         if constexpr (high == 0) {
             return HasLevels ? look_up(levels, codes) : codes;
         } else {
@@ -39,14 +43,15 @@ template <int Bits, bool HasLevels>
     }
 }
 
-// Rewrites chunks in the 8-bit layout.
-template <int Bits, bool HasLevels>
+// Rewrites chunks in the 8-bit layout, less `Centre`.
+template <int Bits, bool HasLevels, std::uint8_t Centre>
 void expand_codes(const std::byte* codes, int chunks, I32 levels, std::byte* expanded) {
     for (int chunk = 0; chunk < chunks; ++chunk, codes += chunk_bytes(Bits), expanded += chunk_bytes(8)) {
         for (int row = 0; row < strip_rows; row += lanes) {
             QWENRT_UNROLL
             for (int step = 0; step < chunk_steps; ++step) {
-                store(load_codes<Bits, HasLevels>(codes, step, row, levels), expanded + step * plane_bytes + 4 * row);
+                const auto bytes = U8(load_codes<Bits, HasLevels>(codes, step, row, levels));
+                store(bytes - Centre, expanded + step * plane_bytes + 4 * row);
             }
         }
     }

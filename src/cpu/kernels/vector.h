@@ -5,6 +5,8 @@
 //   permute_entries  replaces 16-bit indices by their entries in a large table, or returns false if loads are faster;
 //   Dot<Bits>        adds to each lane the products of four unsigned codes and four signed inputs, step by step.
 //                    `has_byte_dot` says that Bits makes no difference, and `may_pair_columns` allows column_pairs.h.
+//                    With `has_sdot` it is Arm's: its codes are signed, it picks a step's inputs from a vector of four
+//                    steps', and only total() can read its sum.
 #pragma once
 
 namespace qwenrt::cpu {
@@ -15,6 +17,7 @@ constexpr int tile_vectors = 2;
 constexpr int tile_rows = tile_vectors * lanes;
 
 using U32 = std::uint32_t __attribute__((vector_size(sizeof(I32))));
+using U8 = std::uint8_t __attribute__((vector_size(sizeof(I32))));
 
 template <class T>
 inline T load(const void* from) {
@@ -29,6 +32,8 @@ inline void store(T value, void* to) {
 }
 
 inline I32 load_words(const std::byte* plane, int row) { return load<I32>(plane + row * sizeof(std::int32_t)); }
+
+inline I32 add_bytes(I32 a, I32 b) { return I32(U8(a) + U8(b)); }
 
 // An unsigned byte or 16-bit number for each lane.
 template <class Number>
@@ -48,6 +53,20 @@ inline U32 select(U32 a, U32 b) {
 inline F32 splat(float value) { return value - F32{}; }
 inline I32 splat(std::int32_t value) { return value - I32{}; }
 inline F32 to_float(I32 values) { return __builtin_convertvector(values, F32); }
+
+// What Dot takes of a chunk's inputs for one step.
+inline I32 step_inputs(const std::int8_t* codes, int step) {
+    return has_sdot ? load<I32>(codes + step / 4 * 16) : splat(load<std::int32_t>(codes + 4 * step));
+}
+
+template <int Bits>
+inline F32 total_of(const Dot<Bits>& dot) {
+    if constexpr (has_sdot) {
+        return dot.total();
+    } else {
+        return to_float(dot.sum);
+    }
+}
 
 template <class Vector>
 inline Vector larger(Vector a, Vector b) {

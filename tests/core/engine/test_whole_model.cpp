@@ -14,7 +14,7 @@ namespace qwenrt::test {
 namespace {
 
 std::vector<Isa> tiers() {
-    std::vector<Isa> tiers{Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512};
+    std::vector<Isa> tiers{Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512, Isa::neon};
     std::erase_if(tiers, [](Isa isa) { return !cpu::supports(isa); });
     return tiers;
 }

@@ -1,6 +1,7 @@
 #include "core/base/platform/processors.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <array>
@@ -19,6 +20,10 @@ double thread_cpu_seconds() {
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
+
+#ifdef __aarch64__
+bool has_arm_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#endif
 
 int usable_cores(std::span<const int> allowed, const std::filesystem::path& root) {
     std::set<std::int64_t> first_siblings;
