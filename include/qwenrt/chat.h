@@ -46,8 +46,8 @@ public:
     struct Impl;
     explicit ChatTemplate(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
-    /// Reads a model's template and tokenizer without its weights.
-    static ChatTemplate load(const std::filesystem::path& model);
+    /// Reads a model's template and tokenizer without its weights. `file` is as ModelOptions::chat_template_file.
+    static ChatTemplate load(const std::filesystem::path& model, const std::filesystem::path& file = {});
 
     /// The prompt as text. Throws chat_template if the model has no template, or one beyond our subset, and
     /// unsupported if it would leave out the tools.

@@ -41,6 +41,20 @@ struct PrefillProgress {
     int total_tokens = 0;
 };
 
+/// The DRY penalty. A token that would go on repeating n >= `allowed_length` tokens of the prompt or the reply loses
+/// `multiplier` * `base` ^ (n - `allowed_length`) from its logit.
+struct DryOptions {
+    float multiplier = 0;  ///< 0 is off.
+    float base = 1.75F;    ///< 1 or more.
+    int allowed_length = 2;
+    int last_tokens = no_token_limit;  ///< How far back to look.
+    /// No repetition reaches across one of these, and a token that holds one is spared. At most 64, of 1 to 64 bytes.
+    std::vector<std::string> breakers = {"\n", ":", "\"", "*"};
+};
+
+/// In the default order. `penalties` are those for repetition, presence and frequency.
+enum class SamplerStep { penalties, dry, temperature, top_k, top_p, min_p };
+
 struct GenerateOptions {
     Sampling sampling = {};
     /// Reasoning counts too. When empty, the model's own limit applies, if it has one; `no_token_limit` lifts that.
@@ -84,6 +98,9 @@ struct GenerateOptions {
     /// For choices without `cache_prompt`: requests that point to the same object, of any type, share a cache of their
     /// own until that object is destroyed.
     std::shared_ptr<const void> cache_group = {};
+    DryOptions dry = {};
+    /// Another order, with each step at most once. One that is left out is off. `logit_bias` and a grammar come first.
+    std::optional<std::vector<SamplerStep>> samplers = {};
 };
 
 struct TokenLogprob {

@@ -5,9 +5,11 @@
 #include <functional>
 #include <stop_token>
 #include <string_view>
+#include <vector>
 
 #include "qwenrt/common.h"
 #include "qwenrt/error.h"
+#include "qwenrt/model.h"
 
 namespace qwenrt::hub {
 
@@ -24,5 +26,8 @@ struct DownloadOptions {
 /// Returns a path for Model::load, given "ORG/NAME" or "ORG/NAME:QUANT". Files live in the standard Hugging Face
 /// cache, and a cached model needs no network. Safe to call from several threads and processes.
 QWENRT_API std::filesystem::path download(std::string_view model, const DownloadOptions& options = {});
+
+/// The GGUF and safetensors models in that cache, unfinished downloads included, by repository. Needs no network.
+QWENRT_API std::vector<LocalModel> list_cached_models();
 
 }  // namespace qwenrt::hub

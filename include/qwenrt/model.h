@@ -98,6 +98,9 @@ struct ModelOptions {
     /// few as memory allows.
     int cpu_expert_layers = automatic;
 
+    /// A Jinja template to use in place of the model's own. A syntax error in it makes load() throw chat_template.
+    std::filesystem::path chat_template_file = {};
+
     /// Merged into the weights while loading. The matrices that they change may then take more memory.
     std::vector<LoraAdapter> lora = {};
 };
@@ -162,6 +165,17 @@ struct ModelInfo {
     std::uint64_t expert_bytes = 0;  ///< Of all those, in all layers.
     DeltaNetInfo delta_net = {};
 };
+
+/// A model in Ollama's store or in the Hugging Face cache.
+struct LocalModel {
+    std::string name;            ///< "ollama:NAME:TAG", or what hub::download takes. Empty if no name leads to it.
+    std::filesystem::path path;  ///< For Model::load.
+    std::uint64_t bytes = 0;     ///< Of the files that are here.
+    std::string problem = {};    ///< Why they are not a whole model; empty if they are.
+};
+
+/// By name. Reads only the manifests.
+QWENRT_API std::vector<LocalModel> list_ollama_models();
 
 /// Packed weights, tokenizer and template. Immutable, cheap to copy, and safe to share between threads.
 /// A path is a GGUF file, any shard of one, a Hugging Face folder, a .safetensors file in such a folder, or

@@ -25,9 +25,11 @@ Text render_with(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
     const auto& text = !options.tools.empty() && chat.text_with_tools ? chat.text_with_tools : chat.text;
     if (!text || text->empty()) {
         fail(ErrorCode::chat_template,
-             "{} has no chat template; use an instruct model, or give it a raw prompt (--raw)", chat.source);
+             "{} has no chat template; use an instruct model, or give it a raw prompt (--raw) or a template "
+             "(--chat-template-file)",
+             chat.source);
     }
-    const std::string what = "the chat template of " + chat.source;
+    const std::string what = chat.name();
     try {
         return jinja::render(*text, make_variables(chat, messages, options, form), what);
     } catch (const Error& error) {
@@ -118,8 +120,8 @@ void check_roles(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
     const auto role = dropped_role(chat, {unusual.begin(), unusual.end()}, options);
     if (role && !dropped_role(chat, std::vector<std::string>(unusual.size(), "user"), options)) {
         fail(ErrorCode::invalid_argument,
-             "the chat template of {} leaves out a message with the role {}; use system, user, assistant or tool",
-             chat.source, excerpt(*role));
+             "{} leaves out a message with the role {}; use system, user, assistant or tool", chat.name(),
+             excerpt(*role));
     }
 }
 
@@ -135,8 +137,7 @@ void check_tools(const ChatTemplate::Impl& chat, const std::vector<Message>& mes
     };
     if (!options.tools.empty() && ignores_tools({{"user", "?"}}) && ignores_tools(messages)) {
         fail(ErrorCode::unsupported,
-             "the chat template of {} does not show the model its tools; leave them out, or use a model made for tools",
-             chat.source);
+             "{} does not show the model its tools; leave them out, or use a model made for tools", chat.name());
     }
 }
 
@@ -183,8 +184,7 @@ Text render_unfinished(const ChatTemplate::Impl& chat, std::vector<Message> mess
     const Text prompt = render_turns(chat, messages, options);
     const std::size_t end = prompt.bytes().rfind(mark);
     if (end == std::string_view::npos) {
-        fail(ErrorCode::unsupported, "the chat template of {} leaves out the last message, so it cannot be continued",
-             chat.source);
+        fail(ErrorCode::unsupported, "{} leaves out the last message, so it cannot be continued", chat.name());
     }
     return prompt.part(0, end);
 }

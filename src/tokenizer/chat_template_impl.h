@@ -19,6 +19,9 @@ struct ChatTemplate::Impl {
     std::map<std::string, std::string> special_tokens = {};  // bos_token and its like
     std::optional<std::string> default_system = {};          // opens a conversation that has no system message
     Purpose purpose = Purpose::generation;
+    std::string file = {};  // of a template that replaces the model's own
+
+    [[nodiscard]] std::string name() const { return "the chat template " + (file.empty() ? "of " + source : file); }
 };
 
 }  // namespace qwenrt

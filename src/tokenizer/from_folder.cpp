@@ -184,12 +184,12 @@ std::optional<std::string> read_template(const SideFiles& settings, const std::s
     return std::nullopt;
 }
 
-ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& tokenizer) {
+ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& tokenizer, bool with_template) {
     ChatTemplate::Impl chat{
         .tokenizer = tokenizer,
         .source = settings.folder.string(),
-        .text = read_template(settings, "default", "chat_template.jinja"),
-        .text_with_tools = read_template(settings, "tool_use", tool_template_file),
+        .text = with_template ? read_template(settings, "default", "chat_template.jinja") : std::nullopt,
+        .text_with_tools = with_template ? read_template(settings, "tool_use", tool_template_file) : std::nullopt,
         .purpose = read_folder_pooling(settings.folder).purpose(),
     };
     for (const char* name : special_token_names) {
@@ -200,7 +200,7 @@ ChatTemplate read_chat_template(const SideFiles& settings, const Tokenizer& toke
 
 }  // namespace
 
-TextModel load_text_model(const fs::path& folder) {
+TextModel load_text_model(const fs::path& folder, bool with_template) {
     const SideFiles settings{folder};
     TokenizerParts parts = read_vocabulary(settings);
     read_added_tokens_decoder(settings, parts);
@@ -209,7 +209,7 @@ TextModel load_text_model(const fs::path& folder) {
     read_bos_and_eos(settings, parts);
     read_end_tokens(settings, parts);
     const Tokenizer tokenizer(std::make_shared<const Tokenizer::Impl>(std::move(parts)));
-    return {tokenizer, read_chat_template(settings, tokenizer)};
+    return {tokenizer, read_chat_template(settings, tokenizer, with_template)};
 }
 
 }  // namespace qwenrt

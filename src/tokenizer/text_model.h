@@ -36,6 +36,6 @@ struct TextModel {
 
 TextModel load_text_model(const GgufVocabulary& vocabulary);
 // From a Hugging Face folder. End tokens come from every file that declares some.
-TextModel load_text_model(const std::filesystem::path& folder);
+TextModel load_text_model(const std::filesystem::path& folder, bool with_template = true);
 
 }  // namespace qwenrt

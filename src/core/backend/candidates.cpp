@@ -14,12 +14,6 @@ namespace {
 constexpr int block_logits = 64;
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-constexpr float penalize(float logit, float penalty) { return logit > 0 ? logit / penalty : logit * penalty; }
-
-constexpr auto ranks_before = [](const Candidate& a, const Candidate& b) {
-    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
-};
-
 // The best `count` of what it is offered, in amortized constant time for each offer.
 class Shortlist {
 public:

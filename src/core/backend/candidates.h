@@ -7,6 +7,12 @@
 
 namespace qwenrt {
 
+constexpr float penalize(float logit, float penalty) { return logit > 0 ? logit / penalty : logit * penalty; }
+
+inline constexpr auto ranks_before = [](const Candidate& a, const Candidate& b) {
+    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
+};
+
 Candidates select_candidates(std::span<const float> logits, const RowQuery& query);
 
 // The result points into `logits` and `hidden`.

@@ -58,7 +58,15 @@ Sampler make_sampler(const Model& model, std::span<const Token> prompt, const Ge
     const Sampling& recommended = may_think ? model.info().sampling : model.info().no_think_sampling;
     std::map<Token, float> bias = options.logit_bias;
     for (const Token token : end_tokens.first(options.ignore_eos ? end_tokens.size() : 0)) bias[token] = ban;
-    return {resolve_sampling(options.sampling, recommended), real_tokens_of(model), bias, options.choice};
+    const DryPenalty dry(options.dry, [tokenizer = model.tokenizer()](Token token) {
+        return token >= 0 && token < tokenizer.size() ? tokenizer.bytes(token) : std::string_view();
+    });
+    return {resolve_sampling(options.sampling, recommended),
+            real_tokens_of(model),
+            bias,
+            options.choice,
+            dry,
+            options.samplers};
 }
 
 }  // namespace

@@ -7,11 +7,13 @@
 
 namespace qwenrt {
 
-LogitAdjuster::LogitAdjuster(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias)
+LogitAdjuster::LogitAdjuster(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias,
+                             DryPenalty dry)
     : real_tokens_(real_tokens),
       repeat_penalty_(*sampling.repeat_penalty),
       presence_penalty_(sampling.presence_penalty.value_or(0)),
       frequency_penalty_(sampling.frequency_penalty.value_or(0)),
+      dry_(std::move(dry)),
       is_penalized_(repeat_penalty_ == 1 ? 0 : real_tokens) {
     for (const auto& [token, value] : bias) {
         if (token < 0 || token >= real_tokens) {
@@ -41,12 +43,15 @@ void LogitAdjuster::observe(std::span<const Token> sequence, std::span<const Tok
         penalized_counts_.push_back(penalized_.size());
     }
 
-    if (presence_penalty_ == 0 && frequency_penalty_ == 0) return;
+    if (presence_penalty_ == 0 && frequency_penalty_ == 0 && !dry_.is_on()) return;
     for (const Token token : fresh.first(is_prompt ? 0 : fresh.size())) count(token, 1);
-    biases_ = {summed_biases()};
-    for (const Token token : draft) {
-        count(token, 1);
-        biases_.push_back(summed_biases());
+    // A draft grows a token at a time, and its earlier rows stay as they are.
+    const auto same_tokens = std::ranges::mismatch(draft, draft_).in1 - draft.begin();
+    biases_.resize(fresh.empty() ? same_tokens + 1 : 0);
+    draft_.assign(draft.begin(), draft.end());
+    for (std::size_t row = 0; row <= draft.size(); ++row) {
+        if (row > 0) count(draft[row - 1], 1);
+        if (row == biases_.size()) biases_.push_back(summed_biases(dry_.after(sequence, draft.first(row))));
     }
     for (const Token token : draft) count(token, -1);
 }
@@ -65,10 +70,10 @@ void LogitAdjuster::penalize(Token token) {
 }
 
 void LogitAdjuster::count(Token token, int change) {
-    if (token < real_tokens_) entries_[token].count += change;
+    if (token < real_tokens_ && (presence_penalty_ != 0 || frequency_penalty_ != 0)) entries_[token].count += change;
 }
 
-std::vector<TokenBias> LogitAdjuster::summed_biases() const {
+std::vector<TokenBias> LogitAdjuster::summed_biases(const std::map<Token, float>& dry) const {
     std::vector<TokenBias> sums;
     sums.reserve(entries_.size());
     for (const auto& [token, entry] : entries_) {
@@ -76,6 +81,16 @@ std::vector<TokenBias> LogitAdjuster::summed_biases() const {
             entry.count > 0 ? presence_penalty_ + frequency_penalty_ * static_cast<float>(entry.count) : 0;
         if (entry.bias != penalty) sums.push_back({token, entry.bias - penalty});
     }
+    const auto others = std::ssize(sums);
+    for (const auto& [token, penalty] : dry) {
+        const auto same = std::ranges::lower_bound(sums.begin(), sums.begin() + others, token, {}, &TokenBias::token);
+        if (same != sums.begin() + others && same->token == token) {
+            same->bias -= penalty;
+        } else if (token < real_tokens_) {
+            sums.push_back({token, -penalty});
+        }
+    }
+    std::ranges::inplace_merge(sums, sums.begin() + others, {}, &TokenBias::token);
     return sums;
 }
 

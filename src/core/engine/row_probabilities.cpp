@@ -66,4 +66,33 @@ std::vector<Weighted> RowProbabilities::at_least(float lightest) const {
     return tokens;
 }
 
+namespace {
+
+constexpr auto heavier = [](const Weighted& a, const Weighted& b) {
+    return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
+};
+
+}  // namespace
+
+double mass(std::span<const Weighted> tokens) {
+    return std::accumulate(tokens.begin(), tokens.end(), 0.0, [](double sum, Weighted w) { return sum + w.weight; });
+}
+
+// Bisection takes linear time, where sorting would not.
+void keep_nucleus(std::vector<Weighted>& tokens, double wanted) {
+    std::vector<Weighted> ranked = tokens;
+    std::span<Weighted> undecided = ranked;
+    while (undecided.size() > 1) {
+        const auto upper = undecided.first(undecided.size() / 2);
+        std::ranges::nth_element(undecided, undecided.begin() + std::ssize(upper), heavier);
+        if (const double upper_mass = mass(upper); upper_mass >= wanted) {
+            undecided = upper;
+        } else {
+            wanted -= upper_mass;
+            undecided = undecided.subspan(upper.size());
+        }
+    }
+    std::erase_if(tokens, [&](const Weighted& token) { return heavier(undecided.front(), token); });
+}
+
 }  // namespace qwenrt

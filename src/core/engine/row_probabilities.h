@@ -29,6 +29,10 @@ inline float exp2_negative(float x) {
     return series * std::bit_cast<float>((127 - whole) << 23);
 }
 
+double mass(std::span<const Weighted> tokens);
+// Keeps the fewest of the heaviest tokens that weigh `wanted`, in their order.
+void keep_nucleus(std::vector<Weighted>& tokens, double wanted);
+
 // The weights of a whole vocabulary. Sums over blocks of them let a search skip nearly all.
 class RowProbabilities {
 public:

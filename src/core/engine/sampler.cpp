@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <numeric>
 #include <utility>
 
 #include "core/backend/candidates.h"
@@ -15,31 +14,6 @@ namespace {
 
 // Enough to tell how sure a drafting network is.
 constexpr int least_draft_candidates = 8;
-
-constexpr auto heavier = [](const Weighted& a, const Weighted& b) {
-    return a.weight > b.weight || (a.weight == b.weight && a.token < b.token);
-};
-
-double mass(std::span<const Weighted> tokens) {
-    return std::accumulate(tokens.begin(), tokens.end(), 0.0, [](double sum, Weighted w) { return sum + w.weight; });
-}
-
-// Keeps the fewest of the heaviest tokens that weigh `wanted`. Bisection takes linear time, where sorting would not.
-void keep_nucleus(std::vector<Weighted>& tokens, double wanted) {
-    std::vector<Weighted> ranked = tokens;
-    std::span<Weighted> undecided = ranked;
-    while (undecided.size() > 1) {
-        const auto upper = undecided.first(undecided.size() / 2);
-        std::ranges::nth_element(undecided, undecided.begin() + std::ssize(upper), heavier);
-        if (const double upper_mass = mass(upper); upper_mass >= wanted) {
-            undecided = upper;
-        } else {
-            wanted -= upper_mass;
-            undecided = undecided.subspan(upper.size());
-        }
-    }
-    std::erase_if(tokens, [&](const Weighted& token) { return heavier(undecided.front(), token); });
-}
 
 Token draw(std::span<const Weighted> tokens, double uniform) {
     double remaining = uniform * mass(tokens);
@@ -59,14 +33,20 @@ std::uint64_t scramble(std::uint64_t x) {
 
 }  // namespace
 
-Sampler::Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice)
-    : top_k_(*sampling.top_k < real_tokens ? *sampling.top_k : 0),
-      scale_(std::numbers::log2e_v<float> / std::max(*sampling.temperature, std::numeric_limits<float>::min())),
-      top_p_(*sampling.top_p),
-      min_p_(*sampling.min_p),
+Sampler::Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice,
+                 const DryPenalty& dry, const std::optional<std::vector<SamplerStep>>& order)
+    : Sampler(sampling, SamplerPlan(sampling, dry, order), real_tokens, bias, choice, dry) {}
+
+Sampler::Sampler(const Sampling& sampling, const SamplerPlan& plan, int real_tokens, const std::map<Token, float>& bias,
+                 int choice, const DryPenalty& dry)
+    : top_k_(*plan.usual.temperature == 0 ? 1 : *plan.usual.top_k),
+      scale_(std::numbers::log2e_v<float> / std::max(*plan.usual.temperature, std::numeric_limits<float>::min())),
+      top_p_(*plan.usual.top_p),
+      min_p_(*plan.usual.min_p),
       seed_(*sampling.seed ^ scramble(choice)),
-      adjuster_(sampling, real_tokens, bias) {
-    if (*sampling.temperature == 0) top_k_ = 1;
+      adjuster_(plan.usual, real_tokens, bias, plan.has_early_dry ? dry : DryPenalty()) {
+    if (!plan.steps.empty()) top_k_ = chain_.emplace(plan.steps, sampling, real_tokens, dry).candidates_needed();
+    if (top_k_ > 1 && top_k_ >= real_tokens) top_k_ = 0;
 }
 
 RowQuery Sampler::query(int row) const {
@@ -106,6 +86,7 @@ Weighted Sampler::pick_draft(std::span<const Candidate> candidates, int row) con
 }
 
 Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const {
+    if (chain_) return draw(chain_->apply({candidates.begin(), candidates.end()}, row), uniform(row));
     const Candidate best = candidates.front();
     std::vector<Weighted> tokens{{best.token, 1}};
     for (const auto& [token, logit] : candidates.subspan(1)) {
@@ -119,6 +100,13 @@ Token Sampler::pick_among(std::span<const Candidate> candidates, int row) const 
 Token Sampler::pick_from_row(const RowQuery& query, std::span<const float> logits, Candidate best, int row) {
     adjusted_.assign(logits.begin(), logits.end());
     adjust_logits(adjusted_, query);
+    if (chain_) {
+        std::vector<Candidate> allowed;
+        for (Token token = 0; token < query.real_tokens; ++token) {
+            if (adjusted_[token] != ban) allowed.push_back({token, adjusted_[token]});
+        }
+        return allowed.empty() ? best.token : pick_among(allowed, row);
+    }
     weights_.assign(std::span(adjusted_).first(query.real_tokens), best.logit, scale_);
     weights_.set(best.token, 1);  // also where the penalty overflowed
     const double total = weights_.add_up();

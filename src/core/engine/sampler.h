@@ -1,4 +1,5 @@
 // From logits to a token, in transformers' order: penalties and biases, temperature, top-k, top-p, min-p.
+// Another order goes through a SamplerChain.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 #include "core/engine/logit_adjuster.h"
 #include "core/engine/row_probabilities.h"
+#include "core/engine/sampler_chain.h"
 #include "core/engine/sampling_options.h"
 
 namespace qwenrt {
@@ -17,11 +19,13 @@ namespace qwenrt {
 class Sampler {
 public:
     // `sampling` is resolved. Each `choice` has a stream of draws of its own.
-    Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice = 0);
+    Sampler(const Sampling& sampling, int real_tokens, const std::map<Token, float>& bias, int choice = 0,
+            const DryPenalty& dry = {}, const std::optional<std::vector<SamplerStep>>& order = {});
 
     // As LogitAdjuster's.
     void observe(std::span<const Token> sequence, std::span<const Token> draft = {}) {
         adjuster_.observe(sequence, draft);
+        if (chain_) chain_->observe(sequence, draft);
     }
     // For the row after so many draft tokens. Valid until observe().
     [[nodiscard]] RowQuery query(int row = 0) const;
@@ -36,6 +40,9 @@ public:
     [[nodiscard]] Weighted pick_draft(std::span<const Candidate> candidates, int row) const;
 
 private:
+    Sampler(const Sampling& sampling, const SamplerPlan& plan, int real_tokens, const std::map<Token, float>& bias,
+            int choice, const DryPenalty& dry);
+
     [[nodiscard]] Token pick_among(std::span<const Candidate> candidates, int row) const;
     [[nodiscard]] Token pick_from_row(const RowQuery& query, std::span<const float> logits, Candidate best, int row);
     [[nodiscard]] double uniform(int row) const;
@@ -46,6 +53,7 @@ private:
     float min_p_;
     std::uint64_t seed_;
     LogitAdjuster adjuster_;
+    std::optional<SamplerChain> chain_;
     std::vector<Token> draft_penalized_;
     // Only without top-k.
     std::vector<float> adjusted_;

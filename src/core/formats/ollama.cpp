@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "core/base/ascii.h"
+#include "core/base/boundary.h"
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
 #include "core/formats/settings.h"
 #include "core/formats/text_file.h"
+#include "qwenrt/model.h"
 
 namespace qwenrt {
 namespace {
@@ -35,12 +38,17 @@ std::string short_name(std::string_view given) {
 }
 
 // The store is listed, so no name that a user gives becomes a path. A manifest is HOST/NAMESPACE/MODEL/TAG.
-std::map<std::string, fs::path> manifests_in(const fs::path& store) {
+// `on_fault` is called in the handler, with a folder that cannot be listed.
+std::map<std::string, fs::path> manifests_in(const fs::path& store, const auto& on_fault) {
     const fs::path folder = store / "manifests";
     std::vector<fs::path> level{folder};
     for (int depth = 0; depth < 4; ++depth) {
         for (const fs::path& path : std::exchange(level, {})) {
-            if (fs::is_directory(path)) std::ranges::move(list_folder(path), std::back_inserter(level));
+            try {
+                if (fs::is_directory(path)) std::ranges::move(list_folder(path), std::back_inserter(level));
+            } catch (const fs::filesystem_error&) {
+                on_fault(path);
+            }
         }
     }
     std::map<std::string, fs::path> manifests;
@@ -85,14 +93,42 @@ OllamaModel read_manifest(const fs::path& store, const std::string& name, const 
     return model;
 }
 
+LocalModel describe_manifest(const fs::path& store, const std::string& name, const fs::path& manifest) {
+    LocalModel model{.name = std::string(ollama_prefix) + name};
+    model.path = model.name;
+    try {
+        model.bytes = fs::file_size(read_manifest(store, name, manifest).weights);
+    } catch (const std::exception&) {
+        model.problem = current_error({"read", &manifest}).what();
+    }
+    return model;
+}
+
 }  // namespace
+
+std::vector<LocalModel> list_ollama_models() {
+    return at_boundary({"list Ollama's models"}, [] {
+        std::vector<LocalModel> models;
+        std::set<std::string> names;  // the first store hides the second's
+        const auto add_fault = [&](const fs::path& folder) {
+            models.push_back({.path = folder, .problem = current_error({"read Ollama's store"}).what()});
+        };
+        for (const fs::path& store : stores()) {
+            for (const auto& [name, manifest] : manifests_in(store, add_fault)) {
+                if (names.insert(name).second) models.push_back(describe_manifest(store, name, manifest));
+            }
+        }
+        std::ranges::sort(models, {}, &LocalModel::name);
+        return models;
+    });
+}
 
 OllamaModel find_ollama_model(std::string_view name) {
     const std::string wanted = short_name(name);
     std::string places;
     std::string others;
     for (const fs::path& store : stores()) {
-        const std::map<std::string, fs::path> manifests = manifests_in(store);
+        const std::map<std::string, fs::path> manifests = manifests_in(store, [](const fs::path&) { throw; });
         if (const auto found = manifests.find(wanted); found != manifests.end()) {
             return read_manifest(store, wanted, found->second);
         }

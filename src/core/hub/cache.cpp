@@ -10,17 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A link whose blob was deleted does not count.
-Listing files_under(const fs::path& folder, const fs::path& prefix = {}) {
-    Listing files;
-    for (const fs::path& path : list_folder(folder)) {
-        const fs::path name = prefix / path.filename();
-        if (fs::is_regular_file(path)) files.insert(name.string());
-        if (fs::is_directory(fs::symlink_status(path))) files.merge(files_under(path, name));
-    }
-    return files;
-}
-
 bool holds_all(const fs::path& snapshot, const Listing& present, const Selection& selection) {
     const auto is_present = [&](const std::string& file) { return present.contains(file); };
     return std::ranges::all_of(selection.files, is_present) &&
@@ -48,9 +37,19 @@ void link(const fs::path& scratch, const fs::path& path, const fs::path& blob) {
 
 }  // namespace
 
+Listing files_under(const fs::path& folder, const fs::path& prefix) {
+    Listing files;
+    for (const fs::path& path : list_folder(folder)) {
+        const fs::path name = prefix / path.filename();
+        if (fs::is_regular_file(path)) files.insert(name.string());
+        if (fs::is_directory(fs::symlink_status(path))) files.merge(files_under(path, name));
+    }
+    return files;
+}
+
 Cache::Cache(const fs::path& root, const std::string& repository) {
     std::string name = "models--" + repository;
-    name.replace(name.find('/'), 1, "--");
+    if (const std::size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
     folder_ = root / name;
     locks_ = root / ".locks" / name;
 }

@@ -26,6 +26,9 @@ struct CachedModel {
     std::vector<std::string> unverified_files;
 };
 
+// A link whose blob was deleted does not count.
+Listing files_under(const std::filesystem::path& folder, const std::filesystem::path& prefix = {});
+
 class Cache {
 public:
     Cache(const std::filesystem::path& root, const std::string& repository);

@@ -62,7 +62,7 @@ std::vector<GgufModel> gguf_models(const Listing& listing) {
 // `quant` is a type, or the end of a file's name, as in "UD-Q4_K_XL".
 bool fits(const GgufModel& model, std::string_view quant) {
     std::string wanted = ascii_lower(quant);
-    if (wanted.ends_with(gguf_extension)) wanted.resize(wanted.size() - gguf_extension.size());
+    if (wanted.ends_with(gguf_extension)) wanted = model_of(wanted).stem;
     if (ascii_lower(quant_of(model.stem)) == wanted) return true;
     const std::string path = "/" + ascii_lower(model.stem);
     return std::ranges::any_of(separators, [&](char separator) { return path.ends_with(separator + wanted); });
@@ -150,6 +150,16 @@ std::string quant_of(std::string_view file) {
         return quant;
     }
     return {};
+}
+
+std::vector<Selection> select_each(const Listing& listing) {
+    std::vector<Selection> selections;
+    if (has_folder(listing)) selections.push_back(select_folder(listing));
+    for (const GgufModel& model : gguf_models(listing)) {
+        Selection& selection = selections.emplace_back(Selection{.files = files_of(model)});
+        selection.entry = selection.files.front();
+    }
+    return selections;
 }
 
 Selection select_files(const ModelName& name, const Listing& listing) {

@@ -24,6 +24,8 @@ struct Selection {
 
 // A folder where the repository has one and no QUANT is given, or else one GGUF with its shards. Throws not_found.
 Selection select_files(const ModelName& name, const Listing& listing);
+// Every model that there is.
+std::vector<Selection> select_each(const Listing& listing);
 
 inline constexpr std::string_view default_quant = "Q4_K_M";
 

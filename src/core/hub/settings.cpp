@@ -77,16 +77,23 @@ std::chrono::seconds parse_timeout(const std::string& text) {
     return std::chrono::seconds(seconds);
 }
 
+fs::path home_folder() {
+    const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
+    return path_variable({"HF_HOME"}, caches / "huggingface");
+}
+
 }  // namespace
 
+fs::path cache_folder() {
+    return fs::absolute(path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home_folder() / "hub"));
+}
+
 Settings Settings::from_environment() {
-    const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
-    const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
     const std::string endpoint = find_endpoint();
     Settings settings{
         .endpoint = endpoint,
-        .token = find_token(endpoint, path_variable({"HF_TOKEN_PATH"}, home / "token")),
-        .cache = fs::absolute(path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")),
+        .token = find_token(endpoint, path_variable({"HF_TOKEN_PATH"}, home_folder() / "token")),
+        .cache = cache_folder(),
         .ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
         .offline = is_on("HF_HUB_OFFLINE"),
     };

@@ -16,6 +16,8 @@ struct AccessToken {
     std::string withheld;  // why the endpoint does not get HF_TOKEN, if it is set
 };
 
+std::filesystem::path cache_folder();
+
 struct Settings {
     std::string endpoint;  // no trailing slash
     AccessToken token;

@@ -47,8 +47,8 @@ Tokenizer Tokenizer::load(const std::filesystem::path& model) {
     return at_boundary({"load", &model}, [&] { return read_text_model(model).tokenizer; });
 }
 
-ChatTemplate ChatTemplate::load(const std::filesystem::path& model) {
-    return at_boundary({"load", &model}, [&] { return read_text_model(model).chat_template; });
+ChatTemplate ChatTemplate::load(const std::filesystem::path& model, const std::filesystem::path& file) {
+    return at_boundary({"load", &model}, [&] { return read_text_model(model, file).chat_template; });
 }
 
 }  // namespace qwenrt

@@ -1,5 +1,5 @@
-qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampling.cpp test_states.cpp
-            test_streaming.cpp test_tool_calls.cpp ARGUMENTS "~[.]~[slow]")
+qwenrt_test(engine_parts SOURCES test_drafting.cpp test_paging.cpp test_sampler_order.cpp test_sampling.cpp
+            test_states.cpp test_streaming.cpp test_tool_calls.cpp ARGUMENTS "~[.]~[slow]")
 qwenrt_slow_cases(engine_parts)
 qwenrt_test(engine SOURCES test_async_engine.cpp test_draft_model.cpp test_embedding.cpp test_engine.cpp
             test_hybrids.cpp test_isolation.cpp test_mtp.cpp test_replies.cpp test_speculation.cpp test_whole_model.cpp)

@@ -106,7 +106,7 @@ bool is_qwen38(const Checkpoint& checkpoint) {
         return tells(checkpoint.settings.text("tokenizer.chat_template").value_or(""));
     for (const char* name : {"chat_template.jinja", "tokenizer_config.json"}) {
         if (const auto path = checkpoint.location.folder / name; std::filesystem::exists(path))
-            return tells(read_text_file(path));
+            return tells(read_small_file(path));
     }
     return false;
 }

@@ -110,7 +110,7 @@ private:
 
     TextModel load_text() {
         warn_of_oddities();
-        TextModel text = take_text_model(checkpoint_);
+        TextModel text = take_text_model(checkpoint_, options_.chat_template_file);
         check_token_count(text.tokenizer, config_.shape.vocabulary_rows, checkpoint_.name());
         for (const std::string& warning : text.warnings) log(LogLevel::warning, warning);
         return text;

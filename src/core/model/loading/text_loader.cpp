@@ -7,6 +7,8 @@
 #include "core/formats/go_template.h"
 #include "core/formats/pooling.h"
 #include "core/formats/text_file.h"
+#include "tokenizer/chat_template_impl.h"
+#include "tokenizer/jinja/render.h"
 
 namespace qwenrt {
 namespace {
@@ -26,9 +28,10 @@ std::string read_pre(const Settings& metadata, const std::string& architecture) 
 }
 
 // Returns warnings.
-std::vector<std::string> apply_ollama_layers(const OllamaModel& ollama, GgufVocabulary& vocabulary) {
+std::vector<std::string> apply_ollama_layers(const OllamaModel& ollama, GgufVocabulary& vocabulary,
+                                             bool with_template) {
     if (!ollama.system.empty()) vocabulary.default_system = read_text_file(ollama.system);
-    if (ollama.go_template.empty()) return {};
+    if (!with_template || ollama.go_template.empty()) return {};
     const std::string source = read_text_file(ollama.go_template);
     // Ollama's stand-in for a model whose prompts it makes in another way.
     const bool is_placeholder = source == "{{ .Prompt }}" && vocabulary.chat_template;
@@ -40,7 +43,7 @@ std::vector<std::string> apply_ollama_layers(const OllamaModel& ollama, GgufVoca
     return {fmt::format("Ollama's Go template for {} is not used; chat follows the GGUF file's own", ollama.name)};
 }
 
-TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& ollama) {
+TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& ollama, bool with_template) {
     const std::string architecture = metadata.word("general.architecture").value_or("");
     GgufVocabulary vocabulary{
         .source = metadata.source(),
@@ -62,18 +65,38 @@ TextModel take_from_gguf(Settings& metadata, const std::optional<OllamaModel>& o
         .tool_template = metadata.text("tokenizer.chat_template.tool_use"),
         .purpose = read_gguf_pooling(metadata).purpose(),
     };
-    const auto warnings = ollama ? apply_ollama_layers(*ollama, vocabulary) : std::vector<std::string>();
+    const auto warnings = ollama ? apply_ollama_layers(*ollama, vocabulary, with_template) : std::vector<std::string>();
     TextModel text = load_text_model(vocabulary);
     text.warnings = warnings;
     return text;
 }
 
+ChatTemplate with_template_from(const std::filesystem::path& file, ChatTemplate::Impl chat) {
+    chat.file = file.string();
+    chat.text = read_text_file(file);
+    chat.text_with_tools.reset();
+    jinja::check_syntax(*chat.text, chat.name());
+    // Such as a README, or a template for Ollama.
+    if (chat.text->find("messages") == std::string::npos) {
+        fail(ErrorCode::chat_template,
+             "{} never reads `messages`; give a Jinja template, such as a model's chat_template.jinja", chat.name());
+    }
+    return ChatTemplate(std::make_shared<const ChatTemplate::Impl>(std::move(chat)));
+}
+
+// A folder needs no `metadata`.
+TextModel take_text(const Location& location, Settings* metadata, const std::filesystem::path& template_file) {
+    const bool own_template = template_file.empty();
+    TextModel text = location.format == Format::gguf ? take_from_gguf(*metadata, location.ollama, own_template)
+                                                     : load_text_model(location.folder, own_template);
+    if (!own_template) text.chat_template = with_template_from(template_file, text.chat_template.impl());
+    return text;
+}
+
 }  // namespace
 
-TextModel take_text_model(Checkpoint& checkpoint) {
-    const Location& location = checkpoint.location;
-    return location.format == Format::gguf ? take_from_gguf(checkpoint.settings, location.ollama)
-                                           : load_text_model(location.folder);
+TextModel take_text_model(Checkpoint& checkpoint, const std::filesystem::path& template_file) {
+    return take_text(checkpoint.location, &checkpoint.settings, template_file);
 }
 
 void check_token_count(const Tokenizer& tokenizer, int rows, const std::string& model) {
@@ -84,11 +107,11 @@ void check_token_count(const Tokenizer& tokenizer, int rows, const std::string& 
          tokenizer.size(), rows);
 }
 
-TextModel read_text_model(const std::filesystem::path& path) {
+TextModel read_text_model(const std::filesystem::path& path, const std::filesystem::path& template_file) {
     const Location location = locate_model(path);
-    if (location.format != Format::gguf) return load_text_model(location.folder);
+    if (location.format != Format::gguf) return take_text(location, nullptr, template_file);
     Gguf gguf = read_gguf_file(first_gguf_shard(location.file));
-    return take_from_gguf(gguf.metadata, location.ollama);
+    return take_text(location, &gguf.metadata, template_file);
 }
 
 }  // namespace qwenrt

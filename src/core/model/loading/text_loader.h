@@ -6,11 +6,11 @@
 
 namespace qwenrt {
 
-// Moves a GGUF vocabulary out of the checkpoint's settings.
-TextModel take_text_model(Checkpoint& checkpoint);
+// Moves a GGUF vocabulary out of the checkpoint's settings. With a `template_file`, the model's own is not read.
+TextModel take_text_model(Checkpoint& checkpoint, const std::filesystem::path& template_file = {});
 
 // Needs no weights, and of a sharded GGUF only the first file.
-TextModel read_text_model(const std::filesystem::path& path);
+TextModel read_text_model(const std::filesystem::path& path, const std::filesystem::path& template_file = {});
 
 // Fine-tunes add tokens, such as one for padding, without rows for them. Throws bad_file where so many lack a row that
 // the tokenizer must be another model's.
