@@ -24,6 +24,7 @@ Kernels tier_kernels(const std::string& tier) {
         kernels.products[static_cast<std::size_t>(TensorType::bf16)] = simulated_avx512_bf16_product();
         return kernels;
     }
+    if (tier == "neon-simulated") return neon_kernels();
 #endif
     for (const Isa isa : {Isa::automatic, Isa::portable, Isa::avx2, Isa::avxvnni, Isa::avx512, Isa::neon}) {
         if (isa_name(isa) == tier && supports(isa)) return kernels_for(isa);
@@ -35,8 +36,11 @@ Kernels tier_kernels(const std::string& tier) {
 reference::DeviceUnderTest device() {
     const char* variable = std::getenv("QWENRT_TEST_TIER");
     const std::string tier = variable != nullptr ? variable : "auto";
+    // Known only for an emulated processor.
+    if (const char* best = std::getenv("QWENRT_TEST_BEST_TIER")) REQUIRE(isa_name(best_isa()) == best);
     const Kernels kernels = tier_kernels(tier);
     const bool rounds_to_bf16 = kernels.product(TensorType::bf16).prepare != kernels.product(TensorType::f32).prepare;
+    const bool is_simulated = tier == "avx512-simde" || tier == "neon-simulated";
     return {
         .name = tier,
         .make_backend = [=](const DeviceShape& shape,
@@ -46,7 +50,7 @@ reference::DeviceUnderTest device() {
                 return {.inputs = reference::Rounding::int8, .largest_code = kernels.product(type).largest_input_code};
             return {type == TensorType::bf16 && rounds_to_bf16 ? reference::Rounding::bf16 : reference::Rounding::none};
         },
-        .budget = reference::chosen_budget(tier == "avx512-simde" ? reference::Budget::small : reference::Budget::full),
+        .budget = reference::chosen_budget(is_simulated ? reference::Budget::small : reference::Budget::full),
     };
 }
 

@@ -1,9 +1,16 @@
 // The NEON tier, with Armv8.2's dot products: Cortex-A55, A76, Neoverse N1 and later.
+#if defined(__clang__) && __clang_major__ < 16
+#define __ARM_FEATURE_DOTPROD 1  // NOLINT: or that version's header hides them from a target region
+#endif
 #include <arm_neon.h>
 
 #include "cpu/isa/target.h"
 
+#ifdef __clang__
+QWENRT_BEGIN_TARGET("dotprod")
+#else
 QWENRT_BEGIN_TARGET("arch=armv8.2-a+dotprod")
+#endif
 namespace qwenrt::cpu {
 namespace {
 
@@ -33,7 +40,7 @@ inline void store_f16(F32 values, void* halves) {
 
 inline I32 look_up(I32 table, I32 indices) { return I32(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(indices))); }
 
-inline I32 load_table(const Levels* entries) { return I32(vld1q_u8(entries->data())); }
+inline I32 load_table(const Levels* entries) { return std::bit_cast<I32>(*entries); }
 
 inline void store_int8(I32 values, void* bytes) {
     const std::int32_t low_bytes = look_up(values, I32{0x0c080400})[0];

@@ -20,6 +20,8 @@ struct Int8Columns : FloatInputs {
     // GCC makes one instruction of this, and dozens of __builtin_convertvector.
     template <int... Lane>
     static F32 widen(const std::int8_t* codes, std::integer_sequence<int, Lane...> /*lanes*/) {
+        // On Arm it would move them one by one, so a look-up puts each on top of its lane.
+        if constexpr (has_sdot) return to_float(look_up(I32{load<std::int32_t>(codes)}, I32{Lane << 24 ...}) >> 24);
         return to_float(I32{codes[Lane]...});
     }
 };
