@@ -19,10 +19,18 @@ struct Dot {
     static constexpr bool removes_offset = Bits == 8;
     // Steps whose products fit 16 bits together.
     static constexpr int run = Bits == 8 ? 1 : 128 >> Bits;
+    using Halves = std::uint16_t __attribute__((vector_size(32)));
     I32 sum;
-    __m256i pairs;
+    Halves halves;
+    I32 scales;
 
-    void start(I32 value) { sum = value; }
+    void start(I32 value) {
+        sum = value;
+        halves = Halves{};
+        scales = I32{} + 0x10001;
+    }
+    void start_halves(I32 values) { halves = Halves(values); }
+    void scale_halves(I32 values) { scales = values; }
     void add(int step, I32 codes, I32 inputs) {
         auto magnitudes = __m256i(codes);
         auto factors = __m256i(inputs);
@@ -31,11 +39,12 @@ struct Dot {
             magnitudes = _mm256_abs_epi8(centred);
             factors = _mm256_sign_epi8(factors, centred);
         }
-        const __m256i products = _mm256_maddubs_epi16(magnitudes, factors);
-        pairs = step % run == 0 ? products : _mm256_add_epi16(pairs, products);
+        halves += Halves(_mm256_maddubs_epi16(magnitudes, factors));
         // Keeps GCC from regrouping the additions, which spills every product.
-        asm("" : "+x"(pairs));
-        if (step % run == run - 1) sum += I32(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+        asm("" : "+x"(halves));
+        if (step % run != run - 1) return;
+        sum += I32(_mm256_madd_epi16(__m256i(halves), __m256i(scales)));
+        halves = Halves{};
     }
 };
 

@@ -5,6 +5,7 @@
 #include "cpu/kernels/delta_net.h"
 #include "cpu/kernels/elementwise.h"
 #include "cpu/kernels/float_product.h"
+#include "cpu/kernels/int8_inputs.h"
 #include "cpu/kernels/int8_product.h"
 #include "cpu/kernels/peak.h"
 
@@ -16,13 +17,12 @@ constexpr ProductKernels float_kernels{prepare_floats, multiply_floats<Format>, 
                                        peak_floats<Format>, slab_columns * sizeof(float)};
 
 template <TensorType Type>
-constexpr ProductKernels product_kernels{
-    prepare_int8<traits(Type).group, start_offset(traits(Type)), pair_room(traits(Type))>,
-    multiply_quantized<Type>,
-    read_quantized_row<Type>,
-    peak_int8<dot_bits(traits(Type))>,
-    slab_chunks * sizeof(Int8Chunk),
-    largest_input_code(pair_room(traits(Type)))};
+constexpr ProductKernels product_kernels{prepare_int8<input_form(traits(Type))>,
+                                         multiply_quantized<Type>,
+                                         read_quantized_row<Type>,
+                                         peak_int8<dot_bits(traits(Type))>,
+                                         slab_chunks * sizeof(Int8Chunk),
+                                         largest_input_code(pair_room(traits(Type)))};
 template <>
 constexpr ProductKernels product_kernels<TensorType::f32> = float_kernels<F32Columns>;
 template <>

@@ -12,11 +12,26 @@ constexpr int value_bits(const TypeTraits& type) {
     return type.has_levels() ? static_cast<int>(std::bit_width(unsigned(type.offset))) : type.bits;
 }
 
+template <class AnyDot>
+constexpr bool has_halves = requires(AnyDot dot) {
+    dot.scale_halves(I32{});
+};
+
+// Whether a group's sum, less its offset, fits Dot's halves. They may wrap around on the way there.
+constexpr bool fits_halves(const TypeTraits& type) {
+    return has_halves<Dot<8>> && type.group * (type.has_minimum ? 1 << type.bits : type.offset) <= 512;
+}
+
+// Whether Dot applies the groups' integer scales, which is free where it widens its halves.
+constexpr bool has_whole_scales(const TypeTraits& type) {
+    return has_halves<Dot<8>> && type.group_bits > 0 && !type.has_grid();
+}
+
 // The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
 constexpr int dot_bits(const TypeTraits& type) {
     if (has_sdot) return std::max(value_bits(type), 7);
     if (has_byte_dot) return 8;
-    return type.group == 16 ? std::max(value_bits(type), 5) : value_bits(type);
+    return std::max(fits_halves(type) ? 0 : value_bits(type), type.group == 16 ? 5 : 4);
 }
 
 // One step's four codes, or their levels, for each of `lanes` rows, as unsigned bytes.
@@ -63,9 +78,11 @@ template <TensorType Type>
 constexpr int code_offset = Dot<dot_bits(traits(Type))>::removes_offset ? 128 : start_offset(traits(Type));
 
 // For each group and row of a slab: weight = scale * (code - code_offset) + minimum. Both are exact in float32.
+// Whole scales are 16-bit integers, twice in each word. They and the minimums then count the row's units.
 struct alignas(64) UnpackedSlab {
     float scales[slab_columns / 16][strip_rows];
     float minimums[slab_columns / 16][strip_rows];
+    float units[strip_rows];
     std::byte grid_codes[slab_chunks * chunk_bytes(4)];
 };
 
@@ -76,22 +93,22 @@ template <bool Signed>
 
 // A group's scale, or from groups() on its minimum.
 template <TensorType Type>
-[[gnu::always_inline]] inline F32 group_number(const std::byte* planes, int index, int row) {
+[[gnu::always_inline]] inline I32 group_number(const std::byte* planes, int index, int row) {
     constexpr TypeTraits type = traits(Type);
     constexpr bool is_signed = !type.has_minimum;
     if constexpr (type.group_bits != 6) {
         const I32 bytes = load_words(planes + index % 16 / 4 * plane_bytes, row);
-        return to_float(bit_field<is_signed>(bytes, index % 4 * 8 + index / 16 * 4, type.group_bits));
+        return bit_field<is_signed>(bytes, index % 4 * 8 + index / 16 * 4, type.group_bits);
     } else if (Type == TensorType::iq4_xs && index >= 5) {
         const I32 half = load_words(planes + plane_bytes, row % 16) >> (row / 16 * 16) & 0xffff;
-        return to_float(bit_field<is_signed>(index < 7 ? half : half | (load_words(planes, row) >> 14 & 0x30000),
-                                             index % 5 * 6, 6));
+        return bit_field<is_signed>(index < 7 ? half : half | (load_words(planes, row) >> 14 & 0x30000), index % 5 * 6,
+                                    6);
     } else if (index < 15) {
-        return to_float(bit_field<is_signed>(load_words(planes + index / 5 * plane_bytes, row), index % 5 * 6, 6));
+        return bit_field<is_signed>(load_words(planes + index / 5 * plane_bytes, row), index % 5 * 6, 6);
     } else {
         const I32 last = (load_words(planes, row) >> 30 & 3) | (load_words(planes + plane_bytes, row) >> 28 & 12) |
                          (load_words(planes + 2 * plane_bytes, row) >> 26 & 48);
-        return to_float(is_signed ? bit_field<true>(last, 0, 6) : last);
+        return is_signed ? bit_field<true>(last, 0, 6) : last;
     }
 }
 
@@ -101,13 +118,18 @@ inline F32 load_exponents(const std::byte* bytes) {
     return F32(larger((exponents - 1) * (1 << 23), (exponents + 1) << 21));
 }
 
-template <TensorType Type>
+template <TensorType Type, bool Whole>
 [[gnu::always_inline]] inline void unpack_header(const std::byte* header, int block, int row, UnpackedSlab& out) {
     constexpr TypeTraits type = traits(Type);
     constexpr int groups = type.groups();
     const F32 scale = Type == TensorType::mxfp4 ? load_exponents(header + row) : load_f16(header + 2 * row);
     F32 minimum = type.has_minimum ? load_f16(header + half_plane_bytes + 2 * row) : F32{};
     if constexpr (type.has_zero_point()) minimum = scale * (minimum + float{code_offset<Type>});
+    if constexpr (Whole) {
+        const F32 unit = scale == 0 ? splat(1.0F) : scale;
+        store(unit, &out.units[row]);
+        minimum /= unit;
+    }
     const std::byte* numbers = header + (type.has_minimum ? 2 : 1) * half_plane_bytes;
     QWENRT_UNROLL
     for (int group = 0; group < groups; ++group) {
@@ -117,14 +139,18 @@ template <TensorType Type>
             store(scale, scales);
             if constexpr (type.has_minimum) store(minimum, minimums);
         } else {
-            store(scale * group_number<Type>(numbers, group, row), scales);
-            if constexpr (type.has_minimum) store(minimum * group_number<Type>(numbers, groups + group, row), minimums);
+            const I32 number = group_number<Type>(numbers, group, row);
+            store(Whole ? F32(select<0xffff>(U32(number), U32(number) << 16) & U32(scale != 0))
+                        : scale * to_float(number),
+                  scales);
+            if constexpr (type.has_minimum)
+                store(minimum * to_float(group_number<Type>(numbers, groups + group, row)), minimums);
         }
     }
 }
 
 // Returns the slab's codes, which follow its headers unless they come from a grid.
-template <TensorType Type>
+template <TensorType Type, bool Whole = false>
 const std::byte* unpack_slab(const std::byte* slab, int chunks, UnpackedSlab& out) {
     constexpr TypeTraits type = traits(Type);
     if constexpr (type.has_grid()) {
@@ -132,7 +158,7 @@ const std::byte* unpack_slab(const std::byte* slab, int chunks, UnpackedSlab& ou
         return out.grid_codes;
     } else {
         for (int block = 0; block < chunks * chunk_columns / type.block; ++block, slab += header_bytes(type)) {
-            for (int row = 0; row < strip_rows; row += lanes) unpack_header<Type>(slab, block, row, out);
+            for (int row = 0; row < strip_rows; row += lanes) unpack_header<Type, Whole>(slab, block, row, out);
         }
         return slab;
     }

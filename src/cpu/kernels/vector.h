@@ -6,7 +6,8 @@
 //   Dot<Bits>        adds to each lane the products of four unsigned codes and four signed inputs, step by step.
 //                    `has_byte_dot` says that Bits makes no difference, and `may_pair_columns` allows column_pairs.h.
 //                    With `has_sdot` it is Arm's: its codes are signed, it picks a step's inputs from a vector of four
-//                    steps', and only total() can read its sum.
+//                    steps', and only total() can read its sum. One whose products pass through a lane's two 16-bit
+//                    halves may offer start_halves and scale_halves.
 #pragma once
 
 namespace qwenrt::cpu {
@@ -53,6 +54,14 @@ inline U32 select(U32 a, U32 b) {
 inline F32 splat(float value) { return value - F32{}; }
 inline I32 splat(std::int32_t value) { return value - I32{}; }
 inline F32 to_float(I32 values) { return __builtin_convertvector(values, F32); }
+inline F32 to_float(F32 values) { return values; }
+
+inline I32 lane_numbers() {
+    I32 numbers;
+    QWENRT_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) numbers[lane] = lane;
+    return numbers;
+}
 
 // What Dot takes of a chunk's inputs for one step.
 inline I32 step_inputs(const std::int8_t* codes, int step) {
@@ -73,31 +82,52 @@ inline Vector larger(Vector a, Vector b) {
     return a > b ? a : b;
 }
 
-// Lane i of the result is lane i ^ Distance.
 template <int Distance, class Vector, int... Lane>
 inline Vector swap_lanes(Vector values, std::integer_sequence<int, Lane...> /*lanes*/) {
     return __builtin_shufflevector(values, values, (Lane ^ Distance)...);
 }
 
-template <int Distance = lanes / 2, class Vector>
-inline auto lane_sum(Vector values) {
-    values += swap_lanes<Distance>(values, std::make_integer_sequence<int, lanes>());
-    if constexpr (Distance == 1) {
-        return values[0];
+// Lane i of the result is lane i ^ Distance.
+template <int Distance, class Vector>
+[[gnu::always_inline]] inline Vector swap_lanes(Vector values) {
+    return swap_lanes<Distance>(values, std::make_integer_sequence<int, lanes>());
+}
+
+enum class Reduction { sum, max };
+
+template <Reduction How, class Vector>
+inline Vector combine(Vector a, Vector b) {
+    return How == Reduction::sum ? a + b : larger(a, b);
+}
+
+// Lane i of the result combines the lanes that are a multiple of `Apart` from it.
+template <Reduction How, int Apart = 1, int Distance = lanes / 2, class Vector>
+[[gnu::always_inline]] inline Vector reduce(Vector values) {
+    if constexpr (Distance < Apart) {
+        return values;
     } else {
-        return lane_sum<Distance / 2>(values);
+        return reduce<How, Apart, Distance / 2>(combine<How>(values, swap_lanes<Distance>(values)));
     }
 }
 
-// In every lane.
-template <int Distance = lanes / 2, class Vector>
-inline Vector lane_max(Vector values) {
-    values = larger(values, swap_lanes<Distance>(values, std::make_integer_sequence<int, lanes>()));
-    if constexpr (Distance == 1) {
-        return values;
-    } else {
-        return lane_max<Distance / 2>(values);
+// Lane i of the result combines all lanes of vectors[i % Count]. Each step halves the number of vectors.
+template <Reduction How, int Count, bool IsLast = true, class Vector>
+[[gnu::always_inline]] inline Vector reduce_each(const Vector* vectors) {
+    Vector both = vectors[0];
+    if constexpr (constexpr int half = Count / 2; half > 0) {
+        const Vector a = reduce_each<How, half, false>(vectors), b = reduce_each<How, half, false>(vectors + half);
+        const I32 is_b = (lane_numbers() & half) != 0;
+        both = combine<How>(is_b ? b : a, swap_lanes<half>(is_b ? a : b));
     }
+    return IsLast ? reduce<How, Count>(both) : both;
+}
+
+inline float lane_sum(F32 values) { return reduce<Reduction::sum>(values)[0]; }
+
+// In every lane.
+template <class Vector>
+inline Vector lane_max(Vector values) {
+    return reduce<Reduction::max>(values);
 }
 
 // Floats near this are one apart, so adding it rounds to the nearest integer and leaves that in the low bits.
