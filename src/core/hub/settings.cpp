@@ -1,5 +1,7 @@
 #include "core/hub/settings.h"
 
+#include <curl/curl.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -68,6 +70,19 @@ std::string find_endpoint() {
     return endpoint;
 }
 
+// A Python wheel takes libcurl, and so the path of its certificates, to systems that keep theirs elsewhere.
+std::string find_ca_bundle() {
+    if (std::string chosen = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}); !chosen.empty()) return chosen;
+    std::error_code ignored;
+    const char* built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
+    if (built_in == nullptr || fs::exists(built_in, ignored)) return {};
+    for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+        if (fs::exists(path, ignored)) return path;
+    }
+    return {};
+}
+
 std::chrono::seconds parse_timeout(const std::string& text) {
     int seconds = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
@@ -94,7 +109,7 @@ Settings Settings::from_environment() {
         .endpoint = endpoint,
         .token = find_token(endpoint, path_variable({"HF_TOKEN_PATH"}, home_folder() / "token")),
         .cache = cache_folder(),
-        .ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
+        .ca_bundle = find_ca_bundle(),
         .offline = is_on("HF_HUB_OFFLINE"),
     };
     const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"});
