@@ -5,6 +5,7 @@ option(QWENRT_BUILD_TOOLS "Build qwen-cli and the other tools" ${PROJECT_IS_TOP_
 option(QWENRT_BUILD_HUB "Build qwenrt::hub, which needs libcurl and OpenSSL" ${QWENRT_BUILD_TOOLS})
 option(QWENRT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(QWENRT_BUILD_BENCHMARKS "Build the kernel benchmarks" OFF)
+option(QWENRT_BUILD_PYTHON "Build the Python package, which needs the tools and nanobind" OFF)
 option(QWENRT_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(QWENRT_WERROR "Treat warnings in the library and the tools as errors" OFF)
 

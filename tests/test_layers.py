@@ -21,6 +21,7 @@ LAYERS = {
     "core/model": ["core/devices", "tokenizer"],
     "core/quantize": ["core/model"],
     "core/engine": ["core/model", "core/text"],
+    "core/c_api": ["core/base"],
 }
 # Only a row that names one of these may include it.
 BACKENDS = {"cpu", "cuda"}

@@ -39,6 +39,9 @@ qwenrt_tool(qwen-inspect inspect/main.cpp inspect/reports.cpp)
 qwenrt_tool(qwen-quantize quantize/main.cpp)
 target_link_libraries(qwen-cli PRIVATE qwenrt_documents PkgConfig::libedit)
 include(server/CMakeLists.txt)
+if(QWENRT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 # Not qwen-eval, which sums over every logit.
 foreach(target qwenrt_tools qwenrt_documents qwenrt_server qwen-bench qwen-cli qwen-inspect qwen-server)

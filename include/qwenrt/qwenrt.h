@@ -11,6 +11,7 @@
 #include "qwenrt/grammar.h"
 #include "qwenrt/infill.h"
 #include "qwenrt/model.h"
+#include "qwenrt/named_options.h"
 #include "qwenrt/output.h"
 #include "qwenrt/quantize.h"
 #include "qwenrt/tokenizer.h"

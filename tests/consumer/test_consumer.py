@@ -81,6 +81,15 @@ class Installed(unittest.TestCase):
             run(*compiler, code, *ask("--libs", f"{package}-static"), "-o", program)
             self.check_program(program, library, static=True)
 
+    def test_a_c_program_needs_only_a_c_compiler(self):
+        source, program = self.app / "app.c", self.app / "c_program"
+        source.write_text(re.search(r"```c\n(.*?)```", (ROOT / "docs/c.md").read_text("utf-8"), re.DOTALL)[1])
+        for package, more in ("qwenrt", []), ("qwenrt-static", ["-lstdc++", "-lm"]):
+            flags = run("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_PATH=str(self.lib / "pkgconfig"))
+            more = more if self.is_shared else ["-lstdc++", "-lm"]
+            run("cc", "-std=c99", source, *shlex.split(flags), *more, f"-Wl,-rpath,{self.lib}", "-o", program)
+            self.assertTrue(any(run(program, MODEL).strip() for _ in range(10)))
+
     def test_tools_use_the_libraries_beside_them(self):
         for name in [
             "qwen-cli",
@@ -111,11 +120,12 @@ class Installed(unittest.TestCase):
         headers = "".join(path.read_text() for path in (self.prefix / "include/qwenrt").iterdir())
         declared = set(re.findall(r"class QWENRT_API (\w+)", headers))
         declared |= set(re.findall(r"^QWENRT_API .*? (\w+)\(", headers, re.MULTILINE))
+        declared |= set(re.findall(r"^\w.* (qwenrt_\w+)\(", headers, re.MULTILINE))
         exported = set()
         symbols = run("nm", "--dynamic", "--defined-only", "--demangle", "-j", *self.lib.glob("*.so"))
         for symbol in symbols.splitlines():
             name = re.sub(r"^typeinfo (name )?for |\[abi:\w+\]|\(.*", "", symbol)
-            match = re.fullmatch(r"qwenrt::(?:hub::)?(\w+)(?:::~?(\w+)=?)?", name)
+            match = re.fullmatch(r"(?:qwenrt::(?:hub::)?|(?=qwenrt_))(\w+)(?:::~?(\w+)=?)?", name)
             self.assertTrue(match and (match[2] or match[1]) in headers, f"{symbol} is exported")
             exported.add(match[1])
         self.assertEqual(exported, declared)

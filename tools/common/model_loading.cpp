@@ -7,19 +7,6 @@
 namespace qwenrt::tools {
 namespace {
 
-// Any other failure may come from what the preview lacks.
-[[maybe_unused]] void require_support(const std::string& repository, const std::filesystem::path& preview) {
-    try {
-        Model::inspect(preview);
-    } catch (const Error& error) {
-        if (error.code() != ErrorCode::unsupported) return;
-        std::string_view reason = error.what();
-        const std::string folder = preview.parent_path().string() + '/';
-        if (reason.starts_with(folder)) reason.remove_prefix(folder.size());
-        fail("{} was not downloaded: {}", repository, reason);
-    }
-}
-
 std::filesystem::path download_model(const std::string& repository, [[maybe_unused]] bool verbose,
                                      [[maybe_unused]] const std::stop_token& stop) {
 #ifdef QWENRT_HAS_HUB
@@ -37,6 +24,19 @@ std::filesystem::path download_model(const std::string& repository, [[maybe_unus
 }
 
 }  // namespace
+
+// Any other failure may come from what the preview lacks.
+void require_support(const std::string& repository, const std::filesystem::path& preview) {
+    try {
+        Model::inspect(preview);
+    } catch (const Error& error) {
+        if (error.code() != ErrorCode::unsupported) return;
+        std::string_view reason = error.what();
+        const std::string folder = preview.parent_path().string() + '/';
+        if (reason.starts_with(folder)) reason.remove_prefix(folder.size());
+        throw Error(error.code(), fmt::format("{} was not downloaded: {}", repository, reason));
+    }
+}
 
 ProgressCallback show_progress(ProgressBar& bar) {
     return [&bar](const Progress& progress) {

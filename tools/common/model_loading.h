@@ -13,6 +13,9 @@ namespace qwenrt::tools {
 ProgressCallback show_progress(ProgressBar& bar);
 LogCallback show_log(ProgressBar& bar, LogLevel least);
 
+// For DownloadOptions::on_preview: refuses a model that would not load.
+void require_support(const std::string& repository, const std::filesystem::path& preview);
+
 // The model's path, after any download.
 std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_token& stop = {});
 

@@ -1,0 +1,10 @@
+find_package(Python REQUIRED COMPONENTS Interpreter)
+foreach(name answers lifetime loading)
+  add_test(NAME python_${name} COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
+  set_tests_properties(python_${name} PROPERTIES
+    ENVIRONMENT "QWENRT_DEVICE=cpu;PYTHONPATH=${PROJECT_BINARY_DIR}/python:${PROJECT_SOURCE_DIR}/tests")
+  qwenrt_label_for_sanitizers(python_${name})
+endforeach()
+if(NOT QWENRT_XGRAMMAR)
+  set_property(TEST python_answers python_lifetime APPEND PROPERTY ENVIRONMENT QWENRT_TEST_NO_GRAMMARS=1)
+endif()

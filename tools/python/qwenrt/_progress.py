@@ -1,0 +1,30 @@
+"""Progress bars, on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+ProgressCallback: TypeAlias = Callable[[str, int, int], None]
+
+
+def progress_bar(shown: bool, **style: Any) -> Any:
+    """Work that ends quickly shows none, and neither does a pipe or a log file."""
+    from tqdm.auto import tqdm
+
+    return tqdm(disable=None if shown else True, delay=0.5, **style)
+
+
+@contextmanager
+def reporting_bytes(progress: bool | ProgressCallback, action: str) -> Iterator[ProgressCallback]:
+    """The caller's own callback, or one that draws a bar."""
+    if callable(progress):
+        yield progress
+        return
+    with progress_bar(progress, unit="B", unit_scale=True, unit_divisor=1024, leave=False, miniters=0) as bar:
+
+        def show(item: str, done: int, total: int) -> None:
+            bar.set_description(f"{action} {item.rpartition('/')[2]}", refresh=False)
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield show
