@@ -37,7 +37,7 @@ nb::bytearray join_rows(const std::vector<std::vector<float>>& rows) {
     return bytes;
 }
 
-nb::dict to_dict(const Result& result) {
+nb::dict result_to_dict(const Result& result) {
     constexpr std::array reasons{"stop", "length", "cancelled", "error"};
     const auto call = [](const ToolCall& one) { return nb::make_tuple(to_text(one.name), to_text(one.arguments)); };
     const Timings& timings = result.timings;
@@ -92,7 +92,7 @@ nb::dict to_dict(const Model& model) {
 nb::dict to_dict(const Update& update) {
     nb::dict dict;
     dict["deltas"] = to_list(update.deltas, to_tuple);
-    dict["result"] = update.result ? nb::object(to_dict(*update.result)) : nb::none();
+    dict["result"] = update.result ? nb::object(result_to_dict(*update.result)) : nb::none();
     return dict;
 }
 
