@@ -30,8 +30,7 @@ class DevScript(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
         self.clone, self.bin = self.folder / "a clone", self.folder / "bin"
         write_program(self.clone / "build/bin/qwen-cli", 'printf "%s|" "$PWD" "$@"; cat; exit 7')
-        for name in ["server-tests", "python-tests"]:
-            write_program(self.clone / f"build/{name}/bin/pip", 'echo "pip $*" >>"$LOG"')
+        write_program(self.clone / "build/server-tests/bin/pip", 'echo "pip $*" >>"$LOG"')
         write_program(self.clone / "tools/build-xgrammar", 'echo "build-xgrammar $1" >>"$LOG"')
         shutil.copy(SCRIPT, self.clone / "tools")
         for name, body in STAND_INS.items():
@@ -53,7 +52,7 @@ class DevScript(unittest.TestCase):
     def configured_with(self, *lines):
         (self.clone / "build/build.ninja").touch()
         lines += (f"QWENRT_XGRAMMAR:PATH={self.clone}/build/xgrammar", "QWENRT_BUILD_PYTHON:BOOL=ON")
-        lines += (f"Python_EXECUTABLE:FILEPATH={self.clone}/build/python-tests/bin/python",)
+        lines += (f"Python_EXECUTABLE:FILEPATH={self.clone}/build/server-tests/bin/python",)
         (self.clone / "build/CMakeCache.txt").write_text("\n".join(lines))
 
     def test_run_leaves_folder_arguments_streams_and_status_to_the_tool(self):
