@@ -190,3 +190,18 @@ def hybrid_folder() -> bytes:
     files = {"config.json": config, "vocab.json": {"a": 0, "b": 1}, "merges.txt": b""}
     files["tokenizer_config.json"] = {"tokenizer_class": "Qwen2Tokenizer"}
     return bundle(files | safetensors("model.safetensors", tensors))
+
+
+def adapter_seeds() -> list[bytes]:
+    """PEFT's files come without their data."""
+    seeds = []
+    for name, model in {"llama": "llama", "biases": "qwen2", "dora": "qwen35", "qwen3next": "qwen3next"}.items():
+        adapter = TESTS / "data/adapters" / name
+        weights = (adapter / "adapter_model.safetensors").read_bytes()
+        end = 8 + struct.unpack_from("<Q", weights)[0]
+        files = {"adapter_config.json": (adapter / "adapter_config.json").read_bytes()}
+        files[f"adapter_model.safetensors {len(weights) - end}"] = weights[8:end]
+        seeds.append(f"{model}\n".encode() + bundle(files))
+    for model in ("llama", "qwen3moe"):
+        seeds.append(f"{model}\n".encode() + bundle({"a.gguf": (TESTS / f"data/adapters/{model}.gguf").read_bytes()}))
+    return seeds

@@ -1,4 +1,6 @@
 // A model's files, through to a first token.
+#include <fmt/core.h>
+
 #include "fuzz/harness.h"
 #include "fuzz/targets.h"
 #include "qwenrt/engine.h"
@@ -6,8 +8,9 @@
 namespace qwenrt::fuzz {
 namespace {
 
-void run_model(const std::filesystem::path& path) {
-    const Model model = Model::load(path, {.context = 64, .batch = 4, .threads = 1, .device = Device::cpu});
+void run_model(const std::filesystem::path& path, const std::vector<LoraAdapter>& lora = {}) {
+    const Model model =
+        Model::load(path, {.context = 64, .batch = 4, .threads = 1, .device = Device::cpu, .lora = lora});
     expect_utf8(model.info().name);
     Engine engine(model, {.parallel = 1});
     if (model.info().purpose == Purpose::embedding) engine.embed({"ab a", "b"}, {.dimensions = 1});
@@ -31,6 +34,14 @@ void safetensors(std::string_view input) {
     const test::TempFolder folder;
     write_bundle(input, folder);
     run_model(folder.path());
+}
+
+void adapter(std::string_view input) {
+    const std::string_view model = take_until(input, "\n");
+    const test::TempFolder folder;
+    write_bundle(input, folder);
+    const bool is_known = model == "qwen35" || model == "qwen3moe" || model == "qwen3next" || model == "qwen2";
+    run_model(fmt::format("data/tiny-{}.gguf", is_known ? model : "llama"), {{folder.path()}});
 }
 
 }  // namespace qwenrt::fuzz

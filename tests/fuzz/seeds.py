@@ -13,6 +13,7 @@ from model_seeds import (
     TEMPLATE,
     TESTS,
     TOKENS,
+    adapter_seeds,
     bundle,
     compact,
     folder,
@@ -176,6 +177,7 @@ def all_seeds() -> dict[str, list[bytes]]:
     return {
         "gguf": gguf_seeds(),
         "safetensors": [*folders, hybrid_folder()],
+        "adapter": adapter_seeds(),
         "tokenizer": tokenizer_seeds(),
         "jinja": jinja_seeds(),
         "reply": reply_seeds(),
@@ -190,6 +192,7 @@ def dictionary(target: str) -> str:
     patterns = {
         "gguf": ["src/core/formats/gguf*.cpp", "src/core/model/*/*.cpp", "src/tokenizer/from_gguf.cpp"],
         "safetensors": ["src/core/formats/*.cpp", "src/core/model/*/*.cpp"],
+        "adapter": ["src/core/formats/adapter.cpp", "src/core/formats/peft*.cpp", "src/core/model/weights/*.cpp"],
         "tokenizer": ["src/tokenizer/*.cpp"],
         "jinja": ["src/tokenizer/jinja/*.cpp"],
         "reply": ["src/core/text/*.*"],

@@ -12,6 +12,8 @@ namespace qwenrt::fuzz {
 void gguf(std::string_view input);
 // The files of a model's folder, as write_bundle() takes them.
 void safetensors(std::string_view input);
+// An adapter's files, likewise, for the tiny model whose name the first line has.
+void adapter(std::string_view input);
 // A tokenizer's files, likewise, and the text to encode as one more.
 void tokenizer(std::string_view input);
 // A chat template.

@@ -5,6 +5,7 @@
 #include "core/base/ascii.h"
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
+#include "core/formats/adapter.h"
 #include "core/formats/bad_download.h"
 #include "core/formats/gguf.h"
 #include "core/formats/safetensors.h"
@@ -97,15 +98,6 @@ std::vector<fs::path> safetensors_files(const Location& location) {
     return shards;
 }
 
-// A model that was saved without its head has no "model." before its names. One with a vision model has more.
-std::string whole_model_name(const std::string& name) {
-    for (const std::string_view prefix : {"model.language_model.", "language_model."}) {
-        if (name.starts_with(prefix)) return name.substr(prefix.size()).insert(0, "model.");
-    }
-    const bool is_bare = name.starts_with("embed_tokens.") || name.starts_with("layers.") || name.starts_with("norm.");
-    return is_bare ? "model." + name : name;
-}
-
 Checkpoint make_checkpoint(const Location& location, Settings settings, const std::vector<StoredTensor>& tensors) {
     Checkpoint checkpoint{location, std::move(settings)};
     for (const StoredTensor& tensor : tensors) {
@@ -116,6 +108,14 @@ Checkpoint make_checkpoint(const Location& location, Settings settings, const st
 }
 
 }  // namespace
+
+std::string whole_model_name(const std::string& name) {
+    for (const std::string_view prefix : {"model.language_model.", "language_model."}) {
+        if (name.starts_with(prefix)) return name.substr(prefix.size()).insert(0, "model.");
+    }
+    const bool is_bare = name.starts_with("embed_tokens.") || name.starts_with("layers.") || name.starts_with("norm.");
+    return is_bare ? "model." + name : name;
+}
 
 Location locate_model(const fs::path& path) {
     if (path.empty()) fail(ErrorCode::invalid_argument, "the model's path is empty");
@@ -141,6 +141,8 @@ Checkpoint open_checkpoint(const fs::path& path) {
     }
     const fs::path config = location.folder / "config.json";
     if (!fs::exists(config)) {
+        if (has_peft_config(location))
+            fail(ErrorCode::unsupported, "{} is an adapter; give it to --lora, and its model to -m", path.string());
         fail(ErrorCode::not_found, "{} is missing: safetensors weights need the model's whole folder", config.string());
     }
     Settings settings = Settings::from_json_file(config);

@@ -26,6 +26,9 @@ inline constexpr std::string_view tool_template_file = "additional_chat_template
 
 Location locate_model(const std::filesystem::path& path);
 
+// A model that was saved without its head has no "model." before its names. One with a vision model has more.
+std::string whole_model_name(const std::string& name);
+
 struct Checkpoint {
     Location location;
     Settings settings;                                         // GGUF's metadata, or config.json

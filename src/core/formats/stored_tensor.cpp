@@ -77,4 +77,18 @@ void require_shards(const std::vector<std::filesystem::path>& shards) {
          missing, shards.size(), missing == 1 ? "is" : "are", names, missing > most_named ? ", ..." : "");
 }
 
+MatrixSource stored_source(const StoredTensor& tensor, const std::vector<std::uint64_t>& lengths) {
+    const int experts = lengths.size() == 3 ? static_cast<int>(lengths[0]) : 0;
+    const MatrixShape shape{*tensor.type, static_cast<int>(experts > 0 ? experts * lengths[1] : lengths[0]),
+                            lengths.size() > 1 ? static_cast<int>(lengths.back()) : 1};
+    return {tensor.name,
+            shape,
+            [file = tensor.file, offset = tensor.offset, row_bytes = shape.row_bytes()](int first_row, int count,
+                                                                                        std::byte* out) {
+                file->read(offset + first_row * row_bytes, {out, count * row_bytes});
+            },
+            {},
+            experts};
+}
+
 }  // namespace qwenrt

@@ -46,4 +46,7 @@ void append_tensors(std::vector<StoredTensor> shard, std::vector<StoredTensor>& 
 // Throws not_found, naming those that do not exist.
 void require_shards(const std::vector<std::filesystem::path>& shards);
 
+// `lengths` are [length], [rows, columns] or [experts, rows, columns], and have been checked, as has the type.
+MatrixSource stored_source(const StoredTensor& tensor, const std::vector<std::uint64_t>& lengths);
+
 }  // namespace qwenrt

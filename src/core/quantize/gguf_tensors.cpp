@@ -5,17 +5,11 @@
 #include "core/base/fail.h"
 #include "core/model/loading/readout_loader.h"
 #include "core/model/loading/text_loader.h"
+#include "core/model/weights/reordering.h"
 #include "core/model/weights/tensor_table.h"
 
 namespace qwenrt {
 namespace {
-
-MatrixSource float32_matrix(std::vector<float> values, int columns = 1) {
-    const MatrixShape shape{TensorType::f32, static_cast<int>(values.size()) / columns, columns};
-    return {"", shape, [values = std::move(values), shape](int first_row, int count, std::byte* out) {
-                std::memcpy(out, &values[std::size_t{1} * first_row * shape.columns], count * shape.row_bytes());
-            }};
-}
 
 // Within each head, rows i and i + head_size / 2 become rows 2i and 2i + 1.
 MatrixSource paired(const MatrixSource& source, int head_size) {

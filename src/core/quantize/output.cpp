@@ -4,6 +4,7 @@
 #include "core/base/fail.h"
 #include "core/base/platform/folder.h"
 #include "core/base/platform/new_file.h"
+#include "core/formats/adapter.h"
 #include "core/formats/pooling.h"
 #include "core/quantize/output_rules.h"
 
@@ -47,7 +48,11 @@ void check_output(const std::filesystem::path& output, const OutputOptions& opti
 }
 
 std::vector<std::filesystem::path> model_files(const std::filesystem::path& model) {
-    return at_boundary({"load", &model}, [&] { return checkpoint_files(open_checkpoint(model)); });
+    return at_boundary({"load", &model}, [&] {
+        const Location location = locate_model(model);
+        return checkpoint_files(has_peft_config(location) ? Checkpoint{location, Settings("")}
+                                                          : open_checkpoint(model));
+    });
 }
 
 struct OutputFile::Impl {

@@ -98,13 +98,14 @@ void quantize(const fs::path& input, const fs::path& output, Quantize type, cons
     at_boundary({"quantize", &input}, [&] {
         const QuantizeOptions options = with_shielded_callbacks(given);
         const int threads =
-            resolve_options(
-                {.threads = options.threads, .device = Device::cpu, .isa = Isa::portable, .lora = options.lora})
-                .threads;
+            resolve_options({.threads = options.threads, .device = Device::cpu, .isa = Isa::portable}).threads;
         const Checkpoint checkpoint = open_checkpoint(input);
-        Config config = read_config(checkpoint);
+        Config config = read_config(checkpoint, {.lora = options.lora});
         require_floats(checkpoint, config);
-        check_output(output, {checkpoint_files(checkpoint), options.overwrite});
+        OutputOptions rules{checkpoint_files(checkpoint), options.overwrite};
+        for (const LoraAdapter& adapter : options.lora)
+            std::ranges::copy(model_files(adapter.path), std::back_inserter(rules.inputs));
+        check_output(output, rules);
         const Weights weights = find_usable_weights(checkpoint, config, type, options.on_log);
         refuse_blank_weights(checkpoint, config.architecture->is_hybrid());
 

@@ -1,23 +1,18 @@
 #include "core/tensor/encoder.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <memory>
 
 #include "core/base/fail.h"
 #include "core/base/numbers.h"
+#include "core/tensor/float_rows.h"
 #include "core/tensor/pack_block.h"
 
 namespace qwenrt {
 namespace {
 
-// As integers the comparison vectorizes, and a NaN comes out on top.
-bool is_encodable(std::span<const float> weights) {
-    std::int32_t largest = 0;
-    for (const float weight : weights) largest = std::max(largest, std::bit_cast<std::int32_t>(weight) & INT32_MAX);
-    return largest <= std::bit_cast<std::int32_t>(largest_weight);
-}
+bool is_encodable(std::span<const float> weights) { return largest_magnitude(weights) <= largest_weight; }
 
 void take_block(const TypeTraits& type, const Tile& tile, int row, QuantBlock& block) {
     for (int word = 0; word < type.block / 4; ++word) std::memcpy(&block.codes[4 * word], &tile.codes[word][row], 4);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/base/fail.h"
+#include "core/model/config/adapters.h"
 #include "core/model/config/experts.h"
 #include "core/model/config/hybrid.h"
 #include "core/model/config/unimplemented.h"
@@ -130,8 +131,7 @@ int gguf_vocabulary_rows(const Checkpoint& checkpoint) {
 Config read_gguf_config(const Checkpoint& checkpoint) {
     const Settings& settings = checkpoint.settings;
     if (settings.word("general.type") == "adapter") {
-        settings.reject(ErrorCode::unsupported, "general.type",
-                        "qwenrt runs only whole models; merge the LoRA into one");
+        settings.reject(ErrorCode::unsupported, "general.type", "-m takes a whole model; give an adapter to --lora");
     }
     Config config{.architecture = find_architecture(settings, "general.architecture", &Architecture::name)};
     config.shape.vocabulary_rows = gguf_vocabulary_rows(checkpoint);
@@ -210,6 +210,7 @@ Config read_config(const Checkpoint& checkpoint, const ModelOptions& options) {
     Config config = read_config(checkpoint);
     if (options.rope != RopeOptions{}) apply_rope_options(checkpoint, options.rope, config);
     config.uses_mtp = config.uses_mtp && options.speculate && options.draft_model.empty();
+    add_adapters(options.lora, config);
     return config;
 }
 

@@ -1,11 +1,13 @@
 // A model's hyperparameters, from GGUF metadata or config.json.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/backend/backend.h"
+#include "core/formats/adapter.h"
 #include "core/formats/checkpoint.h"
 #include "core/formats/packed_weights.h"
 #include "core/formats/pooling.h"
@@ -42,10 +44,12 @@ struct Config {
     bool qkv_bias = false;
     bool output_bias = false;
     bool tied_head = false;
-    bool has_head = true;  // if not, the embedding stands in as a tied one, and never runs
+    bool unties_head = false;  // the files tie it to the embedding, but adapters make the two differ
+    bool has_head = true;      // if not, the embedding stands in as a tied one, and never runs
     Pooling pooling;
     bool normalizes_experts = false;  // as in ExpertsOp
     std::optional<Packing> packing;
+    std::vector<std::shared_ptr<const Adapter>> adapters;
     std::vector<std::string> warnings;
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/base/fail.h"
 #include "core/devices/devices.h"
+#include "core/model/config/adapters.h"
 
 namespace qwenrt {
 namespace {
@@ -211,6 +212,7 @@ Decision decide_placement(const Checkpoint& checkpoint, const Config& config, co
         plan.devices.push_back(device.plan);
         append(plan.summary, device_text(device, config, options));
     }
+    append(plan.summary, adapters_text(config));
     append(plan.summary, sharing_text(placement));
     append(plan.summary, config.uses_mtp ? "the MTP block drafts tokens" : config.mtp_note);
     append(plan.summary, context_text(plan, config, request));

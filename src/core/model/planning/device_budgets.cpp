@@ -92,7 +92,6 @@ void set_hardware(Budget& budget, const GpuHardware& gpu) {
 
 ModelOptions resolve_options(ModelOptions options) {
     check_options(options);
-    if (!options.lora.empty()) fail(ErrorCode::unsupported, "LoRA adapters cannot be merged yet");
     if (options.gpu_layers == 0 && options.draft_gpu_layers <= 0) options.device = Device::cpu;
     if (options.device == Device::automatic) options.device = device_from_environment();
     options.isa = usable_isa(options.isa == Isa::automatic ? isa_from_environment() : options.isa);

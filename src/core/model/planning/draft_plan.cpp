@@ -36,6 +36,7 @@ ModelOptions options_for_draft(const ModelOptions& model) {
     options.batch = std::min(model.batch > 0 ? model.batch : usual_batch, usual_batch);
     options.parallel = std::min(model.parallel, most_drafted_requests);
     options.rope = {};
+    options.lora.clear();
     options.gpu_layers = model.draft_gpu_layers;
     options.cpu_expert_layers = ModelOptions::automatic;
     options.tensor_split.clear();

@@ -22,33 +22,14 @@ MatrixSource mapped(const MatrixSource& vector, float (*map)(float)) {
 }
 
 // The first `kept` places stay. The value heads, of `size` each, follow: the first of each key head, the second of
-// each...
-Order tiled(const DeltaNetShape& shape, int kept, int size) {
+// each... If the model does not tile them, it is the way back.
+Order retiled(const DeltaNetShape& shape, int kept, int size) {
+    const int across = shape.tiles_key_heads ? shape.key_heads : shape.group(), down = shape.value_heads / across;
     Order order;
     order.add(0, kept);
     for (int head = 0; head < shape.value_heads; ++head)
-        order.add(kept + (head % shape.key_heads * shape.group() + head / shape.key_heads) * size, size);
+        order.add(kept + (head % across * down + head / across) * size, size);
     return order;
-}
-
-MatrixSource with_tiled_heads(Role role, const MatrixSource& source, const DeltaNetShape& shape) {
-    switch (role) {
-        case Role::delta_qkv:
-        case Role::convolution:
-            return with_rows(source, tiled(shape, 2 * shape.key_width(), shape.head_size));
-        case Role::delta_z:
-            return with_rows(source, tiled(shape, 0, shape.head_size));
-        case Role::delta_a:
-        case Role::delta_b:
-        case Role::decay_rate:
-        case Role::decay_bias:
-            return with_rows(source, tiled(shape, 0, 1));
-        case Role::delta_output:
-            return with_columns(shape.head_size % traits(source.shape.type).block == 0 ? source : as_float32(source),
-                                tiled(shape, 0, shape.head_size));
-        default:
-            return source;
-    }
 }
 
 }  // namespace
@@ -72,8 +53,29 @@ MatrixSource part_of_qkvz(Role role, const MatrixSource& qkvz, const DeltaNetSha
     return part;
 }
 
+MatrixSource with_model_heads(Role role, const MatrixSource& source, const DeltaNetShape& shape, bool is_tiled) {
+    if (is_tiled == shape.tiles_key_heads) return source;
+    switch (role) {
+        case Role::delta_qkv:
+        case Role::convolution:
+            return with_rows(source, retiled(shape, 2 * shape.key_width(), shape.head_size));
+        case Role::delta_z:
+            return with_rows(source, retiled(shape, 0, shape.head_size));
+        case Role::delta_a:
+        case Role::delta_b:
+        case Role::decay_rate:
+        case Role::decay_bias:
+            return with_rows(source, retiled(shape, 0, 1));
+        case Role::delta_output:
+            return with_columns(shape.head_size % traits(source.shape.type).block == 0 ? source : as_float32(source),
+                                retiled(shape, 0, shape.head_size));
+        default:
+            return source;
+    }
+}
+
 MatrixSource in_gguf_form(Role role, const MatrixSource& source, const DeltaNetShape& shape) {
-    MatrixSource moved = shape.tiles_key_heads ? with_tiled_heads(role, source, shape) : source;
+    MatrixSource moved = with_model_heads(role, source, shape, /*is_tiled=*/false);
     switch (role) {
         case Role::attention_norm:
         case Role::query_norm:

@@ -9,6 +9,9 @@ namespace qwenrt {
 // The delta_qkv or the delta_z in Qwen3-Next's delta_qkvz.
 MatrixSource part_of_qkvz(Role role, const MatrixSource& qkvz, const DeltaNetShape& shape);
 
+// Moves the value heads from a file's order, tiled or not, to the model's.
+MatrixSource with_model_heads(Role role, const MatrixSource& source, const DeltaNetShape& shape, bool is_tiled);
+
 // Of a folder's tensor: adds 1 to a norm, makes A_log a rate, and moves the value heads if the key heads are to be
 // tiled.
 MatrixSource in_gguf_form(Role role, const MatrixSource& source, const DeltaNetShape& shape);

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <span>
+
+#include "core/tensor/float_rows.h"
 
 namespace qwenrt {
 namespace {
@@ -62,6 +65,61 @@ MatrixSource joined(const std::vector<MatrixSource>& parts, int rows) {
         }
     };
     return result;
+}
+
+MatrixSource unpaired(const MatrixSource& source, int head_size) {
+    const auto read_rows = [source, head_size](int first_row, int count, std::byte* out) {
+        const int half = head_size / 2;
+        const std::size_t row_bytes = source.shape.row_bytes();
+        std::vector<std::byte> stored(2 * row_bytes * std::min(count, half));
+        for (int row = first_row; row < first_row + count;) {
+            const int run = std::min(half - row % half, first_row + count - row);
+            source.read_rows(row - row % head_size + row % half * 2 + row % head_size / half, 2 * run - 1,
+                             stored.data());
+            for (int i = 0; i < run; ++i, ++row, out += row_bytes)
+                std::memcpy(out, &stored[2 * row_bytes * i], row_bytes);
+        }
+    };
+    return {source.name, source.shape, read_rows};
+}
+
+MatrixSource row_range(const MatrixSource& source, int first, int rows) {
+    return {source.name,
+            {source.shape.type, rows, source.shape.columns},
+            [read_rows = source.read_rows, first](int first_row, int count, std::byte* out) {
+                read_rows(first + first_row, count, out);
+            },
+            source.column_order};
+}
+
+MatrixSource every_nth_column(const MatrixSource& source, int first, int n) {
+    const auto read_rows = [source, first, n](int first_row, int count, std::byte* out) {
+        const std::vector<float> values = read_floats(source, first_row, count);
+        for (std::size_t i = first; i < values.size(); i += n, out += sizeof(float))
+            std::memcpy(out, &values[i], sizeof(float));
+    };
+    return {source.name, {TensorType::f32, source.shape.rows, source.shape.columns / n}, read_rows};
+}
+
+MatrixSource transposed(const MatrixSource& source) {
+    const MatrixShape shape{TensorType::f32, source.shape.columns, source.shape.rows};
+    const std::shared_future whole =
+        std::async(std::launch::deferred, read_floats, source, 0, source.shape.rows).share();
+    const auto read_rows = [whole, shape](int first_row, int count, std::byte* out) {
+        const std::vector<float>& values = whole.get();
+        for (int row = first_row; row < first_row + count; ++row) {
+            for (std::size_t i = row; i < values.size(); i += shape.rows, out += sizeof(float))
+                std::memcpy(out, &values[i], sizeof(float));
+        }
+    };
+    return {source.name, shape, read_rows};
+}
+
+MatrixSource float32_matrix(std::vector<float> values, int columns) {
+    const MatrixShape shape{TensorType::f32, static_cast<int>(values.size()) / columns, columns};
+    return {"", shape, [values = std::move(values), shape](int first_row, int count, std::byte* out) {
+                std::memcpy(out, &values[std::size_t{1} * first_row * shape.columns], count * shape.row_bytes());
+            }};
 }
 
 }  // namespace qwenrt

@@ -1,18 +1,18 @@
 #include "core/model/weights/weights.h"
 
 #include <algorithm>
-#include <cstring>
-#include <functional>
 #include <set>
 #include <utility>
 
 #include "core/base/fail.h"
 #include "core/formats/fp8_weights.h"
+#include "core/model/weights/adapting.h"
 #include "core/model/weights/hybrid_tensors.h"
 #include "core/model/weights/recipe.h"
+#include "core/model/weights/reordering.h"
 #include "core/model/weights/stacking.h"
 #include "core/model/weights/tensor_table.h"
-#include "core/tensor/quant_blocks.h"
+#include "core/tensor/float_rows.h"
 
 namespace qwenrt {
 namespace {
@@ -26,38 +26,6 @@ namespace {
     fail(ErrorCode::unsupported, "{}: tensor {} has type {}, but qwenrt runs only {}; use the model's {}",
          tensor.file->name(), excerpt(tensor.name), excerpt(tensor.type_name), names,
          format == Format::gguf ? "Q4_K_M or Q8_0 file" : "BF16 original or a GGUF file");
-}
-
-// `lengths` are as weight_shape() gives them.
-MatrixSource stored_source(const StoredTensor& tensor, const std::vector<std::uint64_t>& lengths) {
-    const int experts = lengths.size() == 3 ? static_cast<int>(lengths[0]) : 0;
-    const MatrixShape shape{*tensor.type, static_cast<int>(experts > 0 ? experts * lengths[1] : lengths[0]),
-                            lengths.size() > 1 ? static_cast<int>(lengths.back()) : 1};
-    return {tensor.name,
-            shape,
-            [file = tensor.file, offset = tensor.offset, row_bytes = shape.row_bytes()](int first_row, int count,
-                                                                                        std::byte* out) {
-                file->read(offset + first_row * row_bytes, {out, count * row_bytes});
-            },
-            {},
-            experts};
-}
-
-// Within each head, stored rows 2i and 2i + 1 become rows i and i + head_size / 2.
-MatrixSource unpaired(const MatrixSource& source, int head_size) {
-    const auto read_rows = [source, head_size](int first_row, int count, std::byte* out) {
-        const int half = head_size / 2;
-        const std::size_t row_bytes = source.shape.row_bytes();
-        std::vector<std::byte> stored(2 * row_bytes * std::min(count, half));
-        for (int row = first_row; row < first_row + count;) {
-            const int run = std::min(half - row % half, first_row + count - row);
-            source.read_rows(row - row % head_size + row % half * 2 + row % head_size / half, 2 * run - 1,
-                             stored.data());
-            for (int i = 0; i < run; ++i, ++row, out += row_bytes)
-                std::memcpy(out, &stored[2 * row_bytes * i], row_bytes);
-        }
-    };
-    return {source.name, source.shape, read_rows};
 }
 
 // GGUF may drop a length of 1 that folders have.
@@ -89,7 +57,11 @@ public:
         : checkpoint_(checkpoint), config_(config), format_(checkpoint.location.format) {}
 
     Weights find_all() {
-        Weights weights{list_blocks(config_, std::bind_front(&Finder::find, this))};
+        AdapterMerger merger(config_);
+        Weights weights{list_blocks(config_, [&](Role role, int index, bool has_bias) {
+            return merger.adapt(find(role, index, has_bias), index);
+        })};
+        merger.reject_unused();
         if (format_ == Format::gguf && !is_hybrid() &&
             checkpoint_.tensors.contains(weight_name(format_, Role::rope_divisors))) {
             weights.rope_divisors = weight(Role::rope_divisors, 0);
@@ -107,12 +79,16 @@ public:
 private:
     [[nodiscard]] bool is_hybrid() const { return config_.architecture->is_hybrid(); }
 
+    // A tied pair may be saved under either name.
+    [[nodiscard]] Role stored_role(Role role) const {
+        const bool is_one_table = config_.tied_head || config_.unties_head;
+        if (!is_one_table || (role != Role::embedding && role != Role::head)) return role;
+        return checkpoint_.tensors.contains(weight_name(format_, Role::head)) ? Role::head : Role::embedding;
+    }
+
     Weight find(Role role, int index, bool has_bias) {
         if (index == config_.shape.mixers() && format_ != Format::gguf) index = folder_mtp_layer;
-        // A tied pair may be saved under either name.
-        const bool is_named_head = role == Role::embedding && config_.tied_head &&
-                                   checkpoint_.tensors.contains(weight_name(format_, Role::head));
-        Weight found{role, weight(is_named_head ? Role::head : role, index)};
+        Weight found{role, weight(stored_role(role), index)};
         if (is_hybrid() && format_ != Format::gguf)
             found.source = in_gguf_form(role, found.source, config_.shape.delta_net);
         if (is_router(role) || role == Role::convolution) found.source = as_float32(found.source);
@@ -228,12 +204,6 @@ Weights find_usable_weights(const Checkpoint& checkpoint, Config& config, Quanti
     }
 }
 
-std::vector<float> read_vector(const MatrixSource& vector) {
-    std::vector<std::byte> stored(vector.shape.bytes());
-    vector.read_rows(0, vector.shape.rows, stored.data());
-    std::vector<float> values(std::size_t{1} * vector.shape.rows * vector.shape.columns);
-    decode_values(vector.shape.type, stored.data(), values);
-    return values;
-}
+std::vector<float> read_vector(const MatrixSource& vector) { return read_floats(vector, 0, vector.shape.rows); }
 
 }  // namespace qwenrt
