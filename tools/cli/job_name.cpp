@@ -69,6 +69,8 @@ std::string name_job(const Session& session, std::string_view document, Document
     if (settings.suffix) facts.push_back({"suffix", *settings.suffix});
     if (const auto& variables = settings.generation.template_variables) facts.push_back({"variables", *variables});
     if (const auto& effort = settings.generation.reasoning_effort) facts.push_back({"effort", *effort});
+    for (const LoraAdapter& adapter : model.lora)
+        facts.push_back({"lora", identify_files(adapter.path), adapter.scale});
     return fmt::format("{:016x}", hash(dump(facts)));
 }
 

@@ -19,6 +19,18 @@ std::vector<float> parse_tensor_split(std::string_view text) {
     return shares;
 }
 
+// A path may have a comma of its own.
+std::vector<std::string> split_paths(const std::string& text) {
+    std::error_code unreadable;
+    return std::filesystem::exists(text, unreadable) ? std::vector{text} : split_list(text);
+}
+
+LoraAdapter parse_scaled_lora(const std::string& text) {
+    const std::size_t colon = text.rfind(':');
+    if (colon == std::string::npos) fail<UsageError>("'{}' lacks a scale, as in adapter.gguf:0.5", text);
+    return {text.substr(0, colon), parse_float(text.substr(colon + 1), -1000, 1000)};
+}
+
 void add_rope_flags(Arguments& arguments, RopeOptions& rope) {
     const auto number = [](std::optional<float>& field) {
         return [&field](const std::string& value) { field = parse_float(value, 1e-6F, 1e15F); };
@@ -114,6 +126,18 @@ void add_placement_flags(Arguments& arguments, ModelOptions& options, const std:
     arguments.option("-ctv,--cache-type-v", "f16|q8_0", "The type of cached values (default: f16)",
                      [&](const std::string& value) { options.value_cache = parse_cache_type(value); });
     add_rope_flags(arguments, options.rope);
+    add_lora_flags(arguments, options.lora);
+}
+
+void add_lora_flags(Arguments& arguments, std::vector<LoraAdapter>& adapters) {
+    arguments.option("--lora", "PATH,...", "Merge LoRA adapters: PEFT's folders, or GGUF files",
+                     [&](const std::string& value) {
+                         for (const std::string& path : split_paths(value)) adapters.push_back({path});
+                     });
+    arguments.option("--lora-scaled", "PATH:SCALE,...", "The same, each with a strength other than 1",
+                     [&](const std::string& value) {
+                         for (const std::string& item : split_list(value)) adapters.push_back(parse_scaled_lora(item));
+                     });
 }
 
 void add_draft_flags(Arguments& arguments, ModelFlags& flags) {

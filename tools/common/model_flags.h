@@ -30,8 +30,10 @@ void add_verbose_flag(Arguments& arguments, bool& verbose);
 void add_threads_flag(Arguments& arguments, int& threads);
 // -t, -b and -ngl, of which qwen-bench takes lists instead.
 void add_speed_flags(Arguments& arguments, ModelOptions& options);
-// -c, --quantize, and the flags for devices, the KV cache and RoPE.
+// -c, --quantize, and the flags for devices, the KV cache, RoPE and adapters.
 void add_placement_flags(Arguments& arguments, ModelOptions& options, const std::string& default_context);
+// --lora and --lora-scaled alone.
+void add_lora_flags(Arguments& arguments, std::vector<LoraAdapter>& adapters);
 // -md, -hfd, -ngld and --no-speculation, for the tools that generate.
 void add_draft_flags(Arguments& arguments, ModelFlags& flags);
 void add_sharing_flags(Arguments& arguments, ModelOptions& options);

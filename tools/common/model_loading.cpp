@@ -3,6 +3,7 @@
 #include "common/console.h"
 #include "common/diagnostics.h"
 #include "qwenrt/hub.h"
+#include "qwenrt/output.h"
 
 namespace qwenrt::tools {
 namespace {
@@ -59,6 +60,15 @@ std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_toke
     return flags.repository.empty() ? flags.path : download_model(flags.repository, flags.verbose, stop).string();
 }
 
+std::vector<std::filesystem::path> input_files(const std::filesystem::path& model, const ModelFlags& flags) {
+    std::vector<std::filesystem::path> files = model_files(model);
+    for (const LoraAdapter& adapter : flags.options.lora) {
+        const std::vector<std::filesystem::path> own = model_files(adapter.path);
+        files.insert(files.end(), own.begin(), own.end());
+    }
+    return files;
+}
+
 ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop) {
     flags.options.speculate = !flags.no_speculation;
     if (flags.options.speculate && !flags.draft_repository.empty())
@@ -72,7 +82,11 @@ Model load_model(const std::filesystem::path& path, const ModelFlags& flags, con
     options.on_progress = show_progress(bar);
     options.on_log = show_log(bar, flags.verbose ? LogLevel::debug : LogLevel::warning);
     options.stop = stop;
-    if (flags.verbose) report_files(path);
+    if (flags.verbose) {
+        report_files(path);
+        for (const LoraAdapter& adapter : options.lora)
+            notice("adapter: {} (scale {})", adapter.path.string(), adapter.scale);
+    }
     const Stopwatch stopwatch;
     Model model = Model::load(path, options);
     bar.clear();

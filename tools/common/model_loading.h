@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "common/model_flags.h"
 #include "common/progress_bar.h"
@@ -18,6 +19,9 @@ void require_support(const std::string& repository, const std::filesystem::path&
 
 // The model's path, after any download.
 std::filesystem::path locate_model(const ModelFlags& flags, const std::stop_token& stop = {});
+
+// The files of the model and of its adapters.
+std::vector<std::filesystem::path> input_files(const std::filesystem::path& model, const ModelFlags& flags);
 
 // For the tools that generate: asks for what drafts need, and has the draft model's path after any download.
 ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop = {});

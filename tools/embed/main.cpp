@@ -92,7 +92,7 @@ void check_purpose(const Settings& settings, const ModelInfo& info) {
 std::optional<NpyWriter> open_output(const Settings& settings, const std::filesystem::path& model, std::size_t rows,
                                      int columns) {
     if (!settings.output_path) return std::nullopt;
-    OutputOptions options{model_files(model), settings.overwrite};
+    OutputOptions options{input_files(model, settings.model), settings.overwrite};
     if (!settings.prompt) options.inputs.emplace_back(settings.input() == "-" ? "/dev/stdin" : settings.input());
     return NpyWriter(*settings.output_path, rows, columns, options);
 }

@@ -40,7 +40,7 @@ void add_flags(Arguments& arguments, Settings& settings) {
                      [&](const std::string& value) { settings.text_path = value; });
     arguments.option("--ids", "FILE.json", "An array of token ids, in place of -f",
                      [&](const std::string& value) { settings.ids_path = value; });
-    arguments.option("--baseline", "PATH", "A model to compare with, which ignores --quantize, -ctk and -ctv",
+    arguments.option("--baseline", "PATH", "A model to compare with, which ignores --quantize, --lora, -ctk and -ctv",
                      [&](const std::string& value) { settings.baseline_path = value; });
     arguments.flag("--baseline-on-cpu", "Run the baseline on the CPU, wherever the model runs",
                    settings.baseline_on_cpu);
@@ -107,7 +107,8 @@ bool is_meant_to_be_replaced(const std::filesystem::path& file) {
 }
 
 OutputOptions output_options(const Settings& settings, const std::filesystem::path& model) {
-    OutputOptions options{model_files(model), settings.overwrite || is_meant_to_be_replaced(settings.logits_path)};
+    OutputOptions options{input_files(model, settings.model),
+                          settings.overwrite || is_meant_to_be_replaced(settings.logits_path)};
     const std::string& input = settings.ids_path.empty() ? settings.text_path : settings.ids_path;
     options.inputs.emplace_back(input == "-" ? "/dev/stdin" : input);
     return options;
@@ -171,6 +172,7 @@ std::optional<Engine> load_baseline(const Settings& settings, const Model& model
     require_tokens(settings, tokens, Model::inspect(settings.baseline_path).vocabulary_rows);
     ModelFlags flags = settings.model;
     flags.options.quantize = Quantize::none;
+    flags.options.lora.clear();
     flags.options.key_cache = flags.options.value_cache = CacheType::f16;
     if (settings.baseline_on_cpu) {
         flags.options.device = Device::cpu;

@@ -18,6 +18,7 @@ void quantize_model(Words words) {
     bool verbose = false;
     arguments.operands("IN OUT.gguf TYPE", operands);
     arguments.flag("--overwrite", "Replace OUT.gguf if it exists", options.overwrite);
+    add_lora_flags(arguments, options.lora);
     add_verbose_flag(arguments, verbose);
     add_threads_flag(arguments, options.threads);
     if (!arguments.parse(words)) return;

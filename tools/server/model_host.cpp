@@ -24,9 +24,9 @@ int default_prefill_chunk(const Plan& plan, int threads) {
 }
 
 // Differs when a model's files do. One that is moved into place may have the same size and time, but not the inode.
-std::string stamp_model(const std::filesystem::path& model) {
+std::string stamp_model(const std::filesystem::path& model, const ModelFlags& flags) {
     std::string stamp;
-    for (const std::filesystem::path& path : model_files(model)) {
+    for (const std::filesystem::path& path : input_files(model, flags)) {
         struct stat file {};
         if (stat(path.c_str(), &file) != 0) continue;
         stamp += fmt::format("{} {} {} {}.{}\n", path.string(), file.st_ino, file.st_size, file.st_mtim.tv_sec,
@@ -46,7 +46,8 @@ void ModelHost::run(const std::stop_token& stop, const std::function<void()>& on
         flags_ = with_drafts(settings_.model, stop);
         hide_folder_of(path_);
         hide_folder_of(flags_.options.draft_model);
-        stamp_ = stamp_model(path_);
+        for (const LoraAdapter& adapter : flags_.options.lora) hide_folder_of(adapter.path);
+        stamp_ = stamp_model(path_, flags_);
         if (settings_.lazy_load) {
             Model::inspect(path_);  // a wrong path should fail now
             if (flags_.options.speculate && !flags_.options.draft_model.empty())
@@ -97,7 +98,7 @@ void ModelHost::work_once(const std::stop_token& stop) try {
 
 void ModelHost::load(const std::stop_token& stop) {
     const Model model = load_model(path_, flags_, stop);
-    if (std::string stamp = stamp_model(path_); stamp != stamp_) {
+    if (std::string stamp = stamp_model(path_, flags_); stamp != stamp_) {
         notice("warning: {} has changed on disk, so another model may now answer as {}", path_.string(),
                settings_.model_name);
         stamp_ = std::move(stamp);
