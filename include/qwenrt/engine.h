@@ -39,6 +39,8 @@ QWENRT_API std::optional<int> reasoning_budget_for(std::string_view effort);
 struct PrefillProgress {
     int done_tokens = 0;  ///< Those that were cached count too.
     int total_tokens = 0;
+    int cached_tokens = 0;
+    double elapsed_ms = 0;  ///< Of the steps that computed the others.
 };
 
 /// The DRY penalty. A token that would go on repeating n >= `allowed_length` tokens of the prompt or the reply loses

@@ -26,7 +26,21 @@ class EditorCase(ServerCase):
 
     def stream(self, path, **body):
         events = self.post(path, **body | {"stream": True}).split("\n\n")
-        return [json.loads(event.removeprefix("data: ")) for event in events if event.startswith("data: ")]
+        return [json.loads(event.removeprefix("data: ")) for event in events if event.startswith("data: {")]
+
+
+class Progress(EditorCase):
+    def test_a_stream_reports_its_prefill_if_asked(self):
+        self.server = self.serve("-b", 32, model=self.coder("Yes"))
+        for path, body in [("/completion", {"prompt": "a" * 300}), (CHAT, {"messages": user("b" * 281)})]:
+            for cached in (0, 299):  # a token for each byte, and the template's 19
+                events = self.stream(path, **body, return_progress=True)
+                *_, last = reports = [event["prompt_progress"] for event in events if "prompt_progress" in event]
+                self.assertEqual((last["processed"], last["total"], last["cache"]), (300, 300, cached))
+                for name in ("processed", "time_ms"):
+                    self.assertEqual([one[name] for one in reports], sorted(one[name] for one in reports))
+                self.assertIn("Yes", json.dumps(events[-2]))
+            self.assertNotIn("prompt_progress", json.dumps(self.stream(path, **body)))
 
 
 class Infill(EditorCase):

@@ -90,7 +90,8 @@ public:
 private:
     void prepare(const Model& model) {
         choices_ = static_cast<std::size_t>(request_->choices);
-        Work& work = work_.emplace(Work{.choices = choices_, .streams = streams_});
+        Work& work =
+            work_.emplace(Work{.choices = choices_, .streams = streams_, .reports_prefill = request_->reports_prefill});
         {
             const auto turn = take_turn(body_bytes_);
             work.prompts = encode_prompts(*request_, model, service_);

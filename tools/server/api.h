@@ -52,6 +52,7 @@ struct ApiRequest {
     // The field that demands a fill-in. Without one, a model that cannot fill in continues the prefix.
     std::string infill_parameter;
     bool streams = false;
+    bool reports_prefill = false;
     std::size_t kept_bytes = 0;  // of the body, which the writer repeats
     // Called once the model is loaded.
     std::function<std::unique_ptr<Writer>(const Tokenizer&)> make_writer;

@@ -57,7 +57,8 @@ std::vector<Job::AnswerUpdate> Job::await_updates(Deadline deadline) {
         for (auto next = streams_.begin(); next != streams_.end();) {
             const std::size_t index = next->first;
             std::optional<Update> update = (next++)->second.poll();
-            if (!update || (!update->result && update->deltas.empty())) continue;
+            if (update && !work_.reports_prefill) update->prefill.reset();
+            if (!update || update->empty()) continue;
             if (update->result) finish(index, *update->result);
             updates.push_back({index, std::move(*update)});
         }

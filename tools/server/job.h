@@ -28,6 +28,7 @@ struct Work {
     std::size_t choices = 1;
     GenerateOptions options;
     bool streams = false;
+    bool reports_prefill = false;  // whether a stream's updates have it
 
     [[nodiscard]] std::size_t answers() const { return prompts.size() * choices; }
 };
@@ -59,7 +60,7 @@ public:
     void start(Work work);
     // For other work than generation: one stream, whose result is the only update.
     void start_single(const Submit& submit);
-    // Waits for more text, if the request streams, or for a result. Empty if the deadline comes first.
+    // Waits for more text or progress, if the request streams, or for a result. Empty if the deadline comes first.
     std::vector<AnswerUpdate> await_updates(Deadline deadline);
     // Whether every result has been returned. The slots in the queue are then given up.
     [[nodiscard]] bool is_done() const { return !lease_; }

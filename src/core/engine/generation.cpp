@@ -158,11 +158,12 @@ int Generation::consume(const Segment& segment, std::span<const RowResult> resul
     }
     const int done = segment.first_position + segment.rows;
     if (prefill_.tokens == 0) result_.cached_tokens = segment.first_position;
-    undelivered_progress_ = {done, prompt_size};
     score_prompt(results.first(results.size() - queries_.size()));
     if (done == prompt_size && !wants_tokens()) finish(FinishReason::length);
     sample(results.last(queries_.size()));
     prefill_.add(segment.rows, step_start);
+    const std::chrono::duration<double, std::milli> elapsed = prefill_.time;
+    undelivered_progress_ = {done, prompt_size, result_.cached_tokens, elapsed.count()};
     if (is_generating) result_.timings.first_token_ms = 1000 * seconds_since(submitted_);
     return 0;
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "server/api/fields.h"
 
 namespace qwenrt::tools {
@@ -74,16 +76,24 @@ void set_infill(Infill infill, ApiRequest& request) {
     keep_raw(request.options);
 }
 
+Json prompt_progress(const PrefillProgress& progress) {
+    return {{"total", progress.total_tokens},
+            {"cache", progress.cached_tokens},
+            {"processed", progress.done_tokens},
+            {"time_ms", std::lround(progress.elapsed_ms)}};
+}
+
 void read_completion_fields(Parameter& body, ApiRequest& request) {
     if (const auto stream = body.find("stream")) request.streams = stream->flag();
+    if (const auto progress = body.find("return_progress")) request.reports_prefill = progress->flag();
     read_answer_limits(body, request.options);
     read_sampling(body, request.options);
     read_other_samplers(body, request.options.sampling);
     read_choices(body, request);
     read_grammar(body, request);
     body.refuse_others({"id_slot", "keep_alive", "metadata", "model", "n_cache_reuse", "n_keep", "prediction",
-                        "prompt_cache_retention", "response_fields", "return_progress", "safety_identifier", "samplers",
-                        "service_tier", "store", "t_max_prompt_ms", "timings_per_token", "user"});
+                        "prompt_cache_retention", "response_fields", "safety_identifier", "samplers", "service_tier",
+                        "store", "t_max_prompt_ms", "timings_per_token", "user"});
 }
 
 }  // namespace qwenrt::tools

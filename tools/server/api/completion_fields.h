@@ -12,5 +12,7 @@ void set_infill(Infill infill, ApiRequest& request);
 
 // Limits, stop strings, sampling, choices, grammars and `stream`. It comes last, and refuses what nothing has read.
 void read_completion_fields(Parameter& body, ApiRequest& request);
+// What `return_progress` adds to a stream.
+Json prompt_progress(const PrefillProgress& progress);
 
 }  // namespace qwenrt::tools

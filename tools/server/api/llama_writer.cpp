@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "server/api/completion_fields.h"
 #include "server/api/llama.h"
 #include "server/api/logprobs.h"
 
@@ -47,6 +48,11 @@ public:
 
     std::string events(std::size_t index, const Update& update) override {
         std::string events;
+        if (update.prefill) {
+            Json fields = piece(index, "", {});
+            fields.emplace("prompt_progress", prompt_progress(*update.prefill));
+            events = server_sent_event(dump(fields));
+        }
         for (const Delta& delta : update.deltas)
             events += server_sent_event(dump(piece(index, delta.text, delta.logprobs)));
         return update.result ? events + server_sent_event(last_piece(index, "", *update.result)) : events;

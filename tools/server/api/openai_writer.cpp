@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "server/api/completion_fields.h"
 #include "server/api/logprobs.h"
 #include "server/api/openai.h"
 
@@ -102,7 +103,8 @@ private:
     std::string running_events(std::size_t index, const Update& update);
     std::string choice(std::size_t index, const Json& content, Tokens tokens, const Result* result);
     Json logprobs(std::size_t index, Tokens tokens, const Result* result);
-    [[nodiscard]] std::string chunk(const std::string& choice, const Result* result = nullptr) const;
+    [[nodiscard]] std::string chunk(const std::string& choice, const Result* result = nullptr,
+                                    Json more = Json::object()) const;
     [[nodiscard]] std::string envelope(std::string choices, const Json& more) const;
 
     Format format_;
@@ -179,14 +181,19 @@ std::string Completion::whole_choice(std::size_t index, const Result& result) {
 std::string Completion::running_events(std::size_t index, const Update& update) {
     Choice& state = choices_[index];
     std::string events;
-    // A chat's chunk carries `delta`, and the other kind `text`.
+    const auto content = [&](std::string_view text, const Json& delta) {
+        return format_.is_chat ? Json{{"delta", delta}} : Json{{"text", text}};
+    };
     const auto add = [&](std::string_view text, const Json& delta, Tokens tokens, const Result* result = nullptr) {
-        const Json content = format_.is_chat ? Json{{"delta", delta}} : Json{{"text", text}};
-        events += chunk(choice(index, content, tokens, result), result);
+        events += chunk(choice(index, content(text, delta), tokens, result), result);
         state.sent_tokens += tokens.size();
     };
     if (!std::exchange(state.has_begun, true) && (format_.is_chat || !format_.echoes.empty())) {
         add(echo(index), {{"role", "assistant"}, {"content", ""}}, {});
+    }
+    if (update.prefill) {
+        events += chunk(choice(index, content("", Json::object()), {}, nullptr), nullptr,
+                        {{"prompt_progress", prompt_progress(*update.prefill)}});
     }
     for (const Delta& delta : update.deltas) {
         if (delta.tool_call && !delta.tool_call->name.empty()) ++state.announced_calls;
@@ -221,8 +228,7 @@ Json Completion::logprobs(std::size_t index, Tokens tokens, const Result* result
     return columns.take();
 }
 
-std::string Completion::chunk(const std::string& choice, const Result* result) const {
-    Json more = Json::object();
+std::string Completion::chunk(const std::string& choice, const Result* result, Json more) const {
     if (format_.streams_usage) more.emplace("usage", Json());
     if (result != nullptr) more.emplace("timings", timings(*result));
     return server_sent_event(envelope(choice, more));
