@@ -1,9 +1,7 @@
 # Included, and not a subdirectory, so that the install rules find the target among the other tools.
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib>=0.11)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/page.html)
-file(READ server/page.html page)
-file(CONFIGURE OUTPUT server/page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
+add_subdirectory(server/page)
 
 add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/api_error.cpp server/grammars.cpp
   server/job.cpp server/logprob_budget.cpp server/memory.cpp server/model_host.cpp server/monitoring.cpp
@@ -15,8 +13,7 @@ add_library(qwenrt_server STATIC server/access.cpp server/api.cpp server/api_err
   server/api/llama_reader.cpp server/api/llama_tokens.cpp server/api/llama_writer.cpp
   server/api/openai_reader.cpp server/api/openai_writer.cpp
   server/http/clients.cpp server/http/connection.cpp server/http/request_head.cpp server/http/server.cpp)
-target_include_directories(qwenrt_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(qwenrt_server PUBLIC qwenrt_tools PRIVATE PkgConfig::httplib)
+target_link_libraries(qwenrt_server PUBLIC qwenrt_tools PRIVATE qwenrt_page PkgConfig::httplib)
 qwenrt_warnings(qwenrt_server)
 # Which members of a stream are virtual depends on the library's version.
 target_compile_options(qwenrt_server PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-inconsistent-missing-override>)

@@ -1,5 +1,6 @@
 #include "server/routes.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "server/api/anthropic.h"
@@ -7,19 +8,25 @@
 #include "server/api/openai.h"
 #include "server/api/pooling.h"
 #include "server/api/responses.h"
+#include "server/page_files.h"
 
 namespace qwenrt::tools {
 namespace {
 
 using http::Exchange;
 
-constexpr std::string_view page =
-#include "server/page.inc"
-    ;
-// The browser itself then refuses outside requests, framing, and markup made from strings.
+constexpr std::string_view page_folder = "/page/";
+// The browser itself then refuses outside requests, inline script and style, forms, framing, and markup that DOMPurify
+// has not seen.
 constexpr const char* page_policy =
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; "
+    "trusted-types dompurify";
+
+bool is_public(const Exchange& exchange) {
+    const std::string& path = exchange.path();
+    return exchange.method() != "POST" && (path == "/" || path == "/health" || path.starts_with(page_folder));
+}
 
 void check_access(const AccessRules& rules, Exchange& exchange) {
     const std::string host = exchange.header("Host");
@@ -27,8 +34,7 @@ void check_access(const AccessRules& rules, Exchange& exchange) {
     rules.check_host(host);
     rules.check_origin(origin, host);
     if (!origin.empty()) exchange.set_header("Access-Control-Allow-Origin", origin);
-    const bool is_public = exchange.method() != "POST" && (exchange.path() == "/" || exchange.path() == "/health");
-    if (!is_public && exchange.method() != "OPTIONS") rules.check_key(Credentials(exchange));
+    if (!is_public(exchange) && exchange.method() != "OPTIONS") rules.check_key(Credentials(exchange));
 }
 
 void answer_preflight(Exchange& exchange) {
@@ -36,6 +42,15 @@ void answer_preflight(Exchange& exchange) {
     exchange.set_header("Access-Control-Allow-Methods", "GET, POST");
     exchange.set_header("Access-Control-Allow-Headers", exchange.header("Access-Control-Request-Headers"));
     exchange.set_header("Access-Control-Max-Age", "600");
+}
+
+void serve_page(Exchange& exchange) {
+    const std::string name = exchange.path() == "/" ? "index.html" : exchange.path().substr(page_folder.size());
+    const std::span<const PageFile> files = page_files();
+    const auto file = std::ranges::find(files, name, &PageFile::name);
+    if (file == files.end()) throw ApiError(404, "not_found", "the chat page has no such file");
+    exchange.set_header("Content-Security-Policy", page_policy);
+    exchange.respond(std::string(file->bytes), file->type);
 }
 
 void add_model_routes(http::Server& server, const std::string& name) {
@@ -63,10 +78,7 @@ void add_llama_routes(http::Server& server, Service& service) {
 void add_routes(http::Server& server, Service& service) {
     server.screen([&](Exchange& exchange) { check_access(service.settings.access, exchange); });
     server.on_options("/.{0,300}", answer_preflight);
-    server.on_get("/", [](Exchange& exchange) {
-        exchange.set_header("Content-Security-Policy", page_policy);
-        exchange.respond(std::string(page), "text/html; charset=utf-8");
-    });
+    server.on_get("/|/page/.{1,64}", serve_page);
     server.on_get("/health", [&](Exchange& exchange) {
         const HostStatus status = service.host.status();
         if (status.state == HostState::starting || status.state == HostState::stopped) exchange.set_status(503);
