@@ -1,4 +1,4 @@
-// A text that grows. Only its last block is parsed again, so an update costs the same however long the text is.
+// A text that grows. Only its last block is parsed again.
 import {CodeBlock} from "./code.js";
 import {element} from "./dom.js";
 import {typeset} from "./formula.js";
