@@ -10,9 +10,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_property(SOURCE ${tiers} APPEND PROPERTY COMPILE_OPTIONS -falign-functions=64 -falign-loops=64)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
   target_sources(qwenrt_cpu PRIVATE isa/neon.cpp)
-  # GCC's first scheduling pass hoists loads until the tiles' sums spill.
+  # These two passes of GCC's reorder the tiles' loads and products, until their sums spill or are copied.
   set_property(SOURCE isa/neon.cpp PROPERTY COMPILE_OPTIONS
-    -O3 -fno-sanitize=undefined $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    -O3 -fno-sanitize=undefined "$<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns;-fno-tree-ter>")
 endif()
 qwenrt_unite_folders(qwenrt_cpu)
 # Unoptimized kernels are too slow even for tests.
