@@ -17,6 +17,18 @@ namespace {
 constexpr std::size_t merge_block = traits(TensorType::q8_0).block;
 constexpr float largest_f16 = 65504;
 
+#ifdef __x86_64__
+[[gnu::target("avx2"), gnu::flatten]] void with_avx2(const auto& loops) { loops(); }
+#endif
+
+// No sum changes its order, so the bits are the same either way.
+void with_wide_vectors(const auto& loops) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2")) return with_avx2(loops);
+#endif
+    loops();
+}
+
 // `rows` is [count, columns], `b` [count, rank] and `a` [rank, columns]. A block's sums stay in registers.
 template <std::size_t width>
 void add_product(std::span<float> rows, std::span<const float> b, std::span<const float> a, std::size_t columns) {
@@ -43,7 +55,12 @@ void apply_update(const LowRankUpdate& update, int first_row, int count, std::sp
     const std::size_t columns = update.a.shape.columns;
     std::vector<float> b = read_floats(update.b, first_row, count);
     for (float& factor : b) factor *= update.scale;
-    (columns % merge_block == 0 ? add_product<merge_block> : add_product<1>)(rows, b, read_vector(update.a), columns);
+    const std::vector<float> a = read_vector(update.a);
+    if (columns % merge_block == 0) {
+        with_wide_vectors([&] { add_product<merge_block>(rows, b, a, columns); });
+    } else {
+        add_product<1>(rows, b, a, columns);
+    }
     if (!update.magnitude) return;
     const std::vector<float> lengths = read_floats(*update.magnitude, first_row, count);
     for (int row = 0; row < count; ++row) set_length(rows.subspan(row * columns, columns), lengths[row]);
@@ -99,7 +116,7 @@ struct Merging {
                  "scale",
                  excerpt(base.name), largest_f16);
         }
-        store_merged(rows, std::uint64_t{1} * first_row * base.shape.columns, type, out);
+        with_wide_vectors([&] { store_merged(rows, std::uint64_t{1} * first_row * base.shape.columns, type, out); });
     }
 };
 
