@@ -193,15 +193,15 @@ def hybrid_folder() -> bytes:
 
 
 def adapter_seeds() -> list[bytes]:
-    """PEFT's files come without their data."""
+    """Of PEFT's tensors only the first layer's, and of a GGUF file only its start."""
     seeds = []
     for name, model in {"llama": "llama", "biases": "qwen2", "dora": "qwen35", "qwen3next": "qwen3next"}.items():
         adapter = TESTS / "data/adapters" / name
         weights = (adapter / "adapter_model.safetensors").read_bytes()
-        end = 8 + struct.unpack_from("<Q", weights)[0]
+        header = json.loads(weights[8 : 8 + struct.unpack_from("<Q", weights)[0]])
+        tensors = {key: ("F16", entry["shape"]) for key, entry in header.items() if not re.search(r"s\.[1-9]", key)}
         files = {"adapter_config.json": (adapter / "adapter_config.json").read_bytes()}
-        files[f"adapter_model.safetensors {len(weights) - end}"] = weights[8:end]
-        seeds.append(f"{model}\n".encode() + bundle(files))
+        seeds.append(f"{model}\n".encode() + bundle(files | safetensors("adapter_model.safetensors", tensors)))
     for model in ("llama", "qwen3moe"):
-        seeds.append(f"{model}\n".encode() + bundle({"a.gguf": (TESTS / f"data/adapters/{model}.gguf").read_bytes()}))
+        seeds.append(f"{model}\n".encode() + (TESTS / f"data/adapters/{model}.gguf").read_bytes()[:3000])
     return seeds

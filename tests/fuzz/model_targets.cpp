@@ -39,7 +39,11 @@ void safetensors(std::string_view input) {
 void adapter(std::string_view input) {
     const std::string_view model = take_until(input, "\n");
     const test::TempFolder folder;
-    write_bundle(input, folder);
+    if (input.starts_with("GGUF")) {
+        folder.write("adapter.gguf", std::string(input) + filler(16 << 10));
+    } else {
+        write_bundle(input, folder);
+    }
     const bool is_known = model == "qwen35" || model == "qwen3moe" || model == "qwen3next" || model == "qwen2";
     run_model(fmt::format("data/tiny-{}.gguf", is_known ? model : "llama"), {{folder.path()}});
 }

@@ -12,7 +12,7 @@ namespace qwenrt::fuzz {
 void gguf(std::string_view input);
 // The files of a model's folder, as write_bundle() takes them.
 void safetensors(std::string_view input);
-// An adapter's files, likewise, for the tiny model whose name the first line has.
+// A line that names a tiny model, and then an adapter for it, in either of those two forms.
 void adapter(std::string_view input);
 // A tokenizer's files, likewise, and the text to encode as one more.
 void tokenizer(std::string_view input);
