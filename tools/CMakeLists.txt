@@ -5,7 +5,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 add_library(qwenrt_tools STATIC
   common/arguments.cpp common/binary_formats.cpp common/console.cpp common/diagnostics.cpp
-  common/generation_flags.cpp common/interrupts.cpp common/json.cpp
+  common/generation_flags.cpp common/interrupts.cpp common/json.cpp common/llama_flags.cpp common/sampler_names.cpp
   common/json_input.cpp common/messages.cpp common/model_flags.cpp common/model_loading.cpp common/npy.cpp
   common/parameters.cpp common/progress_bar.cpp common/text_input.cpp common/values.cpp)
 target_include_directories(qwenrt_tools PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} PRIVATE ${PROJECT_SOURCE_DIR}/src)
@@ -35,7 +35,7 @@ qwenrt_tool(qwen-cli cli/answer.cpp cli/chat.cpp cli/constraint_flags.cpp cli/do
   cli/job_progress.cpp cli/keyboard.cpp cli/line_editor.cpp cli/main.cpp cli/settings.cpp)
 qwenrt_tool(qwen-embed embed/main.cpp)
 qwenrt_tool(qwen-eval eval/main.cpp eval/scores.cpp)
-qwenrt_tool(qwen-inspect inspect/main.cpp inspect/reports.cpp)
+qwenrt_tool(qwen-inspect inspect/local_models.cpp inspect/main.cpp inspect/reports.cpp)
 qwenrt_tool(qwen-quantize quantize/main.cpp)
 target_link_libraries(qwen-cli PRIVATE qwenrt_documents PkgConfig::libedit)
 include(server/CMakeLists.txt)

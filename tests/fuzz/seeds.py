@@ -94,6 +94,8 @@ def server_seeds() -> list[bytes]:
         {"messages": turns, "tools": [call], "tool_choice": "auto", "parallel_tool_calls": False},
         {"prompt": "a<think>", "logprobs": 1, "ignore_eos": True} | stream,
         {"prompt": [[1, 329]], "logprobs": 0, "stop": "b"} | sampling,
+        {"prompt": "a a a", "dry_multiplier": 1, "dry_sequence_breakers": ["b"], "samplers": ["top_p", "dry"]} | stream,
+        chat | sampling | {"samplers": "kpmtde", "dry_multiplier": 0.5, "dry_base": 2, "dry_penalty_last_n": 9},
         {"input": ["a", "海"], "dimensions": 2, "encoding_format": "base64", "instruction": "b"},
         {"input": [[1, 329], [2]], "encoding_format": "float"},
         {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1, "return_documents": True},

@@ -1,5 +1,5 @@
 # These run in the virtual environment that `tools/dev test` makes, and are skipped without it.
-foreach(name access api echoes editors embeddings fields http lifetime limits load messages page
+foreach(name access api echoes editors embeddings fields http lifetime limits llama_flags load messages page
              replicas replies responses sharing)
   add_test(NAME server_${name}
     COMMAND sh -c [[test -x "$0" || exit 77; exec "$0" -B "$1"]] ${PROJECT_BINARY_DIR}/server-tests/bin/python

@@ -145,7 +145,7 @@ class Native(EditorCase):
         edit |= {"dry_multiplier": 0, "dry_base": 1.75, "dry_allowed_length": 2, "dry_penalty_last_n": -1}
         edit |= {"max_tokens": -1, "timings_per_token": False}
         self.assertEqual(self.post(CHAT, **edit)["choices"][0]["message"]["content"], HELLO)
-        for name in ("typical_p", "xtc_probability", "dry_multiplier", "dynatemp_range", "mirostat"):
+        for name in ("typical_p", "xtc_probability", "dynatemp_range", "mirostat"):
             self.assert_refused(self.server.fetch(CHAT, edit | {name: 0.5}), 400, f"'{name}'")
         self.assert_refused(self.server.fetch(CHAT, edit | {"repeat_penalty": 1.1}), 400, "'repeat_last_n'")
 

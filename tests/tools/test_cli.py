@@ -204,7 +204,7 @@ class Flags(ToolCase):
             "--restart",
             "--json=yes",
             "-hf org/name",
-            "-fa",
+            "--flash",
             "--system",
             "stray",
         ):

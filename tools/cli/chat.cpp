@@ -55,7 +55,7 @@ private:
         const int answer_room = limit == no_token_limit ? context / 4 : std::min(limit, context / 2);
         const int most = context - std::max(answer_room, 1);
         std::vector<Token> prompt = encode_turns(session_, turns);
-        if (std::ssize(prompt) <= most) return prompt;
+        if (std::ssize(prompt) <= most || session_.settings.keeps_turns) return prompt;
 
         prompt = encode_turns(session_, std::span(turns).last(1));
         if (std::ssize(prompt) >= context) return prompt;  // for the engine to refuse
@@ -92,11 +92,16 @@ void chat(Session& session, Interrupts& interrupts) {
     Chat conversation(session);
     LineEditor editor;
     notice("{}", dimmed("Type a message, or /help. Ctrl-C stops an answer, and Ctrl-D leaves."));
+    if (const auto& first = session.settings.first_message) {
+        conversation.reply_to(*first, interrupts.next());
+        write_status("\n");
+    }
     while (const std::optional<std::string> message = editor.read_message()) {
         const std::string word = lower_case(trim(*message));
         if (word.empty()) continue;
         if (!is_command(*message)) {
             conversation.reply_to(*message, interrupts.next());
+            if (session.settings.single_turn) return;
         } else if (word == "/exit" || word == "/quit" || word == "/bye") {
             return;
         } else if (word == "/clear") {

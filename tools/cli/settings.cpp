@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/constraint_flags.h"
+#include "common/llama_flags.h"
 #include "common/text_input.h"
 #include "common/values.h"
 
@@ -46,6 +47,43 @@ void add_prompt_flags(Arguments& arguments, Settings& settings) {
     arguments.flag("--verbose-prompt", "Print the prompt's tokens", settings.verbose_prompt);
 }
 
+// llama.cpp's ways to say what -p is.
+struct ConversationFlags {
+    bool chat = false;
+    bool raw = false;
+    std::optional<bool> escapes;
+};
+
+void add_conversation_flags(Arguments& arguments, Settings& settings, ConversationFlags& flags) {
+    arguments.flag("-cnv,--conversation", "Chat; -p or -f is the system message, or with --system the first message",
+                   flags.chat);
+    arguments.flag("-no-cnv,--no-conversation", "The same as --raw -e", flags.raw);
+    arguments.flag("-st,--single-turn", "Leave a chat after one answer", settings.single_turn);
+    arguments.flag("-e,--escape", "Read \\n, \\t and the like in -p and --stop, as -cnv and -no-cnv do",
+                   [&] { flags.escapes = true; });
+    arguments.flag("--no-escape", "Do not", [&] { flags.escapes = false; });
+    arguments.flag("--no-context-shift", "Never drop a chat's oldest turns", settings.keeps_turns);
+}
+
+void apply_conversation_flags(const ConversationFlags& flags, Settings& settings) {
+    if (flags.escapes.value_or(flags.chat || flags.raw)) {
+        if (settings.prompt) settings.prompt = unescape(*settings.prompt);
+        for (std::string& stop : settings.generation.options.stop) stop = unescape(stop);
+    }
+    settings.raw = settings.raw || flags.raw || settings.suffix;
+    if (!flags.chat) return;
+    if (settings.raw || settings.each)
+        fail<UsageError>("-cnv is a chat, so it cannot go with -no-cnv, --raw, --suffix or --each");
+    if (settings.single_turn || settings.is_chat()) return;
+    std::optional<std::string>& system = settings.generation.system;
+    if (system && isatty(STDIN_FILENO) == 0) return;  // nobody is there to go on
+    if (settings.prompt && settings.file) fail<UsageError>("-cnv takes -p or -f, and not both");
+    std::string text = settings.file ? std::string(trim(read_text(*settings.file))) : *settings.prompt;
+    require_utf8(text, "-p");
+    (system ? settings.first_message : system) = std::move(text);
+    settings.prompt = settings.file = std::nullopt;
+}
+
 void check(const Settings& settings) {
     require_model(settings.model);
     if (settings.each && !settings.file) fail<UsageError>("--each needs -f FILE, or a pipe");
@@ -74,6 +112,8 @@ std::optional<Settings> parse_settings(Words words) {
                         "  qwen-cli -m model.gguf -p 'Why is the sky blue?'\n"
                         "  qwen-cli -m model.gguf -p 'Translate into English.' -f book.txt --each paragraph");
     add_prompt_flags(arguments, settings);
+    ConversationFlags conversation;
+    add_conversation_flags(arguments, settings, conversation);
     arguments.group("Answer");
     add_answer_flags(arguments, settings.generation);
     arguments.flag("--json", "Print each answer as one JSON object", settings.json);
@@ -81,17 +121,19 @@ std::optional<Settings> parse_settings(Words words) {
         settings.choices = parse_int(value, 1, ModelOptions::max_parallel);
     });
     add_constraint_flags(arguments, settings.grammar, settings.generation.options.logit_bias);
-    add_sampling_flags(arguments, settings.generation.options.sampling);
+    add_sampling_flags(arguments, settings.generation.options);
     add_source_flags(arguments, settings.model);
+    add_template_flag(arguments, settings.model.options);
     add_speed_flags(arguments, settings.model.options);
     add_placement_flags(arguments, settings.model.options, "the model's, shrunk to fit");
     add_draft_flags(arguments, settings.model);
     add_sharing_flags(arguments, settings.model.options);
+    add_llama_flags(arguments, settings.model.options);
     if (!arguments.parse(words)) return std::nullopt;
 
+    apply_conversation_flags(conversation, settings);
     settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
     if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
-    if (settings.suffix) settings.raw = true;
     settings.generation.options.speculate = !settings.model.no_speculation;
     check(settings);
     if (!settings.each)

@@ -19,7 +19,10 @@ struct Settings {
     std::optional<PartKind> each;
     std::optional<DocumentFormat> format;
     std::optional<GrammarOptions> grammar;
+    std::optional<std::string> first_message;  // of a chat
     int choices = 1;
+    bool single_turn = false;
+    bool keeps_turns = false;      // even when the context is full
     bool file_is_implied = false;  // -p came with a pipe, which may be empty
     bool restart = false;
     bool raw = false;

@@ -3,6 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -16,10 +17,16 @@ struct Flag {
     std::string long_name;
     std::string listed_names;
     bool takes_value = false;
+    bool is_toggle = false;
 };
 using Flags = std::map<std::string, Flag, std::less<>>;
 
 namespace {
+
+// llama.cpp's words.
+const std::map<std::string, std::optional<bool>> toggle_values = {
+    {"on", true},        {"true", true}, {"enabled", true},      {"1", true},         {"off", false}, {"false", false},
+    {"disabled", false}, {"0", false},   {"auto", std::nullopt}, {"-1", std::nullopt}};
 
 class HelpFormatter : public CLI::Formatter {
 public:
@@ -43,6 +50,7 @@ struct Arguments::Impl {
     CLI::App app;
     std::string group = "Options";
     std::vector<std::string>* operands = nullptr;
+    std::vector<std::function<void()>> last_steps;
     bool wants_help = false;
     bool wants_version = false;
 
@@ -68,13 +76,18 @@ struct Arguments::Impl {
             if (!word->starts_with('-')) fail<UsageError>("unexpected '{}': quote a value that has spaces", *word);
             const std::size_t equals = word->find('=');
             const std::string name = word->substr(0, equals);
-            const auto found = flags.find(name);
+            std::string hyphenated = name;  // llama.cpp takes --top_k too
+            std::ranges::replace(hyphenated, '_', '-');
+            const auto found = flags.find(hyphenated);
             if (found == flags.end()) fail<UsageError>("unknown flag {}", name);
             const Flag& flag = found->second;
             result.push_back(flag.long_name);
             if (equals != std::string::npos) {
                 if (!flag.takes_value) fail<UsageError>("{} takes no value", name);
                 result.push_back(word->substr(equals + 1));
+            } else if (flag.is_toggle) {
+                const bool has_value = word + 1 != words.end() && (!word[1].starts_with('-') || word[1] == "-1");
+                result.emplace_back(has_value ? *++word : "on");
             } else if (flag.takes_value) {
                 if (++word == words.end()) fail<UsageError>("{} needs a value", name);
                 result.push_back(*word);
@@ -118,6 +131,20 @@ void Arguments::option(std::string_view names, const std::string& value_name, co
     });
 }
 
+void Arguments::toggle(std::string_view names, const std::string& help,
+                       const std::function<void(std::optional<bool>)>& on_value) {
+    option(names, "[on|off|auto]", help, [on_value](const std::string& value) {
+        const auto found = toggle_values.find(lower_case(value));
+        if (found == toggle_values.end()) fail<UsageError>("'{}' is not one of on, off, auto", value);
+        on_value(found->second);
+    });
+    for (const std::string& name : split_list(names)) impl_->flags.at(name).is_toggle = true;
+}
+
+void Arguments::after_parsing(std::function<void()> step) { impl_->last_steps.push_back(std::move(step)); }
+
+bool Arguments::has(std::string_view name) const { return impl_->flags.contains(name); }
+
 void Arguments::operands(const std::string& names, std::vector<std::string>& given) {
     impl_->operands = &given;
     impl_->app.name(impl_->app.get_name() + " " + names);
@@ -132,7 +159,9 @@ bool Arguments::parse(Words words) {
     }
     if (impl_->wants_help) write_result(impl_->app.help());
     if (impl_->wants_version) print_line("qwenrt {}", version());
-    return !impl_->wants_help && !impl_->wants_version;
+    if (impl_->wants_help || impl_->wants_version) return false;
+    for (const auto& step : impl_->last_steps) step();
+    return true;
 }
 
 }  // namespace qwenrt::tools

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +23,7 @@ public:
     Arguments& operator=(const Arguments&) = delete;
     ~Arguments();
 
-    // The heading in --help of the flags that follow.
+    // The heading in --help of the flags that follow. An empty one keeps them out of it.
     void group(const std::string& title);
     void flag(std::string_view names, const std::string& help, bool& given);
     // Without `on_given`, one that asks for what happens anyway.
@@ -31,6 +32,12 @@ public:
     // `on_value` runs each time the option occurs. The next word is its value, whatever that looks like.
     void option(std::string_view names, const std::string& value_name, const std::string& help,
                 const ValueCallback& on_value);
+    // An option whose value is on, off or auto, or is left out for on. `on_value` gets nothing for auto.
+    void toggle(std::string_view names, const std::string& help,
+                const std::function<void(std::optional<bool>)>& on_value);
+    // Runs `step` once all flags are read, for those that depend on others. Steps run in the order of these calls.
+    void after_parsing(std::function<void()> step);
+    [[nodiscard]] bool has(std::string_view name) const;
     // Takes the words that are neither flags nor their values. `names` are for the usage line.
     void operands(const std::string& names, std::vector<std::string>& given);
 

@@ -16,6 +16,8 @@
 namespace qwenrt::tools {
 namespace {
 
+std::optional<bool> chosen_color;
+
 // Otherwise an output file would get a closed stream's number, and with it the messages. Writes still fail.
 void fill_closed_streams() {
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -72,8 +74,10 @@ bool status_is_terminal() {
     return terminal;
 }
 
+void choose_color(std::optional<bool> wanted) { chosen_color = wanted; }
+
 std::string dimmed(std::string_view text) {
-    if (!status_is_terminal() || !variable("NO_COLOR").empty()) return std::string(text);
+    if (!chosen_color.value_or(status_is_terminal() && variable("NO_COLOR").empty())) return std::string(text);
     return fmt::format("\x1b[2m{}\x1b[0m", text);
 }
 

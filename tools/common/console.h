@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -51,6 +52,8 @@ std::string_view variable(const char* name);
 bool status_is_terminal();
 // `text` for standard error: dimmed on a terminal, unless NO_COLOR is set.
 std::string dimmed(std::string_view text);
+// Overrules that, before any thread starts.
+void choose_color(std::optional<bool> wanted);
 
 // "1.25 GiB"
 std::string format_bytes(std::uint64_t bytes);

@@ -58,9 +58,24 @@ void add_source_flags(Arguments& arguments, ModelFlags& flags) {
     arguments.group("Model");
     arguments.option("-m,--model", "PATH", "A GGUF file, a Hugging Face folder, or ollama:NAME",
                      [&](const std::string& value) { flags.path = value; });
-    arguments.option("-hf,--hf-repo", "ORG/NAME[:QUANT]", "Download from Hugging Face, or find in its cache",
+    arguments.option("-hf,--hf-repo,-hfr", "ORG/NAME[:QUANT]", "Download from Hugging Face, or find in its cache",
                      [&](const std::string& value) { flags.repository = value; });
+    arguments.option("-hff,--hf-file", "FILE", "That repository's GGUF file, in place of QUANT",
+                     [&](const std::string& value) { flags.repository_file = value; });
+    arguments.after_parsing([&] {
+        if (flags.repository_file.empty()) return;
+        if (flags.repository.empty()) fail<UsageError>("--hf-file needs -hf ORG/NAME");
+        flags.repository = flags.repository.substr(0, flags.repository.find(':')) + ':' + flags.repository_file;
+    });
     add_verbose_flag(arguments, flags.verbose);
+}
+
+void add_template_flag(Arguments& arguments, ModelOptions& options) {
+    arguments.option("--chat-template-file", "FILE", "A Jinja template, in place of the model's own",
+                     [&](const std::string& value) {
+                         if (value.empty()) fail<UsageError>("the path is empty");
+                         options.chat_template_file = value;
+                     });
 }
 
 void add_verbose_flag(Arguments& arguments, bool& verbose) {

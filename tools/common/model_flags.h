@@ -16,14 +16,16 @@ inline constexpr int most_context = 1 << 24;
 struct ModelFlags {
     std::string path;
     std::string repository;
+    std::string repository_file;  // after parsing, `repository` has it too
     std::string draft_repository;
     ModelOptions options{.speculate = false};  // until with_drafts()
     bool no_speculation = false;
     bool verbose = false;
 };
 
-// -m, -hf and -v.
+// -m, -hf, --hf-file and -v.
 void add_source_flags(Arguments& arguments, ModelFlags& flags);
+void add_template_flag(Arguments& arguments, ModelOptions& options);
 // -v alone.
 void add_verbose_flag(Arguments& arguments, bool& verbose);
 // -t alone.

@@ -76,6 +76,17 @@ ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop) {
     return flags;
 }
 
+std::vector<LocalModel> list_local_models() {
+    std::vector<LocalModel> models = list_ollama_models();
+#ifdef QWENRT_HAS_HUB
+    const std::vector<LocalModel> cached = hub::list_cached_models();
+    models.insert(models.begin(), cached.begin(), cached.end());
+#else
+    notice("warning: Hugging Face's cache is left out, since that needs a build with -DQWENRT_BUILD_HUB=ON");
+#endif
+    return models;
+}
+
 Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop) {
     ProgressBar bar;
     ModelOptions options = flags.options;

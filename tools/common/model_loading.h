@@ -26,6 +26,9 @@ std::vector<std::filesystem::path> input_files(const std::filesystem::path& mode
 // For the tools that generate: asks for what drafts need, and has the draft model's path after any download.
 ModelFlags with_drafts(ModelFlags flags, const std::stop_token& stop = {});
 
+// Those in the Hugging Face cache, if this build can download, and then Ollama's.
+std::vector<LocalModel> list_local_models();
+
 // Shows progress, and then says what runs where.
 Model load_model(const std::filesystem::path& path, const ModelFlags& flags, const std::stop_token& stop = {});
 

@@ -81,6 +81,27 @@ std::vector<std::string> split_list(std::string_view text, std::string_view sepa
     return items;
 }
 
+std::string unescape(std::string_view text) {
+    constexpr std::string_view letters = "nrt'\"\\";
+    constexpr std::string_view meanings = "\n\r\t'\"\\";
+    std::string result;
+    for (; !text.empty(); text.remove_prefix(1)) {
+        const std::size_t letter = text.size() >= 2 && text[0] == '\\' ? letters.find(text[1]) : std::string_view::npos;
+        unsigned char byte = 0;
+        if (letter != std::string_view::npos) {
+            result += meanings[letter];
+            text.remove_prefix(1);
+        } else if (text.size() >= 4 && text.starts_with("\\x") &&
+                   std::from_chars(text.data() + 2, text.data() + 4, byte, 16).ptr == text.data() + 4) {
+            result += static_cast<char>(byte);
+            text.remove_prefix(3);
+        } else {
+            result += text[0];
+        }
+    }
+    return result;
+}
+
 std::string lower_case(std::string_view text) {
     std::string lower(text);
     for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -28,6 +28,8 @@ std::vector<int> parse_int_list(std::string_view text, int least, int most = mos
 
 std::vector<std::string> split_list(std::string_view text, std::string_view separators = ",");
 std::string lower_case(std::string_view text);
+// As llama.cpp reads \n, \r, \t, \', \", \\ and \xHH. Any other backslash stays.
+std::string unescape(std::string_view text);
 
 template <class T>
 T parse_choice(std::string_view text, std::initializer_list<std::pair<std::string_view, T>> choices) {

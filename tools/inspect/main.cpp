@@ -10,6 +10,7 @@
 #include "common/model_flags.h"
 #include "common/model_loading.h"
 #include "common/text_input.h"
+#include "inspect/local_models.h"
 #include "inspect/reports.h"
 
 namespace qwenrt::tools {
@@ -49,6 +50,15 @@ void inspect_plan(Arguments& arguments, Words words) {
     json ? print_plan_json(plan) : print_plan(plan);
 }
 
+void inspect_local_models(Arguments& arguments, Words words) {
+    ModelOptions options{.parallel = 1, .speculate = false};
+    bool json = false;
+    arguments.flag("--json", "Print one JSON object", json);
+    add_speed_flags(arguments, options);
+    add_placement_flags(arguments, options, "the model's, shrunk to fit");
+    if (arguments.parse(words)) print_local_models(options, json);
+}
+
 void inspect_devices(Arguments& arguments, Words words) {
     bool json = false;
     arguments.flag("--json", "Print one JSON object", json);
@@ -79,9 +89,10 @@ void inspect_chat(Arguments& arguments, Words words) {
                      [&](const std::string& value) { path = value; });
     arguments.flag("--text", "Print the prompt's text instead of its ids", as_text);
     add_source_flags(arguments, flags);
+    add_template_flag(arguments, flags.options);
     if (!arguments.parse(words)) return;
     if (path.empty()) fail<UsageError>("chat needs --messages FILE.json");
-    const ChatTemplate chat_template = ChatTemplate::load(find_model(flags));
+    const ChatTemplate chat_template = ChatTemplate::load(find_model(flags), flags.options.chat_template_file);
     const Conversation chat = read_conversation(path);
     write_result(as_text ? chat_template.render(chat.messages, chat.options)
                          : dump(chat_template.encode(chat.messages, chat.options)) + '\n');
@@ -95,6 +106,7 @@ struct Command {
 
 constexpr std::array commands = {
     Command{"model", "A model's shapes, tensor types and recommended sampling", inspect_model},
+    Command{"models", "Those in Hugging Face's cache and Ollama's store, and whether each fits", inspect_local_models},
     Command{"plan", "The bytes on each device; without a GPU, --max-memory describes a hypothetical one", inspect_plan},
     Command{"devices", "The CPU and each GPU, with the reason why one is not used", inspect_devices},
     Command{"tokens", "A text's token ids, without BOS", inspect_tokens},
@@ -119,7 +131,7 @@ void inspect(Words words) {
     } else if (first == "--version") {
         print_line("qwenrt {}", version());
     } else {
-        fail<UsageError>("start with a command: model, plan, devices, tokens or chat");
+        fail<UsageError>("start with a command: model, models, plan, devices, tokens or chat");
     }
 }
 

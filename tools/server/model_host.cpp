@@ -50,6 +50,7 @@ void ModelHost::run(const std::stop_token& stop, const std::function<void()>& on
         stamp_ = stamp_model(path_, flags_);
         if (settings_.lazy_load) {
             Model::inspect(path_);  // a wrong path should fail now
+            if (const auto& file = flags_.options.chat_template_file; !file.empty()) ChatTemplate::load(path_, file);
             if (flags_.options.speculate && !flags_.options.draft_model.empty())
                 Model::inspect(flags_.options.draft_model);
             const std::scoped_lock lock(mutex_);

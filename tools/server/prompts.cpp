@@ -91,6 +91,8 @@ std::vector<std::vector<Token>> encode_prompts(ApiRequest& request, const Model&
             fit_tools(*conversation, grammar && grammar->require_tool_call, model.chat_template(), service);
             fit_continuation(*conversation, request);
             request.options.tools = conversation->options.tools;
+            // Both need to know where the reasoning ends, whatever --reasoning-format says.
+            if (request.options.reasoning_budget > 0 || grammar) request.options.split_reasoning = true;
         }
         encoded.push_back(encode_prompt(std::move(prompt), request.infill_parameter, model));
     }

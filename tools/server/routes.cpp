@@ -78,7 +78,7 @@ void add_llama_routes(http::Server& server, Service& service) {
 void add_routes(http::Server& server, Service& service) {
     server.screen([&](Exchange& exchange) { check_access(service.settings.access, exchange); });
     server.on_options("/.{0,300}", answer_preflight);
-    server.on_get("/|/page/.{1,64}", serve_page);
+    if (!service.settings.no_page) server.on_get("/|/page/.{1,64}", serve_page);
     server.on_get("/health", [&](Exchange& exchange) {
         const HostStatus status = service.host.status();
         if (status.state == HostState::starting || status.state == HostState::stopped) exchange.set_status(503);

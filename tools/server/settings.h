@@ -23,6 +23,7 @@ struct ServerSettings {
     std::chrono::seconds timeout{10};
     std::optional<std::chrono::seconds> idle_unload;
     bool lazy_load = false;
+    bool no_page = false;
 
     [[nodiscard]] int max_requests() const { return model.options.parallel + max_queue; }
 };

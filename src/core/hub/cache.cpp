@@ -16,11 +16,6 @@ bool holds_all(const fs::path& snapshot, const Listing& present, const Selection
            (!selection.has_index || std::ranges::all_of(read_shard_names(snapshot / shard_index), is_present));
 }
 
-bool has_tokenizer(const Listing& files) {
-    return files.contains("tokenizer.json") || files.contains("tokenizer.model") ||
-           (files.contains("vocab.json") && files.contains("merges.txt"));
-}
-
 void write_whole(const fs::path& scratch, const fs::path& path, std::string_view text) {
     fs::remove(scratch);
     AppendFile file(scratch);
@@ -45,6 +40,11 @@ Listing files_under(const fs::path& folder, const fs::path& prefix) {
         if (fs::is_directory(fs::symlink_status(path))) files.merge(files_under(path, name));
     }
     return files;
+}
+
+bool has_tokenizer(const Listing& files) {
+    return files.contains("tokenizer.json") || files.contains("tokenizer.model") ||
+           (files.contains("vocab.json") && files.contains("merges.txt"));
 }
 
 Cache::Cache(const fs::path& root, const std::string& repository) {

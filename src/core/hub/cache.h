@@ -28,6 +28,7 @@ struct CachedModel {
 
 // A link whose blob was deleted does not count.
 Listing files_under(const std::filesystem::path& folder, const std::filesystem::path& prefix = {});
+bool has_tokenizer(const Listing& files);
 
 class Cache {
 public:

@@ -85,6 +85,8 @@ private:
                     entry.model.problem = fmt::format("the download is unfinished: {} is missing", file);
                 }
             }
+            if (selection.entry.empty() && !has_tokenizer(present))
+                entry.model.problem = "the download has no tokenizer";
             if (entry.model.problem.empty()) {
                 entry.model.name = name_leading_to(entry.model.path, selection);
                 entry.rank = entry.model.name.empty() ? Rank::whole : Rank::named;

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "common/console.h"
+#include "common/sampler_names.h"
 #include "server/api/fields.h"
 
 namespace qwenrt::tools {
@@ -43,16 +46,42 @@ void read_grammar(Parameter& body, ApiRequest& request) {
     if (const auto regex = body.find("regex")) constrain_answer(request, *regex).regex = regex->text();
 }
 
+// While it is off, clients send anything for the rest.
+void read_dry(Parameter& body, DryOptions& dry) {
+    if (const auto multiplier = body.find("dry_multiplier")) dry.multiplier = multiplier->number(0, 100);
+    const auto find = [&](const char* name) {
+        const std::optional<Parameter> field = body.find(name);
+        return dry.multiplier > 0 ? field : std::nullopt;
+    };
+    if (const auto base = find("dry_base")) dry.base = base->number(1, 100);
+    if (const auto length = find("dry_allowed_length")) dry.allowed_length = length->integer(1, any_count);
+    if (const auto last = find("dry_penalty_last_n")) dry.last_tokens = read_limit(*last).value_or(no_token_limit);
+    if (const auto breakers = find("dry_sequence_breakers")) dry.breakers = read_stops(*breakers);
+}
+
+// A list of names, or a string of their letters.
+void read_sampler_order(const Parameter& given, GenerateOptions& options) try {
+    constexpr std::size_t most_names = 64;
+    std::vector<std::string> names;
+    if (given.is_text()) names = split_letters(std::string_view(given.text()).substr(0, most_names + 1));
+    for (const Parameter& name : given.is_text() ? std::vector<Parameter>() : given.items())
+        names.push_back(name.text());
+    if (names.size() > most_names) given.reject(fmt::format("at most {} names", most_names));
+    // llama.vscode leaves the temperature to this sampler, which qwenrt lacks. The model's own sampling stands in.
+    if (std::ranges::count(names, "infill") == 0) options.samplers = parse_samplers(names);
+} catch (const UsageError& error) {
+    given.unsupported(error.what());
+}
+
 // llama.cpp's further samplers must be off, and their settings then mean nothing.
 void read_other_samplers(Parameter& body, const Sampling& sampling) {
-    for (const char* name : {"dry_multiplier", "dynatemp_range", "min_keep", "mirostat", "xtc_probability"}) {
+    for (const char* name : {"dynatemp_range", "min_keep", "mirostat", "xtc_probability"}) {
         body.allow_only(name, "0");
     }
     body.allow_only("typical_p", "1");
     body.allow_only("top_n_sigma", "-1");
     body.allow_only("lora", "[]");
-    for (const char* name : {"dry_allowed_length", "dry_base", "dry_penalty_last_n", "dry_sequence_breakers",
-                             "dynatemp_exponent", "mirostat_eta", "mirostat_tau", "xtc_threshold"}) {
+    for (const char* name : {"dynatemp_exponent", "mirostat_eta", "mirostat_tau", "xtc_threshold"}) {
         body.find(name);
     }
     if (body.find("repeat_last_n") && sampling.repeat_penalty != 1.0F) body.allow_only("repeat_last_n", "-1");
@@ -88,12 +117,14 @@ void read_completion_fields(Parameter& body, ApiRequest& request) {
     if (const auto progress = body.find("return_progress")) request.reports_prefill = progress->flag();
     read_answer_limits(body, request.options);
     read_sampling(body, request.options);
+    read_dry(body, request.options.dry);
+    if (const auto order = body.find("samplers")) read_sampler_order(*order, request.options);
     read_other_samplers(body, request.options.sampling);
     read_choices(body, request);
     read_grammar(body, request);
     body.refuse_others({"id_slot", "keep_alive", "metadata", "model", "n_cache_reuse", "n_keep", "prediction",
-                        "prompt_cache_retention", "response_fields", "safety_identifier", "samplers", "service_tier",
-                        "store", "t_max_prompt_ms", "timings_per_token", "user"});
+                        "prompt_cache_retention", "response_fields", "safety_identifier", "service_tier", "store",
+                        "t_max_prompt_ms", "timings_per_token", "user"});
 }
 
 }  // namespace qwenrt::tools
