@@ -50,7 +50,8 @@ std::string explain_cut(const Session& session, const Result& result) {
 // The step that ends the prompt also gives the first token, so it frees the line.
 auto show_prefill(ProgressBar& bar) {
     return [&bar](const PrefillProgress& progress) {
-        const auto [done, total] = progress;
+        const int done = progress.done_tokens;
+        const int total = progress.total_tokens;
         if (done == total) return bar.clear();
         bar.show("prefill", done, total, fmt::format("{} of {} tokens", done, total));
     };
