@@ -163,6 +163,10 @@ class Lora(ToolCase):
         self.refuse(ADAPTERS / "qwen35.gguf", 'architecture "qwen35"', "llama")
         self.refuse(DATA / "tiny-llama.gguf", "give a model to -m")
         self.refuse(LLAMA, "adapter_config.json is missing")
+        (self.copy_adapter() / "adapter_config.json").unlink()
+        flags = ("--ids", DATA / "tiny-llama.ids.json", "--save-logits", self.folder / "out.npy")
+        self.run_tool("qwen-eval", "-m", LLAMA, "--lora", self.folder / "llama", *flags, status=1)
+        self.assert_says("adapter_config.json is missing")
         for adapter in ("llama", "llama.gguf"):
             self.cli("-p", "a", model=ADAPTERS / adapter, status=1)
             self.assert_says("--lora")

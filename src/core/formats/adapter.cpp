@@ -11,6 +11,9 @@
 namespace qwenrt {
 namespace {
 
+constexpr std::string_view peft_config_file = "adapter_config.json";
+constexpr std::string_view peft_weights_file = "adapter_model.safetensors";
+
 // What the end of a tensor's name says about it.
 struct LoraSuffix {
     std::string_view text;
@@ -96,12 +99,12 @@ std::string targeted_name(std::string_view stem, const PeftConfig& config) {
 }
 
 Adapter read_peft_adapter(const Location& location) {
-    if (!has_peft_config(location)) {
+    if (!exists(location.folder / peft_config_file)) {
         fail(ErrorCode::not_found, "{} is missing: --lora needs the adapter's whole folder",
              (location.folder / peft_config_file).string());
     }
     const PeftConfig config(location.folder / peft_config_file);
-    std::filesystem::path file = location.file.empty() ? location.folder / "adapter_model.safetensors" : location.file;
+    std::filesystem::path file = location.file.empty() ? location.folder / peft_weights_file : location.file;
     if (!exists(file) && exists(location.folder / "adapter_model.bin")) {
         fail(ErrorCode::unsupported, "{} holds only PyTorch's adapter_model.bin; save the adapter as safetensors",
              location.folder.string());
@@ -133,8 +136,9 @@ Adapter read_peft_adapter(const Location& location) {
 
 }  // namespace
 
-bool has_peft_config(const Location& location) {
-    return location.format == Format::safetensors && exists(location.folder / peft_config_file);
+bool is_peft_folder(const Location& location) {
+    return location.format == Format::safetensors &&
+           (exists(location.folder / peft_config_file) || exists(location.folder / peft_weights_file));
 }
 
 Adapter open_adapter(const std::filesystem::path& path, float scale) {

@@ -10,7 +10,6 @@
 
 namespace qwenrt {
 
-inline constexpr std::string_view peft_config_file = "adapter_config.json";
 inline constexpr int max_lora_rank = 4096;
 
 // Adds scale * b * a to a matrix. Shapes are as stored, and have not been checked.
@@ -37,8 +36,8 @@ struct Adapter {
     [[nodiscard]] Format format() const { return location.format; }
 };
 
-// Whether the location holds PEFT's settings.
-bool has_peft_config(const Location& location);
+// Whether the location's folder has either of PEFT's files.
+bool is_peft_folder(const Location& location);
 
 // Reads headers only. `scale` multiplies each module's. Throws unsupported for a kind of adapter that cannot be merged.
 Adapter open_adapter(const std::filesystem::path& path, float scale);

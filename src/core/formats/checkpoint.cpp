@@ -141,7 +141,7 @@ Checkpoint open_checkpoint(const fs::path& path) {
     }
     const fs::path config = location.folder / "config.json";
     if (!fs::exists(config)) {
-        if (has_peft_config(location))
+        if (is_peft_folder(location))
             fail(ErrorCode::unsupported, "{} is an adapter; give it to --lora, and its model to -m", path.string());
         fail(ErrorCode::not_found, "{} is missing: safetensors weights need the model's whole folder", config.string());
     }

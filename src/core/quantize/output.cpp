@@ -50,8 +50,7 @@ void check_output(const std::filesystem::path& output, const OutputOptions& opti
 std::vector<std::filesystem::path> model_files(const std::filesystem::path& model) {
     return at_boundary({"load", &model}, [&] {
         const Location location = locate_model(model);
-        return checkpoint_files(has_peft_config(location) ? Checkpoint{location, Settings("")}
-                                                          : open_checkpoint(model));
+        return checkpoint_files(is_peft_folder(location) ? Checkpoint{location, Settings("")} : open_checkpoint(model));
     });
 }
 
