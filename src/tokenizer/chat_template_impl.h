@@ -21,7 +21,9 @@ struct ChatTemplate::Impl {
     Purpose purpose = Purpose::generation;
     std::string file = {};  // of a template that replaces the model's own
 
-    [[nodiscard]] std::string name() const { return "the chat template " + (file.empty() ? "of " + source : file); }
+    [[nodiscard]] std::string name() const {
+        return file.empty() ? "the chat template of " + source : "the chat template " + file;
+    }
 };
 
 }  // namespace qwenrt
