@@ -1,5 +1,5 @@
 qwenrt_part(qwenrt_core)
-foreach(folder base base/platform tensor backend formats devices text model quantize engine c_api)
+foreach(folder base base/platform tensor backend formats devices text model quantize engine)
   add_subdirectory(${folder})
 endforeach()
 set_source_files_properties(base/version.cpp PROPERTIES COMPILE_DEFINITIONS QWENRT_VERSION="${PROJECT_VERSION}")
