@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -53,13 +52,6 @@ class Wheel(unittest.TestCase):
             self.assertIn(version, self.run_installed(tool, "--version"))
         ask = ["qwen-cli", "-m", TESTS / "data/tiny-qwen2.gguf", "--temp", "0", "-p", "Hello"]
         self.assertEqual(self.run_installed(*ask), "Hello! How can I help you today?\n")
-
-    def test_a_closed_pipe_ends_a_tool_as_it_would_without_python(self):
-        reader, writer = os.pipe()
-        os.close(reader)
-        with open(writer) as closed:
-            status = subprocess.call([self.folder / "bin/qwen-cli", "--help"], stdout=closed)
-        self.assertEqual(status, -signal.SIGPIPE)
 
     def test_the_packages_own_tests(self):
         self.run_installed("python", "-B", "-m", "unittest", "discover", TESTS / "python")

@@ -1,6 +1,7 @@
 """What the package's tests share. They test whichever qwenrt Python finds: the build's, or an installed one."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,8 @@ ANSWERS = {"Hello": "Hello! How can I help you today?", "Why is the sky blue?": 
 class PackageCase(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        # A shell's background jobs ignore Ctrl-C, and so would the scripts that they start.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def load(self, model=QWEN, **options):
         return self.enterContext(qwenrt.load(model, threads=1, **options))

@@ -4,13 +4,9 @@ This is outside the package, whose imports would delay every start.
 """
 
 import os
-import signal
 import sys
 
 
 def run() -> None:
     program = os.path.join(os.path.dirname(__file__), "qwenrt/bin", os.path.basename(sys.argv[0]))
-    # Python ignores these, and a program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     os.execv(program, [program, *sys.argv[1:]])

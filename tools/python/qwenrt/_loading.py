@@ -37,7 +37,7 @@ def load(model: StrPath, *, progress: bool | ProgressCallback = True, **options:
 
 def download(repository: str, *, progress: bool | ProgressCallback = True) -> Path:
     """The path of "ORG/NAME[:QUANT]" in Hugging Face's cache, after any download. An interrupted one is resumed."""
-    with reporting_bytes(progress, "Downloading") as report:
+    with reporting_bytes(progress, "Downloading {}") as report:
         return run_stoppable(lambda monitor: _native.download(repository, monitor), report)
 
 

@@ -15,15 +15,15 @@ def progress_bar(shown: bool, **style: Any) -> Any:
 
 
 @contextmanager
-def reporting_bytes(progress: bool | ProgressCallback, action: str) -> Iterator[ProgressCallback]:
-    """The caller's own callback, or one that draws a bar."""
+def reporting_bytes(progress: bool | ProgressCallback, label: str) -> Iterator[ProgressCallback]:
+    """The caller's own callback, or one that draws a bar. In `label`, {} is the file's name."""
     if callable(progress):
         yield progress
         return
     with progress_bar(progress, unit="B", unit_scale=True, unit_divisor=1024, leave=False, miniters=0) as bar:
 
         def show(item: str, done: int, total: int) -> None:
-            bar.set_description(f"{action} {item.rpartition('/')[2]}", refresh=False)
+            bar.set_description(label.format(item), refresh=False)
             bar.total = total
             bar.update(done - bar.n)
 
