@@ -5,7 +5,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 # The whole library with its internal symbols within reach.
 add_library(qwenrt_internal STATIC)
 target_link_libraries(qwenrt_internal
-  PUBLIC qwenrt_core qwenrt_reading qwenrt_cpu qwenrt_cuda qwenrt_tokenizer qwenrt_xgrammar)
+  PUBLIC qwenrt_core qwenrt_c_api qwenrt_reading qwenrt_cpu qwenrt_cuda qwenrt_tokenizer qwenrt_xgrammar)
 
 # Compiling test code takes longer than running it, so it is not optimized.
 add_library(qwenrt_test_main STATIC support/main.cpp)

@@ -1,7 +1,7 @@
 option(QWENRT_FUZZ "Build qwenrt-fuzz, which needs clang; tests/fuzz/run sets this" OFF)
 
 add_library(fuzz_targets OBJECT document_target.cpp grammar_target.cpp harness.cpp http_promises.cpp model_targets.cpp
-  reply_target.cpp server_target.cpp text_targets.cpp)
+  options_target.cpp reply_target.cpp server_target.cpp text_targets.cpp)
 target_include_directories(fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(fuzz_targets PUBLIC qwenrt_internal qwenrt_documents qwenrt_server)
 
@@ -16,7 +16,8 @@ qwenrt_python_test(fuzz_seeds test_seeds.py)
 
 if(QWENRT_FUZZ)
   # The kernels are sanitized too, but their paths do not guide the search.
-  foreach(guide qwenrt_core qwenrt_reading qwenrt_tokenizer qwenrt_tools qwenrt_documents qwenrt_server fuzz_targets)
+  foreach(guide qwenrt_core qwenrt_c_api qwenrt_reading qwenrt_tokenizer qwenrt_tools qwenrt_documents qwenrt_server
+                fuzz_targets)
     target_compile_options(${guide} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   # The targets run the portable tier, and sanitizing the others would double the time to build.

@@ -63,9 +63,9 @@ void write_bundle(std::string_view bundle, const test::TempFolder& folder) {
 
 std::optional<std::string> run_target(std::string_view input) {
     static const std::map<std::string_view, void (*)(std::string_view)> targets{
-        {"gguf", gguf},      {"safetensors", safetensors}, {"tokenizer", tokenizer}, {"jinja", jinja},
-        {"reply", reply},    {"server", server},           {"document", document},   {"grammar", grammar},
-        {"adapter", adapter}};
+        {"gguf", gguf},       {"safetensors", safetensors}, {"tokenizer", tokenizer}, {"jinja", jinja},
+        {"reply", reply},     {"server", server},           {"document", document},   {"grammar", grammar},
+        {"adapter", adapter}, {"options", options}};
     const char* name = std::getenv("QWENRT_FUZZ_TARGET");
     expect(name != nullptr && targets.contains(name), "QWENRT_FUZZ_TARGET names a target");
     try {

@@ -186,6 +186,10 @@ def all_seeds() -> dict[str, list[bytes]]:
         "server": server_seeds(),
         "document": document_seeds(),
         "grammar": grammar_seeds(),
+        "options": [
+            b"model\ncontext 64\ndevice cpu\ngpu_layers all\ntensor_split 0.5\nlora a\nlora_scale 2\nrope_scaling yarn",
+            b'request\nseed 1\nstop a\nlogit_bias 5=-inf\nsamplers dry\nreasoning_effort low\ntools {"name": "f"}',
+        ],
     }
 
 
@@ -204,6 +208,7 @@ def dictionary(target: str) -> str:
             "tools/server/routes.cpp",
             "tools/common/messages.cpp",
         ],
+        "options": ["src/core/c_api/named_options.cpp"],
         "grammar": ["src/core/text/grammar/*.cpp"],
         "document": ["tools/cli/journal.cpp", "tools/cli/markdown*", "tools/cli/subtitles.cpp"],
     }

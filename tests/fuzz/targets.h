@@ -27,6 +27,8 @@ void server(std::string_view input);
 void document(std::string_view input);
 // A line with "schema", "tool", "xml-tool", "gbnf" or "regex", and then its text.
 void grammar(std::string_view input);
+// A line with "model" or "request", and then a line for each named option: its name, a space and its value.
+void options(std::string_view input);
 
 // Runs the target that the variable QWENRT_FUZZ_TARGET names. Returns the message of a refusal.
 std::optional<std::string> run_target(std::string_view input);

@@ -12,6 +12,7 @@ import time
 import unittest
 from unittest import mock
 
+import numpy as np
 import qwenrt
 from core.hub.mock_hub import REPOSITORY, MockHub
 from package_case import ANSWERS, QWEN, ROOT, TIMEOUT, PackageCase
@@ -94,6 +95,20 @@ class Loading(PackageCase):
         (self.folder / "bad.gguf").write_bytes(QWEN.read_bytes()[:5000])
         with self.assertRaisesRegex(qwenrt.BadFileError, "bad.gguf"):
             self.load(self.folder / "bad.gguf")
+
+    def test_an_adapter_gives_the_probabilities_of_peft(self):
+        data = QWEN.parent
+        ids, adapter = json.loads((data / "tiny-llama.ids.json").read_text()), data / "adapters/llama"
+        logits = np.load(f"{adapter}.logits.npy")[-1].astype(float)
+
+        def error(lora):
+            llm = self.load(data / "tiny-llama.gguf", lora=lora)
+            (scored,) = llm.generate(ids, max_tokens=1, logprobs=5, ignore_eos=True).logprobs
+            return max(abs(value - logits[token] + np.logaddexp.reduce(logits)) for token, value in scored.likeliest)
+
+        for lora in adapter, [str(adapter)], {adapter: 0.5, f"{adapter}.gguf": 0.5}:
+            self.assertLess(error(lora), 0.03)
+        self.assertGreater(error(None), 0.1)
 
 
 class Names(unittest.TestCase):
