@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
@@ -90,8 +91,6 @@ class LLM:
 
     async def achat(self, messages: Messages, *, schema: Schema[T] = None, **options: Unpack[ChatOptions]) -> Reply[T]:
         """`chat` for asyncio. Cancelling the task cancels the request."""
-        import asyncio
-
         stream = await asyncio.to_thread(self._start_chat, messages, schema, options, result_only=True)
         await anext(stream, None)
         return stream.reply()

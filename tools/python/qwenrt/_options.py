@@ -1,5 +1,6 @@
 """The keyword arguments, and how they become the library's named options."""
 
+import difflib
 import inspect
 import json
 import os
@@ -113,8 +114,6 @@ class ChatOptions(GenerateOptions, total=False):
 def check_names(options: Iterable[str], known: type) -> None:
     for name in options:
         if name not in known.__annotations__:
-            import difflib
-
             hint = "".join(
                 f"; did you mean '{close}'?" for close in difflib.get_close_matches(name, known.__annotations__, 1)
             )

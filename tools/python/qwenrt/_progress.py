@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from tqdm.auto import tqdm
+
 ProgressCallback: TypeAlias = Callable[[str, int, int], None]
 
 
 def progress_bar(shown: bool, **style: Any) -> Any:
     """Work that ends quickly shows none, and neither does a pipe or a log file."""
-    from tqdm.auto import tqdm
-
     return tqdm(disable=None if shown else True, delay=0.5, **style)
 
 

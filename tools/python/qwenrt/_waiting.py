@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import select
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent import futures
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from . import _native
-
-if TYPE_CHECKING:
-    import asyncio
 
 T = TypeVar("T")
 
@@ -118,8 +116,6 @@ waiters_by_loop: dict[asyncio.AbstractEventLoop, LoopWaiters] = {}
 
 
 async def next_update_async(request: _native.Request) -> _native.Update:
-    import asyncio  # takes longer than all our other imports
-
     loop = asyncio.get_running_loop()
     if (waiters := waiters_by_loop.get(loop)) is None:
         waiters = waiters_by_loop[loop] = LoopWaiters()
