@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/tensor/block_readers.h"
 #include "core/tensor/grids.h"
 #include "core/tensor/quant_blocks.h"
 
@@ -19,10 +20,13 @@ void put(std::byte* planes, int plane, int row, Word word) {
 }
 
 template <class Word>
-void pack_floats(std::size_t row_bytes, const std::byte* rows, std::byte* strip) {
-    for (std::size_t offset = 0; offset < row_bytes; offset += sizeof(Word)) {
-        for (int row = 0; row < strip_rows; ++row, strip += sizeof(Word)) {
-            std::memcpy(strip, rows + row * row_bytes + offset, sizeof(Word));
+void pack_floats(std::size_t row_bytes, const std::byte* __restrict rows, std::byte* __restrict strip) {
+    // Several words of a row at a time, which the compiler transposes in vectors.
+    constexpr int together = 8;
+    for (std::size_t offset = 0; offset < row_bytes; offset += together * sizeof(Word)) {
+        for (int row = 0; row < strip_rows; ++row) {
+            const auto words = block_readers::load<std::array<Word, together>>(rows + row * row_bytes + offset);
+            for (int plane = 0; plane < together; ++plane) put(strip + strip_rows * offset, plane, row, words[plane]);
         }
     }
 }
@@ -101,73 +105,87 @@ void pack_header(const TypeTraits& type, const QuantBlock& block, int row, std::
     for (int plane = 0; plane < (type.group_bits == 6 ? 3 : 4); ++plane) put(planes, plane, row, words[plane]);
 }
 
-template <int Bits>
-void pack_chunk(const std::uint8_t* codes, int row, std::byte* chunk) {
-    constexpr int low = low_bits(Bits);
-    constexpr int high = Bits - low;
-    constexpr std::uint32_t low_mask = 0x01010101U * ((1 << low) - 1);
-    std::array<std::uint32_t, Bits> words{};
-#pragma GCC unroll 8
-    for (int step = 0; step < chunk_steps; ++step) {
-        std::uint32_t four = 0;
-        std::memcpy(&four, codes + 4 * step, sizeof four);
-        words[step * low / 8] |= (high > 0 ? four & low_mask : four) << (step * low % 8);
-        if constexpr (high > 0) words[low + step * high / 8] |= (four & ~low_mask) >> low << (step * high % 8);
-    }
-    for (int plane = 0; plane < Bits; ++plane) put(chunk, plane, row, words[plane]);
+// Writes the planes of a chunk that hold `Bits` bits of each code, from bit `Shift` up.
+template <int Bits, int Shift>
+void pack_fields(const std::uint8_t* codes, int row, std::byte* planes) {
+    // Even steps gather in the low halves, and odd steps in the high ones.
+    std::array<std::uint64_t, Bits> words{};
+#pragma GCC unroll 4
+    for (int step = 0; step < chunk_steps; step += 2)
+        words[step * Bits / 8] |= block_readers::fields(codes + 4 * step, Shift, Bits) << step * Bits % 8;
+#pragma GCC unroll 4
+    for (int plane = 0; plane < Bits; ++plane)
+        put(planes, plane, row, static_cast<std::uint32_t>(words[plane] | words[plane] >> (32 - Bits)));
 }
 
 template <int Bits>
-void pack_quantized(const TypeTraits& type, int columns, const std::byte* rows, std::byte* strip) {
+void pack_chunk(const std::uint8_t* codes, int row, std::byte* chunk) {
+    if constexpr (Bits == 8) {
+        for (int step = 0; step < chunk_steps; ++step)
+            put(chunk, step, row, block_readers::load<std::uint32_t>(codes + 4 * step));
+    } else {
+        constexpr int low = low_bits(Bits);
+        pack_fields<low, 0>(codes, row, chunk);
+        if constexpr (Bits > low) pack_fields<Bits - low, low>(codes, row, chunk + low * plane_bytes);
+    }
+}
+
+// Flattened, a block goes from the file's layout to ours in registers.
+template <TensorType Type>
+[[gnu::flatten]] void pack_quantized(int columns, const std::byte* __restrict rows, std::byte* __restrict strip) {
+    static constexpr TypeTraits type = traits(Type);
     const std::size_t row_bytes = MatrixShape{type.type, 1, columns}.row_bytes();
-    const int block_chunks = type.block / chunk_columns;
-    QuantBlock block;
+    constexpr int block_chunks = type.block / chunk_columns;
     for (int first = 0; first < columns; first += slab_columns) {
         const int blocks = std::min(slab_columns, columns - first) / type.block;
         std::byte* codes = strip + blocks * header_bytes(type);
         for (int index = 0; index < blocks; ++index) {
             for (int row = 0; row < strip_rows; ++row) {
-                unpack_block(type.type, rows + row * row_bytes, block);
+                // The hardware foresees neither the rows' next blocks, nor stores that go to every plane in turn.
+                for (int offset = 0; type.block == slab_columns && offset < type.block_bytes; offset += 64) {
+                    __builtin_prefetch(rows + row * row_bytes + type.block_bytes + offset);
+                    __builtin_prefetch(strip + strip_bytes(Type, slab_columns) + row * type.block_bytes + offset);
+                }
+                QuantBlock block;
+                block_readers::unpack(Type, rows + row * row_bytes, block);
                 if (type.type == TensorType::mxfp4) {
                     strip[row] = rows[row * row_bytes];
                 } else {
                     pack_header(type, block, row, strip);
                 }
+#pragma GCC unroll 8
                 for (int chunk = 0; chunk < block_chunks; ++chunk) {
-                    pack_chunk<Bits>(&block.codes[chunk * chunk_columns], row, codes + chunk * chunk_bytes(Bits));
+                    pack_chunk<type.bits>(&block.codes[chunk * chunk_columns], row,
+                                          codes + chunk * chunk_bytes(type.bits));
                 }
             }
             rows += type.block_bytes;
             strip += header_bytes(type);
-            codes += block_chunks * chunk_bytes(Bits);
+            codes += block_chunks * chunk_bytes(type.bits);
         }
         strip = codes;
     }
 }
 
-void pack_strip(TensorType type, int columns, const std::byte* rows, std::byte* strip) {
-    const std::size_t row_bytes = MatrixShape{type, 1, columns}.row_bytes();
-    if (type == TensorType::f16) return pack_floats<std::uint16_t>(row_bytes, rows, strip);
-    if (type == TensorType::fp8) return pack_blocks(traits(type), row_bytes, rows, strip, pack_fp8);
-    if (traits(type).has_grid())
-        return pack_blocks(traits(type), row_bytes, rows, strip, std::bind_front(pack_grid, type));
-    switch (traits(type).bits) {
-        case 2:
-            return pack_quantized<2>(traits(type), columns, rows, strip);
-        case 3:
-            return pack_quantized<3>(traits(type), columns, rows, strip);
-        case 4:
-            return pack_quantized<4>(traits(type), columns, rows, strip);
-        case 5:
-            return pack_quantized<5>(traits(type), columns, rows, strip);
-        case 6:
-            return pack_quantized<6>(traits(type), columns, rows, strip);
-        case 8:
-            return pack_quantized<8>(traits(type), columns, rows, strip);
-        default:
-            return pack_floats<std::uint32_t>(row_bytes, rows, strip);
+template <TensorType Type>
+void pack_strip(int columns, const std::byte* rows, std::byte* strip) {
+    constexpr const TypeTraits& type = traits(Type);
+    const std::size_t row_bytes = MatrixShape{Type, 1, columns}.row_bytes();
+    if constexpr (!type.quantized()) {
+        pack_floats<std::conditional_t<Type == TensorType::f16, std::uint16_t, std::uint32_t>>(row_bytes, rows, strip);
+    } else if constexpr (Type == TensorType::fp8) {
+        pack_blocks(type, row_bytes, rows, strip, pack_fp8);
+    } else if constexpr (type.has_grid()) {
+        pack_blocks(type, row_bytes, rows, strip, std::bind_front(pack_grid, Type));
+    } else {
+        pack_quantized<Type>(columns, rows, strip);
     }
 }
+
+constexpr auto strip_packers = []<std::size_t... Type>(std::index_sequence<Type...> /*types*/) {
+    return std::array{pack_strip<static_cast<TensorType>(Type)>...};
+}
+(std::make_index_sequence<tensor_types.size()>());
 
 }  // namespace
 
@@ -178,7 +196,7 @@ void read_strip(const MatrixSource& source, int index, std::vector<std::byte>& r
     rows.resize(count * shape.row_bytes());
     rows.resize(strip_rows * shape.row_bytes());
     source.read_rows(index * strip_rows, count, rows.data());
-    pack_strip(shape.type, shape.columns, rows.data(), strip);
+    strip_packers[static_cast<std::size_t>(shape.type)](shape.columns, rows.data(), strip);
 }
 
 }  // namespace qwenrt
