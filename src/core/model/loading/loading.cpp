@@ -1,6 +1,7 @@
 #include "core/model/loading/loading.h"
 
 #include <algorithm>
+#include <future>
 #include <map>
 #include <set>
 
@@ -47,11 +48,14 @@ public:
     Model::Impl run() {
         const std::optional<DraftPlan> draft = plan_draft_model(checkpoint_, config_, weights_, found_, options_);
         Decision decision = decide();
-        TextModel text = load_text();
+        warn_of_oddities();
+        // A vocabulary takes one thread as long as half a gigabyte of weights takes two.
+        text_ = std::async(std::launch::async, [this] { return read_text(); });
         std::shared_ptr<const Model::Impl> draft_model;
-        if (draft) draft_model = Loading(options_.draft_model, draft->options, &draft->budgets).run_as_draft(text);
-        Model::Impl model = load(std::move(decision), std::move(text));
+        if (draft) draft_model = Loading(options_.draft_model, draft->options, &draft->budgets).run_as_draft(text_);
+        Model::Impl model = load(std::move(decision));
         if (draft) add_draft_plan(model.plan, draft_model->plan);
+        for (const std::string& warning : model.text.warnings) log(LogLevel::warning, warning);
         model.draft_model = std::move(draft_model);
         model.draft_costs = estimate_draft_costs(model);
         log(LogLevel::info, model.plan.summary);
@@ -60,18 +64,20 @@ public:
 
 private:
     // The two models then share one tokenizer's memory.
-    std::shared_ptr<const Model::Impl> run_as_draft(const TextModel& text) {
-        check_draft_vocabulary(text.tokenizer, load_text().tokenizer, checkpoint_.name());
-        auto model = std::make_shared<const Model::Impl>(load(decide(), text));
+    std::shared_ptr<const Model::Impl> run_as_draft(const std::shared_future<TextModel>& text) {
+        warn_of_oddities();
+        check_draft_vocabulary(text.get().tokenizer, read_text().tokenizer, checkpoint_.name());
+        text_ = text;
+        auto model = std::make_shared<const Model::Impl>(load(decide()));
         if (!model->readout.has_head)
             fail(ErrorCode::invalid_argument, "{} cannot be the draft model: it has no head", checkpoint_.name());
         return model;
     }
 
-    Model::Impl load(Decision decision, TextModel text) {
+    Model::Impl load(Decision decision) {
         refuse_blank_weights(checkpoint_, config_.architecture->is_hybrid());
-        Readout readout = load_readout(config_, weights_, text.tokenizer);
         Network network = load_network(decision);
+        Readout readout = load_readout(config_, weights_, text_.get().tokenizer);
         if (network.mtp) {
             network.mtp->head_share =
                 static_cast<double>(head_bytes(weights_)) / static_cast<double>(info_.decode_bytes);
@@ -79,7 +85,7 @@ private:
         const bool cache_limits_context = options_.cache_tokens == decision.plan.context;
         return {.info = std::move(info_),
                 .plan = std::move(decision.plan),
-                .text = std::move(text),
+                .text = text_.get(),
                 .network = std::move(network),
                 .readout = std::move(readout),
                 .threads = options_.threads,
@@ -108,18 +114,23 @@ private:
         }
     }
 
-    TextModel load_text() {
-        warn_of_oddities();
+    TextModel read_text() {
         TextModel text = take_text_model(checkpoint_, options_.chat_template_file);
         check_token_count(text.tokenizer, config_.shape.vocabulary_rows, checkpoint_.name());
-        for (const std::string& warning : text.warnings) log(LogLevel::warning, warning);
         return text;
     }
 
     Network load_network(Decision& decision) {
+        // So that a fault in the vocabulary does not wait for all the weights.
+        ModelOptions watched = options_;
+        watched.on_progress = [this](const auto& progress) {
+            if (text_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) text_.get();
+            if (options_.on_progress) options_.on_progress(progress);
+        };
         for (;; decision = decide()) {
-            BlockLoader loader(checkpoint_.name(), config_, weights_, options_, decision.placement);
+            BlockLoader loader(checkpoint_.name(), config_, weights_, watched, decision.placement);
             if (try_load(loader, decision.placement)) return loader.finish();
+            text_.wait();  // it changes the checkpoint's settings
         }
     }
 
@@ -199,6 +210,7 @@ private:
     ModelInfo info_;
     DeviceBudgets found_;
     std::map<int, int> allocation_failures_;  // by ordinal
+    std::shared_future<TextModel> text_;      // last, so that its thread ends first
 };
 
 }  // namespace
