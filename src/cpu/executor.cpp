@@ -49,6 +49,7 @@ public:
 
     bool run(std::span<const Op> ops, StepMonitor& monitor) override {
         for (const Op& op : ops) {
+            later_ops_ = {&op + 1, ops.data() + ops.size()};
             if (starts_layer(op) && monitor.stop_requested()) return false;
             widths_.follow(op);
             std::visit([this](const auto& each) { apply(each); }, op);
@@ -91,7 +92,21 @@ private:
     }
 
     void apply(const LinearOp& op) {
-        linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0));
+        linear_.run(row(op.in, 0), rows_, static_cast<const HostLinear&>(*op.weights), row(op.out, 0),
+                    product_after(op));
+    }
+
+    [[nodiscard]] NextProduct product_after(const LinearOp& op) const {
+        for (const Op& later : later_ops_) {
+            // Experts would push its weights out of the cache again.
+            if (std::holds_alternative<RouterOp>(later)) break;
+            if (const auto* next = std::get_if<LinearOp>(&later)) {
+                const bool takes_outputs =
+                    &later == later_ops_.data() && op.out == Buffer::intermediate && next->in == op.out;
+                return {static_cast<const HostLinear*>(next->weights), takes_outputs};
+            }
+        }
+        return {};
     }
 
     void apply(const AttentionOp& op) {
@@ -138,6 +153,7 @@ private:
     ExpertsRunner experts_;
     std::array<Pages, all_buffers.size()> buffers_;
     const Batch* batch_ = nullptr;
+    std::span<const Op> later_ops_;
     int rows_ = 0;
     std::vector<RowResult> results_;
 };

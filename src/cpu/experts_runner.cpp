@@ -22,11 +22,6 @@ Inputs ExpertsRunner::SlotInputs::of(const Routing::Group& group) const {
     return {memory + form->slab_input_bytes * ceil_div(columns, slab_columns) * group.first_slot, group.slots, columns};
 }
 
-std::byte* ExpertsRunner::SlotInputs::at(const Routing::Group& group, int place, int column) const {
-    const std::size_t slab = column / slab_columns * group.slots + place;
-    return of(group).data + form->slab_input_bytes * (slab * slab_columns + column % slab_columns) / slab_columns;
-}
-
 ExpertsRunner::ExpertsRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool, LinearRunner& linear)
     : shape_(shape),
       kernels_(kernels),
@@ -50,7 +45,7 @@ void ExpertsRunner::run(const RouterOp& op, int rows, float* residual, float* in
     linear_.run(residual, rows, on_host(op.router), routed.scores);
     if (op.shared.router == nullptr) return;
     linear_.run(residual, rows, on_host(op.shared.router), routed.shared_scores);
-    linear_.run(residual, rows, on_host(op.shared.gate_up), intermediate);
+    linear_.run(residual, rows, on_host(op.shared.gate_up), intermediate, {&on_host(op.shared.down), true});
     linear_.run(intermediate, rows, on_host(op.shared.down), routed.shared_outputs);
 }
 
@@ -89,20 +84,19 @@ void ExpertsRunner::scatter_row(int row, const float* values, const HostLinear& 
     const std::span<const Routing::Choice> choices = routing_.choices(row);
     const std::span<const Routing::Group> groups = routing_.groups();
     const Routing::Choice& first = choices.front();
-    inputs.form->prepare(values, gate_up.norm.data(), norm_factor(kernels_, gate_up, values),
-                         inputs.of(groups[first.group]), first.place);
+    const ProductKernels& form = *inputs.form;
+    const Inputs source = inputs.of(groups[first.group]);
+    form.prepare(values, gate_up.norm.data(), norm_factor(kernels_, gate_up, values), source, first.place);
     for (const Routing::Choice& other : choices.subspan(1)) {
         for (int column = 0; column < inputs.columns; column += slab_columns) {
-            std::memcpy(inputs.at(groups[other.group], other.place, column),
-                        inputs.at(groups[first.group], first.place, column), inputs.form->slab_input_bytes);
+            std::memcpy(form.input_at(inputs.of(groups[other.group]), column, other.place),
+                        form.input_at(source, column, first.place), form.slab_input_bytes);
         }
     }
 }
 
-// A strip's outputs are one chunk of the downs' inputs, so the task rounds them while they are in L1.
 void ExpertsRunner::multiply_gates(const HostLinear& gate_up, const std::array<SlotInputs, 2>& inputs,
                                    const SlotInputs& next) {
-    static_assert(strip_rows == chunk_columns);
     const std::span<const Routing::Group> groups = routing_.groups();
     const int strips = next.columns / strip_rows;
     pool_.run(static_cast<int>(groups.size()) * strips, [&](int task, int /*thread*/) {
@@ -111,8 +105,7 @@ void ExpertsRunner::multiply_gates(const HostLinear& gate_up, const std::array<S
         alignas(64) float gated[task_tokens][strip_rows];
         multiply_strip(kernels_, gate_up, group.expert * strips + strip,
                        std::array{inputs[0].of(group), inputs[1].of(group)}, 0, group.slots, gated[0], strip_rows);
-        const Inputs chunk{next.at(group, 0, strip * strip_rows), group.slots, chunk_columns};
-        for (int place = 0; place < group.slots; ++place) next.form->prepare(gated[place], nullptr, 1, chunk, place);
+        pass_on(gated[0], group.slots, *next.form, next.of(group), strip, 0);
     });
 }
 

@@ -29,8 +29,6 @@ private:
         int columns;
 
         [[nodiscard]] Inputs of(const Routing::Group& group) const;
-        // From `column` to the end of its slab.
-        [[nodiscard]] std::byte* at(const Routing::Group& group, int place, int column) const;
     };
 
     [[nodiscard]] SlotInputs inputs_for(const StripMatrix& matrix, const Pages& memory) const;

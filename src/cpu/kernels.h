@@ -25,6 +25,12 @@ struct ProductKernels {
     // What `prepare` stores for one token's slab.
     std::size_t slab_input_bytes;
     int largest_input_code = 0;  // for quantized weights
+
+    // Where `prepare` stores a token's chunk, and after it the rest of its slab.
+    [[nodiscard]] std::byte* input_at(const Inputs& inputs, int column, int token) const {
+        const std::size_t slab = static_cast<std::size_t>(column / slab_columns) * inputs.tokens + token;
+        return inputs.data + slab_input_bytes * (slab * slab_columns + column % slab_columns) / slab_columns;
+    }
 };
 
 struct Kernels {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 namespace qwenrt::cpu {
 namespace {
@@ -11,6 +13,10 @@ constexpr int input_forms = max_parts;
 
 int most_columns(const DeviceShape& shape) {
     return std::max({shape.width, shape.feed_forward, shape.query_width(), shape.delta_net.value_width()});
+}
+
+bool takes_plain_inputs(const HostLinear& weights) {
+    return weights.parts.size() == 1 && weights.norm.empty() && weights.column_order.empty();
 }
 
 }  // namespace
@@ -40,12 +46,26 @@ void multiply_strip(const Kernels& kernels, const HostLinear& weights, int strip
                          std::min(strip_rows, weights.parts[part].shape.rows - strip * strip_rows), out, out_stride);
 }
 
+void pass_on(const float* outputs, int tokens, const ProductKernels& form, const Inputs& next, int strip,
+             int first_token) {
+    static_assert(strip_rows == chunk_columns);
+    // As one long row, the chunks are prepared several at a time.
+    alignas(64) std::byte chunks[sizeof(float) * task_tokens * chunk_columns];
+    form.prepare(outputs, nullptr, 1, {chunks, 1, tokens * chunk_columns}, 0);
+    const std::size_t bytes = form.slab_input_bytes / slab_chunks;
+    std::byte* place = form.input_at(next, strip * strip_rows, first_token);
+    for (int token = 0; token < tokens; ++token)
+        std::memcpy(place + token * form.slab_input_bytes, chunks + token * bytes, bytes);
+}
+
 LinearRunner::LinearRunner(const DeviceShape& shape, const Kernels& kernels, ThreadPool& pool)
     : kernels_(kernels),
       pool_(pool),
       memory_(input_forms * scratch_bytes(shape)),
-      gathered_(form_bytes(pool.threads(), most_columns(shape))) {}
+      gathered_(form_bytes(pool.threads(), most_columns(shape))),
+      passed_(scratch_bytes(shape)) {}
 
+// `passed_` needs no count: where it is used, the buffer of those outputs is not.
 std::uint64_t LinearRunner::scratch_bytes(const DeviceShape& shape) {
     return form_bytes(shape.max_rows, most_columns(shape));
 }
@@ -78,11 +98,18 @@ void LinearRunner::prepare_inputs(const float* in, int tokens, const HostLinear&
     });
 }
 
-void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, float* out) {
+void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, float* out, NextProduct next) {
     if (tokens == 0) return;
-    const std::size_t out_stride = weights.outputs;
-    prepare_inputs(in, tokens, weights);
+    if (std::exchange(passed_to_, nullptr) == &weights) {
+        inputs_.assign(1, {passed_.as(), tokens, weights.columns()});
+    } else {
+        prepare_inputs(in, tokens, weights);
+    }
+    if (next.weights != nullptr) pool_.expect(next.weights->memory, ceil_div(next.weights->outputs, strip_rows));
+    const bool passes_on =
+        next.takes_outputs && weights.epilogue == Epilogue::swiglu && takes_plain_inputs(*next.weights);
 
+    const std::size_t out_stride = weights.outputs;
     const int strips = ceil_div(weights.outputs, strip_rows);
     const int token_blocks = ceil_div(tokens, task_tokens);
     const int block_tokens = ceil_div(tokens, token_blocks);
@@ -91,9 +118,16 @@ void LinearRunner::run(const float* in, int tokens, const HostLinear& weights, f
         const int first_token = task / strips * block_tokens;
         const int count = std::min(block_tokens, tokens - first_token);
         const int strip = task % strips;
-        multiply_strip(kernels_, weights, strip, inputs_, first_token, count,
-                       out + first_token * out_stride + strip * strip_rows, out_stride);
+        if (!passes_on) {
+            return multiply_strip(kernels_, weights, strip, inputs_, first_token, count,
+                                  out + first_token * out_stride + strip * strip_rows, out_stride);
+        }
+        alignas(64) float outputs[task_tokens * strip_rows];
+        multiply_strip(kernels_, weights, strip, inputs_, first_token, count, outputs, strip_rows);
+        pass_on(outputs, count, kernels_.product(next.weights->parts.front().shape.type),
+                {passed_.as(), tokens, weights.outputs}, strip, first_token);
     });
+    if (passes_on) passed_to_ = next.weights;
 }
 
 }  // namespace qwenrt::cpu

@@ -27,6 +27,16 @@ float norm_factor(const Kernels& kernels, const HostLinear& weights, const float
 void multiply_strip(const Kernels& kernels, const HostLinear& weights, int strip, std::span<const Inputs> inputs,
                     int first_token, int tokens, float* out, std::size_t out_stride);
 
+// Prepares a strip's outputs, [tokens][strip_rows], while they are in L1: they are one chunk of the next inputs.
+void pass_on(const float* outputs, int tokens, const ProductKernels& form, const Inputs& next, int strip,
+             int first_token);
+
+// The product that is to run next.
+struct NextProduct {
+    const HostLinear* weights = nullptr;
+    bool takes_outputs = false;  // and nothing else reads them
+};
+
 // Spreads a fused product over the threads: first the tokens' inputs, then the strips.
 class LinearRunner {
 public:
@@ -34,8 +44,9 @@ public:
 
     static std::uint64_t scratch_bytes(const DeviceShape& shape);
 
-    // `in` is [tokens][the weights' columns] and `out` is [tokens][their outputs].
-    void run(const float* in, int tokens, const HostLinear& weights, float* out);
+    // `in` is [tokens][the weights' columns] and `out` is [tokens][their outputs]. It may stay unwritten if
+    // `next` takes them.
+    void run(const float* in, int tokens, const HostLinear& weights, float* out, NextProduct next = {});
 
 private:
     void prepare_inputs(const float* in, int tokens, const HostLinear& weights);
@@ -45,6 +56,8 @@ private:
     Pages memory_;
     Pages gathered_;              // a row for each thread, in the order of the weights' columns
     std::vector<Inputs> inputs_;  // of each part; parts that want the same form share it
+    Pages passed_;                // inputs that the last product has prepared
+    const HostLinear* passed_to_ = nullptr;
 };
 
 }  // namespace qwenrt::cpu

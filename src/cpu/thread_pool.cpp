@@ -13,6 +13,9 @@ namespace {
 // Covers the gap between two decode steps.
 constexpr std::chrono::milliseconds awake_time{2};
 
+// Of its share, the most that a thread fetches ahead: about 10 microseconds' worth, and well within L2.
+constexpr std::size_t most_bytes_ahead = 192 << 10;
+
 // Spins for some microseconds, then offers the core to any thread that has real work.
 void idle(int round) {
     if (round >= 200) return std::this_thread::yield();
@@ -76,18 +79,41 @@ void ThreadPool::announce() {
     wake_.notify_all();
 }
 
+int ThreadPool::first_task(int count, int share) const {
+    return static_cast<int>((std::int64_t{count} * share + threads() - 1) / threads());
+}
+
+void ThreadPool::expect(std::span<const std::byte> memory, int count) {
+    expected_.store(memory.data(), std::memory_order_relaxed);
+    expected_task_bytes_.store(memory.size() / count, std::memory_order_relaxed);
+    expected_count_.store(count, std::memory_order_relaxed);
+}
+
+// A few lines, so that the next job is soon noticed. False if none were left.
+bool ThreadPool::fetch_ahead(int thread) {
+    Share& share = shares_[thread];
+    const std::byte* memory = expected_.load(std::memory_order_relaxed);
+    if (std::exchange(share.expected, memory) != memory) share.fetched = 0;
+    const std::size_t task_bytes = expected_task_bytes_.load(std::memory_order_relaxed);
+    const int count = expected_count_.load(std::memory_order_relaxed);
+    const std::size_t first = first_task(count, thread) * task_bytes, end = first_task(count, thread + 1) * task_bytes;
+    if (share.fetched >= std::min(end - first, most_bytes_ahead)) return false;
+    for (int line = 0; line < 16; ++line, share.fetched += 64) __builtin_prefetch(memory + first + share.fetched, 0, 2);
+    return true;
+}
+
 void ThreadPool::run_job(int count, Job job) {
     job_ = job;
     unfinished_.store(count, std::memory_order_relaxed);
-    const auto start = [&](std::int64_t share) {
-        return static_cast<int>((count * share + threads() - 1) / threads());
-    };
     for (int share = 0; share < threads(); ++share) {
-        shares_[share].range.store(pack({start(share), start(share + 1)}), std::memory_order_release);
+        shares_[share].range.store(pack({first_task(count, share), first_task(count, share + 1)}),
+                                   std::memory_order_release);
     }
     announce();
-    take_tasks(0);
-    for (int round = 0; unfinished_.load(std::memory_order_acquire) != 0; ++round) idle(round);
+    take_tasks(0, job_number_);
+    for (int round = 0; unfinished_.load(std::memory_order_acquire) != 0;) {
+        if (!fetch_ahead(0)) idle(round++);
+    }
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
@@ -100,27 +126,32 @@ void ThreadPool::run_task(int index, int thread) {
     }
 }
 
-void ThreadPool::take_tasks(int thread) {
-    int finished = 0;
-    for (int turn = 0; turn < threads();) {
-        const auto [first, end] = claim(shares_[(thread + turn) % threads()].range, turn == 0);
-        for (int index = first; index < end; ++index) run_task(index, thread);
-        finished += end - first;
-        if (first == end) ++turn;
+void ThreadPool::take_tasks(int thread, std::uint32_t number) {
+    // Once the next job is out, this thread had better begin again with its own share.
+    for (int turn = 0; turn < threads() && job_number_ == number; ++turn) {
+        int finished = 0;
+        for (;;) {
+            const auto [first, end] = claim(shares_[(thread + turn) % threads()].range, turn == 0);
+            if (first == end) break;
+            for (int index = first; index < end; ++index) run_task(index, thread);
+            finished += end - first;
+        }
+        // At once, since looking at the other shares takes a cache miss each.
+        if (finished != 0) unfinished_.fetch_sub(finished, std::memory_order_release);
     }
-    if (finished != 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
 
 void ThreadPool::work(int thread) {
     for (;;) {
         const std::uint32_t number = job_number_;
         if (stopping_) return;
-        take_tasks(thread);
-        await_job(number);
+        take_tasks(thread, number);
+        await_job(thread, number);
     }
 }
 
-void ThreadPool::await_job(std::uint32_t last) {
+void ThreadPool::await_job(int thread, std::uint32_t last) {
+    while (job_number_ == last && fetch_ahead(thread)) continue;
     const auto bedtime = std::chrono::steady_clock::now() + awake_time;
     for (int round = 1; job_number_ == last; ++round) {
         idle(round);

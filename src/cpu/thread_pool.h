@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -33,6 +34,10 @@ public:
         run_job(count, {&task, call});
     }
 
+    // Names memory that a later job's `count` tasks will read in order. A thread that has to wait before then fetches
+    // the start of its share, so that memory is not idle during barriers and small jobs.
+    void expect(std::span<const std::byte> memory, int count);
+
 private:
     struct Job {
         const void* closure = nullptr;
@@ -41,13 +46,18 @@ private:
     // The end in the high half and the next index in the low one, so that one exchange claims tasks of one job.
     struct alignas(64) Share {
         std::atomic<std::uint64_t> range = 0;
+        // What its thread has fetched of the expected memory. Only that thread reads these.
+        alignas(64) const std::byte* expected = nullptr;
+        std::size_t fetched = 0;
     };
 
+    [[nodiscard]] int first_task(int count, int share) const;
     void run_job(int count, Job job);
     void run_task(int index, int thread);
-    void take_tasks(int thread);
+    void take_tasks(int thread, std::uint32_t number);
     void work(int thread);
-    void await_job(std::uint32_t last);
+    bool fetch_ahead(int thread);
+    void await_job(int thread, std::uint32_t last);
     void announce();
     void stop();
 
@@ -55,6 +65,10 @@ private:
     Job job_;
     alignas(64) std::atomic<std::uint32_t> job_number_ = 0;
     std::atomic<bool> stopping_ = false;
+    // A thread may see parts of two, which costs only a useless prefetch.
+    std::atomic<const std::byte*> expected_ = nullptr;
+    std::atomic<std::size_t> expected_task_bytes_ = 0;
+    std::atomic<int> expected_count_ = 0;
     alignas(64) std::atomic<int> unfinished_ = 0;
     std::atomic<int> sleepers_ = 0;
     std::mutex mutex_;

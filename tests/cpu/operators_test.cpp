@@ -84,7 +84,8 @@ TEST_CASE("output rows and their candidates") {
 TEST_CASE("a row's bits depend on neither batch nor threads") {
     for (const TensorType type : reference::product_types())
         CHECK_NOTHROW(reference::check_bit_identity(device(), type));
-    CHECK_NOTHROW(reference::check_op_lists(device(), TensorType::q5_0));
+    for (const TensorType type : {TensorType::q5_0, TensorType::bf16})
+        CHECK_NOTHROW(reference::check_op_lists(device(), type));
 }
 
 }  // namespace

@@ -32,7 +32,7 @@ constexpr std::size_t paired_chunk_bytes = chunk_bytes(8) + plane_bytes;
 template <int Room>
 [[gnu::always_inline]] inline void pair_codes(I32& a, I32& b, Dot<8>& row_term) {
     a = add_bytes(a, ~splat(0x01010101 * (Room - 1)));
-    b += 0x01010101 * largest_input_code(Room);
+    b = add_bytes(b, splat(0x01010101 * largest_input_code(Room)));
     row_term.add(0, b, a);
 }
 

@@ -18,7 +18,7 @@ constexpr InputForm input_form(const TypeTraits& type) {
     return {type.group, start_offset(type), pair_room(type), !type.has_minimum && fits_halves(type)};
 }
 
-// Lane i of a vector of results is chunk i's, which spares most of the steps across lanes.
+// Lane i of a vector of results is chunk i % Chunks', which spares most of the steps across lanes.
 template <InputForm Form, int Chunks>
 void quantize_chunks(const float* row, const float* norm, float factor, int first, Int8Chunk* chunks) {
     constexpr int vectors = chunk_columns / lanes, groups = chunk_columns / Form.group;

@@ -49,8 +49,9 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
     constexpr int tile_tokens = type.group == 16 ? std::min(int8_tile_tokens, 5) : int8_tile_tokens;
     // The first tile takes the remainder and pulls the slab in. The others are full, and share codes expanded once.
     const int first_tokens = tokens - round_up(std::max(0, tokens - packed_tile_tokens), tile_tokens);
+    constexpr int centre = has_sdot ? code_offset<Type> : 0;
     auto* first_tile = packed_tile<packed>;
-    auto *expand = expand_codes < type.bits, type.has_levels(), has_sdot ? code_offset<Type> : 0 > ;
+    auto* expand = expand_codes<type.bits, type.has_levels(), centre>;
     auto* full_tile = int8_tile<expanded, tile_tokens, false>;
     if constexpr (constexpr int room = pair_room(type); room > 0) {
         if (has_spare_adders) {

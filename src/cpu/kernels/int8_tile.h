@@ -15,12 +15,12 @@ struct Coding {
     int stored_bits;  // the type's, or 8 once expanded
     bool has_levels;  // that are still to be looked up
     int group;
-    bool has_minimum;  // or else an offset
-    bool in_halves;
-    bool has_whole_scales;
+    bool has_minimum;         // or else an offset
+    bool in_halves;           // see fits_halves
+    bool has_whole_scales;    // a slab is then summed from 0, and multiplied by its rows' units at the end
     bool is_centred = false;  // signed, with the offset taken off
     bool is_paired = false;
-    int room = 0;  // of codes that are still to be paired
+    int room = 0;  // if the tile pairs the codes itself; 0 if expand_pairs has
 };
 
 struct Int8Product {
@@ -69,6 +69,7 @@ using Dots = Dot<Code.bits>[Tokens][tile_vectors];
 template <Coding Code, int Tokens>
 [[gnu::always_inline]] inline void start_group(const TileChunk<Code>& at, int group, Dots<Code, Tokens>& dots) {
     constexpr bool has_start = !Code.has_minimum && !Code.is_centred && !Dot<Code.bits>::removes_offset;
+    static_assert(!Code.has_whole_scales || !has_start || Code.in_halves, "only the halves are scaled");
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
         const Int8Chunk& own = at.inputs(token);
@@ -198,9 +199,10 @@ template <Coding Code, int Tokens, bool Streams>
         for (int i = 0; i < Tokens * tile_vectors; ++i) {
             const int token = i / tile_vectors, own = i % tile_vectors;
             float* place = places + token * strip_rows + own * lanes;
-            const auto unit = load<F32>(&product.scales->units[row + own * lanes]);
-            store(Code.has_whole_scales ? multiply_add(sums[token][own], unit, load<F32>(place)) : sums[token][own],
-                  place);
+            F32 sum = sums[token][own];
+            if constexpr (Code.has_whole_scales)
+                sum = multiply_add(sum, load<F32>(&product.scales->units[row + own * lanes]), load<F32>(place));
+            store(sum, place);
         }
     }
 }

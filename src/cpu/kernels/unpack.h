@@ -18,6 +18,7 @@ constexpr bool has_halves = requires(AnyDot dot) {
 };
 
 // Whether a group's sum, less its offset, fits Dot's halves. They may wrap around on the way there.
+// A half takes group / 2 products with inputs of up to 127, and 256 * 127 < 2^15.
 constexpr bool fits_halves(const TypeTraits& type) {
     return has_halves<Dot<8>> && type.group * (type.has_minimum ? 1 << type.bits : type.offset) <= 512;
 }
@@ -27,7 +28,8 @@ constexpr bool has_whole_scales(const TypeTraits& type) {
     return has_halves<Dot<8>> && type.group_bits > 0 && !type.has_grid();
 }
 
-// The bits of what Dot multiplies. Its 16-bit sums must end with the group, so small codes in groups of 16 count as 5.
+// The bits of what Dot multiplies. Its 16-bit sums hold 128 >> bits steps and must end with the group, so codes that
+// could go further count as 4 bits, or as 5 in groups of 16.
 constexpr int dot_bits(const TypeTraits& type) {
     if (has_sdot) return std::max(value_bits(type), 7);
     if (has_byte_dot) return 8;
@@ -77,8 +79,9 @@ constexpr int start_offset(const TypeTraits& type) { return type.has_minimum ? 0
 template <TensorType Type>
 constexpr int code_offset = Dot<dot_bits(traits(Type))>::removes_offset ? 128 : start_offset(traits(Type));
 
-// For each group and row of a slab: weight = scale * (code - code_offset) + minimum. Both are exact in float32.
-// Whole scales are 16-bit integers, twice in each word. They and the minimums then count the row's units.
+// For each group and row of a slab: weight = scale * (code - code_offset) + minimum.
+// Whole scales are 16-bit integers, twice in each word. The weight is then that times the row's unit, its block's
+// scale.
 struct alignas(64) UnpackedSlab {
     float scales[slab_columns / 16][strip_rows];
     float minimums[slab_columns / 16][strip_rows];
@@ -126,6 +129,8 @@ template <TensorType Type, bool Whole>
     F32 minimum = type.has_minimum ? load_f16(header + half_plane_bytes + 2 * row) : F32{};
     if constexpr (type.has_zero_point()) minimum = scale * (minimum + float{code_offset<Type>});
     if constexpr (Whole) {
+        static_assert(type.block == slab_columns);
+        // A block of scale 0 may still have minimums. Its groups' scales become 0 instead.
         const F32 unit = scale == 0 ? splat(1.0F) : scale;
         store(unit, &out.units[row]);
         minimum /= unit;
