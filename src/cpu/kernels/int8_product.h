@@ -18,6 +18,7 @@ constexpr Coding expanded_coding(const TypeTraits& type) {
     code.stored_bits = 8;
     code.has_levels = false;
     code.is_centred = has_sdot;
+    code.is_folded = folds_scales(type);
     if (has_sdot) code.bits = 7;
     return code;
 }
@@ -81,6 +82,7 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
 
         if ((type.bits != 8 || has_sdot) && tokens > first_tokens) {
             expand(codes, chunks, levels, bytes);
+            if constexpr (expanded.is_folded) fold_scales<type.offset>(scales, bytes);
             codes = bytes;
         }
         // Memory would idle during these tiles, so they take turns to request what the next first tile would wait for.

@@ -19,6 +19,7 @@ struct Coding {
     bool in_halves;           // see fits_halves
     bool has_whole_scales;    // a slab is then summed from 0, and multiplied by its rows' units at the end
     bool is_centred = false;  // signed, with the offset taken off
+    bool is_folded = false;   // with the scales
     bool is_paired = false;
     int room = 0;  // if the tile pairs the codes itself; 0 if expand_pairs has
 };
@@ -69,16 +70,18 @@ using Dots = Dot<Code.bits>[Tokens][tile_vectors];
 template <Coding Code, int Tokens>
 [[gnu::always_inline]] inline void start_group(const TileChunk<Code>& at, int group, Dots<Code, Tokens>& dots) {
     constexpr bool has_start = !Code.has_minimum && !Code.is_centred && !Dot<Code.bits>::removes_offset;
-    static_assert(!Code.has_whole_scales || !has_start || Code.in_halves, "only the halves are scaled");
+    constexpr bool scales_halves = Code.has_whole_scales && has_halves<Dot<Code.bits>>;
+    static_assert(!scales_halves || !has_start || Code.in_halves, "another start would miss its scale");
+    constexpr int factor = Code.is_folded ? folded_offset_factor : 1;
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
         const Int8Chunk& own = at.inputs(token);
-        const I32 start = splat(Code.is_paired ? own.paired_start : has_start ? own.starts[group] : 0);
+        const I32 start = splat(Code.is_paired ? own.paired_start : has_start ? own.starts[group] * factor : 0);
         QWENRT_UNROLL
         for (int i = 0; i < tile_vectors; ++i) {
             dots[token][i].start(Code.in_halves ? I32{} : start);
             if constexpr (Code.in_halves) dots[token][i].start_halves(start);
-            if constexpr (Code.has_whole_scales)
+            if constexpr (scales_halves)
                 dots[token][i].scale_halves(I32(at.of_group(at.product.scales->scales, group, i)));
         }
     }
@@ -156,7 +159,8 @@ template <Coding Code, int Tokens>
                 const Dot<Code.bits>& dot = dots[token][i];
                 auto& so_far = scaled[token][i];
                 if constexpr (Code.has_whole_scales) {
-                    so_far = group == 0 ? dot.sum : so_far + dot.sum;
+                    const I32 total = has_halves<Dot<Code.bits>> || Code.is_folded ? dot.sum : dot.sum * I32(scale[i]);
+                    so_far = group == 0 ? total : so_far + total;
                 } else {
                     const F32 total = Code.is_paired ? F32(dot.sum) - F32(row_terms[i].sum) : total_of(dot);
                     so_far = group == 0 ? total * scale[i] : multiply_add(total, scale[i], so_far);

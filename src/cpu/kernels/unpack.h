@@ -23,9 +23,15 @@ constexpr bool fits_halves(const TypeTraits& type) {
     return has_halves<Dot<8>> && type.group * (type.has_minimum ? 1 << type.bits : type.offset) <= 512;
 }
 
-// Whether Dot applies the groups' integer scales, which is free where it widens its halves.
+// Whether expanded codes are multiplied by their groups' scales. Those of Q2_K and Q3_K still fit a byte then.
+constexpr bool folds_scales(const TypeTraits& type) { return has_byte_dot && !has_sdot && type.bits <= 3; }
+
+// Q3_K's offset times its largest scale, which lifts the least product to 0.
+constexpr int folded_offset_factor = 31;
+
+// Whether the groups' scales apply in integers. That is free where Dot widens its halves.
 constexpr bool has_whole_scales(const TypeTraits& type) {
-    return has_halves<Dot<8>> && type.group_bits > 0 && !type.has_grid();
+    return has_halves<Dot<8>> ? type.group_bits > 0 && !type.has_grid() : folds_scales(type);
 }
 
 // The bits of what Dot multiplies. Its 16-bit sums hold 128 >> bits steps and must end with the group, so codes that
@@ -80,12 +86,11 @@ template <TensorType Type>
 constexpr int code_offset = Dot<dot_bits(traits(Type))>::removes_offset ? 128 : start_offset(traits(Type));
 
 // For each group and row of a slab: weight = scale * (code - code_offset) + minimum.
-// Whole scales are 16-bit integers, twice in each word. The weight is then that times the row's unit, its block's
-// scale.
+// Whole scales are integers, for halves twice in each word. The weight is then that times the row's unit.
 struct alignas(64) UnpackedSlab {
     float scales[slab_columns / 16][strip_rows];
     float minimums[slab_columns / 16][strip_rows];
-    float units[strip_rows];
+    float units[strip_rows];  // the block's scales
     std::byte grid_codes[slab_chunks * chunk_bytes(4)];
 };
 
@@ -145,9 +150,8 @@ template <TensorType Type, bool Whole>
             if constexpr (type.has_minimum) store(minimum, minimums);
         } else {
             const I32 number = group_number<Type>(numbers, group, row);
-            store(Whole ? F32(select<0xffff>(U32(number), U32(number) << 16) & U32(scale != 0))
-                        : scale * to_float(number),
-                  scales);
+            const U32 whole = has_halves<Dot<8>> ? select<0xffff>(U32(number), U32(number) << 16) : U32(number);
+            store(Whole ? F32(whole & U32(scale != 0)) : scale * to_float(number), scales);
             if constexpr (type.has_minimum)
                 store(minimum * to_float(group_number<Type>(numbers, groups + group, row)), minimums);
         }
@@ -166,6 +170,18 @@ const std::byte* unpack_slab(const std::byte* slab, int chunks, UnpackedSlab& ou
             for (int row = 0; row < strip_rows; row += lanes) unpack_header<Type, Whole>(slab, block, row, out);
         }
         return slab;
+    }
+}
+
+// For a slab's expanded codes. A word's four bytes may borrow from each other on the way, since all end in range.
+template <int Offset>
+void fold_scales(const UnpackedSlab& slab, std::byte* expanded) {
+    for (int step = 0; step < slab_chunks * chunk_steps; ++step, expanded += plane_bytes) {
+        for (int row = 0; row < strip_rows; row += lanes) {
+            const U32 centred = U32(load_words(expanded, row)) - 0x01010101 * Offset;
+            const U32 scaled = centred * load<U32>(&slab.scales[step / 4][row]);
+            store(scaled + 0x01010101 * Offset * folded_offset_factor, expanded + 4 * row);
+        }
     }
 }
 
