@@ -47,13 +47,27 @@ struct CacheProduct {
     }
 };
 
-// Turns a query's products with the keys' codes into its scores.
-inline void scale_scores(float* scores, const float* query, const PageVisit& visit) {
+// So many queries meet the keys' centre together, which hides the latency of their sums.
+constexpr int centre_rows = std::min(lanes, 8);
+
+// Turns up to centre_rows queries' products with the keys' codes into their scores.
+inline void scale_scores(float (*scores)[page_tokens], int rows, const float* queries, const PageVisit& visit) {
     const auto* scales = reinterpret_cast<const float*>(visit.page + visit.layout.key_scales);
     const auto* centre = reinterpret_cast<const float*>(visit.page + visit.layout.key_centre);
-    const F32 centre_score = splat(head_dot(query, centre, visit.head_size));
-    for (int slot = 0; slot < page_tokens; slot += lanes) {
-        store(multiply_add(load<F32>(scores + slot), load<F32>(scales + slot), centre_score), scores + slot);
+    F32 products[centre_rows] = {};
+    for (int i = 0; i < visit.head_size; i += lanes) {
+        QWENRT_UNROLL
+        for (int row = 0; row < centre_rows; ++row) {
+            const float* query = queries + std::min(row, rows - 1) * visit.head_size;
+            products[row] = multiply_add(load<F32>(query + i), load<F32>(centre + i), products[row]);
+        }
+    }
+    const F32 centre_scores = reduce_each<Reduction::sum, centre_rows>(products);
+    for (int row = 0; row < rows; ++row) {
+        for (int slot = 0; slot < page_tokens; slot += lanes) {
+            float* place = &scores[row][slot];
+            store(multiply_add(load<F32>(place), load<F32>(scales + slot), splat(centre_scores[row])), place);
+        }
     }
 }
 
@@ -116,8 +130,9 @@ inline void visit_page(const PageVisit& visit) {
                                 page_tokens, count};
         for (int slot = 0; slot < filled; slot += strip_rows) keys.add(key_index(head_size, slot, 0), &scores[0][slot]);
         if (first == 0) prefetch_scales(upcoming, stored);
+        for (int row = 0; stored.int8_keys && row < count; row += centre_rows)
+            scale_scores(scores + row, std::min(centre_rows, count - row), queries + row * head_size, visit);
         for (int row = 0; row < count; ++row) {
-            if (stored.int8_keys) scale_scores(scores[row], queries + row * head_size, visit);
             update_softmax(scores[row], visit.visible + (first + row) / visit.group, partials + row * layout.floats(),
                            layout);
             if (stored.int8_values) scale_weights(scores[row], visit);
