@@ -87,6 +87,10 @@ MatrixSource extreme_matrix(Random& random, const MatrixShape& shape) {
             set_scales(random, type, row(index), deviation);
             index += 2;
         }
+        // Only minimums are left of this row.
+        for (std::size_t block = 0; type.type == TensorType::q4_k && block < shape.row_bytes();
+             block += type.block_bytes)
+            std::ranges::fill(row(index).subspan(block, 2), std::byte{});
     }
     return as_source(shape, std::move(rows));
 }

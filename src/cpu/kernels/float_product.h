@@ -79,6 +79,7 @@ void float_tile(const FloatProduct<Format>& product, int row) {
     for (int first = 0; first < product.depth; first += Format::plane_inputs, offset += Format::bytes) {
         if (product.across_pages) {
             prefetch_across_pages<Format::bytes>(product.strip + offset);
+            prefetch<Format::bytes>(product.strip + offset + l2_distance);
         } else {
             prefetch<Format::bytes>(product.upcoming + offset);
         }

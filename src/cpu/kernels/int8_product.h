@@ -73,7 +73,8 @@ void multiply_quantized(const std::byte* strip, const Inputs& inputs, int first_
         if constexpr (type.has_grid()) {
             prefetch<strip_bytes(Type, slab_columns)>(strip + prefetch_distance);
         } else {
-            request_ahead<slab_columns / type.block * header_bytes(type)>(strip);
+            constexpr std::size_t headers = slab_columns / type.block * header_bytes(type);
+            prefetch<headers>(look_ahead<headers>(strip));
         }
         const std::byte* codes = unpack_slab<Type, has_whole_scales(type)>(strip, chunks, scales);
         const auto* slab_inputs = inputs.at<Int8Chunk, chunk_columns>(column, first_token);

@@ -33,11 +33,12 @@ struct Int8Product {
     float* sums;              // [tokens][strip_rows]
 };
 
-// Prefetches as many bytes of weights as a tile is about to read at `now`.
+// For `Bytes` of weights that are about to be read at `now`: where as many are to be requested into L1.
 template <std::size_t Bytes>
-[[gnu::always_inline]] inline void request_ahead(const std::byte* now) {
-    if (wants_several_streams) return prefetch_across_pages<Bytes>(now);
-    prefetch<Bytes>(now + 2 * prefetch_distance);
+[[gnu::always_inline]] inline const std::byte* look_ahead(const std::byte* now) {
+    if (!wants_several_streams) return now + 2 * prefetch_distance;
+    prefetch_across_pages<Bytes>(now);
+    return now + l2_distance;
 }
 
 // What meets in one chunk, for the tile_rows rows from `row` on.
@@ -48,7 +49,15 @@ struct TileChunk {
     const Int8Product& product;
     int chunk;
     int row;
+    const std::byte* ahead = nullptr;
+    int lines_ahead = 0;
 
+    // A few lines with each step: in bursts, they would reach up to a tenth less of the bandwidth.
+    [[gnu::always_inline]] void request(int step) const {
+        QWENRT_UNROLL
+        for (int line = step * lines_ahead / chunk_steps; line < (step + 1) * lines_ahead / chunk_steps; ++line)
+            prefetch<64>(ahead + 64 * line);
+    }
     [[nodiscard, gnu::always_inline]] const std::byte* planes() const {
         return product.codes + chunk * (has_row_terms ? paired_chunk_bytes : chunk_bytes(Code.stored_bits));
     }
@@ -89,6 +98,7 @@ template <Coding Code, int Tokens>
 
 template <Coding Code, int Tokens>
 [[gnu::always_inline]] inline void add_step(const TileChunk<Code>& at, int step, Dots<Code, Tokens>& dots) {
+    at.request(step);
     const I32 codes[] = {at.codes(step, 0), at.codes(step, 1)};
     QWENRT_UNROLL
     for (int token = 0; token < Tokens; ++token) {
@@ -110,6 +120,8 @@ template <Coding Code, int Tokens>
             add_step<Code, Tokens>(at, step, dots);
             continue;
         }
+        at.request(step);
+        at.request(step + 1);
         I32 own[] = {at.codes(step, 0), at.codes(step, 1)};
         I32 other[] = {at.codes(step + 1, 0), at.codes(step + 1, 1)};
         if constexpr (!TileChunk<Code>::has_row_terms) {
@@ -190,14 +202,16 @@ template <Coding Code, int Tokens, bool Streams>
         }
         for (int chunk = 0; chunk < product.chunks; ++chunk) {
             const int turn = pass * product.chunks + chunk;
+            TileChunk<Code> at{product, chunk, row};
             if constexpr (Streams) {
                 constexpr std::size_t bytes = chunk_bytes(Code.stored_bits) / passes;
-                request_ahead<bytes>(product.codes + turn * bytes);
+                at.ahead = look_ahead<bytes>(product.codes + turn * bytes);
+                at.lines_ahead = (bytes + 63) / 64;
             } else {
                 const Int8Chunk* next_tile = product.inputs + Tokens * slab_chunks;
                 prefetch<Tokens * sizeof(Int8Chunk) / passes>(next_tile + Tokens * turn / passes);
             }
-            add_chunk<Code, Tokens>({product, chunk, row}, sums);
+            add_chunk<Code, Tokens>(at, sums);
         }
         QWENRT_UNROLL
         for (int i = 0; i < Tokens * tile_vectors; ++i) {

@@ -17,9 +17,10 @@ template <std::size_t Bytes, Cache Into = Cache::l1>
 
 // How far ahead of their use weights are requested, in bytes.
 constexpr std::size_t prefetch_distance = 4096;
+constexpr std::size_t l2_distance = 1024;
 
 // Keeps pace with an ordered stream that is reading `Bytes` at `now`, but has memory see four: each later block of four
-// pages goes into L2 a line from each page in turn. A request in order then takes the lines on to L1.
+// pages goes into L2 a line from each page in turn. A request in order, `l2_distance` ahead, must take them on to L1.
 template <std::size_t Bytes>
 [[gnu::always_inline]] inline void prefetch_across_pages(const std::byte* now) {
     constexpr std::size_t line_bytes = 64, page_bytes = 4096, pages = 4, block_bytes = pages * page_bytes;
@@ -30,7 +31,6 @@ template <std::size_t Bytes>
         const std::size_t turn = in_block / line_bytes;
         prefetch<line_bytes, Cache::l2>(ahead - in_block + turn % pages * page_bytes + turn / pages * line_bytes);
     }
-    prefetch<Bytes>(now + prefetch_distance / 4);
 }
 
 }  // namespace
