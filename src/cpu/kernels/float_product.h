@@ -75,13 +75,16 @@ void float_tile(const FloatProduct<Format>& product, int row) {
         sums[i / tile_vectors][i % tile_vectors] =
             load<F32>(product.sums + i / tile_vectors * product.sum_stride + row + i % tile_vectors * lanes);
     }
+    // Each pass over the strip requests its share of what comes next, so that memory is busy in all of them.
+    constexpr int passes = strip_rows / tile_rows;
+    const std::byte* share = product.upcoming + product.depth / Format::plane_inputs * Format::bytes * row / strip_rows;
     std::size_t offset = 0;
     for (int first = 0; first < product.depth; first += Format::plane_inputs, offset += Format::bytes) {
         if (product.across_pages) {
             prefetch_across_pages<Format::bytes>(product.strip + offset);
             prefetch<Format::bytes>(product.strip + offset + l2_distance);
         } else {
-            prefetch<Format::bytes>(product.upcoming + offset);
+            prefetch<Format::bytes / passes>(share + offset / passes);
         }
         QWENRT_UNROLL
         for (int input = 0; input < Format::plane_inputs; ++input) {
@@ -118,14 +121,17 @@ inline int float_tile_size(int tokens) { return ceil_div(tokens, ceil_div(tokens
 template <class Format>
 void multiply_floats(const std::byte* strip, const Inputs& inputs, int first_token, int tokens, float* sums) {
     constexpr int slab_inputs = slab_columns / Format::input_columns;
+    // The first pass reads a whole slab, and requests only its share.
+    constexpr std::size_t slab_bytes = slab_inputs / Format::plane_inputs * Format::bytes;
+    constexpr std::size_t lead = prefetch_distance + slab_bytes - slab_bytes * tile_rows / strip_rows;
     const int tile = float_tile_size(tokens);
     for (int column = 0; column < inputs.columns; column += slab_columns) {
         const int depth = std::min(slab_columns, inputs.columns - column) / Format::input_columns;
         for (int token = 0; token < tokens; token += tile) {
             const auto* values = inputs.at<typename Format::Input, Format::input_columns>(column, first_token + token);
             // The first tile pulls the weights in; the others, the next tile's inputs.
-            const auto* upcoming = token == 0 ? strip + prefetch_distance
-                                              : reinterpret_cast<const std::byte*>(values + tile * slab_inputs);
+            const auto* upcoming =
+                token == 0 ? strip + lead : reinterpret_cast<const std::byte*>(values + tile * slab_inputs);
             float_tiles(FloatProduct<Format>{strip, upcoming, depth, values, slab_inputs, sums + token * strip_rows,
                                              strip_rows, token == 0 && wants_several_streams},
                         std::min(tile, tokens - token));
