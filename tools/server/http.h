@@ -46,7 +46,7 @@ public:
     // Once, for a POST. The body counts against the bodies' budget until the peer releases it.
     std::string read_body();
 
-    // It stays even if the handler throws.
+    // It replaces a default one, and stays even if the handler throws.
     void set_header(const char* name, const std::string& value);
     void set_status(int status);
     void respond(const std::string& body, const char* type = json_type);

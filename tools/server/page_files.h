@@ -14,4 +14,7 @@ struct PageFile {
 
 std::span<const PageFile> page_files();
 
+// "v-DIGEST/", which changes with any of the files. index.html asks for them there, so that a browser may keep them.
+std::string_view page_version_folder();
+
 }  // namespace qwenrt::tools

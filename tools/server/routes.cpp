@@ -45,10 +45,15 @@ void answer_preflight(Exchange& exchange) {
 }
 
 void serve_page(Exchange& exchange) {
-    const std::string name = exchange.path() == "/" ? "index.html" : exchange.path().substr(page_folder.size());
+    const std::string_view path = exchange.path();
+    std::string_view name = path == "/" ? "index.html" : path.substr(page_folder.size());
+    const bool is_this_version = name.starts_with(page_version_folder());
+    // A tab from before an upgrade may yet ask for a font.
+    if (name.starts_with("v-")) name.remove_prefix(name.find('/') + 1);
     const std::span<const PageFile> files = page_files();
     const auto file = std::ranges::find(files, name, &PageFile::name);
     if (file == files.end()) throw ApiError(404, "not_found", "the chat page has no such file");
+    if (is_this_version) exchange.set_header("Cache-Control", "max-age=31536000, immutable");
     exchange.set_header("Content-Security-Policy", page_policy);
     exchange.respond(std::string(file->bytes), file->type);
 }

@@ -82,9 +82,13 @@ const std::string& Exchange::method() const { return parts_.request.method; }
 const std::string& Exchange::path() const { return parts_.request.path; }
 std::string Exchange::header(const char* name) const { return parts_.request.get_header_value(name); }
 Peer& Exchange::peer() const { return parts_.connection; }
-void Exchange::set_header(const char* name, const std::string& value) { parts_.response.set_header(name, value); }
 void Exchange::set_status(int status) { parts_.response.status = status; }
 void Exchange::respond(const std::string& body, const char* type) { parts_.response.set_content(body, type); }
+
+void Exchange::set_header(const char* name, const std::string& value) {
+    parts_.response.headers.erase(name);
+    parts_.response.set_header(name, value);
+}
 
 std::string Exchange::read_body() {
     std::string body;

@@ -6,10 +6,28 @@ set(type.svg "image/svg+xml")
 set(type.txt "text/plain; charset=utf-8")
 set(type.woff2 "font/woff2")
 
-file(WRITE ${OUTPUT}.part [[
+set(digests "")
+foreach(path IN LISTS PATHS)
+  file(SHA256 ${path} digest)
+  string(APPEND digests ${digest})
+endforeach()
+string(SHA256 digest ${digests})
+string(SUBSTRING ${digest} 0 12 digest)
+set(version_folder v-${digest}/)
+
+# index.html comes first. Its files name each other by relative paths, so they all stay in that folder.
+list(POP_FRONT PATHS index)
+file(READ ${index} html)
+string(REPLACE [["page/]] "\"page/${version_folder}" html "${html}")
+file(WRITE ${OUTPUT}.html "${html}")
+list(PREPEND PATHS ${OUTPUT}.html)
+
+file(CONFIGURE OUTPUT ${OUTPUT}.part @ONLY CONTENT [[
 #include "server/page_files.h"
 
 using namespace std::string_view_literals;
+
+std::string_view qwenrt::tools::page_version_folder() { return "@version_folder@"; }
 
 std::span<const qwenrt::tools::PageFile> qwenrt::tools::page_files() {
     static constexpr PageFile files[] = {
