@@ -1,6 +1,7 @@
 """How the chat page shows a model's text. test_page.py runs these."""
 
 import json
+import re
 
 from page_case import PageCase
 
@@ -24,12 +25,19 @@ FORMULAS = [
     ("苹果$5，而梨是$n$个", ["n"], "苹果$5，而梨是个"),
     ("$5 and $10, $5-$10, 5 $ and 10 $ each", [], "$5 and $10, $5-$10, 5 $ and 10 $ each"),
     (r"`$x$` and \$y\$ in $HOME/$USER", [], "$x$ and $y$ in $HOME/$USER"),
+    (r"$20% \times 5\%$, $\alpha $", [r"20\% \times 5\%", r"\alpha "], ", "),
+    (r"$\ce{H2O}$ $$\label{a} \mbox{b}$$", [r"\ce{H2O}", r"\label{a} \mbox{b}"], " "),
+    (r"\boxed{\text{①}}", [r"\boxed{\text{{\mathstrut①}}}"], ""),
     (r"$\nosuch{x}$", [], r"$\nosuch{x}$"),
 ]
 # The source, a selector, and the texts that it finds.
 MARKDOWN = [
     ("**注意：**这是**“重点”**，约**50%**的人", "strong", ["注意：", "“重点”", "50%"]),
     ("*a **b** c* and _d_, e_f_g, 2 * 3 * 4", "em", ["a b c", "d"]),
+    ("2*x + 3*y, x**2 + y**2, (a)*(b)*(c), **S**ix, 用C**写**, **a*b**", ":is(em, strong)", ["S", "写", "a*b"]),
+    ("Fill in: ____a, ____ and (______)，______。", "p", ["Fill in: ____a, ____ and (______)，______。"]),
+    ("a\n---\nb\n===", ":is(h1, h2, hr)", ["", "b"]),
+    ("到https://pages.test查“https://pages.test/词条”", "a", ["https://pages.test", "https://pages.test/词条"]),
     ("3~5天或7~9天，~~不是~~", "del", ["不是"]),
     ("见https://pages.test/a。然后", "a", ["https://pages.test/a"]),
     ("| a | b |\n|---|---|\n| 1<br>2 | 3 |", "td:has(br)", ["12"]),
@@ -42,7 +50,7 @@ MARKDOWN = [
 
 # Shows each text at once, and a character at a time.
 RENDER = """async texts => {
-  const {Prose} = await import("./page/prose.js");
+  const {Prose} = await import(document.querySelector("[type=module]").src.replace("main.js", "prose.js"));
   for (const text of texts) {
     const [whole, streamed] = [new Prose(), new Prose()];
     whole.show(text);
@@ -54,7 +62,8 @@ RENDER = """async texts => {
 }"""
 # Selects what has been shown of a text, and then shows the rest.
 SELECT = """async (start, rest) => {
-  const prose = new (await import("./page/prose.js")).Prose();
+  const {Prose} = await import(document.querySelector("[type=module]").src.replace("main.js", "prose.js"));
+  const prose = new Prose();
   log.append(prose.node);
   prose.show(start);
   const block = prose.node.querySelector("p, code");
@@ -80,6 +89,10 @@ class Rendering(PageCase):
         formulas = self.browser.on_all(".whole", "[...node.querySelectorAll('annotation')].map(tex => tex.textContent)")
         found = list(zip(sources, formulas, self.browser.on_all(".whole", AROUND_FORMULAS), strict=False))
         self.assertEqual(found[: len(FORMULAS)], FORMULAS)
+
+        crowded = "*a* <b> " * 400
+        self.browser.evaluate(f"({SELECT})({json.dumps(crowded)}, '')")
+        self.assertEqual(self.browser.texts(".prose p")[-1].strip(), crowded.strip())
 
         code = "\n".join(f"x = {line}" for line in range(20)) + "  # and"
         for start, rest, selected in [("A **b** c", " d\n\ne", "A b c"), (f"```py\n{code}", " on\ny\n```", code)]:
@@ -114,8 +127,13 @@ class Rendering(PageCase):
         table = "|" + " heading |" * 12 + "\n|" + "---|" * 12
         pieces = ["x" * 99, f"\n```python\n{WIDE_CODE}\n```\n", table, "\n\n$$" + "a+" * 60 + "b$$"]
         self.open(says=pieces, width=360)
+        self.browser.call("Emulation.setTouchEmulationEnabled", enabled=True)
+        self.addCleanup(self.browser.call, "Emulation.setTouchEmulationEnabled", enabled=False)
         self.assertFalse(self.browser.evaluate("isSecureContext"))
-        self.ask("y" * 99)
+        self.browser.type("#input", "y" * 99)
+        self.browser.press_enter(text="\r")
+        self.press("#send")
+        self.assertEqual(self.last_prompt(), ["y" * 99 + "\n"])
         widths = "[innerWidth, document.documentElement.scrollWidth, log.scrollWidth]"
         self.assertEqual(max(self.browser.evaluate(widths)), 360)
         self.browser.wait_for("[...document.fonts].some(font => font.status == 'loaded')")
@@ -124,6 +142,15 @@ class Rendering(PageCase):
         self.assertFalse(self.browser.is_visible("nav"))
         self.browser.click("#menu")
         self.assertTrue(self.browser.is_visible("nav"))
+
+    def test_browsers_may_keep_only_this_versions_files(self):
+        self.open()
+        script = re.search(r'"(page/v-\w+/main.js)"', self.server.fetch("/")[2])[1]
+        for path in ("/", "/page/main.js", "/page/v-0/main.js", f"/{script}"):
+            status, headers, _ = self.server.fetch(path)
+            keeping = "max-age=31536000, immutable" if script in path else "no-store"
+            self.assertEqual((status, headers.get_all("Cache-Control")), (200, [keeping]))
+        self.assertEqual([one["url"] for one in self.requests() if re.search("/page/(?!v-)", one["url"])], [])
 
     def test_without_the_libraries_answers_are_plain_text(self):
         self.open(says=["**a** ", HOSTILE[0]])

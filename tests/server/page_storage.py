@@ -43,6 +43,38 @@ class Storage(PageCase):
         self.assertEqual(self.answers(), [])
         self.assertCountEqual(self.browser.evaluate("Object.values(localStorage)"), foreign.values())
 
+    def imported(self, text):
+        (self.folder / "chats.json").write_text(text)
+        self.browser.evaluate("notices.replaceChildren()")
+        self.browser.choose_files("#import-picker", [self.folder / "chats.json"])
+        return wait_until(self.notices)
+
+    def test_an_import_adds_what_is_missing_and_replaces_nothing(self):
+        self.open(says=["Yes"])
+        self.ask("One")
+        export = self.exported_by("#export-all", "qwenrt-chats.json")
+        self.assertRegex(self.imported(export), "imported: 0.*here: 1.*Unreadable: 0")
+        self.ask("Two")
+        [chat] = json.loads(export)
+        broken = [chat | change for change in ({"start": 1}, {"messages": []}, {"version": 2})]
+        self.assertRegex(self.imported(json.dumps([chat, None, *broken])), "imported: 1.*here: 0.*Unreadable: 4")
+        self.assertIn("chats.json is not", self.imported("# One"))
+        self.browser.reload()
+        self.assertEqual((self.titles(), self.answers()), (["One"] * 2, ["Yes"] * 2))
+        self.browser.click(".title")
+        self.ask("Three")
+        self.assertEqual(self.last_prompt(), ["One", "Yes", "Three"])
+
+    def test_an_answer_is_kept_until_its_successor_begins(self):
+        self.open(says=["Yes"])
+        self.ask("One")
+        self.browser.evaluate("window.fetch = () => new Promise(() => {}), 0")
+        self.browser.click(".regenerate")
+        self.assertEqual(self.answers(), [""])
+        self.assertIn("Yes", self.browser.evaluate("JSON.stringify(localStorage)"))
+        self.browser.reload()
+        self.assertEqual(self.answers(), ["Yes"])
+
     def test_two_tabs_lose_nothing(self):
         self.open(says=["Yes"])
         self.browser.call("Page.addScriptToEvaluateOnNewDocument", source=MAY_SLEEP)

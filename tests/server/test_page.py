@@ -10,6 +10,14 @@ from page_rendering import Rendering  # noqa: F401 - they share this file's brow
 from page_storage import Storage  # noqa: F401
 from server_case import wait_until
 
+# A file, with a text beside it. False if the page takes the file, and true if it leaves the text to the browser.
+PASTE = """(name, type) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.items.add(new File(["b"], name, {type}));
+  clipboardData.setData("text/plain", name);
+  return input.dispatchEvent(new ClipboardEvent("paste", {clipboardData, cancelable: true}));
+}"""
+
 
 class Chatting(PageCase):
     def test_a_conversation(self):
@@ -104,6 +112,19 @@ class Chatting(PageCase):
         self.assertEqual(
             self.last_prompt(), ["".join(f"{name}:\n````\n你好 a\n```\n````\n\n" for name in files) + "Read"]
         )
+
+    def test_dropped_and_pasted_files(self):
+        self.open(says=["Yes"])
+        (self.folder / "dropped").write_text("a")
+        data = {"items": [], "files": [str(self.folder / "dropped")], "dragOperationsMask": 1}
+        for kind in ("dragEnter", "dragOver", "drop"):
+            self.browser.call("Input.dispatchDragEvent", type=kind, x=500, y=200, data=data)
+        self.browser.wait_for("files.children.length == 1")
+        self.assertTrue(self.browser.evaluate(f"({PASTE})('cells', 'image/png')"))
+        self.assertFalse(self.browser.evaluate(f"({PASTE})('pasted', '')"))
+        self.browser.wait_for("files.children.length == 2")
+        self.ask("Read")
+        self.assertEqual(self.last_prompt(), ["dropped:\n```\na\n```\n\npasted:\n```\nb\n```\n\nRead"])
 
     def test_the_key_and_a_lost_server(self):
         self.open("--api-key", "sesame")

@@ -6,9 +6,9 @@ set(names index.html icon.svg layout.css messages.css code.js composer.js dom.js
 list(TRANSFORM names PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE paths)
 
 set(packages libjs-marked node-dompurify libjs-katex libjs-highlight.js)
-set(library_names marked.js purify.js katex.js katex.css highlight.js)
+set(library_names marked.js purify.js katex.js mhchem.js katex.css highlight.js)
 set(libraries javascript/marked/marked.min.js nodejs/dompurify/dist/purify.min.js javascript/katex/katex.min.js
-  javascript/katex/katex.min.css javascript/highlight.js/highlight.min.js)
+  javascript/katex/contrib/mhchem.js javascript/katex/katex.min.css javascript/highlight.js/highlight.min.js)
 list(TRANSFORM packages REPLACE ".+" "doc/\\0/copyright" OUTPUT_VARIABLE licenses)
 list(APPEND licenses common-licenses/Apache-2.0)  # DOMPurify's, which its copyright file only names
 

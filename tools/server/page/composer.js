@@ -28,6 +28,9 @@ function attachFrom(event, transfer) {
   attach([...transfer.files]);
 }
 
+// An office program puts a picture beside the text that was copied, and a file manager a name beside the file.
+const isText = data => data.getData("text/plain") && [...data.files].every(file => file.type.startsWith("image/"));
+
 export function showBusy(isBusy) {
   byId("send").hidden = isBusy;
   byId("stop").hidden = !isBusy;
@@ -45,8 +48,7 @@ export function startComposer(ask) {
   onEnter(input, send);
   byId("send").onclick = send;
   input.oninput = () => fitHeight(input);
-  // An office program puts a picture beside the text that was copied.
-  input.onpaste = event => event.clipboardData.getData("text/plain") || attachFrom(event, event.clipboardData);
+  input.onpaste = event => isText(event.clipboardData) || attachFrom(event, event.clipboardData);
   byId("attach").onclick = () => picker.click();
   picker.onchange = () => attach([...picker.files]).then(() => picker.value = "");
   document.ondragover = event => {

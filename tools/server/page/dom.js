@@ -63,11 +63,15 @@ export function notify(text, topic = text) {
   byId("notices").append(notice);
 }
 
+// A phone's keyboard has no Shift+Enter, so there Enter starts a line.
+const isTouchScreen = () => matchMedia("(hover: none) and (pointer: coarse)").matches;
+
 export function onEnter(field, action) {
   field.addEventListener("keydown", event => {
     // Safari ends an input method's composition first, and leaves only the key code to tell.
     const composing = event.isComposing || event.keyCode === 229;
     if (event.key !== "Enter" || event.shiftKey || composing) return;
+    if (field.localName === "textarea" && isTouchScreen() && !event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
     action();
   });

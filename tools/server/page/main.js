@@ -5,7 +5,7 @@ import {forgetViews, scrollToEnd, showChat, showTurn} from "./log.js";
 import {hasLibraries} from "./markdown.js";
 import {checkKey, fetchHealth} from "./server.js";
 import {showSettings, startSettings} from "./settings.js";
-import {showChats, showSidebar} from "./sidebar.js";
+import {showChats, showSidebar, startSidebar} from "./sidebar.js";
 import {deleteChat, hasUnsaved, loadChat, newChat, saveChat, watchStore} from "./store.js";
 import {t} from "./strings.js";
 import {Turn, newAnswer, shorten} from "./turn.js";
@@ -17,7 +17,9 @@ const turns = new Set();  // an answer goes on while another chat is open
 const turnOf = id => [...turns].find(turn => turn.chat.id === id);
 
 function showAll() {
-  history.replaceState(null, "", chat.messages.length > 0 ? `#${chat.id}` : location.pathname + location.search);
+  const hash = chat.messages.length > 0 ? `#${chat.id}` : "";
+  // Safari throws if this is called often.
+  if (hash !== location.hash) history.replaceState(null, "", hash || location.pathname + location.search);
   showChat(chat, turnOf(chat.id), actions);
   showChats(chat.id, actions);
   showBusy(Boolean(turnOf(chat.id)));
@@ -47,12 +49,11 @@ function throttled(gap, work) {
   };
 }
 
-// `replaced` is an earlier answer, which comes back if the new one fails before it has begun.
 async function answer(replaced) {
-  const turn = new Turn(chat);
+  const turn = new Turn(chat, replaced);
   const paint = throttled(30, () => turns.has(turn) && showTurn(turn));
   const save = throttled(SAVE_EVERY_MS, () => {
-    if (!turns.has(turn)) return;
+    if (!turns.has(turn) || turn.mayTakeBack) return;
     const {id} = turn.chat;
     saveChat(turn.chat);
     if (turn.chat.id !== id) showAll();
@@ -60,14 +61,14 @@ async function answer(replaced) {
   turns.add(turn);
   notify("", "regenerate");
   const running = turn.run(() => [paint, save].forEach(call => call()));
-  saveChat(chat);
+  if (!turn.mayTakeBack) saveChat(chat);
   showAll();
   scrollToEnd();
   await running;
   if (!turns.delete(turn)) return;  // its chat was deleted
-  if (replaced?.content && turn.pieces === 0) {
+  if (turn.mayTakeBack) {
     notify(turn.answer.error, "regenerate");
-    turn.chat.messages.splice(-1, 1, replaced);
+    turn.takeBack();
   }
   saveChat(turn.chat);
   showAll();
@@ -138,6 +139,7 @@ function followOtherTabs() {
 
 startSettings(showLanguage);
 startComposer(ask);
+startSidebar(showAll);
 watchStore({
   onChats: followOtherTabs,
   onSettings() {
@@ -162,6 +164,7 @@ addEventListener("hashchange", () => actions.open(location.hash.slice(1)));
 addEventListener("pagehide", () => {
   for (const turn of turns) {
     abandon(turn.chat.id);
+    if (turn.mayTakeBack) turn.takeBack();
     saveChat(turn.chat);
   }
 });

@@ -19,13 +19,20 @@ const ALLOWED = {
 export const sanitize = (html, more) => DOMPurify.sanitize(html, {...ALLOWED, ...more});
 const escaped = text => text.replace(/[&<>"]/g, character => `&#${character.charCodeAt(0)};`);
 
-function inlineRule(name, pattern, makeToken) {
-  function tokenizer(source) {
+// Chinese goes on after an address without a space, so its characters count only where they begin a part of it.
+const ADDRESS = /^(?:https?:\/\/|www\.)(?:[/=#_]\p{sc=Han}+|[^\s\p{sc=Han}\u2014-\u2026\u3000-\u303F\uFF00-\uFFEF])+/u;
+
+// `makeToken` gets the pattern's group. `after` must match the last character before.
+function inlineRule(name, pattern, makeToken, after = /^/) {
+  function tokenizer(source, tokens) {
     const match = pattern.exec(source);
-    return match && {raw: match[0], ...makeToken(match[1], this.lexer)};
+    if (!match || !after.test(tokens.at(-1)?.raw.at(-1) ?? "")) return undefined;
+    return {raw: match[0], ...makeToken(match[1], this.lexer)};
   }
   return {name, level: "inline", tokenizer};
 }
+
+const asText = text => ({type: "text", text, raw: text});
 
 // A tokenizer that returns nothing is off, and one that returns false is marked's own.
 if (hasLibraries) marked.use({
@@ -36,6 +43,7 @@ if (hasLibraries) marked.use({
     html() {},
     tag() {},
     def() {},  // it would vanish, and serve only its own block
+    lheading: source => /^.+\n={3}/.test(source) ? false : undefined,  // a model's --- is a rule, and its - an item
     del: source => source.startsWith("~~") ? false : undefined,  // 3~5 is a range
     emStrong(source, masked, before) {
       if (!/^[*_]/.test(source)) return undefined;
@@ -43,15 +51,18 @@ if (hasLibraries) marked.use({
       return marked.Tokenizer.prototype.emStrong.call(this, ...near, before);
     },
     url(source, mangle) {
-      const [address] = /^(?:https?:\/\/|www\.)[^\s\u3000-\u303F\uFF00-\uFFEF]+/.exec(source) ?? [];
+      const [address] = ADDRESS.exec(source) ?? [];
       return address ? marked.Tokenizer.prototype.url.call(this, address, mangle) : false;
     },
   },
   extensions: [
     // CommonMark wants a space beside **50%**, and Chinese has none.
     inlineRule("bold", /^\*\*(?!\s)((?:[^*`\\\n]|\\.|`[^`\n]*`)+)\*\*(?!\*)/, (text, lexer) =>
-      /\s$/.test(text) ? {type: "text", text: "**", raw: "**"} : {type: "strong", tokens: lexer.inlineTokens(text)}),
+      /\s$/.test(text) ? asText("**") : {type: "strong", tokens: lexer.inlineTokens(text)}),
     inlineRule("break", /^<br *\/?>/i, () => ({type: "br"})),  // a table's cells have no other
+    // Later rules go first. Emphasis would take the signs out of 2*x*y or x**2 + y**2, and the blanks out of a quiz.
+    inlineRule("product", /^(\*\*?)(?=[\w(√π-])/, asText, /[a-z\d)\]!²³π]/i),
+    inlineRule("blank", /^(\*{5,}|_{4,})/, asText),
   ],
   renderer: {
     checkbox: checked => checked ? "☑ " : "☐ ",
@@ -59,6 +70,16 @@ if (hasLibraries) marked.use({
     image: (href, title, text) => `<a href="${escaped(href)}">${text || escaped(href)}</a>`,
   },
 });
+
+// A paragraph with a thousand signs is a model repeating itself, and marked would search on from each of them.
+const CROWDED = /^(?:[^*_[<`~]*[*_[<`~]){1000}/;
+const Lexer = hasLibraries && class extends marked.Lexer {
+  inlineTokens(source, tokens = []) {
+    if (!CROWDED.test(source)) return super.inlineTokens(source, tokens);
+    tokens.push({type: "text", text: escaped(source)});
+    return tokens;
+  }
+};
 
 function restore(fragment, kept) {
   const asWritten = text => text.replace(STAND_IN, (standIn, index) => kept[index]?.text ?? "");
@@ -83,7 +104,7 @@ function secure(link) {
 
 function parse(source) {
   const {markdown, kept} = protect(source);
-  const fragment = sanitize(marked.parse(markdown));
+  const fragment = sanitize(marked.parser(new Lexer().lex(markdown)));
   restore(fragment, kept);
   fragment.querySelectorAll("a").forEach(secure);
   return fragment;

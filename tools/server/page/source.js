@@ -4,7 +4,8 @@
 // list, and its index stands in for it, between two characters that Unicode sets aside for such use.
 export const STAND_IN = /\uFDD0(\d+)\uFDD1/g;
 
-const within = limit => String.raw`(?:\\[^]|(?!\n[ \t]*\n)[^\\]){1,${limit}}?`;  // one paragraph, as in TeX
+// One paragraph, as in TeX. It ends at another `opener`, so that a run of them is not searched from each.
+const within = (limit, opener = "") => String.raw`(?:\\[^${opener}]|(?!\n[ \t]*\n)[^\\]){1,${limit}}?`;
 const braces = depth => String.raw`\{(?:\\.|[^\\{}\n]${depth > 0 ? `|${braces(depth - 1)}` : ""}){0,1000}\}`;
 const SPAN = new RegExp([
   // A fence that is still open runs to the end.
@@ -12,10 +13,10 @@ const SPAN = new RegExp([
     String.raw`(?:(?<closing>\n[ >]*\k<fence>[\`~]* *(?=\n|$))|$))`,
   String.raw`(?<ticks>\`+)(?!\`)[^\n]*?[^\`\n]\k<ticks>(?!\`)`,
   String.raw`\$\$(?<display>${within(8000)})\$\$`,
-  String.raw`\\\[(?<bracketed>${within(8000)})\\\]`,
+  String.raw`\\\[(?<bracketed>${within(8000, "[")})\\\]`,
   String.raw`(?<environment>\\begin\{(?<name>[a-z]+\*?)\}${within(8000)}\\end\{\k<name>\})`,
   String.raw`(?<unfinished>(?:\$\$|\\\[) *\n${within(8000)}\\?$)`,
-  String.raw`\\\((?<inline>${within(2000)})\\\)`,
+  String.raw`\\\((?<inline>${within(2000, "(")})\\\)`,
   String.raw`(?<boxed>\\boxed${braces(4)})`,
   String.raw`\$(?<dollars>(?:\\.|[^\\$\`\n]){1,2000})\$`,
   String.raw`https?://[\w./%?=&#$~+-]+|\\[\\$\`]|\`+`,
@@ -23,6 +24,7 @@ const SPAN = new RegExp([
 
 // Tells $x$ and Qwen's $ x $ from what lies between two prices or two of a shell's variables.
 function isFormula(text, next) {
+  if (/^\s*\\[a-z]{2}/i.test(text)) return true;
   if (/^\s/.test(text) !== /\s$/.test(text) || !text.trim()) return false;
   if (/\\[a-z]/i.test(text)) return true;
   const isProse = !/[_^=]/.test(text) && /\p{sc=Han}|[，。、]|[a-z]{3} +\w|\w +[a-z]{3}/iu.test(text);

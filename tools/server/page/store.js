@@ -33,11 +33,14 @@ function parse(json) {
 }
 
 const isText = value => typeof value === "string";
-const isFile = file => isText(file?.name) && isText(file.text);
-const isMessage = (message, index) => message?.role === (index % 2 ? "assistant" : "user") && isText(message.content) &&
-  isText(message.reasoning ?? "") && Array.isArray(message.files ?? []) && (message.files ?? []).every(isFile);
-const isChat = chat => chat?.version === VERSION && isText(chat.title) && Array.isArray(chat.messages) &&
-  chat.messages.length % 2 === 0 && chat.messages.every(isMessage);
+const isListOf = (list, isItem) => Array.isArray(list) && list.every(isItem);
+const isFile = file => [file?.name, file?.text, file?.encoding].every(isText);
+const isQuestion = ({role, files}) => role === "user" && isListOf(files, isFile);
+const isAnswer = ({role, reasoning}) => role === "assistant" && isText(reasoning);
+const isMessage = (message, index) => isText(message?.content) && (index % 2 ? isAnswer : isQuestion)(message);
+const isChat = chat => chat?.version === VERSION && isText(chat.title) && Number.isFinite(chat.updated) &&
+  isListOf(chat.messages, isMessage) && chat.messages.length % 2 === 0 &&
+  Number.isInteger(chat.start) && chat.messages[chat.start]?.role === "user";
 
 // Null if there is none. What this page cannot read is never changed: it comes as its `raw` text, with a `problem`.
 export function loadChat(id) {
@@ -57,14 +60,14 @@ export function listChats() {
 }
 
 // If another tab has saved the chat since this one read it, both are kept: this one gets a new id.
-export function saveChat(chat) {
+export function saveChat(chat, updated = Date.now()) {
   unsaved.delete(chat.id);
   const stored = loadChat(chat.id);
   if (stored && (stored.problem || stored.revision !== chat.revision)) {
     chat.id = newId();
     notify(t("forked"));
   }
-  chat.updated = Date.now();
+  chat.updated = updated;
   const revision = newId();
   const isSaved = withStorage(storage => {
     storage.setItem(CHAT + chat.id, JSON.stringify({...chat, revision}));
@@ -78,7 +81,19 @@ export function saveChat(chat) {
 export function deleteChat(id) {
   unsaved.delete(id);
   withStorage(storage => storage.removeItem(CHAT + id));
-  [...unsaved.values()].forEach(saveChat);  // there may be room now
+  [...unsaved.values()].forEach(chat => saveChat(chat, chat.updated));  // there may be room now
+}
+
+// Adds the chats of an export, bar those that are here already, and never replaces one. Returns how many were `added`,
+// `known` and `unreadable`, or null if this is no export.
+export function importChats(json) {
+  const list = parse(json);
+  if (!Array.isArray(list)) return null;
+  const present = new Set(listChats().map(chat => JSON.stringify(chat.messages)));
+  const readable = list.filter(isChat);
+  const fresh = readable.filter(chat => !present.has(JSON.stringify(chat.messages)));
+  for (const chat of fresh) saveChat({...chat, id: newId()}, chat.updated);
+  return {added: fresh.length, known: readable.length - fresh.length, unreadable: list.length - readable.length};
 }
 
 const storedSettings = () => parse(withStorage(storage => storage.getItem(SETTINGS)));

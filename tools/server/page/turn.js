@@ -30,12 +30,19 @@ export class Turn {
   progress = null;  // the server's `prompt_progress`, until there is text
   pieces = 0;
   #firstPiece = 0;
+  #replaced;
   #controller = new AbortController();
 
-  constructor(chat) {
+  // `replaced` is an earlier answer, which is kept until this one has begun.
+  constructor(chat, replaced) {
     this.chat = chat;
     this.answer = chat.messages.at(-1);
+    this.#replaced = replaced;
   }
+
+  get mayTakeBack() { return Boolean(this.#replaced?.content) && this.pieces === 0; }
+
+  takeBack() { this.chat.messages.splice(-1, 1, this.#replaced); }
 
   stop() { this.#controller.abort(); }
 
