@@ -59,6 +59,12 @@ class Installed(unittest.TestCase):
         self.assertEqual(failure.returncode, 1)
         self.assertIn("absent.gguf", failure.stderr)
 
+    @unittest.skipUnless((BUILD / "tools/server/page/chat-page-LICENSE").exists(), "the page has no libraries")
+    def test_the_chat_pages_licences(self):
+        [installed] = self.prefix.rglob("chat-page-LICENSE")
+        for name in ("marked", "dompurify", "katex", "highlight", "apache license"):
+            self.assertIn(name, installed.read_text(encoding="utf-8").lower())
+
     def test_find_package(self):
         build = self.app / "build"
         tools = ["-G", CACHE["CMAKE_GENERATOR"], f"-DCMAKE_CXX_COMPILER={COMPILER}", f"-DCMAKE_CXX_FLAGS={FLAGS}"]
