@@ -36,7 +36,7 @@ struct Int8Product {
 // For `Bytes` of weights that are about to be read at `now`: where as many are to be requested into L1.
 template <std::size_t Bytes>
 [[gnu::always_inline]] inline const std::byte* look_ahead(const std::byte* now) {
-    if (!wants_several_streams) return now + 2 * prefetch_distance;
+    if (has_sdot || !wants_several_streams) return now + 2 * prefetch_distance;
     prefetch_across_pages<Bytes>(now);
     return now + l2_distance;
 }
