@@ -51,12 +51,14 @@ struct DryOptions {
     int allowed_length = 2;
     int last_tokens = no_token_limit;  ///< How far back to look.
     /// No repetition reaches across one of these, and a token that holds one is spared. At most 64, of 1 to 64 bytes.
-    std::vector<std::string> breakers = {"\n", ":", "\"", "*"};
+    /// The default is a line end, `:`, `"` and `*`.
+    std::optional<std::vector<std::string>> breakers = {};
 };
 
 /// In the default order. `penalties` are those for repetition, presence and frequency.
 enum class SamplerStep { penalties, dry, temperature, top_k, top_p, min_p };
 
+// No default may own memory: GCC 12 destroys a nested aggregate's members twice if a later initializer throws.
 struct GenerateOptions {
     Sampling sampling = {};
     /// Reasoning counts too. When empty, the model's own limit applies, if it has one; `no_token_limit` lifts that.

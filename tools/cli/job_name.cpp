@@ -72,8 +72,10 @@ std::string name_job(const Session& session, std::string_view document, Document
     if (const auto& effort = settings.generation.reasoning_effort) facts.push_back({"effort", *effort});
     for (const LoraAdapter& adapter : model.lora)
         facts.push_back({"lora", identify_files(adapter.path), adapter.scale});
-    if (const DryOptions& dry = options.dry; dry.multiplier > 0)
-        facts.push_back({"dry", dry.multiplier, dry.base, dry.allowed_length, dry.last_tokens, dry.breakers});
+    if (const DryOptions& dry = options.dry; dry.multiplier > 0) {
+        facts.push_back({"dry", dry.multiplier, dry.base, dry.allowed_length, dry.last_tokens});
+        if (dry.breakers) facts.push_back({"breakers", *dry.breakers});
+    }
     if (options.samplers) facts.push_back({"samplers", *options.samplers});
     if (!options.split_reasoning) facts.emplace_back("unsplit");
     if (!model.chat_template_file.empty()) facts.push_back({"template", hash(read_text(model.chat_template_file))});

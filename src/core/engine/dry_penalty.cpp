@@ -28,6 +28,7 @@ std::vector<int> prefix_matches(std::span<const Token> tokens) {
 }  // namespace
 
 DryPenalty::DryPenalty(DryOptions options, TokenBytes bytes) : options_(std::move(options)), bytes_(std::move(bytes)) {
+    if (!options_.breakers) options_.breakers = std::vector<std::string>{"\n", ":", "\"", "*"};
     check_dry(options_);
 }
 
@@ -64,7 +65,7 @@ int DryPenalty::tokens_since_breaker(std::span<const Token> backwards, int most)
     for (std::size_t at = std::min(backwards.size(), most + longest_dry_breaker); at-- > 0;)
         text += bytes_(backwards[at]);
     std::size_t room = text.size();  // bytes after the last breaker
-    for (const std::string& breaker : options_.breakers) {
+    for (const std::string& breaker : *options_.breakers) {
         if (const std::size_t start = text.rfind(breaker); start != std::string::npos)
             room = std::min(room, text.size() - start - breaker.size());
     }
@@ -75,7 +76,7 @@ int DryPenalty::tokens_since_breaker(std::span<const Token> backwards, int most)
 
 bool DryPenalty::holds_breaker(Token token) const {
     const std::string_view text = bytes_(token);
-    return std::ranges::any_of(options_.breakers,
+    return std::ranges::any_of(*options_.breakers,
                                [&](const std::string& breaker) { return text.find(breaker) != std::string::npos; });
 }
 

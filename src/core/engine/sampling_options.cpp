@@ -48,8 +48,9 @@ void check_dry(const DryOptions& dry) {
     checked("dry.base", dry.base, 1.0F, largest_float, "1 or more");
     checked("dry.allowed_length", dry.allowed_length, 1, no_token_limit, "1 or more");
     checked("dry.last_tokens", dry.last_tokens, 0, no_token_limit, "0 (off) or more");
-    checked<std::size_t>("the number of DRY's breakers", dry.breakers.size(), 0, 64, "at most 64");
-    for (const std::string& breaker : dry.breakers)
+    if (!dry.breakers) return;
+    checked<std::size_t>("the number of DRY's breakers", dry.breakers->size(), 0, 64, "at most 64");
+    for (const std::string& breaker : *dry.breakers)
         checked<std::size_t>("the length of a DRY breaker", breaker.size(), 1, longest_dry_breaker, "1 to 64 bytes");
 }
 

@@ -19,13 +19,14 @@ DryPenalty spelled_dry(const DryOptions& options) {
 
 // Tries every earlier place where `token` came, as the penalty's first implementation does.
 double dry_by_search(std::vector<Token> tokens, Token token, const DryOptions& dry) {
+    const auto breakers = dry.breakers.value_or(std::vector<std::string>{"\n", ":", "\"", "*"});
     tokens.erase(tokens.begin(), tokens.end() - std::min<std::ptrdiff_t>(std::ssize(tokens), dry.last_tokens));
     const auto ends_breaker = [&](int place) {
         std::string text;
         for (int at = 0; at < place; ++at) text += spellings[tokens[at]];
         for (const char letter : spellings[tokens[place]]) {
             text += letter;
-            if (std::ranges::any_of(dry.breakers, [&](const auto& one) { return text.ends_with(one); })) return true;
+            if (std::ranges::any_of(breakers, [&](const auto& one) { return text.ends_with(one); })) return true;
         }
         return false;
     };
@@ -39,7 +40,7 @@ double dry_by_search(std::vector<Token> tokens, Token token, const DryOptions& d
         longest = std::max(longest, length);
     }
     const bool is_spared =
-        std::ranges::any_of(dry.breakers, [&](const auto& one) { return spellings[token].find(one) != one.npos; });
+        std::ranges::any_of(breakers, [&](const auto& one) { return spellings[token].find(one) != one.npos; });
     if (is_spared || longest < dry.allowed_length) return 0;
     return dry.multiplier * std::pow(double{dry.base}, longest - dry.allowed_length);
 }
@@ -49,7 +50,7 @@ TEST_CASE("DRY takes from each token what its longest repetition costs, in draft
     int penalized = 0;
     for (int trial = 0; trial < 200; ++trial) {
         DryOptions dry{0.5F, 1.75F, 1 + trial % 3, trial % 4 == 0 ? 9 : no_token_limit};
-        if (trial % 5 == 0) dry.breakers = {"bc", "dea"};  // across tokens
+        if (trial % 5 == 0) dry.breakers = std::vector<std::string>{"bc", "dea"};  // across tokens
         std::vector<Token> all(30);
         for (int at = 0; at < 30; ++at)
             all[at] = at >= 4 && random() % 5 > 0 ? all[at - 4] : static_cast<Token>(random() % spellings.size());
@@ -79,7 +80,7 @@ TEST_CASE("DRY stays finite on an endless repetition, and refuses settings out o
     CHECK_THROWS_WITH(spelled_dry({-1}), ContainsSubstring("dry.multiplier is -1"));
     CHECK_THROWS_WITH(spelled_dry({.base = 0.5F}), ContainsSubstring("dry.base is 0.5"));
     CHECK_THROWS_WITH(spelled_dry({.allowed_length = 0}), ContainsSubstring("dry.allowed_length is 0"));
-    CHECK_THROWS_WITH(spelled_dry({.breakers = {""}}), ContainsSubstring("breaker is 0"));
+    CHECK_THROWS_WITH(spelled_dry({.breakers = std::vector<std::string>{""}}), ContainsSubstring("breaker is 0"));
 }
 
 std::vector<double> softmax_of(std::vector<double> logits) {
