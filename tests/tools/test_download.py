@@ -10,7 +10,7 @@ import unittest
 
 from core.hub.mock_hub import REPOSITORY, MockHub
 from harness import HELLO, QWEN, QWEN_GGUF, ToolCase, read_json
-from support import pooling_models
+from support import pooling_models, scripted_model
 from terminal import Terminal
 
 ASK = ("qwen-cli", "-hf", REPOSITORY, "-t", 1, "--temp", 0, "-p", "Hello")
@@ -34,6 +34,15 @@ class Download(ToolCase):
         self.assertEqual(json.loads(self.run_tool("qwen-inspect", "model", "-hf", REPOSITORY, "--json"))["layers"], 3)
         self.assertIn("tg1", self.run_tool("qwen-bench", "-hf", REPOSITORY, "-t", 1, "-p", 0, "-n", 1))
         self.assertEqual(self.hub.requests, [])
+
+    def test_gguf_my_repos_line_takes_the_file_that_it_names(self):
+        self.hub.files["old-tiny-q4_k_m.gguf"] = scripted_model.write(self.folder / "old.gguf", "Old").read_bytes()
+        line = ("qwen-cli", "--hf-repo", REPOSITORY, "-p", "The meaning to life and the universe is", "--hf-file")
+        self.assertEqual(self.run_tool(*line, "old-tiny-q4_k_m.gguf"), "Old\n")
+        self.run_tool(*line, "tiny-q4_k_m.gguf", "-n", 1)
+        self.assertNotIn("warning", self.messages)
+        (cached,) = self.folder.glob(".cache/**/tiny-q4_k_m.gguf")
+        self.assertEqual(cached.read_bytes(), QWEN_GGUF.read_bytes())
 
     def test_a_folder_comes_with_the_files_that_say_what_it_is_for(self):
         for write, purpose in [

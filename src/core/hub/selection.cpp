@@ -59,11 +59,13 @@ std::vector<GgufModel> gguf_models(const Listing& listing) {
     return models;
 }
 
-// `quant` is a type, or the end of a file's name, as in "UD-Q4_K_XL".
+// `quant` is a type, the end of a file's name, as in "UD-Q4_K_XL", or a file's whole path.
 bool fits(const GgufModel& model, std::string_view quant) {
     std::string wanted = ascii_lower(quant);
-    if (wanted.ends_with(gguf_extension)) wanted = model_of(wanted).stem;
+    const bool is_file = wanted.ends_with(gguf_extension);
+    if (is_file) wanted = model_of(wanted).stem;
     if (ascii_lower(quant_of(model.stem)) == wanted) return true;
+    if (is_file) return ascii_lower(model.stem) == wanted;  // or another file in the cache would stand in for it
     const std::string path = "/" + ascii_lower(model.stem);
     return std::ranges::any_of(separators, [&](char separator) { return path.ends_with(separator + wanted); });
 }
