@@ -88,7 +88,15 @@ class ServerCase(ToolCase):
     def serve(self, *arguments, model=QWEN, greedy=True, **options):
         log = self.folder / f"server-{time.monotonic_ns()}.log"
         with log.open("wb") as output:
-            flags = ["-m", model, "--port", 0, "-t", 1, *(["--temp", 0] if greedy else []), *arguments]
+            flags = [
+                *(["-m", model] if model else []),
+                "--port",
+                0,
+                "-t",
+                1,
+                *(["--temp", 0] if greedy else []),
+                *arguments,
+            ]
             process = self.start("qwen-server", *flags, stdout=output, stderr=output, **options)
         wait_until(lambda: "listening on" in log.read_text() or process.poll() is not None)
         self.assertIsNone(process.poll(), log.read_text())

@@ -1,10 +1,12 @@
 """llama-server's command lines, and the flags and fields that they bring."""
 
+import math
 import shlex
 import unittest
 
-from harness import QWEN, SKY, SKY_ANSWER
-from server_case import CHAT, ServerCase, user
+from core.hub.mock_hub import REPOSITORY, MockHub
+from harness import DATA, HELLO, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, read_json, read_npy
+from server_case import CHAT, ServerCase, user, wait_until
 from support import scripted_model
 
 SAID = "Here it is."
@@ -33,9 +35,31 @@ class LlamaFlags(ServerCase):
             with self.subTest(source):
                 self.assertEqual(self.serve(*shlex.split(line), model=model, greedy=False).hello(), SAID)
 
+    def test_gguf_my_repos_line(self):
+        hub = MockHub()
+        self.addCleanup(hub.close)
+        hub.files = {"a-q4_k_m.gguf": b"not this", "tiny-q4_k_m.gguf": QWEN_GGUF.read_bytes()}
+        self.environment |= {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0"}
+        server = self.serve("--hf-repo", REPOSITORY, "--hf-file", "tiny-q4_k_m.gguf", "-c", 2048, model=None)
+        wait_until(lambda: server.fetch("/health")[0] == 200)
+        self.assertEqual(server.hello(), HELLO)
+
+    def test_an_adapter_gives_the_probabilities_of_peft_at_every_load(self):
+        adapter = DATA / "adapters/patterns"  # which unties the head
+        server = self.serve("--lora", adapter, "--lazy-load", "--idle-unload", 1, model=DATA / "tiny-qwen3")
+        logits = read_npy(adapter.with_suffix(".logits.npy"))[-1]
+        total = math.log(sum(map(math.exp, logits)))
+        body = {"prompt": read_json(DATA / "tiny-qwen3.ids.json"), "n_predict": 1, "n_probs": 5}
+        for _ in range(2):
+            wait_until(lambda: server.health()["state"] == "unloaded")
+            (scored,) = server.fetch("/completion", body)[2]["completion_probabilities"]
+            self.assertLess(
+                max(abs(one["logprob"] - logits[one["id"]] + total) for one in scored["top_logprobs"]), 0.03
+            )
+
     def test_no_page_and_unsplit_reasoning(self):
         server = self.serve("--no-webui", "--reasoning-format", "none")
-        self.assertEqual(server.fetch("/")[0], 404)
+        self.assertEqual([server.fetch(path)[0] for path in ("/", "/page/index.html", "/page/main.js")], [404] * 3)
         self.assertRegex(self.message(server, SKY)["content"], rf"(?s)^<think>.*</think>\s*{SKY_ANSWER}")
         self.assertEqual(self.message(server, SKY, reasoning_budget=1000)["content"], SKY_ANSWER)
 
@@ -64,6 +88,12 @@ class LlamaFlags(ServerCase):
         tools = [{"type": "function", "function": {"name": "ls", "parameters": {"type": "object"}}}]
         message = self.message(self.serve("--chat-template-file", template, model=model), "List", tools=tools)
         self.assertEqual(message["tool_calls"][0]["function"]["name"], "ls")
+
+    def test_a_client_is_not_told_where_the_template_file_is(self):
+        template = self.write("{{ raise_exception('Not ' + messages[0].content) }}", "mine.jinja")
+        response = self.serve("--chat-template-file", template).fetch(CHAT, {"messages": user("so")})
+        self.assert_refused(response, 400, "mine.jinja", "Not so")
+        self.assertNotIn(str(self.folder), response[2]["error"]["message"])
 
     def test_a_broken_template_file_fails_at_the_start(self):
         template = self.write("{{ messages }}\n{% if", "mine.jinja")

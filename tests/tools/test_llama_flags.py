@@ -6,7 +6,7 @@ import shlex
 import unittest
 from pathlib import Path
 
-from harness import HELLO, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase, edit_json
+from harness import HAS_GRAMMARS, HELLO, QWEN, QWEN_GGUF, SKY, SKY_ANSWER, SKY_REASONING, ToolCase, edit_json
 from support import scripted_model
 from terminal import Terminal
 
@@ -152,6 +152,11 @@ class Flags(ToolCase):
             self.cli("-p", "x", "-n", 1, "--reasoning", value, "--chat-template-file", template, "--verbose-prompt")
             self.assertEqual(shown_prompt(self.messages), f"x {expected}.")
 
+    @unittest.skipUnless(HAS_GRAMMARS, "the build has no xgrammar")
+    def test_a_schema_never_binds_the_reasoning(self):
+        answer = self.cli_json("-p", SKY, "--reasoning-format", "none", "--json-schema", '{"const": [1]}')
+        self.assertEqual((answer["reasoning"], answer["text"]), (SKY_REASONING, "[1]"))
+
     def test_dry_ends_a_loop_at_the_same_token_with_and_without_drafts(self):
         model = scripted_model.write(self.folder / "loop.gguf", ["a", "b", "c"], loop=True)
         ask = ("-p", "Go", "-n", 40, "--dry-multiplier", 1, "--dry-base", 2)
@@ -204,6 +209,7 @@ class TemplateFile(ToolCase):
             ("{{ messages }}\r\n\r\n{% if %}", "line 3"),
             ("{{ messages }}\n{{ raise_exception('Too long') }}", "line 2"),
             ("Some notes", "never reads `messages`"),
+            ((QWEN / "tokenizer_config.json").read_bytes(), "is JSON"),
             ("{{ messages }}".encode("utf-16"), "UTF-16"),
         ]:
             self.cli("-p", "Hello", "--chat-template-file", self.write(template, "mine.jinja"), status=1)

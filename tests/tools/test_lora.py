@@ -8,6 +8,7 @@ import struct
 import unittest
 
 from harness import DATA, LLAMA, QWEN, ToolCase, edit_json, read_npy
+from support import pooling_models
 
 ADAPTERS = DATA / "adapters"
 # Merged weights are rounded to F16 or Q8_0, and a tier may round activations to BF16 or to 8 bits.
@@ -100,7 +101,25 @@ class Lora(ToolCase):
         self.assertGreater(weight_bytes("tiny-gptq4", "--lora", ADAPTERS / "gptq4"), weight_bytes("tiny-gptq4"))
 
     def test_a_draft_model_takes_no_adapter(self):
-        self.cli("--lora", ADAPTERS / "saved", "-md", QWEN, "-p", "a", "-n", 2, model=DATA / "tiny-qwen3")
+        def answer(*flags):
+            return self.cli_json("--raw", "-p", "a", "-n", 24, "--ignore-eos", *flags, model=DATA / "tiny-qwen3")
+
+        lora = ("--lora", ADAPTERS / "saved")
+        expected = answer(*lora, "--no-speculation")["tokens"]
+        self.assertEqual(answer(*lora, "-md", QWEN)["tokens"], expected)
+        self.assertNotEqual(answer()["tokens"], expected)
+
+    def test_an_embedding_model_is_adapted_like_the_whole_one(self):
+        model = pooling_models.embedding_folder(self.folder / "model", marked=False)
+        adapter = ("--lora", ADAPTERS / "saved")
+
+        def vector(model, *flags):
+            return json.loads(self.run_tool("qwen-embed", "-m", model, "-t", 1, "-p", "A mill", *flags))["embedding"]
+
+        # test_logits_match_peft holds the whole model to PEFT.
+        expected = vector(DATA / "tiny-qwen3", *adapter)
+        self.assertLess(math.dist(vector(model, *adapter), expected), F16)
+        self.assertGreater(math.dist(vector(model), expected), 10 * F16)
 
     def test_no_output_replaces_an_adapter(self):
         adapter = shutil.copy(ADAPTERS / "llama.gguf", self.folder)

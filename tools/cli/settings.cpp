@@ -135,6 +135,7 @@ std::optional<Settings> parse_settings(Words words) {
     settings.file_is_implied = settings.prompt && !settings.file && input_is_redirected();
     if (settings.file_is_implied || (settings.is_chat() && isatty(STDIN_FILENO) == 0)) settings.file.emplace("-");
     settings.generation.options.speculate = !settings.model.no_speculation;
+    if (settings.grammar) settings.generation.options.split_reasoning = true;  // it must not bind the reasoning
     check(settings);
     if (!settings.each)
         settings.model.options.parallel = settings.choices;  // or a GPU would reserve a context for each of 16

@@ -46,6 +46,7 @@ void ModelHost::run(const std::stop_token& stop, const std::function<void()>& on
         flags_ = with_drafts(settings_.model, stop);
         hide_folder_of(path_);
         hide_folder_of(flags_.options.draft_model);
+        hide_folder_of(flags_.options.chat_template_file);
         for (const LoraAdapter& adapter : flags_.options.lora) hide_folder_of(adapter.path);
         stamp_ = stamp_model(path_, flags_);
         if (settings_.lazy_load) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/base/ascii.h"
 #include "core/base/fail.h"
 #include "core/formats/gguf.h"
 #include "core/formats/go_template.h"
@@ -75,6 +76,11 @@ ChatTemplate with_template_from(const std::filesystem::path& file, ChatTemplate:
     chat.file = file.string();
     chat.text = read_text_file(file);
     chat.text_with_tools.reset();
+    // JSON is a valid template too, which would make the whole file the prompt.
+    if (trim_start(*chat.text).starts_with('{') && chat.text->find(R"("chat_template":)") != std::string::npos) {
+        fail(ErrorCode::chat_template, "{} is JSON; save the text of its chat_template in a file, and give that",
+             chat.name());
+    }
     jinja::check_syntax(*chat.text, chat.name());
     // Such as a README, or a template for Ollama.
     if (chat.text->find("messages") == std::string::npos) {
