@@ -33,6 +33,7 @@ class DevScript(unittest.TestCase):
         write_program(self.clone / "build/server-tests/bin/pip", 'echo "pip $*" >>"$LOG"')
         write_program(self.clone / "tools/build-xgrammar", 'echo "build-xgrammar $1" >>"$LOG"')
         shutil.copy(SCRIPT, self.clone / "tools")
+        shutil.copytree(SCRIPT.with_suffix(".d"), self.clone / "tools/dev.d")
         for name, body in STAND_INS.items():
             write_program(self.bin / name, body)
         for name in ["bash", "cat", "dirname", "env", "grep", "nproc", "readlink", "sed"]:
@@ -100,6 +101,18 @@ class DevScript(unittest.TestCase):
         self.configured_with("QWENRT_CUDA:STRING=AUTO")
         self.assertNotIn("cuda-toolkit", self.dev("run").stderr)
         self.assertIn("cmake -S", self.calls)
+
+    def test_commands_with_scripts_of_their_own_get_the_arguments(self):
+        write_program(self.clone / "tools/arm_loops.py", "")
+        write_program(self.clone / "build-wheel/tools/bin/pip", 'echo "pip $1 $CMAKE_ARGS" >>"$LOG"; [[ $1 != wheel ]]')
+        (self.clone / "build-aarch64/libraries").mkdir(parents=True)
+        for name in "dpkg-deb", "mkdir", "rm":
+            write_program(self.bin / name, "")
+        self.assertEqual(self.dev("arm", "-R", "a b", MISSING="llvm-19").returncode, 0)
+        self.assertRegex(self.calls, "(?s)install .* llvm-19\n.*ctest --preset aarch64 .* -R a b\n")
+        result = self.dev("wheel", "-DQWENRT_CUDA=OFF")
+        self.assertEqual((result.stdout, result.returncode), ("", 1))
+        self.assertRegex(self.calls, "pip wheel .* -DQWENRT_CUDA=OFF")
 
     def test_an_unknown_command_is_wrong_usage(self):
         self.assertEqual((self.dev("frobnicate").returncode, self.calls), (2, ""))

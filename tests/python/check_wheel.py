@@ -1,5 +1,6 @@
 """check_wheel.py WHEEL: installs it in a fresh virtual environment outside the tree, and tests it there."""
 
+import json
 import os
 import re
 import subprocess
@@ -44,6 +45,18 @@ class Wheel(unittest.TestCase):
             for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", binary)):
                 is_carried = Path(path).resolve().is_relative_to(self.folder)
                 self.assertTrue(is_carried or SYSTEM_LIBRARY.fullmatch(name), f"{binary.name} needs {name} from {path}")
+
+    @unittest.skipUnless(Path("/etc/debian_version").exists(), "the licences come from Debian's packages")
+    def test_it_carries_their_licences(self):
+        (info,) = self.package.parent.glob("qwenrt-*.dist-info")
+        packages = {part["name"] for part in json.loads((info / "sboms/auditwheel.cdx.json").read_text())["components"]}
+        self.assertIn("libpcre2-8-0", packages)
+        for name in [f"{package}-copyright" for package in packages - {"qwenrt"}] + ["common-licenses/LGPL-3"]:
+            self.assertRegex((info / "licenses" / name).read_text("utf-8"), "(?i)copyright", name)
+
+    def test_a_tool_runs_under_another_name(self):
+        (self.folder / "llama-cli").symlink_to("bin/qwen-cli")
+        self.assertIn("qwenrt", self.run_installed("./llama-cli", "--version"))
 
     def test_the_tools_are_on_the_path(self):
         version = self.run_installed("python", "-c", "import qwenrt; print(qwenrt.__version__)").strip()

@@ -8,5 +8,6 @@ import sys
 
 
 def run() -> None:
-    program = os.path.join(os.path.dirname(__file__), "qwenrt/bin", os.path.basename(sys.argv[0]))
+    name = os.path.basename(os.path.realpath(sys.argv[0]))  # a link may have any name
+    program = os.path.join(os.path.dirname(__file__), "qwenrt/bin", name)
     os.execv(program, [program, *sys.argv[1:]])
