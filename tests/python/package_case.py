@@ -21,6 +21,13 @@ needs_grammars = unittest.skipIf("QWENRT_TEST_NO_GRAMMARS" in os.environ, "the b
 # What tiny-qwen2 knows by heart.
 ANSWERS = {"Hello": "Hello! How can I help you today?", "Why is the sky blue?": "The air scatters blue light."}
 
+# A script ends itself, and so does its fork, even if the test that started it has been killed.
+DEADLINE = f"""
+import os, signal
+signal.alarm({TIMEOUT})
+os.register_at_fork(after_in_child=lambda alarm=signal.alarm: alarm({TIMEOUT}))
+"""
+
 
 class PackageCase(unittest.TestCase):
     def setUp(self):
@@ -46,7 +53,7 @@ class PackageCase(unittest.TestCase):
             time.sleep(0.002)
 
     def start_script(self, script, *arguments, **options):
-        command = [sys.executable, "-B", "-u", "-c", textwrap.dedent(script), *arguments]
+        command = [sys.executable, "-B", "-u", "-c", DEADLINE + textwrap.dedent(script), *arguments]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = self.enterContext(subprocess.Popen(command, text=True, **(streams | options)))
         self.addCleanup(process.kill)

@@ -50,6 +50,7 @@ class Chat(PackageCase):
         self.assertEqual(llm.chat("Hi", stop=" three").text, "one two")
         self.assertEqual(llm.chat("Hi", stop=["x", " two"]).stop_string, " two")
         self.assertEqual(llm.chat("Hi", temperature=1000, samplers=["top_k", "min_p"]).text, "one two three four")
+        self.assertEqual(llm.chat("Hi", dry_multiplier=1, dry_last_tokens=-1).text, "one two three four")
         first, second = llm.chat("Hi", max_tokens=2, logprobs=3).logprobs
         self.assertEqual((len(first.likeliest), first.likeliest[0]), (3, (first.token, first.logprob)))
         biased = llm.chat("Hi", temperature=0, logit_bias={first.token: -math.inf, second.token: 1})
@@ -74,6 +75,7 @@ class Chat(PackageCase):
         self.assertTrue(llm.detokenize(prompt(begun, continue_final_message=True)).endswith("assistant\nWell"))
         offered = json.loads(llm.detokenize(prompt("Hi", tools=[weather])).splitlines()[1])["function"]
         self.assertEqual((offered["description"], offered["parameters"]["required"]), (weather.__doc__, ["city"]))
+        self.assertEqual(prompt("Hi", tools=[weather], tool_choice="none"), prompt("Hi"))
         reply = self.saying(CALL).chat("Hi", tools=[weather])
         self.assertIn(CALL, llm.detokenize(prompt([begun[0], reply.message, {"role": "tool", "content": "Rain"}])))
 
@@ -104,6 +106,9 @@ class Chat(PackageCase):
             (TypeError, "temperature cannot be list", lambda: llm.chat("Hi", temperature=[1])),
             (TypeError, "use chat for one", lambda: llm.chat_many("Hi")),
             (TypeError, "expected a str", lambda: llm.tokenize(b"Hi")),
+            (TypeError, "use qwenrt.load", lambda: qwenrt.LLM(QWEN)),
+            (TypeError, "not token ids", lambda: llm.generate(b"Hi")),
+            (TypeError, "stop takes texts", lambda: llm.chat("Hi", stop=[2])),
             (ValueError, "max_tokens is '1.5'", lambda: llm.chat("Hi", max_tokens=1.5)),
             (ValueError, "top_p is 2", lambda: llm.chat("Hi", top_p=2)),
             (ValueError, "top_p is 2", lambda: list(llm.stream("Hi", top_p=2))),
@@ -112,7 +117,9 @@ class Chat(PackageCase):
             (ValueError, r"'messages\[0\].content' is required", lambda: llm.chat([{"role": "user"}])),
             (ValueError, "surrogate", lambda: llm.chat("\ud800")),
             (qwenrt.InvalidArgumentError, "vocabulary", lambda: llm.generate([-1])),
-            (qwenrt.ContextFullError, "context of 64", lambda: llm.stream("word " * 99)),
+            (qwenrt.ContextFullError, "context of 64.*-c is context=", lambda: llm.stream("word " * 99)),
+            (qwenrt.InvalidArgumentError, "text 2 of 2 is empty", lambda: llm.embed(["Hi", ""])),
+            (qwenrt.ContextFullError, "text 1 of 1", lambda: llm.embed("word " * 99)),
             (qwenrt.ParseError, "no schema", lambda: llm.chat("Hi", max_tokens=1).parsed),
         ]:
             with self.subTest(words), self.assertRaisesRegex(error, words):

@@ -84,13 +84,11 @@ class Process(PackageCase):
             "asyncio.run(llm.achat('Hi'))",
         ]
         process = self.start_script(script, self.endless_model(), *calls)
-        signal.alarm(TIMEOUT)
         for call in calls:
             self.assertEqual(process.stdout.readline(), "running\n", call)
             process.send_signal(signal.SIGINT)
             self.assertEqual(process.stdout.readline(), "stopped\n", call)
         self.assertEqual(process.stdout.readline(), "Again\n")
-        signal.alarm(0)
         self.output_of(process)
 
     def test_exit_with_work_in_progress(self):
@@ -115,9 +113,10 @@ class Process(PackageCase):
 
     def test_a_forked_process_must_load_its_own_model(self):
         script = """
-            import os, sys, warnings, qwenrt
+            import multiprocessing, os, sys, warnings, qwenrt
             warnings.simplefilter("ignore")  # of fork() with threads
             llm = qwenrt.load(sys.argv[1], threads=2)
+            multiprocessing.set_start_method("spawn")  # which is still the program's choice
             if os.fork() == 0:
                 try:
                     llm.chat("Hi")

@@ -40,7 +40,7 @@ class Loading(PackageCase):
         self.check(self.load(REPOSITORY, progress=lambda *report: reports.append(report)))
         self.assertIn(("tiny-q4_k_m.gguf", QWEN.stat().st_size, QWEN.stat().st_size), reports)
         self.hub.requests.clear()
-        self.check(self.load(f"{REPOSITORY}:Q4_K_M", draft_model=REPOSITORY))
+        self.check(self.load(f"{REPOSITORY}:Q4_K_M", draft_model=f"{REPOSITORY}:tiny-q4_k_m.gguf"))
         self.assertEqual((qwenrt.download(REPOSITORY).read_bytes(), self.hub.requests), (QWEN.read_bytes(), []))
 
     def test_a_terminal_gets_a_bar(self):
@@ -106,7 +106,8 @@ class Loading(PackageCase):
             (scored,) = llm.generate(ids, max_tokens=1, logprobs=5, ignore_eos=True).logprobs
             return max(abs(value - logits[token] + np.logaddexp.reduce(logits)) for token, value in scored.likeliest)
 
-        for lora in adapter, [str(adapter)], {adapter: 0.5, f"{adapter}.gguf": 0.5}:
+        (self.folder / "adapter").symlink_to(adapter)
+        for lora in adapter, ["~/adapter"], {adapter: 0.5, f"{adapter}.gguf": 0.5}:
             self.assertLess(error(lora), 0.03)
         self.assertGreater(error(None), 0.1)
 
@@ -117,6 +118,7 @@ class Names(unittest.TestCase):
         names = set(re.findall(r'option\.(?:field|list|is)\(\s*"(\w+)"', source))
         keywords = {*qwenrt.LoadOptions.__annotations__, *qwenrt.ChatOptions.__annotations__}
         self.assertEqual(names ^ keywords, {"lora_scale", "schema", "instruction", "dimensions", "system"})
+        self.assertLessEqual(set(qwenrt._errors.KEYWORDS.values()), set(qwenrt.LoadOptions.__annotations__))
         self.assertEqual(names - set(re.findall(r"`(\w+)`", (ROOT / "docs/c.md").read_text("utf-8"))), set())
 
     def test_each_error_code_has_its_exception(self):

@@ -69,8 +69,8 @@ nb::object to_text(std::string_view bytes) {
 }
 
 nb::object to_exception(const Error& error) {
-    const nb::object classes = nb::module_::import_("qwenrt._errors").attr("BY_CODE");
-    return classes[static_cast<int>(error.code())](to_text(error.what()));
+    const nb::object make_error = nb::module_::import_("qwenrt._errors").attr("make_error");
+    return make_error(static_cast<int>(error.code()), to_text(error.what()));
 }
 
 nb::dict to_dict(const Model& model) {

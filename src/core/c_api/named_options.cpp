@@ -104,7 +104,7 @@ void offer_sampler_steps(OptionReader& option, GenerateOptions& generate) {
     option.field("dry_multiplier", generate.dry.multiplier);
     option.field("dry_base", generate.dry.base);
     option.field("dry_allowed_length", generate.dry.allowed_length);
-    option.field("dry_last_tokens", generate.dry.last_tokens);
+    option.field("dry_last_tokens", generate.dry.last_tokens, {{"-1", no_token_limit}});
     if (!option.is("samplers")) return;
     if (!generate.samplers) generate.samplers.emplace();
     generate.samplers->push_back(option.parse<SamplerStep>(option.value(), {{"penalties", penalties},
@@ -148,10 +148,13 @@ void offer_grammar(OptionReader& option, GrammarOptions& grammar) {
     option.field("schema", grammar.json_schema);
     option.field("grammar", grammar.gbnf);
     option.field("regex", grammar.regex);
-    if (option.is("tool_choice")) {
-        grammar.require_tool_call = option.value() != "auto";
-        grammar.tool_name = option.value() == "auto" || option.value() == "required" ? "" : option.value();
-    }
+}
+
+void choose_tools(const std::string& choice, RequestOptions& request, GrammarOptions& grammar) {
+    if (choice == "none") request.generate.tools.clear();
+    request.chat.tools = request.generate.tools;
+    grammar.require_tool_call = choice != "auto" && choice != "none";
+    if (grammar.require_tool_call && choice != "required") grammar.tool_name = choice;
 }
 
 // The template's switch and the engine's budget must agree.
@@ -216,12 +219,14 @@ RequestOptions read_request_options(const Model& model, std::span<const NamedOpt
     return at_boundary(read_options, [&] {
         RequestOptions request;
         GrammarOptions grammar;
+        std::string tool_choice = "auto";
         OptionReader::read_all(named, "generation", [&](OptionReader& option) {
             offer_generation(option, request.generate);
             offer_chat(option, request.chat);
             offer_grammar(option, grammar);
+            option.field("tool_choice", tool_choice);
         });
-        request.chat.tools = request.generate.tools;
+        choose_tools(tool_choice, request, grammar);
         reconcile_thinking(request);
         request.generate.grammar = compile_if_needed(model, std::move(grammar), request, stop);
         return request;

@@ -1,5 +1,7 @@
 """The library's error codes as exceptions. Each is also the built-in one that a caller would catch."""
 
+import re
+
 
 class Error(Exception):
     """The base of qwenrt's exceptions. The message names the cause and the remedy."""
@@ -72,3 +74,30 @@ BY_CODE = (
     NetworkError,
     CancelledError,
 )
+
+# The library's messages name the tools' flags.
+KEYWORDS = {
+    "-b": "batch",
+    "-c": "context",
+    "-ngl": "gpu_layers",
+    "-ngld": "draft_gpu_layers",
+    "-t": "threads",
+    "--cache-tokens": "cache_tokens",
+    "--chat-template-file": "chat_template_file",
+    "--device": "device",
+    "--lora": "lora",
+    "--main-gpu": "main_gpu",
+    "--n-cpu-moe": "cpu_expert_layers",
+    "--parallel": "parallel",
+    "--quantize": "quantize",
+    "--rope-scale": "rope_factor",
+    "--rope-scaling": "rope_scaling",
+    "--tensor-split": "tensor_split",
+}
+
+
+def make_error(code: int, message: str) -> Error:
+    """The message stays whole, since it may quote a path or a text that looks like a flag."""
+    flags = dict.fromkeys(re.findall(r"(?<![^ (])-[a-z-]+", message))
+    meanings = ", ".join(f"{flag} is {KEYWORDS[flag]}=" for flag in flags if flag in KEYWORDS)
+    return BY_CODE[code](f"{message} (in qwenrt.load, {meanings})" if meanings else message)

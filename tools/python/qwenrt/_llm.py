@@ -60,6 +60,8 @@ class LLM:
     """A model and its KV cache, made by `load`. Threads and tasks may share it, and their requests run as one batch."""
 
     def __init__(self, engine: _native.Engine) -> None:
+        if not isinstance(engine, _native.Engine):
+            raise TypeError("use qwenrt.load to make an LLM")
         self._engine = engine
         self.info = ModelInfo(**engine.info())
 
@@ -183,7 +185,7 @@ class LLM:
 
     def detokenize(self, tokens: Iterable[int]) -> str:
         """The text of token ids. Bytes that form no character become U+FFFD."""
-        return self._engine.detokenize(list(map(operator.index, tokens)))
+        return self._engine.detokenize(token_ids(tokens))
 
     def _prepare(self, schema: Any, options: Mapping[str, Any], known: type) -> _native.RequestOptions:
         check_names(options, known)
@@ -214,8 +216,14 @@ class LLM:
         prepared = self._prepare(schema, options, GenerateOptions)
         if isinstance(prompt, str):
             prompt = self.tokenize(prompt, parse_control=True, add_bos=True)
-        tokens = self._engine.token_prompt(list(map(operator.index, prompt)))
+        tokens = self._engine.token_prompt(token_ids(prompt))
         return Stream(self._engine, self._engine.submit(tokens, prepared, result_only), schema)
+
+
+def token_ids(tokens: Iterable[int]) -> list[int]:
+    if isinstance(tokens, bytes | bytearray):
+        raise TypeError("bytes are not token ids; decode them to a str")
+    return list(map(operator.index, tokens))
 
 
 def whole_result(request: _native.Request) -> _native.Result:

@@ -11,7 +11,7 @@ from ._options import LoadOptions, StrPath, check_names, named
 from ._progress import ProgressCallback, reporting_bytes
 from ._waiting import logger, run_stoppable
 
-REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", re.ASCII)
+REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+(:.+|(?<!\.gguf)(?<!\.safetensors))", re.ASCII)
 
 
 def load(model: StrPath, *, progress: bool | ProgressCallback = True, **options: Unpack[LoadOptions]) -> LLM:
@@ -43,7 +43,6 @@ def download(repository: str, *, progress: bool | ProgressCallback = True) -> Pa
 
 def locate(model: StrPath, progress: bool | ProgressCallback) -> Path:
     """What exists here comes first, and a mistyped file's name is not sent to the hub."""
-    is_name = isinstance(model, str) and REPOSITORY.fullmatch(model) and not model.endswith((".gguf", ".safetensors"))
-    if is_name and not os.path.exists(model):
-        return download(str(model), progress=progress)
+    if isinstance(model, str) and REPOSITORY.fullmatch(model) and not os.path.exists(model):
+        return download(model, progress=progress)
     return Path(model).expanduser()

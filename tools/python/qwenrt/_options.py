@@ -105,7 +105,7 @@ class ChatOptions(GenerateOptions, total=False):
     tools: Sequence[Tool] | None
     """OpenAI's descriptions, or with pydantic installed, functions with type hints and a docstring."""
     tool_choice: str | None
-    """Either "auto", "required", or the name of the one tool to call."""
+    """Either "auto", "none", "required", or the name of the one tool to call."""
     max_tool_calls: int | None
     continue_final_message: bool | None
     template_variables: Mapping[str, Any] | None
@@ -176,8 +176,10 @@ def spell(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def to_bytes(name: str, value: Any) -> bytes:
-    if isinstance(value, os.PathLike):
-        return os.fsencode(value)
+    if name in ("lora", "chat_template_file", "draft_model"):
+        return os.fsencode(os.path.expanduser(value))
+    if name == "stop" and not isinstance(value, str):  # a token's id must not pass as its digits
+        raise TypeError(f"stop takes texts, but got {type(value).__name__}")
     if isinstance(value, bool):
         return b"true" if value else b"false"
     if isinstance(value, str) or hasattr(value, "__float__"):

@@ -5,13 +5,21 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from tqdm.auto import tqdm
+from tqdm.std import TqdmDefaultWriteLock
 
 ProgressCallback: TypeAlias = Callable[[str, int, int], None]
 
 
+class Bar(tqdm):  # type: ignore[misc]
+    """With the lock for threads alone. tqdm's other one would settle the start method of multiprocessing."""
+
+
+Bar.set_lock(TqdmDefaultWriteLock.th_lock)
+
+
 def progress_bar(shown: bool, **style: Any) -> Any:
     """Work that ends quickly shows none, and neither does a pipe or a log file."""
-    return tqdm(disable=None if shown else True, delay=0.5, **style)
+    return Bar(disable=None if shown else True, delay=0.5, **style)
 
 
 @contextmanager
