@@ -62,7 +62,8 @@ public:
                 fail(ErrorCode::invalid_argument,
                      "an AsyncEngine calls neither on_vector nor on_score; read the result");
             }
-            return enqueue({.task = std::make_unique<Embedding>(model_, make_inputs())}, std::move(stream));
+            auto task = std::make_unique<Embedding>(model_, make_inputs());  // apart: see GenerateOptions on GCC 12
+            return enqueue({.task = std::move(task)}, std::move(stream));
         });
     }
 
