@@ -50,7 +50,7 @@ public:
         Decision decision = decide();
         warn_of_oddities();
         // A vocabulary takes one thread as long as half a gigabyte of weights takes two.
-        text_ = std::async(std::launch::async, [this] { return read_text(); });
+        text_ = std::async(std::launch::async | std::launch::deferred, [this] { return read_text(); });
         std::shared_ptr<const Model::Impl> draft_model;
         if (draft) draft_model = Loading(options_.draft_model, draft->options, &draft->budgets).run_as_draft(text_);
         Model::Impl model = load(std::move(decision));
