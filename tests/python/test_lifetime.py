@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,6 +52,32 @@ class Cancellation(PackageCase):
         with self.assertRaisesRegex(qwenrt.Error, "has been closed"):
             self.llm.chat("Hi")
 
+    def interrupted_at(self, count, call):
+        """Ctrl-C as the count-th function begins. Gives the error, which a prompt would keep, and that function."""
+        names = []
+
+        def interrupt(frame, event, _):
+            if event == "call" and frame.f_globals["__name__"].startswith("qwenrt") and frame.f_code.co_name[0] != "<":
+                names.append(frame.f_code.co_name)
+                if len(names) > count:
+                    raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            call("a" * 100_000)
+        except KeyboardInterrupt as error:
+            return error, names[-1]
+        finally:
+            sys.setprofile(None)
+
+    def test_ctrl_c_just_after_a_request_has_started(self):
+        for call in (self.llm.chat, self.llm.generate, self.llm.embed):
+            count, function = 0, None
+            while function != "await_ready":
+                _error, function = self.interrupted_at(count, call)
+                self.await_status(self.llm, running=0, waiting=0)
+                count += 1
+
     def test_a_stream_keeps_its_model(self):
         stream = qwenrt.load(self.endless_model(), threads=1).stream("Hi", max_tokens=200)
         self.assertEqual(stream.reply().finish_reason, "length")
@@ -62,8 +89,13 @@ class Process(PackageCase):
             import asyncio, sys, threading, time, qwenrt
             llm = qwenrt.load(sys.argv[1], threads=1)
 
+            def is_between_calls():
+                frame = sys._current_frames()[threading.main_thread().ident]
+                return frame.f_code.co_name not in ("await_ready", "select")
+
             def say_when_running():
-                while llm.status().running == 0: time.sleep(0.002)
+                # A stream that no call is waiting for goes on for as long as the traceback holds it.
+                while llm.status().running == 0 or is_between_calls(): time.sleep(0.002)
                 print("running")
 
             for call in sys.argv[2:]:

@@ -15,7 +15,7 @@ from ._options import CacheOptions, ChatOptions, GenerateOptions, check_names, c
 from ._progress import progress_bar
 from ._replies import Reply, make_reply, schema_text
 from ._stream import Stream
-from ._waiting import as_completed, next_update, result_in, run_stoppable
+from ._waiting import as_completed, interruptible, next_update, result_in, run_stoppable
 
 if TYPE_CHECKING:
     import numpy as np
@@ -82,6 +82,7 @@ class LLM:
         """How many requests run, and how many wait for their turn."""
         return Status(*self._engine.count_requests())
 
+    @interruptible
     def chat(self, messages: Messages, *, schema: Schema[T] = None, **options: Unpack[ChatOptions]) -> Reply[T]:
         """Answers a user's text, or a conversation of OpenAI-style messages.
 
@@ -97,10 +98,12 @@ class LLM:
         await anext(stream, None)
         return stream.reply()
 
+    @interruptible
     def stream(self, messages: Messages, *, schema: Schema[T] = None, **options: Unpack[ChatOptions]) -> Stream[T]:
         """Starts `chat`, and returns its pieces as they come, for `for` or `async for`."""
         return self._start_chat(messages, schema, options, result_only=False)
 
+    @interruptible
     def chat_many(
         self,
         conversations: Iterable[Messages],
@@ -133,18 +136,21 @@ class LLM:
                 bar.update()
         return [replies[index] for index in range(len(prompts))]
 
+    @interruptible
     def generate(
         self, prompt: str | Sequence[int], *, schema: Schema[T] = None, **options: Unpack[GenerateOptions]
     ) -> Reply[T]:
         """Continues a text or token ids, with no template. Control tokens in the text, such as <|im_end|>, count."""
         return self._start_generation(prompt, schema, options, result_only=True).reply()
 
+    @interruptible
     def stream_generate(
         self, prompt: str | Sequence[int], *, schema: Schema[T] = None, **options: Unpack[GenerateOptions]
     ) -> Stream[T]:
         """Starts `generate`, and returns its pieces as they come."""
         return self._start_generation(prompt, schema, options, result_only=False)
 
+    @interruptible
     def embed(
         self,
         texts: str | Iterable[str],
@@ -166,6 +172,7 @@ class LLM:
         values = np.frombuffer(whole_result(request)["vectors"], np.float32)
         return values if isinstance(texts, str) else values.reshape(len(batch), dimensions or self.info.width)
 
+    @interruptible
     def rerank(
         self, query: str, documents: Iterable[str], *, instruction: str | None = None, **options: Unpack[CacheOptions]
     ) -> NDArray[np.float32]:

@@ -3,22 +3,39 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import select
 import threading
+import traceback
 from collections.abc import Callable, Generator, Iterable
 from concurrent import futures
 from itertools import islice
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 from . import _native
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 # A signal that another thread receives wakes no sleeper, so none sleeps longer than this.
 TICK_MS = 50
 LOG_LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING)
 logger = logging.getLogger("qwenrt")
+
+
+def interruptible(call: Callable[P, T]) -> Callable[P, T]:
+    """Ctrl-C may come between a request's start and the wait for it. The traceback must not keep it running then."""
+
+    @functools.wraps(call)
+    def guarded(*arguments: P.args, **keywords: P.kwargs) -> T:
+        try:
+            return call(*arguments, **keywords)
+        except KeyboardInterrupt as interrupt:
+            traceback.clear_frames(interrupt.__traceback__)
+            raise
+
+    return guarded
 
 
 def run_stoppable(
