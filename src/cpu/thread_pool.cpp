@@ -93,6 +93,7 @@ void ThreadPool::expect(std::span<const std::byte> memory, int count) {
 bool ThreadPool::fetch_ahead(int thread) {
     Share& share = shares_[thread];
     const std::byte* memory = expected_.load(std::memory_order_relaxed);
+    if (memory == nullptr) return false;
     if (std::exchange(share.expected, memory) != memory) share.fetched = 0;
     const std::size_t task_bytes = expected_task_bytes_.load(std::memory_order_relaxed);
     const int count = expected_count_.load(std::memory_order_relaxed);
