@@ -1,18 +1,13 @@
 #include "core/model/loading/readout_loader.h"
 
+#include <algorithm>
+
 #include "core/base/fail.h"
-#include "core/tensor/quant_blocks.h"
+#include "core/tensor/float_rows.h"
 #include "tokenizer/tokenizer_impl.h"
 
 namespace qwenrt {
 namespace {
-
-void read_float_row(const MatrixSource& matrix, int row, std::span<float> values) {
-    const MatrixSource source = as_float32(matrix);
-    std::vector<std::byte> stored(source.shape.row_bytes());
-    source.read_rows(row, 1, stored.data());
-    decode_values(source.shape.type, stored.data(), values);
-}
 
 std::vector<int> label_rows(const Config& config, const Weights& weights, const Tokenizer& tokenizer) {
     if (weights.classifier) return weights.classifier->shape.rows == 1 ? std::vector{0} : std::vector{0, 1};
@@ -29,8 +24,8 @@ std::vector<float> read_labels(const Config& config, const Weights& weights, con
     const std::size_t columns = config.shape.width;
     std::vector<float> labels(rows.empty() ? 0 : 2 * columns);
     for (std::size_t index = 0; index < rows.size(); ++index) {
-        read_float_row(weights.classifier.value_or(weights.stored_head), rows[index],
-                       std::span(labels).subspan(index * columns, columns));
+        const MatrixSource matrix = as_float32(weights.classifier.value_or(weights.stored_head));
+        std::ranges::copy(read_floats(matrix, rows[index], 1), &labels[index * columns]);
     }
     return labels;
 }
