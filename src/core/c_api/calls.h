@@ -20,16 +20,6 @@ namespace qwenrt::c_api {
 // Inside a handler: keeps the exception at hand for qwenrt_last_error().
 qwenrt_status record_failure() noexcept;
 
-// The outermost frame of a function that can fail.
-qwenrt_status status_of(const auto& work) noexcept {
-    try {
-        work();
-        return QWENRT_OK;
-    } catch (...) {
-        return record_failure();
-    }
-}
-
 template <class T>
 T* required(T* pointer, std::string_view name) {
     if (pointer == nullptr) fail(ErrorCode::invalid_argument, "'{}' is NULL", name);
@@ -42,13 +32,16 @@ std::span<const T> required(const T* items, std::size_t count, std::string_view 
     return {count == 0 ? items : required(items, name), count};
 }
 
-// The same frame for a function whose one output is what `make` returns.
+// The outermost frame of a function that can fail. Its one output is what `make` returns.
 template <class T>
 qwenrt_status set_output(T** output, std::string_view name, const auto& make) noexcept {
-    return status_of([&] {
+    try {
         required(output, name);
         *output = make();
-    });
+        return QWENRT_OK;
+    } catch (...) {
+        return record_failure();
+    }
 }
 
 std::vector<NamedOption> copy_options(const qwenrt_option* options);
