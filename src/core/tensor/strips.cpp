@@ -182,10 +182,12 @@ void pack_strip(int columns, const std::byte* rows, std::byte* strip) {
     }
 }
 
-constexpr auto strip_packers = []<std::size_t... Type>(std::index_sequence<Type...> /*types*/) {
+template <std::size_t... Type>
+constexpr auto all_strip_packers(std::index_sequence<Type...> /*types*/) {
     return std::array{pack_strip<static_cast<TensorType>(Type)>...};
 }
-(std::make_index_sequence<tensor_types.size()>());
+
+constexpr auto strip_packers = all_strip_packers(std::make_index_sequence<tensor_types.size()>());
 
 }  // namespace
 

@@ -23,9 +23,9 @@ constexpr Coding expanded_coding(const TypeTraits& type) {
     return code;
 }
 
-// The same, with pairs of columns if the type has room for them.
+// The same, with pairs of columns.
 constexpr Coding paired(Coding code, int room) {
-    code.is_paired = room > 0;
+    code.is_paired = true;
     code.room = code.stored_bits == 8 ? 0 : room;
     return code;
 }

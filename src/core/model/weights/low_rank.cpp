@@ -112,8 +112,7 @@ struct Merging {
         if (const float largest = largest_magnitude(rows); std::isnan(largest) || largest > largest_f16) {
             fail(ErrorCode::bad_file,
                  "with its adapter, tensor {} holds a weight that is not finite, or beyond {}; check the adapter and "
-                 "its "
-                 "scale",
+                 "its scale",
                  excerpt(base.name), largest_f16);
         }
         with_wide_vectors([&] { store_merged(rows, std::uint64_t{1} * first_row * base.shape.columns, type, out); });
